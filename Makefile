@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint benchmark
+
+demo: $(INSTALLED)
+	$(BIN)/workbench tune data_samples/train --out tuned
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+IMAGES ?= data_samples/train
+
+benchmark: .venv-peers/.installed
+	.venv-peers/bin/python -m benchmarks.throughput "$(IMAGES)" $(OPTIONS)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@
+
+# FFCV compiles at install: see docs/benchmarks.md. The peers borrow torch from the main environment.
+.venv-peers/.installed: $(INSTALLED)
+	$(PYTHON) -m venv .venv-peers
+	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' > \
+		"$$(.venv-peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/main.pth"
+	.venv-peers/bin/pip install opencv-python-headless terminaltables pytorch_pfn_extras fastargs \
+		assertpy nvidia-dali-cuda130
+	.venv-peers/bin/pip install --no-deps ffcv==1.0.2
+	touch $@

@@ -1,0 +1,18 @@
+"""A record format for image datasets, and a fast loader for it."""
+
+from loaders import fields, transforms
+from loaders.dataset import Dataset
+from loaders.errors import LoaderError, LoaderWarning
+from loaders.loading.loader import Loader
+from loaders.writing.write import WriteSummary, write
+
+__all__ = [
+    "Dataset",
+    "Loader",
+    "LoaderError",
+    "LoaderWarning",
+    "WriteSummary",
+    "fields",
+    "transforms",
+    "write",
+]

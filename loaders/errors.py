@@ -1,0 +1,60 @@
+"""What goes wrong for users, and the checks that word it."""
+
+import difflib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+class LoaderError(Exception):
+    """A problem that the user can mend. The message names the file, sample or setting."""
+
+
+class LoaderWarning(UserWarning):
+    """Something that works, though probably not as the user meant."""
+
+
+def suggestion(word: object, choices: Collection[str]) -> str:
+    """A sentence that offers the nearest choice, or else all of them."""
+    close = difflib.get_close_matches(str(word), list(choices), n=1)
+    if close:
+        return f"Did you mean {close[0]!r}?"
+    return f"The choices are {', '.join(map(repr, choices))}."
+
+
+def check_choice(setting: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise LoaderError(f"{setting} cannot be {value!r}. {suggestion(value, choices)}")
+
+
+def check_flag(setting: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise LoaderError(f"{setting} must be True or False, not {value!r}.")
+
+
+def checked_int(setting: str, value: Any, low: int, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise LoaderError(f"{setting} must be a whole number {_span(low, high)}, not {value!r}.")
+    return int(value)
+
+
+def checked_float(
+    setting: str, value: Any, low: float = -math.inf, high: float = math.inf
+) -> float:
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not is_number or not low <= value <= high:
+        raise LoaderError(f"{setting} must be a number {_span(low, high)}, not {value!r}.")
+    return float(value)
+
+
+def checked_positive(setting: str, value: Any) -> float:
+    if checked_float(setting, value) <= 0:
+        raise LoaderError(f"{setting} must be above 0, not {value!r}.")
+    return float(value)
+
+
+def _span(low: float, high: float) -> str:
+    if high < math.inf:
+        return f"from {low} to {high}"
+    return f"of {low} or more" if low > -math.inf else "that is finite"

@@ -1,0 +1,118 @@
+"""The types that a sample's values can have."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from loaders.errors import LoaderError, check_choice, checked_int
+
+__all__ = ["Array", "Bytes", "Field", "Float", "Image", "Int", "Json", "Text"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """The type of one value in every sample."""
+
+    kind: ClassVar[str]
+
+
+@dataclass(frozen=True)
+class Image(Field):
+    """An 8-bit picture of any size: grey (1 channel), RGB (3) or RGBA (4)."""
+
+    kind = "image"
+    channels: int = 3
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "channels", checked_int("channels", self.channels, 1, 4))
+        if self.channels == 2:
+            raise LoaderError("channels must be 1, 3 or 4, not 2.")
+
+
+@dataclass(frozen=True)
+class Int(Field):
+    """A signed 64-bit integer."""
+
+    kind = "int"
+
+
+@dataclass(frozen=True)
+class Float(Field):
+    """A 64-bit float."""
+
+    kind = "float"
+
+
+ARRAY_DTYPES = (
+    *("bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"),
+    *("float16", "float32", "float64", "complex64", "complex128"),
+)
+
+
+@dataclass(frozen=True)
+class Array(Field):
+    """A numeric array. None in `shape` marks an axis whose length varies between samples."""
+
+    kind = "array"
+    dtype: Any
+    shape: tuple[int | None, ...]
+
+    def __post_init__(self) -> None:
+        try:
+            dtype = np.dtype(self.dtype).name
+        except (TypeError, ValueError, SyntaxError):
+            dtype = str(self.dtype).removeprefix("torch.")
+        check_choice("An array's dtype", dtype, ARRAY_DTYPES)
+        if not isinstance(self.shape, tuple | list) or len(self.shape) > 31:
+            raise LoaderError(f"An array's shape is a tuple such as (None, 4), not {self.shape!r}.")
+        shape = tuple(n if n is None else checked_int("An axis", n, 0) for n in self.shape)
+        object.__setattr__(self, "dtype", dtype)
+        object.__setattr__(self, "shape", shape)
+
+    @property
+    def is_fixed(self) -> bool:
+        return None not in self.shape
+
+
+@dataclass(frozen=True)
+class Bytes(Field):
+    """A byte string of any length."""
+
+    kind = "bytes"
+
+
+@dataclass(frozen=True)
+class Text(Field):
+    """A string."""
+
+    kind = "text"
+
+
+@dataclass(frozen=True)
+class Json(Field):
+    """Anything that `json.dumps` takes."""
+
+    kind = "json"
+
+
+SCALAR_DTYPES = {"int": "<i8", "float": "<f8"}
+"""Fields of these kinds are kept in the index, so they can be read without the images."""
+
+NAME, POSITION = "source_name", "source_position"
+ORIGIN_FIELDS: dict[str, Field] = {NAME: Text(), POSITION: Int()}
+"""Every sample has these too. They say where it came from, and are given only on request."""
+
+_KINDS = {field.kind: field for field in (Image, Int, Float, Array, Bytes, Text, Json)}
+
+
+def to_json(field: Field) -> dict[str, Any]:
+    return {"kind": field.kind, **asdict(field)}
+
+
+def from_json(description: dict[str, Any]) -> Field:
+    arguments = dict(description)
+    kind = arguments.pop("kind")
+    if kind not in _KINDS:
+        raise LoaderError(f"it has a field of kind {kind!r}, which needs a newer loader-workbench")
+    return _KINDS[kind](**arguments)

@@ -1,0 +1,198 @@
+"""Decoding the part of a stored image that a crop needs, by the fastest route that can."""
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import simplejpeg
+
+from loaders.errors import LoaderError
+from loaders.imaging import buffers, formats, turbo
+from loaders.imaging.axis import Axis, is_scaled
+from loaders.imaging.buffers import Pixels, Window
+from loaders.imaging.header import FOREIGN, HEADER, RAW, describe_raw
+from loaders.imaging.splice import Piece, splice
+from loaders.native import (
+    SLACK_BYTES,
+    THREAD_CPU_CLOCK,
+    WALL_CLOCK,
+    Scratch,
+    Struct,
+    address_of,
+    c_caller,
+    clock_ns,
+    function_address,
+    int_struct,
+    kernel,
+    memory_at,
+    new_struct,
+    reserve,
+    store_i64,
+    store_u32,
+)
+
+DECODER = int_struct(
+    "scratch handle to_planes to_pixels simplejpeg pillow decode_ns python_images gil_wait_ns"
+)
+
+_call_to_planes = c_caller("iqqqqiqii")
+_call_to_pixels = c_caller("iqqqqiiiii")
+_call_python = c_caller("iqqqqq")
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
+_TURBO_RGB, _TURBO_GREY = 0, 6
+_STRICT_FLAGS = 8192 | 32768  # Stop at a warning, and limit the scans of a progressive JPEG.
+_UPSAMPLING_MARGIN = 4
+
+
+class Decoder:
+    """One thread's decoding state, and its way back to Python for what kernels cannot do."""
+
+    def __init__(self, library: ctypes.CDLL | None) -> None:
+        self.header = new_struct(HEADER)
+        self.interrupts: list[BaseException] = []
+        """What was raised in a callback and is not the image's fault, such as Ctrl-C."""
+        self._scratch = Scratch(buffers.BUFFER_COUNT)
+        self._simplejpeg = _callback(_decode_with_simplejpeg, self.interrupts)
+        self._pillow = _callback(_Pillow(self.header).decode, self.interrupts)
+        self.state = new_struct(
+            DECODER,
+            scratch=self._scratch.address,
+            simplejpeg=function_address(self._simplejpeg),
+            pillow=function_address(self._pillow),
+        )
+        if library is not None:
+            handle = library.tjInitDecompress()
+            weakref.finalize(self, library.tjDestroy, handle).atexit = False
+            self.state["handle"] = handle
+            self.state["to_planes"] = function_address(library.tjDecompressToYUVPlanes)
+            self.state["to_pixels"] = function_address(library.tjDecompress2)
+
+
+def _callback(decode: Callable[..., None], interrupts: list[BaseException]) -> Any:
+    def status(address: int, length: int, channels: int, target: int, size_bytes: int) -> int:
+        try:
+            decode(memory_at(address, length), channels, memory_at(target or address, size_bytes))
+        except (ValueError, LoaderError):
+            return -1  # The caller's thread decodes it again, to say why.
+        except BaseException as error:
+            interrupts.append(error)
+            return -1
+        return 0
+
+    return _CALLBACK(status)
+
+
+def _decode_with_simplejpeg(jpeg: memoryview, channels: int, target: memoryview) -> None:
+    pixels = simplejpeg.decode_jpeg(jpeg, "RGB" if channels == 3 else "GRAY", buffer=target)
+    if pixels.nbytes != len(target):
+        raise ValueError("not the size that its header was read to give")
+
+
+class _Pillow:
+    """Decodes a whole image, and describes it in `header` as raw pixels."""
+
+    def __init__(self, header: Struct) -> None:
+        self._header = header
+
+    def decode(self, data: memoryview, channels: int, _: memoryview) -> None:
+        image = formats.open_image(bytes(data))
+        pixels = formats.to_channels(image, channels)
+        self._pixels = np.frombuffer(pixels.tobytes() + bytes(SLACK_BYTES), np.uint8)
+        shape = pixels.height, pixels.width, len(pixels.getbands())
+        describe_raw(self._header, address_of(self._pixels), *shape)
+        self._header.orientation = formats.orientation(image)
+
+
+@kernel
+def _in_python(decoder: Struct, callback: int, arguments: tuple[int, ...]) -> bool:
+    idle_ns = clock_ns(WALL_CLOCK) - clock_ns(THREAD_CPU_CLOCK)
+    status = _call_python(callback, arguments)
+    decoder.gil_wait_ns += clock_ns(WALL_CLOCK) - clock_ns(THREAD_CPU_CLOCK) - idle_ns
+    decoder.python_images += 1
+    return bool(status == 0)
+
+
+@kernel
+def needs_pillow(header: Struct, channels: int) -> bool:
+    is_grey_for_rgb = header.channels == 1 and channels == 3
+    return bool(header.format == FOREIGN or not (header.channels == channels or is_grey_for_rgb))
+
+
+@kernel
+def decode_with_pillow(address: int, length: int, channels: int, decoder: Struct) -> bool:
+    """Whether it worked. The decoder's header then describes raw pixels."""
+    start_ns = clock_ns(WALL_CLOCK)
+    worked = _in_python(decoder, decoder.pillow, (address, length, channels, 0, 0))
+    decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
+    return worked
+
+
+@kernel
+def decode_window(header: Struct, rows: Axis, columns: Axis, decoder: Struct) -> Window:
+    """The pixels that the axes see, and perhaps more."""
+    if header.format == RAW:
+        pixels = Pixels(header.address, header.width * header.channels, header.channels)
+        return Window(pixels, 0, 0, 0, 0, 0, 1, 1)
+    start_ns = clock_ns(WALL_CLOCK)
+    # Planes are faster. RGB is exact where nothing is resized, and cheap where the crop is small.
+    is_resized = is_scaled(rows) or is_scaled(columns)
+    is_small = max(abs(rows.step), abs(columns.step)) < 0.5
+    as_planes = decoder.handle != 0 and header.is_planar != 0 and is_resized and not is_small
+    margin = 0 if as_planes or header.channels == 1 else _UPSAMPLING_MARGIN
+    piece = splice(
+        header,
+        rows.low - margin,
+        rows.high + margin,
+        columns.low - margin,
+        columns.high + margin,
+        decoder.scratch,
+    )
+    if as_planes:
+        window = _decode_planes(piece, header, decoder)
+    else:
+        window = _decode_pixels(piece, header.channels, decoder)
+    decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
+    return window
+
+
+@kernel
+def _decode_planes(piece: Piece, header: Struct, decoder: Struct) -> Window:
+    # Each plane has room for any subsampling, in case the library reads the header otherwise.
+    stride = (piece.width + 31) & -32
+    plane_bytes = stride * ((piece.height + 31) & -32)
+    table = reserve(decoder.scratch, buffers.DECODED, 64 + 3 * plane_bytes)
+    luma, strides = table + 64, table + 24
+    for n in range(3):
+        store_i64(table + 8 * n, luma + n * plane_bytes)
+        store_u32(strides + 4 * n, stride)
+    source = (decoder.handle, piece.address, piece.length)
+    target = (table, piece.width, strides, piece.height, _STRICT_FLAGS)
+    failed = _call_to_planes(decoder.to_planes, source + target)
+    return Window(
+        Pixels(0 if failed else luma, stride, 1),
+        piece.top,
+        piece.left,
+        luma + plane_bytes,
+        luma + 2 * plane_bytes,
+        stride,
+        header.mcu_height // 8,
+        header.mcu_width // 8,
+    )
+
+
+@kernel
+def _decode_pixels(piece: Piece, channels: int, decoder: Struct) -> Window:
+    stride = piece.width * channels
+    pixels = reserve(decoder.scratch, buffers.DECODED, piece.height * stride)
+    if decoder.handle:
+        layout = _TURBO_RGB if channels == 3 else _TURBO_GREY
+        source = (decoder.handle, piece.address, piece.length)
+        target = (pixels, piece.width, stride, piece.height, layout, _STRICT_FLAGS)
+        worked = _call_to_pixels(decoder.to_pixels, source + target) == 0
+    else:
+        arguments = (piece.address, piece.length, channels, pixels, piece.height * stride)
+        worked = _in_python(decoder, decoder.simplejpeg, arguments)
+    decoded = Pixels(pixels if worked else 0, stride, channels)
+    return Window(decoded, piece.top, piece.left, 0, 0, 0, 1, 1)

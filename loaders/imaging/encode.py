@@ -1,0 +1,58 @@
+"""The three ways in which the writer stores pixels: raw, JPEG and PNG."""
+
+import io
+import os
+import tempfile
+from typing import BinaryIO
+
+from PIL import Image
+
+from loaders.errors import LoaderError
+from loaders.imaging.formats import RAW_HEADER, RAW_MAGIC
+
+_MAX_JPEG_SIDE = 65_500
+# The MCUs between restart markers must divide those in a row. The first that does is taken:
+# short intervals fit a crop more closely, and each costs about three bytes.
+_COLOUR_INTERVALS, _GREY_INTERVALS = (2, 3, 1), (4, 5, 6, 3, 7, 8, 2, 1)
+
+
+def encode_raw(image: Image.Image) -> bytes:
+    header = RAW_HEADER.pack(RAW_MAGIC, image.height, image.width, len(image.getbands()))
+    return header + image.tobytes()
+
+
+def encode_compressed(image: Image.Image, jpeg_quality: int) -> bytes:
+    """A JPEG that can be entered at any tile, or a PNG if there is alpha to keep."""
+    image = Image.frombytes(image.mode, image.size, image.tobytes()) if image.info else image
+    if image.mode == "RGBA":
+        png = io.BytesIO()
+        image.save(png, "PNG", compress_level=3)
+        return png.getvalue()
+    if max(image.size) > _MAX_JPEG_SIDE:
+        raise LoaderError(f"a JPEG's side is at most {_MAX_JPEG_SIDE}; set max_resolution")
+    is_grey = image.mode == "L"
+    mcus_per_row = -(-image.width // (8 if is_grey else 16))
+    intervals = _GREY_INTERVALS if is_grey else _COLOUR_INTERVALS
+    options = {
+        "quality": jpeg_quality,
+        "subsampling": "4:4:4" if is_grey else "4:2:0",
+        "restart_marker_blocks": next(n for n in intervals if mcus_per_row % n == 0),
+    }
+    try:
+        return _save_jpeg(image, optimize=True, **options)
+    except OSError:  # To optimise, Pillow needs the result to fit in a byte or two per pixel.
+        return _save_jpeg(image, **options)
+
+
+def _save_jpeg(image: Image.Image, **options: object) -> bytes:
+    with _file_in_memory() as file:
+        image.save(file, "JPEG", **options)
+        file.seek(0)
+        return file.read()
+
+
+def _file_in_memory() -> BinaryIO:
+    """Pillow releases the GIL while it encodes only if the file has a descriptor."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("jpeg"), "w+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)

@@ -1,0 +1,143 @@
+"""Whole images in Python: opening any stored one, and bringing it to 8-bit grey, RGB or RGBA."""
+
+import contextlib
+import io
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from loaders.errors import LoaderError
+
+MAX_PIXELS = 178_956_970
+"""Where Pillow, too, stops by default."""
+RAW_MAGIC = b"\x89RAW"
+RAW_HEADER = struct.Struct("<4sIII")  # Magic, height, width, channels.
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+_ORIENTATION_TAG = 0x0112
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# Not every format that Pillow knows: some of its plugins run other programs on the file.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
+
+
+@contextlib.contextmanager
+def reporting_bad_images() -> Iterator[None]:
+    """Pillow's decoders raise errors of many types for damaged files."""
+    try:
+        yield
+    except (LoaderError, MemoryError):
+        raise
+    except UnidentifiedImageError as error:
+        raise LoaderError("it is not an image in a format that can be read") from error
+    except Exception as error:
+        raise LoaderError(f"it cannot be decoded: {error}") from error
+
+
+def open_image(data: bytes) -> Image.Image:
+    """Reads the header. Pixels are decoded on first use, as they are stored."""
+    if not data:
+        raise LoaderError("the file is empty")
+    if data.startswith(RAW_MAGIC) and len(data) > RAW_HEADER.size:
+        _, height, width, channels = RAW_HEADER.unpack_from(data)
+        if channels not in MODES or height * width * channels != len(data) - RAW_HEADER.size:
+            raise LoaderError("its raw pixels do not match their header")
+        check_pixel_count(height, width)
+        return Image.frombytes(MODES[channels], (width, height), data[RAW_HEADER.size :])
+    with reporting_bad_images():
+        image = Image.open(io.BytesIO(data), formats=_readable_formats(data))
+    check_pixel_count(image.height, image.width)
+    return image
+
+
+def is_channels_first(array: Any) -> bool:
+    """Torch keeps images as (channels, height, width), and NumPy as (height, width, channels)."""
+    first, last = array.shape[0] in MODES, array.shape[2] in MODES
+    return first and (not last or hasattr(array, "permute"))
+
+
+def from_array(value: Any) -> Image.Image:
+    array = np.asarray(value)
+    if array.ndim == 3 and is_channels_first(value):
+        array = array.transpose(1, 2, 0)
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
+        raise LoaderError(
+            f"an image array is uint8 with 1, 3 or 4 channels, not {array.dtype} {array.shape}"
+        )
+    check_pixel_count(*array.shape[:2])
+    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+
+
+def _readable_formats(data: bytes) -> list[str]:
+    if data.startswith(b"\xff\xd8"):
+        return ["JPEG"]
+    Image.init()
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def check_pixel_count(height: int, width: int) -> None:
+    if not 0 < height * width <= MAX_PIXELS:
+        raise LoaderError(f"it is {width} x {height}; images have 1 to {MAX_PIXELS:,} pixels")
+
+
+def orientation(image: Image.Image) -> int:
+    """The EXIF orientation, 1 to 8. Pillow has already applied a TIFF's."""
+    exif = Image.Exif()
+    with contextlib.suppress(Exception):  # Damaged metadata is no reason to lose the picture.
+        exif.load(image.info.get("exif", b""))
+        if exif.get(_ORIENTATION_TAG) in _TURNS:
+            return int(exif[_ORIENTATION_TAG])
+    return 1
+
+
+def upright(image: Image.Image, exif_orientation: int) -> Image.Image:
+    return image.transpose(_TURNS[exif_orientation]) if exif_orientation > 1 else image
+
+
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """Height and width."""
+    return image.size if orientation(image) > 4 else (image.height, image.width)
+
+
+def natural_channels(image: Image.Image) -> int:
+    if image.mode in ("RGBA", "RGBa"):
+        return 4
+    return 1 if Image.getmodebase(image.mode) == "L" else 3
+
+
+def to_channels(image: Image.Image, channels: int) -> Image.Image:
+    """Decodes to 8 bits. Grey stays grey where RGB is asked for, since that loses nothing."""
+    if image.mode == "F":
+        raise LoaderError("its pixels are floats; scale them to uint8, or store an Array field")
+    with reporting_bad_images():
+        image.load()
+        if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
+            deep = np.asarray(image)
+            if deep.min() < 0 or deep.max() > 0xFFFF:
+                raise LoaderError("its pixels need over 16 bits; store it as an Array field")
+            image = Image.fromarray((deep >> 8).astype(np.uint8))
+        elif image.mode == "P" and "transparency" in image.info:
+            image = image.convert("RGBA")
+        mode = "L" if channels == 3 and natural_channels(image) == 1 else MODES[channels]
+        return image if image.mode == mode else image.convert(mode)
+
+
+def to_array(image: Image.Image) -> np.ndarray:
+    return np.array(image).reshape(image.height, image.width, -1)
+
+
+def decode(data: bytes, channels: int) -> np.ndarray:
+    """The upright image as a (height, width, channels) array."""
+    image = open_image(data)
+    pixels = upright(to_channels(image, channels), orientation(image))
+    return to_array(pixels.convert(MODES[channels]))

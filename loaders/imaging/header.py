@@ -1,0 +1,125 @@
+"""What kernels need to know of a stored image before they decode it.
+
+The bytes are untrusted. Whatever is not plainly understood here is FOREIGN, and goes to Pillow.
+"""
+
+from loaders.imaging.formats import MAX_PIXELS, RAW_HEADER, RAW_MAGIC
+from loaders.native import Struct, int_struct, kernel, load_u8, load_u32
+
+FOREIGN, RAW, JPEG = range(3)
+HEADER = int_struct(
+    "format address length height width channels orientation "
+    "frame scan interval mcu_height mcu_width is_planar"
+)
+"""Sizes are as stored, before any EXIF turn. For RAW, `address` is that of the first pixel.
+
+For JPEG, `frame` is the offset of the frame's height and `scan` that of the coded data.
+`interval` is the MCUs per restart interval if the data can be entered there, else 0.
+`is_planar` marks YCbCr with chroma at full or half size.
+"""
+
+_RAW_MAGIC, _RAW_HEADER_BYTES = int.from_bytes(RAW_MAGIC, "little"), RAW_HEADER.size
+_EXIF, _ADOBE = (int.from_bytes(name, "little") for name in (b"Exif", b"Adob"))
+_BASELINE, _EXTENDED, _PROGRESSIVE, _HUFFMAN_TABLES = 0xC0, 0xC1, 0xC2, 0xC4
+_SCAN, _QUANTISATION_TABLES, _RESTART_INTERVAL, _APP1, _APP14 = 0xDA, 0xDB, 0xDD, 0xE1, 0xEE
+_ORIENTATION_TAG, _SHORT = 0x0112, 3
+
+
+@kernel
+def read_header(address: int, length: int, header: Struct) -> None:
+    header.format, header.address, header.length, header.orientation = FOREIGN, address, length, 1
+    if length > _RAW_HEADER_BYTES and load_u32(address) == _RAW_MAGIC:
+        height, width = load_u32(address + 4), load_u32(address + 8)
+        channels = load_u32(address + 12)
+        fits = max(height, width) <= MAX_PIXELS and height * width <= MAX_PIXELS and channels <= 4
+        if fits and height * width * channels == length - _RAW_HEADER_BYTES:
+            describe_raw(header, address + _RAW_HEADER_BYTES, height, width, channels)
+    elif length > 4 and _number(address, 2, True) == 0xFFD8 and _read_jpeg(header):
+        header.format = JPEG
+
+
+@kernel
+def describe_raw(header: Struct, address: int, height: int, width: int, channels: int) -> None:
+    header.format, header.address = RAW, address
+    header.height, header.width, header.channels = height, width, channels
+
+
+@kernel
+def _number(address: int, size: int, is_big_endian: bool) -> int:
+    value = 0
+    for i in range(size):
+        value = value << 8 | load_u8(address + (i if is_big_endian else size - 1 - i))
+    return value
+
+
+@kernel
+def _read_jpeg(header: Struct) -> bool:
+    header.frame, header.interval = 0, 0
+    offset, is_sequential, is_rgb, has_exif = 2, False, False, False
+    has_huffman, has_quantisation = False, False
+    while offset + 4 <= header.length and load_u8(header.address + offset) == 0xFF:
+        marker, body = load_u8(header.address + offset + 1), header.address + offset + 4
+        size = _number(body - 2, 2, True) - 2
+        offset += 4 + size
+        if size < 0 or offset > header.length:
+            return False
+        if marker == _SCAN:
+            if not header.frame or size < 1:
+                return False
+            header.scan = offset
+            header.is_planar &= not is_rgb
+            if not is_sequential or load_u8(body) != header.channels:
+                header.interval = 0
+            # Without tables of its own, an image would be decoded with the last one's.
+            return has_huffman and has_quantisation
+        if _BASELINE <= marker <= _PROGRESSIVE:
+            if header.frame or not _read_frame(header, body, size):
+                return False
+            is_sequential = marker <= _EXTENDED
+        elif marker == _RESTART_INTERVAL and size == 2:
+            header.interval = _number(body, 2, True)
+        elif marker == _APP1 and size >= 6 and load_u32(body) == _EXIF and not has_exif:
+            header.orientation, has_exif = _exif_orientation(body + 6, size - 6), True
+        elif marker == _APP14 and size >= 12 and load_u32(body) == _ADOBE:
+            is_rgb = load_u8(body + 11) != 1
+        elif marker == _HUFFMAN_TABLES:
+            has_huffman = True
+        elif marker == _QUANTISATION_TABLES:
+            has_quantisation = True
+        elif not 0xE0 <= marker <= 0xFE:  # All else but comments and application data.
+            return False
+    return False
+
+
+@kernel
+def _read_frame(header: Struct, body: int, size: int) -> bool:
+    if (size != 9 and size != 15) or load_u8(body) != 8 or size != 6 + 3 * load_u8(body + 5):
+        return False
+    header.frame, header.channels = body + 1 - header.address, load_u8(body + 5)
+    header.height, header.width = _number(body + 1, 2, True), _number(body + 3, 2, True)
+    header.mcu_height, header.mcu_width, header.is_planar = 8, 8, False
+    if header.channels == 3:
+        luma, blue, red = load_u8(body + 7), load_u8(body + 10), load_u8(body + 13)
+        header.mcu_height = 8 * max(luma & 15, blue & 15, red & 15, 1)
+        header.mcu_width = 8 * max(luma >> 4, blue >> 4, red >> 4, 1)
+        is_halved_at_most = max(header.mcu_height, header.mcu_width) <= 16
+        is_named_rgb = load_u8(body + 6) == ord("R")
+        header.is_planar = blue == red == 0x11 and is_halved_at_most and not is_named_rgb
+    return bool(0 < header.height * header.width <= MAX_PIXELS)
+
+
+@kernel
+def _exif_orientation(tiff: int, size: int) -> int:
+    if size < 8:
+        return 1
+    is_big_endian = load_u8(tiff) == ord("M")
+    directory = _number(tiff + 4, 4, is_big_endian)
+    if directory + 2 > size:
+        return 1
+    for n in range(min(_number(tiff + directory, 2, is_big_endian), (size - directory - 2) // 12)):
+        entry = tiff + directory + 2 + 12 * n
+        if _number(entry, 2, is_big_endian) == _ORIENTATION_TAG:
+            is_short = _number(entry + 2, 2, is_big_endian) == _SHORT
+            value = _number(entry + 8, 2 if is_short else 4, is_big_endian)
+            return value if 1 <= value <= 8 else 1
+    return 1

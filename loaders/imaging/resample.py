@@ -1,0 +1,173 @@
+"""Antialiased bilinear resampling, with the filter of Pillow and torchvision.
+
+The output is made in strips of 32 rows, which stay in the nearest caches. A strip is blended
+down the columns, transposed, blended again and transposed back, so both passes are plain vector
+sums. YCbCr planes are resized as they are, and become RGB at the output's size.
+"""
+
+import math
+from typing import NamedTuple
+
+from loaders.imaging import buffers
+from loaders.imaging.axis import Axis
+from loaders.imaging.buffers import Pixels, Window
+from loaders.imaging.simd import (
+    LANES,
+    WEIGHT_UNIT,
+    blend_32,
+    blend_96,
+    transpose_32x16,
+    ycbcr_to_rgb,
+)
+from loaders.native import (
+    copy_bytes,
+    fill_bytes,
+    kernel,
+    load_f64,
+    load_i64,
+    load_u8,
+    reserve,
+    store_f64,
+    store_i64,
+    store_u8,
+    store_u16,
+)
+
+MOST_VECTOR_TAPS = 96
+"""Beyond this, the rounding of 16-bit weights would add up to a visible error."""
+
+
+class Taps(NamedTuple):
+    """Each of `size` outputs is a weighted sum of `count` neighbours among `span` inputs."""
+
+    size: int
+    count: int
+    low: int
+    span: int
+    firsts: int
+    """The address of an int64 per output: its first input, counted from `low`."""
+    weights: int
+    """The address of `count` uint16s per output."""
+    exact_weights: int
+    """The same as float64s."""
+
+
+@kernel
+def _taps(axis: Axis, origin: int, subsampling: int, scratch: int, buffer: int) -> Taps:
+    radius = max(abs(axis.step), 1.0) / subsampling
+    if subsampling > 1:  # Stands for libjpeg's chroma interpolation followed by the resize.
+        radius = math.sqrt(radius * radius + 1)
+    low = (axis.low - origin) // subsampling
+    span = (axis.high - origin + subsampling - 1) // subsampling - low
+    count = min(math.ceil(2 * radius), span)  # The same for all, so that branches are predicted.
+    firsts = reserve(scratch, buffer, axis.size * (8 + 10 * count))
+    exact_weights = firsts + 8 * axis.size
+    weights = exact_weights + 8 * axis.size * count
+    inverse_radius, shrink = 1 / radius, 1 / subsampling
+    for i in range(axis.size):
+        centre = min(max(axis.start + (i + 0.5) * axis.step, axis.low + 0.5), axis.high - 0.5)
+        centre = (centre - origin) * shrink - low - 0.5
+        first = max(min(int(centre - radius + 1), span - count), 0)
+        store_i64(firsts + 8 * i, first)
+        total = 0.0
+        for k in range(count):
+            weight = max(0.0, 1 - abs(first + k - centre) * inverse_radius)
+            store_f64(exact_weights + 8 * (i * count + k), weight)
+            total += weight
+        unit = 1 / total
+        for k in range(i * count, (i + 1) * count):
+            weight = load_f64(exact_weights + 8 * k) * unit
+            store_f64(exact_weights + 8 * k, weight)
+            store_u16(weights + 2 * k, int(weight * WEIGHT_UNIT + 0.5))
+    return Taps(axis.size, count, low, span, firsts, weights, exact_weights)
+
+
+@kernel
+def _blend_rows(
+    source: int, stride: int, width: int, taps: Taps, first: int, end: int, target: int, step: int
+) -> None:
+    """Writes outputs `first` up to `end` as rows `step` apart, in whole vectors."""
+    count = taps.count
+    for i in range(first, end):
+        top = source + load_i64(taps.firsts + 8 * i) * stride
+        row, weights, x = target + (i - first) * step, taps.weights + 2 * count * i, 0
+        while count > MOST_VECTOR_TAPS and x < width:
+            total = 0.5
+            for k in range(count):
+                weight = load_f64(taps.exact_weights + 8 * (count * i + k))
+                total += weight * load_u8(top + k * stride + x)
+            store_u8(row + x, int(total))
+            x += 1
+        while x + 2 * LANES < width:
+            blend_96(top + x, stride, weights, count, row + x)
+            x += 3 * LANES
+        while x < width:
+            blend_32(top + x, stride, weights, count, row + x)
+            x += LANES
+
+
+@kernel
+def _transpose(source: int, stride: int, rows: int, width: int, target: int, step: int) -> None:
+    for y in range(0, rows, LANES):
+        for x in range(0, width, 16):
+            transpose_32x16(source + y * stride + x, stride, target + x * step + y, step)
+
+
+@kernel
+def _strip_stride(width: int) -> int:
+    """An odd number of cache lines, so that a column's bytes do not compete for one cache set."""
+    return (width + 63) & -64 | 64
+
+
+@kernel
+def _resize_strip(
+    plane: Pixels, rows: Taps, columns: Taps, top: int, wide: int, tall: int, target: int
+) -> None:
+    """Writes the strip transposed: for each output column and channel, its 32 rows."""
+    width, pixel = columns.span * plane.channels, LANES * plane.channels
+    corner = plane.address + rows.low * plane.stride + columns.low * plane.channels
+    stride = _strip_stride(width)
+    _blend_rows(corner, plane.stride, width, rows, top, min(top + LANES, rows.size), wide, stride)
+    _transpose(wide, stride, LANES, width, tall, LANES)
+    _blend_rows(tall, pixel, pixel, columns, 0, columns.size, target, pixel)
+
+
+@kernel
+def resample(window: Window, rows: Axis, columns: Axis, target: Pixels, scratch: int) -> None:
+    """Fills `target`, which has the window's channels or is RGB. The axes have no padding."""
+    row_taps = _taps(rows, window.top, 1, scratch, buffers.LUMA_ROW_TAPS)
+    column_taps = _taps(columns, window.left, 1, scratch, buffers.LUMA_COLUMN_TAPS)
+    chroma_rows, chroma_columns = row_taps, column_taps
+    if window.rows_per_chroma * window.columns_per_chroma > 1:
+        chroma_rows = _taps(
+            rows, window.top, window.rows_per_chroma, scratch, buffers.CHROMA_ROW_TAPS
+        )
+        chroma_columns = _taps(
+            columns, window.left, window.columns_per_chroma, scratch, buffers.CHROMA_COLUMN_TAPS
+        )
+
+    row_bytes = columns.size * target.channels
+    stride = _strip_stride(row_bytes)
+    strip_bytes = LANES * max(stride, _strip_stride(column_taps.span * window.pixels.channels))
+    plane_bytes = LANES * _strip_stride(columns.size)
+    wide = reserve(scratch, buffers.STRIPS, 3 * strip_bytes + 3 * plane_bytes)
+    tall, finished, luma = wide + strip_bytes, wide + 2 * strip_bytes, wide + 3 * strip_bytes
+    blue, red = luma + plane_bytes, luma + 2 * plane_bytes
+    converts = window.pixels.channels < target.channels
+    if converts and not window.blue:
+        fill_bytes(blue, 128, 2 * plane_bytes)  # Grey is YCbCr without colour.
+
+    for top in range(0, rows.size, LANES):
+        _resize_strip(
+            window.pixels, row_taps, column_taps, top, wide, tall, luma if converts else finished
+        )
+        if window.blue:
+            for source, resized in ((window.blue, blue), (window.red, red)):
+                plane = Pixels(source, window.chroma_stride, 1)
+                _resize_strip(plane, chroma_rows, chroma_columns, top, wide, tall, resized)
+        if converts:
+            for x in range(0, columns.size * LANES, LANES):
+                ycbcr_to_rgb(luma + x, blue + x, red + x, finished + 3 * x)
+        _transpose(finished, LANES, row_bytes, LANES, wide, stride)
+        for y in range(min(LANES, rows.size - top)):
+            copy_bytes(target.address + (top + y) * target.stride, wide + y * stride, row_bytes)

@@ -1,0 +1,147 @@
+"""The vector steps of the kernels, in portable LLVM IR.
+
+numba's own loops widen integers to 64 bits, which makes them several times slower than these.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from loaders.native import I8, I16, I32, I64, intrinsic, pointer
+
+LANES = 32
+WEIGHT_UNIT = 65535
+
+_BYTES, _WORDS = ir.VectorType(I8, LANES), ir.VectorType(I16, LANES // 2)
+
+
+def _at(builder: Any, base: Any, stride: Any, index: Any) -> Any:
+    stride, index = (I64(n) if isinstance(n, int) else n for n in (stride, index))
+    return pointer(builder, builder.add(base, builder.mul(stride, index)))
+
+
+def _indices(values: Any) -> Any:
+    values = list(values)
+    return ir.Constant(ir.VectorType(I32, len(values)), values)
+
+
+def _splat(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(ir.Constant(vector, None), value, I32(0))
+    return builder.shuffle_vector(first, first, _indices([0] * vector.count))
+
+
+def _llvm(builder: Any, name: str, left: Any, right: Any) -> Any:
+    vector = left.type
+    prototype = ir.FunctionType(vector, [vector, vector])
+    full_name = f"llvm.{name}.v{vector.count}i{vector.element.width}"
+    function = cgutils.get_or_insert_function(builder.module, prototype, full_name)
+    return builder.call(function, [left, right])
+
+
+def _high_product(builder: Any, left: Any, right: Any) -> Any:
+    wide = ir.VectorType(I32, _WORDS.count)
+    product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
+    return builder.trunc(builder.lshr(product, wide(16)), _WORDS)
+
+
+def _blender(vectors: int) -> Callable[..., Any]:
+    def blend(_: Any, source: Any, stride: Any, weights: Any, taps: Any, target: Any) -> Any:
+        """Writes the sum of `taps` rows, weighted by uint16s that add up to WEIGHT_UNIT.
+
+        Even and odd bytes are summed apart as 8.8 fixed point, which needs no shuffle.
+        """
+
+        def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+            source, stride, weights, taps, target = arguments
+            # Half a level to round, and half a unit for each product's truncation.
+            bias = _splat(b, b.trunc(b.add(I64(128), b.lshr(taps, I64(1))), I16), _WORDS)
+            sums = [[cgutils.alloca_once_value(b, bias) for _ in "eo"] for _ in range(vectors)]
+            high_byte = _WORDS(-256)
+            with cgutils.for_range(b, taps) as loop:
+                weight = _splat(b, b.load(_at(b, weights, 2, loop.index), typ=I16), _WORDS)
+                row = b.add(source, b.mul(stride, loop.index))
+                for n, pair in enumerate(sums):
+                    words = b.load(_at(b, row, LANES, n), align=1, typ=_WORDS)
+                    halves = b.shl(words, _WORDS(8)), b.and_(words, high_byte)
+                    for total, half in zip(pair, halves, strict=True):
+                        product = _high_product(b, half, weight)
+                        b.store(_llvm(b, "uadd.sat", b.load(total), product), total)
+            for n, (even, odd) in enumerate(sums):
+                joined = b.or_(b.lshr(b.load(even), _WORDS(8)), b.and_(b.load(odd), high_byte))
+                b.store(joined, _at(b, target, LANES, n), align=1)
+
+        return types.void(*[types.int64] * 5), codegen
+
+    return intrinsic(blend)
+
+
+blend_32, blend_96 = _blender(1), _blender(3)
+
+
+@intrinsic
+def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride: Any) -> Any:
+    """Turns 32 rows of 16 bytes into 16 rows of 32."""
+
+    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+        def load(row: int) -> Any:
+            return b.load(_at(b, *arguments[:2], row), align=1, typ=ir.VectorType(I8, 16))
+
+        def interleave(start: int) -> Any:  # Within each 16 bytes, as CPUs do in one step.
+            return _indices(k // 16 * 16 + start + k % 16 // 2 + k % 2 * 32 for k in range(32))
+
+        rows = [b.shuffle_vector(load(i), load(i + 16), _indices(range(32))) for i in range(16)]
+        for _ in range(4):
+            rows = [
+                b.shuffle_vector(rows[i], rows[i + 8], interleave(start))
+                for i in range(8)
+                for start in (0, 8)
+            ]
+        for i, row in enumerate(rows):
+            b.store(row, _at(b, *arguments[2:], i), align=1)
+
+    return types.void(*[types.int64] * 4), codegen
+
+
+@intrinsic
+def ycbcr_to_rgb(_: Any, luma: Any, blue: Any, red: Any, target: Any) -> Any:
+    """Converts 32 pixels as JFIF defines, and writes 32 reds, 32 greens and 32 blues."""
+
+    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+        wide = ir.VectorType(I16, LANES)
+        y, cb, cr = (
+            b.zext(b.load(pointer(b, a), align=1, typ=_BYTES), wide) for a in arguments[:3]
+        )
+        cb, cr = b.sub(cb, wide(128)), b.sub(cr, wide(128))
+
+        def in_256ths(blues: int, reds: int) -> Any:
+            total = b.add(b.mul(cb, wide(blues)), b.mul(cr, wide(reds)))
+            return b.ashr(b.add(total, wide(128)), wide(8))
+
+        # Whole multiples are added apart, so that every product fits in 16 bits.
+        colours = (
+            b.add(b.add(y, cr), in_256ths(0, 103)),
+            b.add(b.sub(y, cr), in_256ths(-88, 73)),
+            b.add(b.add(y, b.add(cb, cb)), in_256ths(-58, 0)),
+        )
+        for n, colour in enumerate(colours):
+            clamped = _llvm(b, "smin", _llvm(b, "smax", colour, wide(0)), wide(255))
+            b.store(b.trunc(clamped, _BYTES), _at(b, arguments[3], LANES, n), align=1)
+
+    return types.void(*[types.int64] * 4), codegen
+
+
+@intrinsic
+def next_marker_in_64(_: Any, address: Any) -> Any:
+    """The place of the first JPEG marker (FF, then 01 to FE) in 64 bytes, or 64 if none."""
+
+    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(I8, 64)
+        first, second = (b.load(_at(b, arguments[0], 1, n), align=1, typ=vector) for n in (0, 1))
+        is_code = b.icmp_unsigned("<", b.sub(second, vector(1)), vector(-2))
+        found = b.and_(b.icmp_unsigned("==", first, vector(-1)), is_code)
+        return b.cttz(b.bitcast(found, I64), ir.IntType(1)(0))
+
+    return types.int64(types.int64), codegen

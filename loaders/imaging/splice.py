@@ -1,0 +1,97 @@
+"""Cutting a small, valid JPEG out of one that has restart markers.
+
+Huffman decoding is two thirds of a JPEG's cost and cannot skip ahead, except at a restart
+marker. If the intervals between markers tile the image, the header and the tiles under a crop
+make a JPEG of their own, which decodes to exactly the same coefficients.
+"""
+
+from typing import NamedTuple
+
+from loaders.imaging import buffers
+from loaders.imaging.simd import next_marker_in_64
+from loaders.native import (
+    Struct,
+    copy_bytes,
+    kernel,
+    load_i64,
+    load_u8,
+    reserve,
+    store_i64,
+    store_u8,
+)
+
+_FIRST_RESTART, _END_OF_IMAGE = 0xD0, 0xD9
+
+
+class Piece(NamedTuple):
+    """A JPEG of one rectangle of an image."""
+
+    address: int
+    length: int
+    top: int
+    left: int
+    height: int
+    width: int
+
+
+@kernel
+def splice(header: Struct, top: int, bottom: int, left: int, right: int, scratch: int) -> Piece:
+    """The smallest piece that covers the rectangle, which may be the whole JPEG."""
+    whole = Piece(header.address, header.length, 0, 0, header.height, header.width)
+    interval, mcus_per_row = header.interval, -(-header.width // header.mcu_width)
+    if not interval or (mcus_per_row % interval and interval % mcus_per_row):
+        return whole
+    tile_height = header.mcu_height * max(interval // mcus_per_row, 1)
+    tile_width = header.mcu_width * min(interval, mcus_per_row)
+    tiles_per_row = max(mcus_per_row // interval, 1)
+    first_row, end_row = max(top, 0) // tile_height, -(-min(bottom, header.height) // tile_height)
+    first, end = max(left, 0) // tile_width, -(-min(right, header.width) // tile_width)
+    top, left = first_row * tile_height, first * tile_width
+    height = min(end_row * tile_height, header.height) - top
+    width = min(end * tile_width, header.width) - left
+    if height == header.height and width == header.width:
+        return whole
+
+    tile_count = -(-header.height // tile_height) * tiles_per_row
+    starts = _find_tiles(header, (end_row - 1) * tiles_per_row + end, tile_count, scratch)
+    if not starts:
+        return whole
+    piece = reserve(scratch, buffers.SPLICED, header.length)
+    copy_bytes(piece, header.address, header.scan)
+    for n, byte in enumerate((height >> 8, height & 255, width >> 8, width & 255)):
+        store_u8(piece + header.frame + n, byte)
+    length, markers = header.scan, 0
+    for row in range(first_row, end_row):
+        row_starts = starts + 8 * row * tiles_per_row
+        run_start = load_i64(row_starts + 8 * first)
+        run_length = load_i64(row_starts + 8 * end) - run_start
+        copy_bytes(piece + length, header.address + run_start, run_length)
+        for tile in range(first, end):  # A marker ends each tile, and they count modulo 8.
+            tile_end = load_i64(row_starts + 8 * (tile + 1)) - run_start
+            store_u8(piece + length + tile_end - 1, _FIRST_RESTART + markers % 8)
+            markers += 1
+        length += run_length
+    store_u8(piece + length - 1, _END_OF_IMAGE)
+    return Piece(piece, length, top, left, height, width)
+
+
+@kernel
+def _find_tiles(header: Struct, wanted: int, tile_count: int, scratch: int) -> int:
+    """The address of the offsets at which the first `wanted` tiles start, and the last one ends.
+
+    Gives 0 if the markers are not as the header promises.
+    """
+    starts = reserve(scratch, buffers.RESTARTS, 8 * (wanted + 1))
+    address, length, offset = header.address, header.length, header.scan
+    store_i64(starts, offset)
+    for tile in range(wanted):
+        skipped = 64
+        while skipped == 64 and offset < length:
+            skipped = next_marker_in_64(address + offset)
+            offset += skipped
+        offset += 2
+        expected = _END_OF_IMAGE if tile == tile_count - 1 else _FIRST_RESTART + tile % 8
+        if offset > length or load_u8(address + offset - 1) != expected:
+            return 0
+        store_i64(starts + 8 * (tile + 1), offset)
+    return starts

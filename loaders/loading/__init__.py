@@ -1,0 +1,1 @@
+"""The Loader: order, then read, then decode and transform, then the caller."""

@@ -1,0 +1,118 @@
+"""One batch: where its values go, and the tuple that the caller gets."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaders import fields
+from loaders.errors import LoaderError
+from loaders.imaging.formats import MAX_PIXELS
+from loaders.loading.memory import BatchMemory
+from loaders.loading.stages import UNREADABLE, VALUE
+from loaders.native import address_of
+from loaders.records.base import Reader
+from loaders.timeline import now_ns
+from loaders.transforms import run
+from loaders.transforms.plan import Plan
+
+
+class Batch:
+    """Owns all of the memory that its `values` point to."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        names: tuple[str, ...],
+        plans: Mapping[str, Plan],
+        memory: Mapping[str, BatchMemory],
+        indices: np.ndarray,
+    ) -> None:
+        self.submitted_ns = now_ns()
+        self.indices, self._reader, self._names, self._plans = indices, reader, names, plans
+        self._stored = [
+            name
+            for name, field in reader.fields.items()
+            if name in names and field.kind not in fields.SCALAR_DTYPES
+        ]
+        self._table = np.zeros((len(indices), len(self._stored)), VALUE)
+        self.values = self._table.reshape(-1)
+        self._outputs: dict[str, Callable[[], Any]] = {}
+        for name, column in zip(self._stored, self._table.T, strict=True):
+            reader.locate(name, indices, column)
+            if name in plans:
+                self._outputs[name] = _image_output(reader, name, indices, column, plans[name], memory[name])
+            else:
+                self._outputs[name] = _bytes_output(reader, name, indices, column)
+
+    def finish(self) -> tuple[Any, ...]:
+        for failed in np.flatnonzero(self.values["status"])[:1]:
+            raise self._error(*divmod(int(failed), len(self._stored)))
+        return tuple(self._output(name) for name in self._names)
+
+    def _output(self, name: str) -> Any:
+        if name in self._outputs:
+            return self._outputs[name]()
+        if name == fields.NAME:
+            return [self._reader.name(index) for index in self.indices.tolist()]
+        if name == fields.POSITION:
+            return torch.from_numpy(self._reader.positions(self.indices))
+        return torch.from_numpy(self._reader.scalars(name, self.indices))
+
+    def _error(self, row: int, column: int) -> LoaderError:
+        """Kernels only mark a failure. Doing the work again in Python finds the words for it."""
+        reader, name, index = self._reader, self._stored[column], int(self.indices[row])
+        value = self._table[row, column]
+        if value["status"] == run.WRONG_SIZE:
+            height, width = self._plans[name].output_size(*reader.image_size(name, index))
+            return reader.error(
+                index,
+                f"it comes out {width} x {height}, in a batch of {value['width']} x "
+                f"{value['height']}. Add a transform that fixes the size, such as "
+                "RandomResizedCrop(224), or Resize(256) and CenterCrop(224)",
+            )
+        if value["status"] == run.TOO_LARGE:
+            return _too_large(reader, index)
+        reader.value(name, index)
+        action = "read" if value["status"] == UNREADABLE else "decoded"
+        return reader.error(index, f"it could not be {action}, though a second try worked")
+
+
+def _too_large(reader: Reader, index: int) -> LoaderError:
+    return reader.error(index, f"the transforms make it larger than {MAX_PIXELS:,} pixels")
+
+
+def _image_output(
+    reader: Reader, name: str, indices: np.ndarray, column: np.ndarray, plan: Plan, memory: BatchMemory
+) -> Callable[[], torch.Tensor]:
+    size = (1, 1) if plan.fixes_size else reader.common_image_size(name)
+    height, width = plan.output_size(*(size or reader.image_size(name, int(indices[0]))))
+    if height * width > MAX_PIXELS:
+        raise _too_large(reader, int(indices[0]))
+    image_bytes = height * width * plan.channels * plan.dtype.itemsize
+    flat = memory.empty(len(indices) * image_bytes).view(plan.dtype)
+    column["output"] = flat.data_ptr() + np.arange(len(indices)) * image_bytes
+    column["index"], column["plan"] = indices, plan.address
+    column["height"], column["width"] = height, width
+    if plan.channels_last:
+        return lambda: flat.view(-1, height, width, plan.channels).permute(0, 3, 1, 2)
+    return lambda: flat.view(-1, plan.channels, height, width)
+
+
+def _bytes_output(
+    reader: Reader, name: str, indices: np.ndarray, column: np.ndarray
+) -> Callable[[], Any]:
+    ends = np.cumsum(column["length"])
+    starts, stored = ends - column["length"], np.empty(ends[-1], np.uint8)
+    column["output"] = address_of(stored) + starts
+    field = reader.fields[name]
+
+    def output() -> Any:
+        places = zip(indices.tolist(), starts.tolist(), ends.tolist(), strict=True)
+        values = [reader.decode(name, i, stored[start:end].tobytes()) for i, start, end in places]
+        if not isinstance(field, fields.Array):
+            return values
+        return torch.from_numpy(np.stack(values)) if field.is_fixed else [*map(torch.from_numpy, values)]
+
+    return output

@@ -1,0 +1,147 @@
+"""The threads of one epoch, and the queues between them."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from loaders.imaging.decoder import Decoder
+from loaders.loading import stages
+from loaders.loading.queues import STOP, Queue
+from loaders.native import Scratch, address_of, function_address, new_struct
+from loaders.storage.checksum import native_hash
+from loaders.timeline import JOB_TIMING
+
+_MOST_JOBS_PER_BATCH = 250
+_JOB_BYTES = 1 << 19
+"""Enough that handing a job over costs little, and little enough to be in cache for its worker."""
+_FILE_BYTES = 1 << 16
+"""Assumed for a file that has not been opened yet."""
+_FOREVER = 1 << 62
+_JOIN_S = 2.0
+
+
+class Engine:
+    """Reads and transforms the values of up to `slots` batches at once.
+
+    Each thread holds this object, and this object holds all the memory that the threads use.
+    With no workers there are no threads, and `wait` does the work.
+    """
+
+    def __init__(
+        self, slots: int, readers: int, workers: int, key: int, library: ctypes.CDLL | None
+    ) -> None:
+        self._process = os.getpid()
+        self._workers = workers
+        self._to_read, self._free, self._to_work, self._done = (Queue() for _ in range(4))
+        self._jobs = np.zeros((slots, _MOST_JOBS_PER_BATCH), stages.JOB)
+        self._jobs["slot"] = np.arange(slots)[:, None]
+        self._timings = np.zeros((slots, _MOST_JOBS_PER_BATCH), JOB_TIMING)
+        self._jobs_left = np.zeros(slots, np.int64)
+        self._job_counts = [0] * slots
+        self._in_use: dict[int, object] = {}
+        self._finished: set[int] = set()
+        self._failures: list[BaseException] = []
+
+        buffers = readers + 2 * workers if workers else 1
+        self._buffers, self._buffer_jobs = Scratch(buffers), np.zeros(buffers, np.int64)
+        self._free.put(range(buffers))
+        self._decoders = [Decoder(library) for _ in range(max(workers, 1))]
+        self._spare = np.zeros((2, max(readers, workers), 64), np.uint8)
+        self._shared = new_struct(
+            stages.SHARED,
+            to_read=self._to_read.outlet,
+            free_outlet=self._free.outlet,
+            free_inlet=self._free.inlet,
+            to_work_outlet=self._to_work.outlet,
+            to_work_inlet=self._to_work.inlet,
+            done=self._done.inlet,
+            jobs=address_of(self._jobs),
+            timings=address_of(self._timings),
+            jobs_left=address_of(self._jobs_left),
+            buffers=self._buffers.address,
+            buffer_jobs=address_of(self._buffer_jobs),
+            hash_function=function_address(native_hash()),
+            key=key,
+        )
+        self._readers = readers if workers else 0
+        self._threads: list[threading.Thread] = []
+
+    def start(self) -> None:
+        self._read(0, 0)  # No jobs yet: this loads the kernels, in the caller's thread.
+        self._work(0, 0)
+        loops = (("read", self._read, self._readers), ("work", self._work, self._workers))
+        for name, loop, count in loops:
+            for n in range(count):
+                thread = threading.Thread(
+                    target=self._run, args=(loop, n), name=f"loaders-{name}-{n}", daemon=True
+                )
+                thread.start()
+                self._threads.append(thread)
+
+    def _read(self, thread: int, limit: int) -> None:
+        stages.read_jobs(self._shared, thread, address_of(self._spare[0, thread]), limit)
+
+    def _work(self, thread: int, limit: int) -> None:
+        decoder, spare = self._decoders[thread], address_of(self._spare[1, thread])
+        stages.work_on_jobs(self._shared, thread, spare, limit, decoder.header, decoder.state)
+
+    def _run(self, loop: Callable[[int, int], None], thread: int) -> None:
+        try:
+            loop(thread, _FOREVER)
+        except BaseException as error:
+            self._failures.append(error)
+            self._done.put([STOP])
+
+    def submit(self, slot: int, values: np.ndarray, owner: Any) -> None:
+        """Queues a batch's VALUE rows. `owner` keeps alive all that they point to."""
+        self._in_use[slot] = owner
+        if not len(values):
+            self._job_counts[slot] = 0
+            self._finished.add(slot)
+            return
+        size_bytes = int(values["length"].sum()) or len(values) * _FILE_BYTES
+        count = max(size_bytes // _JOB_BYTES, self._workers, 1)
+        count = self._job_counts[slot] = min(count, len(values), _MOST_JOBS_PER_BATCH)
+        edges = np.arange(count + 1) * len(values) // count
+        self._jobs["values"][slot, :count] = address_of(values) + edges[:-1] * values.itemsize
+        self._timings["values"][slot, :count] = edges[1:] - edges[:-1]
+        self._jobs_left[slot] = count
+        first = slot * _MOST_JOBS_PER_BATCH
+        self._to_read.put(range(first, first + count))
+
+    def wait(self, slot: int) -> np.ndarray:
+        """Waits for a batch, and gives the timings of its jobs."""
+        while not self._workers and self._jobs_left[slot]:
+            self._read(0, 1)
+            self._work(0, 1)
+            self._raise_failures()
+        while slot not in self._finished:
+            self._finished.add(self._done.take())
+            self._raise_failures()
+        self._finished.remove(slot)
+        del self._in_use[slot]
+        return self._timings[slot, : self._job_counts[slot]].copy()
+
+    def _raise_failures(self) -> None:
+        for failures in (self._failures, *(decoder.interrupts for decoder in self._decoders)):
+            if failures:
+                raise failures[0]
+
+    def belongs_here(self) -> bool:
+        """False in a forked child, which shares the queues but has none of the threads."""
+        return os.getpid() == self._process
+
+    def stop(self) -> None:
+        if not self.belongs_here():
+            return
+        self._shared.stopping = True
+        for queue in (self._free, self._to_work):
+            queue.put([STOP] * len(self._threads))
+        self._to_read.put_if_room([STOP] * self._readers)
+        if threading.current_thread() not in self._threads:  # The collector may run in any thread.
+            for thread in self._threads:
+                thread.join(_JOIN_S)  # One that is stuck on storage ends when it comes back.

@@ -1,0 +1,180 @@
+"""The Loader."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from loaders import config
+from loaders.cores import default_workers
+from loaders.dataset import Dataset, chosen_fields
+from loaders.errors import LoaderError, LoaderWarning, check_choice, checked_int
+from loaders.fields import Image
+from loaders.imaging import turbo
+from loaders.loading.batch import Batch
+from loaders.loading.engine import Engine
+from loaders.loading.epoch import Epoch
+from loaders.loading.memory import BatchMemory
+from loaders.loading.order import EpochOrder
+from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings
+from loaders.sources import open_reader
+from loaders.storage.files import PathLike
+from loaders.timeline import KEPT_BATCHES, BatchTiming
+from loaders.transforms.draws import SAMPLE_STREAM, epoch_key
+from loaders.transforms.plan import Plan
+from loaders.transforms.steps import Transforms
+
+_MIN_READERS = 8
+
+
+class Loader:
+    """Batches from a record file or an image folder. Each `iter()` is an epoch.
+
+    A batch is a tuple with an entry per field, and is the caller's to keep. Images are a
+    (batch, channels, height, width) tensor, uint8 unless normalised. Numbers and fixed-shape
+    arrays are tensors too, and other fields are lists.
+
+    Args:
+        data: A path, or a Dataset.
+        batch_size: Samples per batch.
+        transforms: A list from `loaders.transforms` for the image, or a dict of lists by field.
+        fields: The entries of the batch, by default the data's own. "source_name" and
+            "source_position" may be among them.
+        order: "sequential" or "random".
+        seed: With the epoch, it decides the order and every random transform.
+        drop_last: Whether to leave out a last batch that is short.
+        channels_last: False gives images that are contiguous in (batch, channels, height, width).
+        num_workers: Threads that decode and transform, by default this rank's share of the usable
+            cores. With 0 all work is done in the caller's thread.
+        read_concurrency: Threads that read, by default as many as the workers and at least 8.
+        batches_ahead: How many batches are prepared while the caller uses one.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        batch_size: int = LoadSettings.batch_size,
+        *,
+        transforms: Transforms = (),
+        fields: Sequence[str] | None = None,
+        order: str = LoadSettings.order,
+        seed: int = LoadSettings.seed,
+        drop_last: bool = LoadSettings.drop_last,
+        channels_last: bool = LoadSettings.channels_last,
+        num_workers: int | None = None,
+        read_concurrency: int | None = None,
+        batches_ahead: int = LoadSettings.batches_ahead,
+    ) -> None:
+        if fields is None and isinstance(data, Dataset):
+            fields = list(data.fields)
+        self._settings = LoadSettings(
+            batch_size=batch_size,
+            transforms=transforms,
+            fields=fields,
+            order=order,
+            seed=seed,
+            drop_last=drop_last,
+            channels_last=channels_last,
+            num_workers=num_workers,
+            read_concurrency=read_concurrency,
+            batches_ahead=batches_ahead,
+        )
+        self._reader = open_reader(data)
+        self._names = chosen_fields(self._reader, self._settings.fields)
+        self._plans()  # So that a transform that does not fit is refused now.
+        self._library = turbo.find_library()
+        self._next_epoch = 0
+        self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
+        if not len(self):
+            raise LoaderError(
+                f"{self._reader.path} has {len(self._reader)} samples, so with batch_size="
+                f"{batch_size} and drop_last={drop_last} there would be no batch."
+            )
+
+    @classmethod
+    def from_config(cls, path: PathLike, data: Any, *, split: str = "train", **overrides: Any) -> Self:
+        """A Loader with the settings of a `loader.toml`, for "train" or "val". Keywords override."""
+        check_choice("split", split, ("train", "val"))
+        tuned = config.read_config(path)
+        settings = config.overridden(tuned.train if split == "train" else tuned.val, overrides)
+        loader = cls(data, **vars(settings))
+        for message in tuned.mismatches(loader._reader, "num_workers" not in overrides):
+            warnings.warn(f"{path} {message}", LoaderWarning, stacklevel=2)
+        return loader
+
+    @property
+    def dataset(self) -> Dataset:
+        return Dataset(self._reader, fields=self._names)
+
+    @property
+    def batch_size(self) -> int:
+        return self._settings.batch_size
+
+    @property
+    def num_workers(self) -> int:
+        chosen = self._settings.num_workers
+        return min(default_workers(), MAX_THREADS) if chosen is None else chosen
+
+    @property
+    def read_concurrency(self) -> int:
+        return self._settings.read_concurrency or max(self.num_workers, _MIN_READERS)
+
+    @property
+    def decoder(self) -> str:
+        """What decodes JPEGs: "libjpeg-turbo 2" or "libjpeg-turbo 3", or else "simplejpeg"."""
+        return turbo.describe(self._library)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the epoch of the next `iter()`. Later ones count on from there."""
+        self._next_epoch = checked_int("epoch", epoch, 0, MAX_SEED)
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self._reader), self.batch_size)
+        return whole + (rest > 0 and not self._settings.drop_last)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        settings, epoch, plans = self._settings, self._next_epoch, self._plans()
+        self._next_epoch += 1
+        order = EpochOrder(len(self._reader), settings.order, settings.seed, epoch)
+
+        def make_batch(number: int, memory: dict[str, BatchMemory]) -> Batch:
+            indices = order.indices(number * self.batch_size, (number + 1) * self.batch_size)
+            return Batch(self._reader, self._names, plans, memory, indices)
+
+        ahead = settings.batches_ahead if self.num_workers else 0
+        key = epoch_key(settings.seed, epoch, SAMPLE_STREAM)
+        engine = Engine(ahead + 1, self.read_concurrency, self.num_workers, key, self._library)
+        return Epoch(epoch, len(self), make_batch, engine, ahead, self._timeline)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Loader {self._reader.path.name}: {len(self):,} batches of {self.batch_size}, "
+            f"{self.num_workers} workers, {self.decoder}>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_library": None, "_timeline": deque(maxlen=KEPT_BATCHES)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _library=turbo.find_library())
+
+    def _plans(self) -> dict[str, Plan]:
+        images = {
+            name: field
+            for name, field in self._reader.fields.items()
+            if name in self._names and isinstance(field, Image)
+        }
+        transforms = self._settings.transforms
+        if not isinstance(transforms, Mapping):
+            if transforms and len(images) != 1:
+                raise LoaderError(
+                    f"A list of transforms is for one image field, and the batch has {list(images)}. "
+                    "Give a dict with a list for each."
+                )
+            transforms = dict.fromkeys(images, transforms)
+        for name in transforms:
+            check_choice("A field in transforms", name, images)
+        return {
+            name: Plan(transforms.get(name, ()), field.channels, self._settings.channels_last)
+            for name, field in images.items()
+        }

@@ -1,0 +1,115 @@
+"""The loops of the reading and the working threads.
+
+A thread enters its loop once and takes job after job inside it, so it never waits for the GIL
+unless an image needs a decoder that only Python can call.
+
+    to_read (jobs) -> reader -> to_work (buffers) -> worker -> done (batch slots)
+                         ^------- free (buffers) <-----'
+"""
+
+import numpy as np
+
+from loaders.loading.queues import STOP, put, take
+from loaders.native import (
+    THREAD_CPU_CLOCK,
+    WALL_CLOCK,
+    Entry,
+    Struct,
+    clock_ns,
+    count_down,
+    reserve,
+    int_struct,
+    kernel,
+    load_i64,
+    store_i64,
+    struct_reader,
+)
+from loaders.storage.extents import EXTENT, close_extent, open_extent, read_extent
+from loaders.timeline import JOB_TIMING
+from loaders.transforms.draws import derive
+from loaders.transforms.plan import PLAN
+from loaders.transforms.run import DONE, run_plan
+
+SHARED = int_struct(
+    "to_read free_outlet free_inlet to_work_outlet to_work_inlet done "
+    "jobs timings jobs_left buffers buffer_jobs hash_function key stopping"
+)
+"""The ends of the queues, and the addresses of the tables that all threads use."""
+JOB = int_struct("slot values")
+"""`values` is the address of the job's first VALUE. How many follow is in its timing."""
+VALUE = np.dtype(
+    EXTENT.descr + int_struct("index plan output height width buffered_at status").descr, align=True
+)
+"""One field of one sample. Without a plan, its bytes are read straight to `output`."""
+UNREADABLE = -1
+
+_job_at, _timing_at, _value_at, _plan_at = map(struct_reader, (JOB, JOB_TIMING, VALUE, PLAN))
+
+
+@Entry
+def read_jobs(shared: Struct, thread: int, spare: int, limit: int) -> None:
+    for _ in range(limit):
+        buffer = take(shared.free_outlet, spare)
+        job = STOP if buffer == STOP else take(shared.to_read, spare)
+        if job == STOP or shared.stopping:
+            return
+        timing = _timing_at(shared.timings, job)
+        timing.reader, timing.read_start_ns = thread, clock_ns(WALL_CLOCK)
+        cpu_ns = clock_ns(THREAD_CPU_CLOCK)
+        timing.read_bytes = _read_values(shared, _job_at(shared.jobs, job).values, timing, buffer)
+        timing.read_cpu_ns = clock_ns(THREAD_CPU_CLOCK) - cpu_ns
+        timing.read_end_ns = clock_ns(WALL_CLOCK)
+        store_i64(shared.buffer_jobs + 8 * buffer, job)
+        put(shared.to_work_inlet, buffer, spare)
+
+
+@kernel
+def _read_values(shared: Struct, values: int, timing: Struct, buffer: int) -> int:
+    buffered_bytes, read_bytes = 0, 0
+    for n in range(timing.values):
+        value = _value_at(values, n)
+        value.status = UNREADABLE
+        if not shared.stopping and open_extent(value):
+            target = value.output
+            if value.plan:
+                value.buffered_at = buffered_bytes
+                buffered_bytes += (value.length + 63) & -64
+                target = reserve(shared.buffers, buffer, buffered_bytes) + value.buffered_at
+            if read_extent(value, target, shared.hash_function):
+                value.status = DONE
+            read_bytes += value.length
+        close_extent(value)
+    return read_bytes
+
+
+@Entry
+def work_on_jobs(
+    shared: Struct, thread: int, spare: int, limit: int, header: Struct, decoder: Struct
+) -> None:
+    for _ in range(limit):
+        buffer = take(shared.to_work_outlet, spare)
+        if buffer == STOP or shared.stopping:
+            return
+        number = load_i64(shared.buffer_jobs + 8 * buffer)
+        job, timing = _job_at(shared.jobs, number), _timing_at(shared.timings, number)
+        timing.worker, timing.work_start_ns = thread, clock_ns(WALL_CLOCK)
+        cpu_ns = clock_ns(THREAD_CPU_CLOCK)
+        decoder.decode_ns = decoder.python_images = decoder.gil_wait_ns = 0
+
+        start = reserve(shared.buffers, buffer, 0)
+        for n in range(timing.values):
+            value = _value_at(job.values, n)
+            if value.plan and value.status == DONE and not shared.stopping:
+                stored = (start + value.buffered_at, value.length)
+                output = (value.output, value.height, value.width)
+                key = derive(shared.key, value.index)
+                value.status = run_plan(_plan_at(value.plan, 0), stored, key, output, header, decoder)
+
+        timing.decode_ns, timing.gil_wait_ns = decoder.decode_ns, decoder.gil_wait_ns
+        timing.python_images = decoder.python_images
+        timing.work_cpu_ns = clock_ns(THREAD_CPU_CLOCK) - cpu_ns
+        timing.work_end_ns = clock_ns(WALL_CLOCK)
+        slot = job.slot
+        put(shared.free_inlet, buffer, spare)
+        if count_down(shared.jobs_left + 8 * slot) == 0:
+            put(shared.done, slot, spare)

@@ -1,0 +1,270 @@
+"""What kernels are made of: compilation, raw memory, and calls into C.
+
+Kernels run without the GIL and pass addresses as int64. Whoever hands an address to a kernel
+keeps its owner alive, because numba cannot see that the memory is in use.
+"""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, event
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Struct = Any
+"""One element of a NumPy record array, which kernels use as a mutable C struct."""
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+SLACK_BYTES = 256
+"""Vector loads may run this far past the data, so every buffer that kernels read has as much."""
+
+
+def kernel(function: Function) -> Function:
+    """Lets compiled code call `function`. From Python it stays a plain function."""
+    return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], _intrinsic(definition))
+
+
+class Entry:
+    """A kernel that Python calls. It releases the GIL, and its machine code is cached on disk."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        # numba notices edits to the entry's own file only. Its cache is keyed by this name.
+        function.__qualname__ += f"_{_kernel_source_digest()}"
+        self._dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+        with contextlib.suppress(RuntimeError):  # Nowhere to write: compile in every process.
+            self._dispatcher.enable_caching()
+
+    def prepare(self, *arguments: Any) -> None:
+        """Loads or compiles the machine code now, so that no worker thread has to."""
+        if not self._dispatcher.signatures:
+            with event.install_listener("numba:compile", _COMPILE_NOTICE):
+                self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+            self._dispatcher.disable_compile()
+
+    def __call__(self, *arguments: Any) -> Any:
+        self.prepare(*arguments)
+        return self._dispatcher(*arguments)
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not self.given:
+            self.given = True
+            print(
+                "loaders: compiling the image kernels for this CPU. This takes up to half a "
+                "minute, once; later runs load them from disk.",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+_COMPILE_NOTICE = _CompileNotice()
+
+
+@functools.cache
+def _kernel_source_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"".join(s for s in sources if b"loaders.native" in s)).hexdigest()[:12]
+
+
+def struct(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+def int_struct(names: str) -> np.dtype[np.void]:
+    return struct(**dict.fromkeys(names.split(), np.int64))
+
+
+def new_struct(dtype: np.dtype[np.void], **values: Any) -> Struct:
+    record = np.zeros(1, dtype).view(np.recarray)[0]
+    for name, value in values.items():
+        record[name] = value
+    return record
+
+
+def address_of(array: np.ndarray) -> int:
+    return int(array.ctypes.data)
+
+
+def function_address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+_memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_ssize_t] * 2, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
+
+
+def memory_at(address: int, length: int) -> memoryview:
+    writable = 0x200
+    return cast(memoryview, _memory_view(address, length, writable))
+
+
+def pointer(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, ir.PointerType())
+
+
+def _loader(stored: Any, result: Any = types.int64) -> Callable[..., Any]:
+    def load(_: Any, address: Any) -> Any:
+        def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            kind = context.get_value_type(stored)
+            value = builder.load(pointer(builder, arguments[0]), align=1, typ=kind)
+            return context.cast(builder, value, stored, result)
+
+        return result(types.int64), codegen
+
+    return intrinsic(load)
+
+
+def _storer(stored: Any) -> Callable[..., Any]:
+    def store(_: Any, address: Any, value: Any) -> Any:
+        def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+            narrowed = context.cast(builder, arguments[1], value, stored)
+            builder.store(narrowed, pointer(builder, arguments[0]), align=1)
+
+        return types.void(types.int64, value), codegen
+
+    return intrinsic(store)
+
+
+load_u8, load_u16, load_u32 = _loader(types.uint8), _loader(types.uint16), _loader(types.uint32)
+load_i64, load_f64 = _loader(types.int64), _loader(types.float64, types.float64)
+store_u8, store_u16, store_u32 = _storer(types.uint8), _storer(types.uint16), _storer(types.uint32)
+store_i64, store_f64 = _storer(types.int64), _storer(types.float64)
+
+
+def struct_reader(dtype: np.dtype[np.void]) -> Callable[..., Struct]:
+    """An intrinsic `at(address, index)` that gives an element of an array of this struct."""
+    record = numba.from_dtype(dtype)
+
+    def at(_: Any, address: Any, index: Any) -> Any:
+        def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            element = builder.add(arguments[0], builder.mul(arguments[1], I64(dtype.itemsize)))
+            return builder.inttoptr(element, context.get_value_type(record))
+
+        return record(types.int64, types.int64), codegen
+
+    return intrinsic(at)
+
+
+@intrinsic
+def count_down(_: Any, address: Any) -> Any:
+    """Atomically takes 1 from the int64 at `address`, and gives what is left."""
+
+    def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        counter = builder.inttoptr(arguments[0], I64.as_pointer())
+        return builder.sub(builder.atomic_rmw("sub", counter, I64(1), "seq_cst"), I64(1))
+
+    return types.int64(types.int64), codegen
+
+
+def c_caller(prototype: str) -> Callable[..., Any]:
+    """An intrinsic `call(function_address, (arguments...))` for one C prototype.
+
+    `prototype` has a letter per type, the result's first: i for int, and q for anything of 64
+    bits. Addresses are arguments, not constants, so that cached code is valid in any process.
+    """
+    result, *parameters = ({"i": I32, "q": I64}[letter] for letter in prototype)
+    function_type = ir.FunctionType(result, parameters)
+
+    def call(_: Any, function: Any, values: Any) -> Any:
+        def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            target = builder.inttoptr(arguments[0], function_type.as_pointer())
+            unpacked = zip(cgutils.unpack_tuple(builder, arguments[1]), parameters, strict=True)
+            return builder.sext(builder.call(target, [builder.trunc(*p) for p in unpacked]), I64)
+
+        return types.int64(types.int64, types.UniTuple(types.int64, len(parameters))), codegen
+
+    return intrinsic(call)
+
+
+@intrinsic
+def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
+    def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        ends = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
+        cgutils.raw_memcpy(builder, *ends, arguments[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), codegen
+
+
+@intrinsic
+def fill_bytes(_: Any, target: Any, value: Any, count: Any) -> Any:
+    def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        start = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        cgutils.memset(builder, start, arguments[2], builder.trunc(arguments[1], I8))
+
+    return types.void(types.int64, types.int64, types.int64), codegen
+
+
+@intrinsic
+def clock_ns(_: Any, clock: Any) -> Any:
+    def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        prototype = ir.FunctionType(I32, [I32, ir.ArrayType(I64, 2).as_pointer()])
+        clock_gettime = cgutils.get_or_insert_function(builder.module, prototype, "clock_gettime")
+        timespec = cgutils.alloca_once(builder, ir.ArrayType(I64, 2))
+        builder.call(clock_gettime, [builder.trunc(arguments[0], I32), timespec])
+        seconds, nanoseconds = cgutils.unpack_tuple(builder, builder.load(timespec), 2)
+        return builder.add(builder.mul(seconds, I64(10**9)), nanoseconds)
+
+    return types.int64(types.int64), codegen
+
+
+WALL_CLOCK, THREAD_CPU_CLOCK = time.CLOCK_MONOTONIC, time.CLOCK_THREAD_CPUTIME_ID
+_malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+_free = types.ExternalFunction("free", types.void(types.int64))
+LIBC = ctypes.CDLL(None)
+
+
+class Scratch:
+    """Numbered buffers that kernels grow with `reserve`, and that are freed with this object."""
+
+    def __init__(self, buffers: int) -> None:
+        table = np.zeros((buffers, 3), np.int64)  # Allocation, start and capacity.
+        self.address = address_of(table)
+        weakref.finalize(self, _free_buffers, table).atexit = False
+
+
+def _free_buffers(table: np.ndarray) -> None:
+    for address in table[:, 0].tolist():
+        LIBC.free(ctypes.c_void_p(address))
+
+
+@kernel
+def reserve(scratch: int, buffer: int, size_bytes: int) -> int:
+    """The address of a buffer of at least this size. It keeps its content, but may move."""
+    entry = scratch + 24 * buffer
+    allocation, start, capacity = load_i64(entry), load_i64(entry + 8), load_i64(entry + 16)
+    if capacity <= size_bytes:
+        new_capacity = size_bytes + size_bytes // 2 + 64
+        new_allocation = _malloc(new_capacity + 64 + SLACK_BYTES)
+        if not new_allocation:
+            raise MemoryError("no memory is left for a loader's buffer")
+        new_start = (new_allocation + 63) & -64  # On a cache line.
+        copy_bytes(new_start, start, capacity)
+        _free(allocation)
+        store_i64(entry, new_allocation)
+        store_i64(entry + 8, new_start)
+        store_i64(entry + 16, new_capacity)
+    return int(load_i64(entry + 8))

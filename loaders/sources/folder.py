@@ -1,0 +1,97 @@
+"""A tree with a folder per class, in the order and with the labels of torchvision's ImageFolder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from loaders import fields
+from loaders.errors import LoaderError
+from loaders.native import address_of
+from loaders.records.base import Reader
+from loaders.storage.extents import NO_CHECKSUM, WHOLE_FILE
+from loaders.storage.files import reporting_os_errors
+
+EXTENSIONS = tuple(".jpg .jpeg .png .ppm .bmp .pgm .tif .tiff .webp .gif .avif".split())
+VALIDATION_SPLITS = ("val", "valid", "validation")
+_SPLITS = {"train", "test", *VALIDATION_SPLITS}
+
+
+class FolderReader(Reader):
+    def __init__(self, root: Path) -> None:
+        self.path = root
+        self.fields = {"image": fields.Image(), "label": fields.Int()}
+        with reporting_os_errors("list", root):
+            self.classes = _subfolders(root)
+            if "train" in self.classes and set(self.classes) <= _SPLITS:
+                raise LoaderError(
+                    f"{root} holds the splits {', '.join(self.classes)}, not classes. Give one of "
+                    f"them, such as {root / 'train'}."
+                )
+            listed = [sorted(_walk(str(root / name), frozenset())) for name in self.classes]
+        by_class = [[path for _, paths in folders for path in paths] for folders in listed]
+        self._labels = np.repeat(np.arange(len(by_class)), [len(paths) for paths in by_class])
+        if not len(self._labels):
+            raise LoaderError(
+                f"{root} has no images in class folders. Expected a layout such as "
+                f"{root / 'cat' / '1.jpg'}, with any of the endings {' '.join(EXTENSIONS)}."
+            )
+        # One array of C strings, which kernels can open and which a fork does not copy.
+        strings = [os.fsencode(path) + b"\0" for paths in by_class for path in paths]
+        self._paths = np.frombuffer(b"".join(strings), np.uint8)
+        self._starts = np.cumsum([0, *map(len, strings)])
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def file(self, index: int) -> Path:
+        return Path(os.fsdecode(self._paths[self._starts[index] : self._starts[index + 1] - 1].tobytes()))
+
+    def name(self, index: int) -> str:
+        return self.file(index).relative_to(self.path).as_posix()
+
+    def scalars(self, field: str, indices: np.ndarray) -> np.ndarray:
+        labels: np.ndarray = self._labels[indices]
+        return labels
+
+    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:
+        extents["path"] = address_of(self._paths) + self._starts[indices]
+        extents["offset"], extents["length"], extents["checksum"] = WHOLE_FILE, 0, NO_CHECKSUM
+
+    def read(self, field: str, index: int) -> bytes:
+        try:
+            return self.file(index).read_bytes()
+        except OSError as error:
+            raise self.error(index, f"it cannot be read: {error.strerror}") from error
+
+    def files(self) -> list[Path]:
+        return [self.file(index) for index in range(len(self))]
+
+    def size_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.files() if file.exists())
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _subfolders(root: Path) -> list[str]:
+    with os.scandir(root) as entries:
+        return sorted(e.name for e in entries if e.is_dir() and not _is_hidden(e.name))
+
+
+def _walk(folder: str, ancestors: frozenset[tuple[int, int]]) -> Iterator[tuple[str, list[str]]]:
+    """Each folder with its images. Links are followed, except back to a folder above."""
+    status = os.stat(folder)
+    identity = status.st_dev, status.st_ino
+    if identity in ancestors:
+        return
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not _is_hidden(entry.name)]
+    # A broken link is kept, so that it is reported and not silently left out.
+    files = (e.path for e in entries if e.is_file() or (e.is_symlink() and not e.is_dir()))
+    yield folder, sorted(path for path in files if path.lower().endswith(EXTENSIONS))
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(entry.path, ancestors | {identity})

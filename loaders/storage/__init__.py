@@ -1,0 +1,1 @@
+"""Bytes: where they lie, reading and checking them, and writing files safely."""

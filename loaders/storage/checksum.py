@@ -1,0 +1,28 @@
+"""The checksum of record files: the low 32 bits of XXH3-64."""
+
+import ctypes
+import functools
+from typing import Any
+
+import xxhash
+
+MASK = 0xFFFFFFFF
+
+
+def checksum(data: Any) -> int:
+    return xxhash.xxh3_64_intdigest(data) & MASK
+
+
+@functools.cache
+def native_hash() -> Any:
+    """XXH3-64 as a C function of (address, length), which kernels call without the GIL."""
+    extension = ctypes.CDLL(xxhash._xxhash.__file__)
+    for name in ("XXH3_64bits_dispatch", "XXH3_64bits"):
+        if hasattr(extension, name):
+            return getattr(extension, name)
+    return _hash_in_python  # A build that hides its symbols.
+
+
+@ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_int64, ctypes.c_int64)
+def _hash_in_python(address: int, length: int) -> int:
+    return xxhash.xxh3_64_intdigest(ctypes.string_at(address, length))

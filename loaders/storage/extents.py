@@ -1,0 +1,54 @@
+"""Where a stored value lies, and reading it without the GIL."""
+
+import numpy as np
+from numba import types
+
+from loaders.native import Struct, c_caller, int_struct, kernel
+from loaders.storage.checksum import MASK
+
+EXTENT = int_struct("descriptor path offset length checksum")
+"""A range of an open file or, if `path` is the address of a C string, of the file of that name."""
+NO_CHECKSUM = -1
+WHOLE_FILE = -1
+"""An offset: the value is all of the file, which must have the length that was found for it."""
+
+_open = types.ExternalFunction("open", types.int32(types.int64, types.int32))
+_close = types.ExternalFunction("close", types.int32(types.int32))
+_lseek = types.ExternalFunction("lseek", types.int64(types.int32, types.int64, types.int32))
+_pread = types.ExternalFunction("pread", types.int64(types.int32, *[types.int64] * 3))
+_call_hash = c_caller("qqq")
+_READ_ONLY, _FROM_END = np.int32(0), np.int32(2)
+_TRIES = 3  # A signal can interrupt a read from a network share.
+
+
+@kernel
+def open_extent(extent: Struct) -> bool:
+    """Opens the file of an extent that has a path, and fills in a whole file's length."""
+    if extent.path:
+        extent.descriptor = _open(extent.path, _READ_ONLY)
+        if extent.offset == WHOLE_FILE:
+            extent.offset, extent.length = 0, _lseek(np.int32(extent.descriptor), 0, _FROM_END)
+    return bool(extent.descriptor >= 0 and 0 <= extent.length < 1 << 40)
+
+
+@kernel
+def close_extent(extent: Struct) -> None:
+    if extent.path and extent.descriptor >= 0:
+        _close(np.int32(extent.descriptor))
+
+
+@kernel
+def read_extent(extent: Struct, target: int, hash_function: int) -> bool:
+    """Whether all of the bytes came, and match their checksum."""
+    done, failures = 0, 0
+    while done < extent.length:
+        count = _pread(
+            np.int32(extent.descriptor), target + done, extent.length - done, extent.offset + done
+        )
+        done += max(count, 0)
+        failures += count <= 0
+        if failures == _TRIES:
+            return False
+    if extent.checksum == NO_CHECKSUM:
+        return True
+    return bool(_call_hash(hash_function, (target, extent.length)) & MASK == extent.checksum)

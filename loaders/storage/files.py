@@ -1,0 +1,88 @@
+"""Local files: reading at an offset, and replacing atomically."""
+
+import contextlib
+import fcntl
+import glob
+import os
+import secrets
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from loaders.errors import LoaderError
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(what: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value) or value == "":
+        raise LoaderError(f"{what} must be a path, not {value!r}.")
+    return Path(os.path.expanduser(value))
+
+
+@contextlib.contextmanager
+def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LoaderError(f"Cannot {action} {path}: {error.strerror or error}.") from error
+
+
+class OpenFile:
+    """A file that stays the same file while it is open, even if its path is given to another."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with reporting_os_errors("open", path):
+            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would hang.
+            weakref.finalize(self, os.close, self.descriptor).atexit = False
+            self.size_bytes = os.fstat(self.descriptor).st_size
+
+    def read(self, offset: int, length: int) -> bytes:
+        parts = []
+        with reporting_os_errors("read", self.path):
+            while length:
+                part = os.pread(self.descriptor, length, offset)
+                if not part:
+                    raise LoaderError(f"{self.path} was cut short while it was open.")
+                parts.append(part)
+                offset, length = offset + len(part), length - len(part)
+        return b"".join(parts)
+
+
+@contextlib.contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole and on disk."""
+    with reporting_os_errors("write", path):
+        path = Path(os.path.realpath(path))
+        if path.exists() and not path.is_file():
+            raise LoaderError(f"Cannot write {path}: it is not a regular file.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        prefix = f".{path.name[:50]}."  # Short enough for any file system's limit on names.
+        _remove_abandoned(path.parent, prefix)
+        partial = path.with_name(f"{prefix}{secrets.token_hex(4)}.partial")
+        try:
+            with open(partial, "xb", buffering=1 << 20) as file:
+                with contextlib.suppress(OSError):  # Some shares have no locks.
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                os.replace(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """Deletes what killed writers left. A live writer holds a lock before its first byte."""
+    for partial in folder.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.partial"):
+        with contextlib.suppress(OSError), open(partial, "r+b") as file:
+            if file.read(1):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                partial.unlink()

@@ -1,0 +1,53 @@
+"""The timings that every Loader keeps of its latest batches."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+KEPT_BATCHES = 256
+
+JOB_TIMING = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "values",
+            "read_bytes",
+            "reader",
+            "read_start_ns",
+            "read_end_ns",
+            "read_cpu_ns",
+            "worker",
+            "work_start_ns",
+            "work_end_ns",
+            "work_cpu_ns",
+            "decode_ns",  # The rest of the work is transforms.
+            "python_images",  # Decoded by simplejpeg or Pillow, which need the GIL.
+            "gil_wait_ns",  # Time off the CPU while doing so.
+        )
+    ],
+    align=True,
+)
+"""A job is a run of one batch's values. One thread reads it, and then another works on it."""
+
+
+def now_ns() -> int:
+    """The clock of every timing, in Python and in kernels."""
+    return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+
+
+@dataclass(frozen=True)
+class BatchTiming:
+    """When one batch was queued, asked for and handed over, and what each thread did for it."""
+
+    epoch: int
+    number: int
+    samples: int
+    submitted_ns: int
+    requested_ns: int
+    awaited_ns: int
+    """When the caller's thread had queued more work and began to wait."""
+    ready_ns: int
+    delivered_ns: int
+    jobs: np.ndarray
+    """A JOB_TIMING row per job."""

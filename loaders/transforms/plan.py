@@ -1,0 +1,95 @@
+"""Compiling lists of transforms to the tables that the kernels run."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from loaders.errors import LoaderError
+from loaders.native import address_of, int_struct, new_struct
+from loaders.transforms import geometry
+from loaders.transforms.geometry import STEP
+from loaders.transforms.steps import (
+    CenterCrop,
+    Normalize,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    Resize,
+    Transform,
+)
+
+PLAN = int_struct("steps step_count channels table table_entry_bytes is_planar")
+"""`steps` is the address of STEP rows. `table`, if not 0, maps each channel's bytes to outputs."""
+
+
+class Plan:
+    """What happens to one image field: geometry, then a table look-up into the batch."""
+
+    def __init__(self, steps: Sequence[Transform], channels: int, channels_last: bool) -> None:
+        self.channels, self.channels_last = channels, channels_last
+        rows = [_compile(step) for step in steps if not isinstance(step, Normalize)]
+        self._steps = np.array(rows, STEP)
+        self._readable_steps = [
+            SimpleNamespace(**dict(zip(STEP.fields or (), row, strict=True)))
+            for row in self._steps.tolist()
+        ]
+        self._table = None
+        if steps and isinstance(steps[-1], Normalize):
+            self._table = _normalising_table(steps[-1], channels)
+        elif not channels_last:
+            self._table = torch.arange(256, dtype=torch.uint8, device="cpu").repeat(channels, 1)
+        self.dtype = torch.uint8 if self._table is None else self._table.dtype
+        row = new_struct(
+            PLAN,
+            steps=address_of(self._steps),
+            step_count=len(rows),
+            channels=channels,
+            table=0 if self._table is None else self._table.data_ptr(),
+            table_entry_bytes=self.dtype.itemsize,
+            is_planar=not channels_last,
+        )
+        self._row = np.array([row], PLAN)
+        self.address = address_of(self._row)
+        keeps_aspect = (geometry.FLIP, geometry.RESIZE_SHORT_SIDE)
+        self.fixes_size = any(step.kind not in keeps_aspect for step in self._readable_steps)
+
+    def output_size(self, height: int, width: int) -> tuple[int, int]:
+        for step in self._readable_steps:
+            height, width = geometry.size_after(step, height, width)
+        return int(height), int(width)
+
+
+def _compile(step: Transform) -> Any:
+    match step:
+        case RandomResizedCrop((height, width), (min_scale, max_scale), (min_ratio, max_ratio)):
+            return new_struct(
+                STEP,
+                kind=geometry.RANDOM_RESIZED_CROP,
+                height=height,
+                width=width,
+                min_scale=min_scale,
+                max_scale=max_scale,
+                min_ratio=min_ratio,
+                max_ratio=max_ratio,
+            )
+        case Resize((height, width)):
+            return new_struct(STEP, kind=geometry.RESIZE, height=height, width=width)
+        case Resize(side, max_size=max_size):
+            kind = geometry.RESIZE_SHORT_SIDE
+            return new_struct(STEP, kind=kind, short_side=side, max_size=max_size or 0)
+        case CenterCrop((height, width)):
+            return new_struct(STEP, kind=geometry.CENTER_CROP, height=height, width=width)
+        case RandomHorizontalFlip(p):
+            return new_struct(STEP, kind=geometry.FLIP, probability=p)
+    raise AssertionError(f"{step!r} has no kernel")
+
+
+def _normalising_table(step: Normalize, channels: int) -> torch.Tensor:
+    """Each value is computed as torchvision computes it, and then rounded to the dtype."""
+    mean, std = (np.array(values, np.float32)[:, None] for values in (step.mean, step.std))
+    if not {len(mean), len(std)} <= {1, channels}:
+        raise LoaderError(f"{step!r} does not fit images of {channels} channel(s).")
+    levels = np.tile(np.arange(256, dtype=np.float32) / np.float32(255), (channels, 1))
+    return torch.from_numpy((levels - mean) / std).to(cast(torch.dtype, getattr(torch, step.dtype)))

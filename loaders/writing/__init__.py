@@ -1,0 +1,1 @@
+"""Converting a source to a record file."""
