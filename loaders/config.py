@@ -2,7 +2,7 @@
 
 import dataclasses
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -40,8 +40,9 @@ class Config:
             yield f"was tuned for data written with {tuned}, but {reader.path} {actual}."
         if check_cores and self.cores and max(self.cores // self.ranks, 1) != default_workers():
             yield (
-                f"was tuned for {self.cores} cores and {self.ranks} rank(s) per host. This rank has "
-                f"{default_workers()} of {usable_cores()} cores: tune again here, or pass num_workers."
+                f"was tuned for {self.cores} cores and {self.ranks} rank(s) per host. This rank "
+                f"has {default_workers()} of {usable_cores()} cores: tune again here, or pass "
+                "num_workers."
             )
 
 
@@ -78,13 +79,30 @@ def for_validation(train: LoadSettings) -> LoadSettings:
                 case steps.RandomResizedCrop((height, width)):
                     side = min(round(max(height, width) / _IMAGENET_CROP_SHARE), steps.MAX_SIDE)
                     kept += [steps.Resize(side), steps.CenterCrop((height, width))]
-                case steps.RandomHorizontalFlip():
+                case steps.RandomHorizontalFlip() | steps.Function(takes_rng=True):
                     pass
                 case _:
                     kept.append(step)
         return kept
 
     return overridden(train, _EVALUATION | {"transforms": _per_chain(fixed, train.transforms)})
+
+
+def with_functions(transforms: Transforms, functions: Sequence[Callable[..., Any]]) -> Transforms:
+    """Gives each step that has only a label the function of that name, in the order given."""
+    given = [steps.Function.of(function) for function in functions]
+
+    def chain(all_steps: Any) -> Iterator[Transform]:
+        unused = list(given)
+        for step in all_steps:
+            if isinstance(step, steps.Function) and step.function is None and step in given:
+                step = (
+                    unused.pop(unused.index(step)) if step in unused else given[given.index(step)]
+                )
+            yield step
+
+    restored: Transforms = _per_chain(lambda all_steps: list(chain(all_steps)), transforms)
+    return restored
 
 
 def transforms_to_json(transforms: Transforms) -> Any:

@@ -12,7 +12,10 @@ _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 def usable_cores() -> int:
     """The smaller of the affinity mask and any container quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quotas = [*cgroup_values("cpu", "cpu.max"), *cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    quotas = [
+        *cgroup_values("cpu", "cpu.max"),
+        *cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
+    ]
     limits = [math.ceil(quota / period) for quota, period in quotas if quota > 0]
     return min([cores or 1, *limits])
 

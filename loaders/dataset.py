@@ -67,7 +67,9 @@ class Dataset:
         try:
             index = operator.index(index)
         except TypeError:
-            raise LoaderError(f"A Dataset takes one whole number as index, not {index!r}.") from None
+            raise LoaderError(
+                f"A Dataset takes one whole number as index, not {index!r}."
+            ) from None
         if not -len(self) <= index < len(self):
             raise SampleIndexError(f"{self._reader.path} has {len(self)} samples, so no {index}.")
         return tuple(self._reader.value(name, index % len(self)) for name in self._chosen)
@@ -94,9 +96,10 @@ class Dataset:
             image, caption = Image.fromarray(np.zeros((1, 1), np.uint8)), str(error)
         image.thumbnail((_PREVIEW_PX, _PREVIEW_PX))
         image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+        picture = base64.b64encode(jpeg.getvalue()).decode()
         caption = html.escape(caption.encode(errors="replace").decode())
         return (
             f'<figure style="margin:0;width:{_PREVIEW_PX}px;font-size:11px;overflow-wrap:anywhere">'
-            f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}">'
+            f'<img alt="" src="data:image/jpeg;base64,{picture}">'
             f"<figcaption>{caption}</figcaption></figure>"
         )

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_float, checked_int
-from loaders.transforms.steps import Transforms, checked_steps
+from loaders.transforms.steps import Transform, Transforms, checked_steps
+from loaders.transforms.torchvision import is_torchvisions, translated
 
 WRITE_MODES = ("jpg", "raw", "smart", "proportion", "original")
 ORDERS = ("sequential", "random")
@@ -40,7 +41,9 @@ class WriteSettings(_Settings):
         for cap in ("max_resolution", "max_short_side"):
             self._check_int(cap, 1, optional=True)
             if self.write_mode == "original" and getattr(self, cap) is not None:
-                raise LoaderError(f"write_mode='original' keeps each file's bytes, so it takes no {cap}.")
+                raise LoaderError(
+                    f"write_mode='original' keeps each file's bytes, so it takes no {cap}."
+                )
 
     def in_effect(self) -> dict[str, Any]:
         """Only the settings that change what is stored in this mode."""
@@ -78,12 +81,17 @@ class LoadSettings(_Settings):
         check_flag("channels_last", self.channels_last)
         transforms: Transforms
         if isinstance(self.transforms, Mapping):
-            transforms = {name: checked_steps(steps) for name, steps in self.transforms.items()}
+            transforms = {name: _steps(steps) for name, steps in self.transforms.items()}
         else:
-            transforms = checked_steps(() if self.transforms is None else self.transforms)
+            transforms = _steps(() if self.transforms is None else self.transforms)
         object.__setattr__(self, "transforms", transforms)
         if self.fields is not None:
             object.__setattr__(self, "fields", checked_field_names(self.fields))
+
+
+def _steps(given: Any) -> tuple[Transform, ...]:
+    is_chain = isinstance(given, list | tuple) or is_torchvisions(given)
+    return checked_steps(translated(given) if is_chain else given)
 
 
 def checked_field_names(names: Any) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ JOB_TIMING = np.dtype(
             "work_end_ns",
             "work_cpu_ns",
             "decode_ns",  # The rest of the work is transforms.
-            "python_images",  # Decoded by simplejpeg or Pillow, which need the GIL.
+            "python_calls",  # Calls of simplejpeg, Pillow or a user's function.
             "gil_wait_ns",  # Time off the CPU while doing so.
         )
     ],

@@ -9,7 +9,7 @@ import numpy as np
 import simplejpeg
 
 from loaders.errors import LoaderError
-from loaders.imaging import buffers, formats, turbo
+from loaders.imaging import buffers, formats
 from loaders.imaging.axis import Axis, is_scaled
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.header import FOREIGN, HEADER, RAW, describe_raw
@@ -34,7 +34,8 @@ from loaders.native import (
 )
 
 DECODER = int_struct(
-    "scratch handle to_planes to_pixels simplejpeg pillow decode_ns python_images gil_wait_ns"
+    "scratch header handle to_planes to_pixels simplejpeg pillow index "
+    "decode_ns python_calls gil_wait_ns"
 )
 
 _call_to_planes = c_caller("iqqqqiqii")
@@ -59,6 +60,7 @@ class Decoder:
         self.state = new_struct(
             DECODER,
             scratch=self._scratch.address,
+            header=address_of(self.header.base),
             simplejpeg=function_address(self._simplejpeg),
             pillow=function_address(self._pillow),
         )
@@ -106,11 +108,11 @@ class _Pillow:
 
 
 @kernel
-def _in_python(decoder: Struct, callback: int, arguments: tuple[int, ...]) -> bool:
+def in_python(decoder: Struct, callback: int, arguments: tuple[int, ...]) -> bool:
     idle_ns = clock_ns(WALL_CLOCK) - clock_ns(THREAD_CPU_CLOCK)
     status = _call_python(callback, arguments)
     decoder.gil_wait_ns += clock_ns(WALL_CLOCK) - clock_ns(THREAD_CPU_CLOCK) - idle_ns
-    decoder.python_images += 1
+    decoder.python_calls += 1
     return bool(status == 0)
 
 
@@ -124,7 +126,7 @@ def needs_pillow(header: Struct, channels: int) -> bool:
 def decode_with_pillow(address: int, length: int, channels: int, decoder: Struct) -> bool:
     """Whether it worked. The decoder's header then describes raw pixels."""
     start_ns = clock_ns(WALL_CLOCK)
-    worked = _in_python(decoder, decoder.pillow, (address, length, channels, 0, 0))
+    worked = in_python(decoder, decoder.pillow, (address, length, channels, 0, 0))
     decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
     return worked
 
@@ -193,6 +195,6 @@ def _decode_pixels(piece: Piece, channels: int, decoder: Struct) -> Window:
         worked = _call_to_pixels(decoder.to_pixels, source + target) == 0
     else:
         arguments = (piece.address, piece.length, channels, pixels, piece.height * stride)
-        worked = _in_python(decoder, decoder.simplejpeg, arguments)
+        worked = in_python(decoder, decoder.simplejpeg, arguments)
     decoded = Pixels(pixels if worked else 0, stride, channels)
     return Window(decoded, piece.top, piece.left, 0, 0, 0, 1, 1)

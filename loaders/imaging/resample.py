@@ -38,16 +38,16 @@ MOST_VECTOR_TAPS = 96
 
 
 class Taps(NamedTuple):
-    """Each of `size` outputs is a weighted sum of `count` neighbours among `span` inputs."""
+    """Each of `size` outputs is a weighted sum of `length` neighbours among `span` inputs."""
 
     size: int
-    count: int
+    length: int
     low: int
     span: int
     firsts: int
     """The address of an int64 per output: its first input, counted from `low`."""
     weights: int
-    """The address of `count` uint16s per output."""
+    """The address of `length` uint16s per output."""
     exact_weights: int
     """The same as float64s."""
 
@@ -87,7 +87,7 @@ def _blend_rows(
     source: int, stride: int, width: int, taps: Taps, first: int, end: int, target: int, step: int
 ) -> None:
     """Writes outputs `first` up to `end` as rows `step` apart, in whole vectors."""
-    count = taps.count
+    count = taps.length
     for i in range(first, end):
         top = source + load_i64(taps.firsts + 8 * i) * stride
         row, weights, x = target + (i - first) * step, taps.weights + 2 * count * i, 0

@@ -87,7 +87,9 @@ def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride
 
     def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
         def load(row: int) -> Any:
-            return b.load(_at(b, *arguments[:2], row), align=1, typ=ir.VectorType(I8, 16))
+            return b.load(
+                _at(b, arguments[0], arguments[1], row), align=1, typ=ir.VectorType(I8, 16)
+            )
 
         def interleave(start: int) -> Any:  # Within each 16 bytes, as CPUs do in one step.
             return _indices(k // 16 * 16 + start + k % 16 // 2 + k % 2 * 32 for k in range(32))
@@ -100,7 +102,7 @@ def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride
                 for start in (0, 8)
             ]
         for i, row in enumerate(rows):
-            b.store(row, _at(b, *arguments[2:], i), align=1)
+            b.store(row, _at(b, arguments[2], arguments[3], i), align=1)
 
     return types.void(*[types.int64] * 4), codegen
 

@@ -42,7 +42,9 @@ class Batch:
         for name, column in zip(self._stored, self._table.T, strict=True):
             reader.locate(name, indices, column)
             if name in plans:
-                self._outputs[name] = _image_output(reader, name, indices, column, plans[name], memory[name])
+                self._outputs[name] = _image_output(
+                    reader, name, indices, column, plans[name], memory[name]
+                )
             else:
                 self._outputs[name] = _bytes_output(reader, name, indices, column)
 
@@ -64,13 +66,18 @@ class Batch:
         """Kernels only mark a failure. Doing the work again in Python finds the words for it."""
         reader, name, index = self._reader, self._stored[column], int(self.indices[row])
         value = self._table[row, column]
+        if value["status"] == run.FUNCTION_FAILED:
+            error = self._plans[name].errors[index]
+            if not isinstance(error, LoaderError):  # Such as Ctrl-C.
+                raise error
+            raise reader.error(index, error) from error.__cause__
         if value["status"] == run.WRONG_SIZE:
-            height, width = self._plans[name].output_size(*reader.image_size(name, index))
+            height, width = reader.image_size(name, index)
             return reader.error(
                 index,
-                f"it comes out {width} x {height}, in a batch of {value['width']} x "
-                f"{value['height']}. Add a transform that fixes the size, such as "
-                "RandomResizedCrop(224), or Resize(256) and CenterCrop(224)",
+                f"it is {width} x {height}, and does not come out at the batch's "
+                f"{value['width']} x {value['height']}. End with a transform that fixes the size, "
+                "such as RandomResizedCrop(224), or Resize(256) and CenterCrop(224)",
             )
         if value["status"] == run.TOO_LARGE:
             return _too_large(reader, index)
@@ -84,7 +91,12 @@ def _too_large(reader: Reader, index: int) -> LoaderError:
 
 
 def _image_output(
-    reader: Reader, name: str, indices: np.ndarray, column: np.ndarray, plan: Plan, memory: BatchMemory
+    reader: Reader,
+    name: str,
+    indices: np.ndarray,
+    column: np.ndarray,
+    plan: Plan,
+    memory: BatchMemory,
 ) -> Callable[[], torch.Tensor]:
     size = (1, 1) if plan.fixes_size else reader.common_image_size(name)
     height, width = plan.output_size(*(size or reader.image_size(name, int(indices[0]))))
@@ -113,6 +125,10 @@ def _bytes_output(
         values = [reader.decode(name, i, stored[start:end].tobytes()) for i, start, end in places]
         if not isinstance(field, fields.Array):
             return values
-        return torch.from_numpy(np.stack(values)) if field.is_fixed else [*map(torch.from_numpy, values)]
+        return (
+            torch.from_numpy(np.stack(values))
+            if field.is_fixed
+            else [*map(torch.from_numpy, values)]
+        )
 
     return output

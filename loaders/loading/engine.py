@@ -104,7 +104,7 @@ class Engine:
             self._finished.add(slot)
             return
         size_bytes = int(values["length"].sum()) or len(values) * _FILE_BYTES
-        count = max(size_bytes // _JOB_BYTES, self._workers, 1)
+        count = max(size_bytes // _JOB_BYTES, self._workers, self._readers, 1)
         count = self._job_counts[slot] = min(count, len(values), _MOST_JOBS_PER_BATCH)
         edges = np.arange(count + 1) * len(values) // count
         self._jobs["values"][slot, :count] = address_of(values) + edges[:-1] * values.itemsize

@@ -77,7 +77,9 @@ class Epoch(Iterator[tuple[Any, ...]]):
     def _deliver(self, engine: Engine) -> tuple[Any, ...]:
         requested_ns = now_ns()
         if not engine.belongs_here():
-            raise LoaderError("An iterator does not survive a fork. Call iter(loader) in the child.")
+            raise LoaderError(
+                "An iterator does not survive a fork. Call iter(loader) in the child."
+            )
         self._queue(engine, self._slots)
         batch = self._queued.popleft()
         if isinstance(batch, LoaderError):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from loaders import config
@@ -38,6 +38,8 @@ class Loader:
         data: A path, or a Dataset.
         batch_size: Samples per batch.
         transforms: A list from `loaders.transforms` for the image, or a dict of lists by field.
+            It may also hold functions from one (height, width, channels) uint8 array to another.
+            One with a parameter `rng` gets a NumPy generator that is seeded for the sample.
         fields: The entries of the batch, by default the data's own. "source_name" and
             "source_position" may be among them.
         order: "sequential" or "random".
@@ -92,12 +94,24 @@ class Loader:
             )
 
     @classmethod
-    def from_config(cls, path: PathLike, data: Any, *, split: str = "train", **overrides: Any) -> Self:
-        """A Loader with the settings of a `loader.toml`, for "train" or "val". Keywords override."""
+    def from_config(
+        cls,
+        path: PathLike,
+        data: Any,
+        *,
+        split: str = "train",
+        functions: Sequence[Callable[..., Any]] = (),
+        **overrides: Any,
+    ) -> Self:
+        """A Loader with the settings of a `loader.toml`, for "train" or "val". Keywords override.
+
+        A config holds only the names of Python functions. `functions` supplies them again.
+        """
         check_choice("split", split, ("train", "val"))
         tuned = config.read_config(path)
         settings = config.overridden(tuned.train if split == "train" else tuned.val, overrides)
-        loader = cls(data, **vars(settings))
+        transforms = config.with_functions(settings.transforms, functions)
+        loader = cls(data, **vars(config.overridden(settings, {"transforms": transforms})))
         for message in tuned.mismatches(loader._reader, "num_workers" not in overrides):
             warnings.warn(f"{path} {message}", LoaderWarning, stacklevel=2)
         return loader
@@ -136,6 +150,7 @@ class Loader:
         settings, epoch, plans = self._settings, self._next_epoch, self._plans()
         self._next_epoch += 1
         order = EpochOrder(len(self._reader), settings.order, settings.seed, epoch)
+        self._reader.expect(is_sequential=settings.order == "sequential")
 
         def make_batch(number: int, memory: dict[str, BatchMemory]) -> Batch:
             indices = order.indices(number * self.batch_size, (number + 1) * self.batch_size)
@@ -168,8 +183,8 @@ class Loader:
         if not isinstance(transforms, Mapping):
             if transforms and len(images) != 1:
                 raise LoaderError(
-                    f"A list of transforms is for one image field, and the batch has {list(images)}. "
-                    "Give a dict with a list for each."
+                    f"A list of transforms is for one image field, and the batch has "
+                    f"{list(images)}. Give a dict with a list for each."
                 )
             transforms = dict.fromkeys(images, transforms)
         for name in transforms:

@@ -17,10 +17,10 @@ from loaders.native import (
     Struct,
     clock_ns,
     count_down,
-    reserve,
     int_struct,
     kernel,
     load_i64,
+    reserve,
     store_i64,
     struct_reader,
 )
@@ -40,7 +40,7 @@ JOB = int_struct("slot values")
 VALUE = np.dtype(
     EXTENT.descr + int_struct("index plan output height width buffered_at status").descr, align=True
 )
-"""One field of one sample. Without a plan, its bytes are read straight to `output`."""
+"""One field of one sample. Without a plan, its bytes are read straight to `output`, if any."""
 UNREADABLE = -1
 
 _job_at, _timing_at, _value_at, _plan_at = map(struct_reader, (JOB, JOB_TIMING, VALUE, PLAN))
@@ -71,7 +71,7 @@ def _read_values(shared: Struct, values: int, timing: Struct, buffer: int) -> in
         value.status = UNREADABLE
         if not shared.stopping and open_extent(value):
             target = value.output
-            if value.plan:
+            if value.plan or not value.output:
                 value.buffered_at = buffered_bytes
                 buffered_bytes += (value.length + 63) & -64
                 target = reserve(shared.buffers, buffer, buffered_bytes) + value.buffered_at
@@ -94,7 +94,7 @@ def work_on_jobs(
         job, timing = _job_at(shared.jobs, number), _timing_at(shared.timings, number)
         timing.worker, timing.work_start_ns = thread, clock_ns(WALL_CLOCK)
         cpu_ns = clock_ns(THREAD_CPU_CLOCK)
-        decoder.decode_ns = decoder.python_images = decoder.gil_wait_ns = 0
+        decoder.decode_ns = decoder.python_calls = decoder.gil_wait_ns = 0
 
         start = reserve(shared.buffers, buffer, 0)
         for n in range(timing.values):
@@ -103,10 +103,13 @@ def work_on_jobs(
                 stored = (start + value.buffered_at, value.length)
                 output = (value.output, value.height, value.width)
                 key = derive(shared.key, value.index)
-                value.status = run_plan(_plan_at(value.plan, 0), stored, key, output, header, decoder)
+                decoder.index = value.index
+                value.status = run_plan(
+                    _plan_at(value.plan, 0), stored, key, output, header, decoder
+                )
 
         timing.decode_ns, timing.gil_wait_ns = decoder.decode_ns, decoder.gil_wait_ns
-        timing.python_images = decoder.python_images
+        timing.python_calls = decoder.python_calls
         timing.work_cpu_ns = clock_ns(THREAD_CPU_CLOCK) - cpu_ns
         timing.work_end_ns = clock_ns(WALL_CLOCK)
         slot = job.slot

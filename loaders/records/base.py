@@ -56,6 +56,7 @@ class Reader(Source):
 
     path: Path
     write_settings: dict[str, Any] | None = None
+    listing_s: float | None = None
 
     @abstractmethod
     def scalars(self, field: str, indices: np.ndarray) -> np.ndarray:
@@ -70,11 +71,15 @@ class Reader(Source):
         """The bytes that `locate` points to, or an error that says why they cannot be had."""
 
     @abstractmethod
-    def files(self) -> list[Path]:
-        """All that the Loader reads."""
+    def files(self, indices: np.ndarray) -> list[Path]:
+        """The files that hold these samples."""
 
     @abstractmethod
-    def size_bytes(self) -> int: ...
+    def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
+        """What each of these samples takes in storage."""
+
+    def expect(self, is_sequential: bool) -> None:
+        """A hint on the order of the reads to come."""
 
     def sample(self, index: int) -> Sequence[Any]:
         return [

@@ -1,6 +1,7 @@
 """Reading a record file. Nothing in it is trusted until it has been checked."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -125,11 +126,19 @@ class RecordReader(Reader):
             raise self.error(index, f"its {field!r} value is damaged: it fails its checksum")
         return data
 
-    def files(self) -> list[Path]:
+    def expect(self, is_sequential: bool) -> None:
+        if hasattr(os, "posix_fadvise"):  # Reading ahead of a random read wastes bandwidth.
+            advice = os.POSIX_FADV_NORMAL if is_sequential else os.POSIX_FADV_RANDOM
+            os.posix_fadvise(self._file.descriptor, 0, 0, advice)
+
+    def files(self, indices: np.ndarray) -> list[Path]:
         return [self.path]
 
-    def size_bytes(self) -> int:
-        return self._file.size_bytes
+    def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
+        starts, ends = self._columns[layout.OFFSETS][
+            (indices + np.array([[0], [1]])) * len(self._blobs)
+        ]
+        return np.asarray(ends - starts)
 
     def common_image_size(self, field: str) -> tuple[int, int] | None:
         return self._sizes.get(field)

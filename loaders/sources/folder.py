@@ -1,7 +1,10 @@
 """A tree with a folder per class, in the order and with the labels of torchvision's ImageFolder."""
 
+import contextlib
 import os
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +16,29 @@ from loaders.records.base import Reader
 from loaders.storage.extents import NO_CHECKSUM, WHOLE_FILE
 from loaders.storage.files import reporting_os_errors
 
-EXTENSIONS = tuple(".jpg .jpeg .png .ppm .bmp .pgm .tif .tiff .webp .gif .avif".split())
+EXTENSIONS = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".ppm",
+    ".bmp",
+    ".pgm",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".gif",
+    ".avif",
+)
 VALIDATION_SPLITS = ("val", "valid", "validation")
+_FIELDS = {"image": fields.Image(), "label": fields.Int()}
+_STAT_THREADS = 16
 _SPLITS = {"train", "test", *VALIDATION_SPLITS}
 
 
 class FolderReader(Reader):
     def __init__(self, root: Path) -> None:
-        self.path = root
-        self.fields = {"image": fields.Image(), "label": fields.Int()}
+        self.path, start_s = root, time.perf_counter()
+        self.fields = dict(_FIELDS)
         with reporting_os_errors("list", root):
             self.classes = _subfolders(root)
             if "train" in self.classes and set(self.classes) <= _SPLITS:
@@ -37,8 +54,20 @@ class FolderReader(Reader):
                 f"{root} has no images in class folders. Expected a layout such as "
                 f"{root / 'cat' / '1.jpg'}, with any of the endings {' '.join(EXTENSIONS)}."
             )
-        # One array of C strings, which kernels can open and which a fork does not copy.
-        strings = [os.fsencode(path) + b"\0" for paths in by_class for path in paths]
+        self._keep([path for paths in by_class for path in paths])
+        self.listing_s = time.perf_counter() - start_s
+
+    @classmethod
+    def of_files(cls, root: Path, paths: list[str], labels: np.ndarray) -> "FolderReader":
+        """Some files under `root`, without listing it."""
+        reader = cls.__new__(cls)
+        reader.path, reader.fields, reader._labels = root, dict(_FIELDS), labels
+        reader._keep(paths)
+        return reader
+
+    def _keep(self, paths: list[str]) -> None:
+        """As one array of C strings, which kernels can open and which a fork does not copy."""
+        strings = [os.fsencode(path) + b"\0" for path in paths]
         self._paths = np.frombuffer(b"".join(strings), np.uint8)
         self._starts = np.cumsum([0, *map(len, strings)])
 
@@ -46,10 +75,12 @@ class FolderReader(Reader):
         return len(self._labels)
 
     def file(self, index: int) -> Path:
-        return Path(os.fsdecode(self._paths[self._starts[index] : self._starts[index + 1] - 1].tobytes()))
+        return Path(
+            os.fsdecode(self._paths[self._starts[index] : self._starts[index + 1] - 1].tobytes())
+        )
 
     def name(self, index: int) -> str:
-        return self.file(index).relative_to(self.path).as_posix()
+        return os.path.relpath(self.file(index), self.path)
 
     def scalars(self, field: str, indices: np.ndarray) -> np.ndarray:
         labels: np.ndarray = self._labels[indices]
@@ -65,11 +96,20 @@ class FolderReader(Reader):
         except OSError as error:
             raise self.error(index, f"it cannot be read: {error.strerror}") from error
 
-    def files(self) -> list[Path]:
-        return [self.file(index) for index in range(len(self))]
+    def files(self, indices: np.ndarray) -> list[Path]:
+        return [self.file(index) for index in np.unique(indices).tolist()]
 
-    def size_bytes(self) -> int:
-        return sum(file.stat().st_size for file in self.files() if file.exists())
+    def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
+        with ThreadPoolExecutor(_STAT_THREADS) as pool:  # On a share, each one is a round trip.
+            parts = pool.map(self._file_sizes, np.array_split(indices, _STAT_THREADS))
+        return np.array([size for part in parts for size in part], np.int64)
+
+    def _file_sizes(self, indices: np.ndarray) -> list[int]:
+        sizes = [0] * len(indices)
+        for n, index in enumerate(indices.tolist()):
+            with contextlib.suppress(OSError):
+                sizes[n] = self.file(index).stat().st_size
+        return sizes
 
 
 def _is_hidden(name: str) -> bool:

@@ -15,6 +15,7 @@ from loaders.imaging import formats
 from loaders.records.base import Source
 
 _PROBES = 32
+_GREY = fields.Image(1)
 
 
 class IndexedSource(Source):
@@ -32,7 +33,9 @@ class IndexedSource(Source):
         classes = getattr(dataset, "classes", None)
         if isinstance(classes, list | tuple):
             self.classes = [str(name) for name in classes]
-        self.fields = _checked(self._fields_from(self._probe(), _checked(declared or {})))
+        declared = _checked(declared or {})
+        self.fields = _checked(self._fields_from(self._probe(), declared))
+        self._guessed_grey = {n for n, f in self.fields.items() if f == _GREY} - declared.keys()
 
     @staticmethod
     def retyped(source: Source, declared: Mapping[str, fields.Field]) -> Source:
@@ -52,9 +55,18 @@ class IndexedSource(Source):
         if isinstance(item, Mapping):
             if set(item) != set(self.fields):
                 raise self.error(index, f"it has the keys {list(item)}, not {list(self.fields)}")
-            return [item[name] for name in self.fields]
+            item = [item[name] for name in self.fields]
         if len(item) != len(self.fields):
             raise self.error(index, f"it has {len(item)} values for the fields {list(self.fields)}")
+        for name, value in zip(self.fields, item, strict=True):
+            if name in self._guessed_grey and _field_of(value) in (
+                fields.Image(3),
+                fields.Image(4),
+            ):
+                raise LoaderError(  # Not one to skip: the guess is at fault.
+                    f"Sample {index} is in colour, though the field {name!r} looked grey. Declare "
+                    f"fields={{{name!r}: loaders.fields.Image(3)}}, or Image(1) to make all grey."
+                )
         return item
 
     def _item(self, index: int) -> Sequence[Any] | Mapping[str, Any]:
@@ -168,6 +180,8 @@ def _common(seen: list[fields.Field]) -> fields.Field:
     usual = max(seen, key=seen.count)
     if not isinstance(usual, fields.Array):
         return usual
-    shapes = [f.shape for f in seen if isinstance(f, fields.Array) and len(f.shape) == len(usual.shape)]
+    shapes = [
+        f.shape for f in seen if isinstance(f, fields.Array) and len(f.shape) == len(usual.shape)
+    ]
     sides = zip(*shapes, strict=True)
     return fields.Array(usual.dtype, tuple(n[0] if len(set(n)) == 1 else None for n in sides))

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import sys
 from typing import Any
 
 import xxhash
@@ -16,13 +17,15 @@ def checksum(data: Any) -> int:
 @functools.cache
 def native_hash() -> Any:
     """XXH3-64 as a C function of (address, length), which kernels call without the GIL."""
-    extension = ctypes.CDLL(xxhash._xxhash.__file__)
+    extension = ctypes.CDLL(sys.modules[xxhash.xxh3_64_intdigest.__module__].__file__)
     for name in ("XXH3_64bits_dispatch", "XXH3_64bits"):
         if hasattr(extension, name):
             return getattr(extension, name)
-    return _hash_in_python  # A build that hides its symbols.
+    return _PYTHON_HASH  # A build that hides its symbols.
 
 
-@ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_int64, ctypes.c_int64)
 def _hash_in_python(address: int, length: int) -> int:
     return xxhash.xxh3_64_intdigest(ctypes.string_at(address, length))
+
+
+_PYTHON_HASH = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_int64, ctypes.c_int64)(_hash_in_python)

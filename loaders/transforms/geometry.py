@@ -6,7 +6,7 @@ from loaders.imaging.axis import Axis, cropped, flipped, is_padded, is_scaled, r
 from loaders.native import Struct, kernel, struct
 from loaders.transforms.draws import uniform
 
-RANDOM_RESIZED_CROP, RESIZE, RESIZE_SHORT_SIDE, CENTER_CROP, FLIP = range(5)
+RANDOM_RESIZED_CROP, RESIZE, RESIZE_SHORT_SIDE, CENTER_CROP, FLIP, FUNCTION = range(6)
 STEP = struct(
     kind="i8",
     height="i8",
@@ -18,6 +18,7 @@ STEP = struct(
     max_scale="f8",
     min_ratio="f8",
     max_ratio="f8",
+    callback="i8",
 )
 _CROP_TRIES = 10
 
@@ -26,7 +27,7 @@ _CROP_TRIES = 10
 def needs_new_pass(step: Struct, rows: Axis, columns: Axis) -> bool:
     """A resize of what is already resized or padded must see those pixels, not the source's."""
     is_plain = not (is_scaled(rows) or is_scaled(columns) or is_padded(rows) or is_padded(columns))
-    return bool(step.kind <= RESIZE_SHORT_SIDE and not is_plain)
+    return bool(step.kind == FUNCTION or (step.kind <= RESIZE_SHORT_SIDE and not is_plain))
 
 
 @kernel

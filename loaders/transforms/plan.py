@@ -10,9 +10,11 @@ import torch
 from loaders.errors import LoaderError
 from loaders.native import address_of, int_struct, new_struct
 from loaders.transforms import geometry
+from loaders.transforms.functions import FunctionCaller
 from loaders.transforms.geometry import STEP
 from loaders.transforms.steps import (
     CenterCrop,
+    Function,
     Normalize,
     RandomHorizontalFlip,
     RandomResizedCrop,
@@ -27,10 +29,24 @@ PLAN = int_struct("steps step_count channels table table_entry_bytes is_planar")
 class Plan:
     """What happens to one image field: geometry, then a table look-up into the batch."""
 
-    def __init__(self, steps: Sequence[Transform], channels: int, channels_last: bool) -> None:
+    def __init__(self, steps: Sequence[Any], channels: int, channels_last: bool) -> None:
         self.channels, self.channels_last = channels, channels_last
-        rows = [_compile(step) for step in steps if not isinstance(step, Normalize)]
+        self.errors: dict[int, BaseException] = {}
+        """What Python functions raised, by sample index."""
+        self._callers = {
+            n: FunctionCaller(step, channels, self.errors)
+            for n, step in enumerate(steps)
+            if isinstance(step, Function)
+        }
+        rows = [
+            new_struct(STEP, kind=geometry.FUNCTION, callback=self._callers[n].address)
+            if n in self._callers
+            else compile_step(step)
+            for n, step in enumerate(steps)
+            if not isinstance(step, Normalize)
+        ]
         self._steps = np.array(rows, STEP)
+        # The same rows as plain objects, from which Python reads far faster.
         self._readable_steps = [
             SimpleNamespace(**dict(zip(STEP.fields or (), row, strict=True)))
             for row in self._steps.tolist()
@@ -52,16 +68,20 @@ class Plan:
         )
         self._row = np.array([row], PLAN)
         self.address = address_of(self._row)
-        keeps_aspect = (geometry.FLIP, geometry.RESIZE_SHORT_SIDE)
-        self.fixes_size = any(step.kind not in keeps_aspect for step in self._readable_steps)
+        follows_input = (geometry.FLIP, geometry.RESIZE_SHORT_SIDE, geometry.FUNCTION)
+        fixing = [n for n, row in enumerate(rows) if row.kind not in follows_input]
+        self.fixes_size, self._sizing_from = bool(fixing), max(fixing, default=0)
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
-        for step in self._readable_steps:
-            height, width = geometry.size_after(step, height, width)
-        return int(height), int(width)
+        for n in range(self._sizing_from, len(self._steps)):
+            if n in self._callers:
+                height, width = self._callers[n].size_after(height, width)
+            else:
+                height, width = geometry.size_after(self._readable_steps[n], height, width)
+        return height, width
 
 
-def _compile(step: Transform) -> Any:
+def compile_step(step: Transform) -> Any:
     match step:
         case RandomResizedCrop((height, width), (min_scale, max_scale), (min_ratio, max_ratio)):
             return new_struct(

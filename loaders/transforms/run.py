@@ -3,15 +3,15 @@
 from loaders.imaging import buffers
 from loaders.imaging.axis import whole
 from loaders.imaging.buffers import Pixels
-from loaders.imaging.decoder import decode_with_pillow, needs_pillow
+from loaders.imaging.decoder import decode_with_pillow, in_python, needs_pillow
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.header import describe_raw, read_header
 from loaders.imaging.render import is_sideways, look_up, render
 from loaders.native import Struct, kernel, reserve, struct_reader
 from loaders.transforms.draws import derive
-from loaders.transforms.geometry import STEP, apply_step, needs_new_pass
+from loaders.transforms.geometry import FUNCTION, STEP, apply_step, needs_new_pass
 
-DONE, UNDECODABLE, WRONG_SIZE, TOO_LARGE = range(4)
+DONE, UNDECODABLE, WRONG_SIZE, TOO_LARGE, FUNCTION_FAILED = range(5)
 
 _step_at = struct_reader(STEP)
 
@@ -27,7 +27,8 @@ def run_plan(
 ) -> int:
     """Takes `stored` (address, length) to `output` (address, height, width), and gives a status.
 
-    Crops, flips and one resize make a single pass over the pixels. Each further resize adds one.
+    Crops, flips and one resize make a single pass over the pixels. Each further resize, and each
+    Python function, adds one.
     """
     address, length = stored
     output_address, height, width = output
@@ -41,7 +42,9 @@ def run_plan(
         if is_sideways(header):
             rows, columns = columns, rows
         end = first
-        while end < plan.step_count and not needs_new_pass(_step_at(plan.steps, end), rows, columns):
+        while end < plan.step_count and not needs_new_pass(
+            _step_at(plan.steps, end), rows, columns
+        ):
             rows, columns = apply_step(_step_at(plan.steps, end), rows, columns, derive(key, end))
             end += 1
         is_last = end == plan.step_count
@@ -61,6 +64,12 @@ def run_plan(
             break
         describe_raw(header, target, rows.size, columns.size, channels)
         header.orientation, first, passes = 1, end, passes + 1
+        step = _step_at(plan.steps, end)
+        if step.kind == FUNCTION:
+            arguments = (decoder.header, derive(key, end), decoder.index, 0, 0)
+            if not in_python(decoder, step.callback, arguments):
+                return FUNCTION_FAILED
+            first += 1
 
     if plan.table:
         size, is_planar = plan.table_entry_bytes, plan.is_planar

@@ -1,11 +1,20 @@
 """The transforms that users list. Each checks its arguments when it is made."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Number
 from typing import Any
 
-from loaders.errors import LoaderError, check_choice, checked_float, checked_int, checked_positive
+from loaders.errors import (
+    LoaderError,
+    check_choice,
+    check_flag,
+    checked_float,
+    checked_int,
+    checked_positive,
+)
 
 MAX_SIDE = 32_768
 FLOAT_DTYPES = ("float32", "float16", "bfloat16")
@@ -32,14 +41,18 @@ class Transform:
         return f"{type(self).__name__}'s {name}"
 
     def _sides(self) -> list[int]:
-        return [checked_int(self._label("size"), n, 1, MAX_SIDE) for n in self._values("size", 1, 2)]
+        return [
+            checked_int(self._label("size"), n, 1, MAX_SIDE) for n in self._values("size", 1, 2)
+        ]
 
     def _height_and_width(self) -> tuple[int, int]:
         sides = self._sides()
         return sides[0], sides[-1]
 
     def _range(self, name: str, lowest: float) -> tuple[float, float]:
-        low, high = (checked_float(self._label(name), n, lowest, 1e6) for n in self._values(name, 2))
+        low, high = (
+            checked_float(self._label(name), n, lowest, 1e6) for n in self._values(name, 2)
+        )
         if low > high:
             raise LoaderError(f"{self._label(name)} must be (low, high), not {(low, high)}.")
         return low, high
@@ -60,7 +73,7 @@ class RandomResizedCrop(Transform):
 
 @dataclass(frozen=True)
 class Resize(Transform):
-    """Resizes to (height, width), or the shorter side to `size` with the longer within `max_size`."""
+    """Resizes to (height, width), or the shorter side to `size` and the longer in `max_size`."""
 
     size: int | Sequence[int]
     _: KW_ONLY
@@ -119,28 +132,62 @@ class Normalize(Transform):
         self._set(mean=mean, std=std, dtype=dtype)
 
 
+@dataclass(frozen=True)
+class Function(Transform):
+    """A user's Python function. One that was read from a file has only its label."""
+
+    label: str
+    takes_rng: bool = False
+    function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        check_flag(self._label("takes_rng"), self.takes_rng)
+        if not isinstance(self.label, str) or not (
+            self.function is None or callable(self.function)
+        ):
+            raise LoaderError(f"A Function has a name as its label, not {self.label!r}.")
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "Function":
+        named = getattr(function, "func", function)  # Through functools.partial.
+        try:
+            takes_rng = "rng" in inspect.signature(function).parameters
+        except (TypeError, ValueError):
+            takes_rng = False
+        return cls(getattr(named, "__name__", type(named).__name__), takes_rng, function)
+
+
 BY_NAME: dict[str, type[Transform]] = {
     step.__name__: step
-    for step in (RandomResizedCrop, Resize, CenterCrop, RandomHorizontalFlip, Normalize)
+    for step in (RandomResizedCrop, Resize, CenterCrop, RandomHorizontalFlip, Normalize, Function)
 }
-Transforms = Sequence[Transform] | Mapping[str, Sequence[Transform]]
+Steps = Sequence[Transform | Callable[..., Any]]
+Transforms = Steps | Mapping[str, Steps]
 """A list for the image, or a list per field."""
 
 
 def checked_steps(steps: Any) -> tuple[Transform, ...]:
     if not isinstance(steps, list | tuple):
         raise LoaderError(f"transforms must be a list from loaders.transforms, not {steps!r}.")
-    for n, step in enumerate(steps):
-        if type(step) not in BY_NAME.values():
-            raise LoaderError(
-                f"The loader cannot run the transform {step!r}, of type {type(step).__module__}."
-                f"{type(step).__name__}. It runs those of loaders.transforms: {', '.join(BY_NAME)}."
-            )
-        if isinstance(step, Normalize) and n < len(steps) - 1:
-            raise LoaderError(f"Normalize must come last, but {steps[n + 1]!r} follows it.")
-    return tuple(steps)
+    checked = tuple(map(_checked_step, steps))
+    for step, following in itertools.pairwise(checked):
+        if isinstance(step, Normalize):
+            raise LoaderError(f"Normalize must come last, but {following!r} follows it.")
+    return checked
+
+
+def _checked_step(step: Any) -> Transform:
+    if isinstance(step, Transform) and type(step) in BY_NAME.values():
+        return step
+    if not callable(step) or isinstance(step, type):
+        raise LoaderError(
+            f"The loader cannot run the transform {step!r}. It runs instances from "
+            "loaders.transforms, and functions from one uint8 array to another."
+        )
+    return Function.of(step)
 
 
 def to_json(step: Transform) -> dict[str, Any]:
-    arguments = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(step).items()}
-    return {"name": type(step).__name__} | {k: v for k, v in arguments.items() if v is not None}
+    given = {k: v for k, v in vars(step).items() if v is not None and not callable(v)}
+    listed = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items()}
+    return {"name": type(step).__name__} | listed

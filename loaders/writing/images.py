@@ -18,18 +18,13 @@ def store_image(
     value: Any, channels: int, position: int, settings: WriteSettings
 ) -> tuple[bytes, tuple[int, int]]:
     """The bytes to store, and their upright height and width."""
-    data = _file_bytes(value)
-    image = _in_memory(value) if data is None else formats.open_image(data)
-    if channels == 1 and formats.natural_channels(image) > 1 and data is None:
-        raise LoaderError(
-            "it is in colour, and its field has 1 channel. Declare fields={'image': "
-            "loaders.fields.Image(3)}, or convert it to grey"
-        )
+    data = file_bytes(value)
+    image = in_memory(value) if data is None else formats.open_image(data)
     if settings.write_mode == "original":
         if data is None:
             raise OriginalBytesError(
-                "write_mode='original' keeps the bytes of image files, but the source gives decoded "
-                "images. Give a folder, paths or bytes; 'raw' keeps decoded pixels exactly."
+                "write_mode='original' keeps the bytes of image files, but the source gives "
+                "decoded images. Give a folder, paths or bytes; 'raw' keeps pixels exactly."
             )
         size = formats.upright_size(image)
         image.draft(None, (1, 1))  # All of the data is still checked, at an eighth of the size.
@@ -57,7 +52,7 @@ def capped_size(height: int, width: int, settings: WriteSettings) -> tuple[int, 
     return max(round(height * scale), 1), max(round(width * scale), 1)
 
 
-def _file_bytes(value: Any) -> bytes | None:
+def file_bytes(value: Any) -> bytes | None:
     if isinstance(value, str | os.PathLike):
         try:
             return Path(value).read_bytes()
@@ -66,7 +61,7 @@ def _file_bytes(value: Any) -> bytes | None:
     return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
 
 
-def _in_memory(value: Any) -> Image.Image:
+def in_memory(value: Any) -> Image.Image:
     if not isinstance(value, Image.Image):
         if not hasattr(value, "__array__"):
             raise LoaderError(f"a {type(value).__name__} is not an image")
@@ -75,7 +70,9 @@ def _in_memory(value: Any) -> Image.Image:
     return value
 
 
-def _capped(image: Image.Image, channels: int, settings: WriteSettings, is_ours: bool) -> Image.Image:
+def _capped(
+    image: Image.Image, channels: int, settings: WriteSettings, is_ours: bool
+) -> Image.Image:
     """Upright and within the caps. An image that the user opened is taken as it stands."""
     orientation = formats.orientation(image) if is_ours else 1
     height, width = capped_size(image.height, image.width, settings)
@@ -85,7 +82,10 @@ def _capped(image: Image.Image, channels: int, settings: WriteSettings, is_ours:
     if image.size != (width, height):
         box = drafted[1] if drafted else None
         if channels == 4:  # Band by band: Pillow would weight the colours by the fourth channel.
-            bands = [band.resize((width, height), Image.Resampling.BICUBIC, box) for band in image.split()]
+            bands = [
+                band.resize((width, height), Image.Resampling.BICUBIC, box)
+                for band in image.split()
+            ]
             image = Image.merge("RGBA", bands)
         else:
             image = image.resize((width, height), Image.Resampling.BICUBIC, box)

@@ -30,7 +30,9 @@ def ordered_map(
     pool = ThreadPoolExecutor(threads, "loaders-write")
     try:
         while True:
-            while len(pending) < 4 * threads and (group := list(itertools.islice(remaining, per_task))):
+            while len(pending) < 4 * threads and (
+                group := list(itertools.islice(remaining, per_task))
+            ):
                 pending.append(pool.submit(run, group))
             if not pending:
                 return

@@ -88,7 +88,12 @@ def write(
     """
     start_s = time.perf_counter()
     settings = WriteSettings(
-        write_mode, max_resolution, max_short_side, jpeg_quality, compress_probability, smart_threshold
+        write_mode,
+        max_resolution,
+        max_short_side,
+        jpeg_quality,
+        compress_probability,
+        smart_threshold,
     )
     check_choice("on_error", on_error, ("raise", "skip"))
     check_flag("progress", progress)
@@ -123,7 +128,9 @@ def write(
                 raise LoaderError(f"{result} {advice}") from result.__cause__
             bar.update()
         if not writer.samples:
-            raise LoaderError("No sample could be written. The first was {}: {}.".format(*skipped[0]))
+            raise LoaderError(
+                "No sample could be written. The first was {}: {}.".format(*skipped[0])
+            )
         size_bytes = writer.finish(
             classes=opened.classes,
             write_settings=settings.in_effect(),
@@ -137,7 +144,9 @@ def _checked_indices(indices: Any, length: int) -> Sequence[int]:
         return range(length)
     chosen = indices.tolist() if hasattr(indices, "tolist") else indices
     if not isinstance(chosen, Sequence) or not chosen:
-        raise LoaderError(f"indices must be a list of one or more whole numbers, not {indices!r:.60}.")
+        raise LoaderError(
+            f"indices must be a list of one or more whole numbers, not {indices!r:.60}."
+        )
     return [checked_int("Each of indices", index, 0, length - 1) for index in chosen]
 
 

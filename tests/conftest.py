@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import loaders
+from loaders.imaging import turbo
+from tests.support import TRAIN
+
+settings.register_profile(
+    "default", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("default")
+
+
+@pytest.fixture(scope="session")
+def records(tmp_path_factory):
+    """The 160 training samples as a record file. Tests must not change it."""
+    path = tmp_path_factory.mktemp("records") / "train.records"
+    loaders.write(TRAIN, path, progress=False)
+    return path
+
+
+@pytest.fixture(params=["system", "simplejpeg", "second"])
+def decoder(request, monkeypatch):
+    """Runs a test with each JPEG decoder. CI names a second TurboJPEG, of the other version."""
+    second = os.environ.get("LOADERS_TEST_SECOND_TURBOJPEG")
+    if request.param == "second" and not second:
+        pytest.skip("LOADERS_TEST_SECOND_TURBOJPEG is not set")
+    library = {"system": "", "simplejpeg": "none", "second": second}[request.param]
+    monkeypatch.setenv(turbo.VARIABLE, library)
+    if request.param == "system" and turbo.find_library() is None:
+        pytest.skip("there is no system TurboJPEG")
+    return request.param
+
+
+@pytest.fixture
+def reference_data():
+    """Files that may not be redistributed: photos/ and odd-images/."""
+    if not os.environ.get("LOADERS_TEST_DATA"):
+        pytest.skip("LOADERS_TEST_DATA is not set")
+    return Path(os.environ["LOADERS_TEST_DATA"])
