@@ -89,6 +89,10 @@ class LoadSettings(_Settings):
             object.__setattr__(self, "fields", checked_field_names(self.fields))
 
 
+def default_readers(num_workers: int) -> int:
+    return max(num_workers, 8)
+
+
 def _steps(given: Any) -> tuple[Transform, ...]:
     is_chain = isinstance(given, list | tuple) or is_torchvisions(given)
     return checked_steps(translated(given) if is_chain else given)

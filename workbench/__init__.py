@@ -1,1 +1,44 @@
-"""x"""
+"""Profile an image loader, tune how the data is stored and loaded, and export the result."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from workbench.api.opening import load
+    from workbench.api.profile import Profile, profile, watch
+    from workbench.api.samples import sample_data
+    from workbench.api.study import Recommendation, Study
+    from workbench.api.sweep import sweep
+
+__all__ = [
+    "Profile",
+    "Recommendation",
+    "Study",
+    "load",
+    "profile",
+    "sample_data",
+    "sweep",
+    "watch",
+]
+
+# Imported on first use, so that trial processes and `--help` load no plotting library.
+_HOMES = {
+    "Profile": "api.profile",
+    "Recommendation": "api.study",
+    "Study": "api.study",
+    "load": "api.opening",
+    "profile": "api.profile",
+    "sample_data": "api.samples",
+    "sweep": "api.sweep",
+    "watch": "api.profile",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"workbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

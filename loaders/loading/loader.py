@@ -16,15 +16,13 @@ from loaders.loading.engine import Engine
 from loaders.loading.epoch import Epoch
 from loaders.loading.memory import BatchMemory
 from loaders.loading.order import EpochOrder
-from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings
+from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
 from loaders.storage.files import PathLike
 from loaders.timeline import KEPT_BATCHES, BatchTiming
 from loaders.transforms.draws import SAMPLE_STREAM, epoch_key
 from loaders.transforms.plan import Plan
 from loaders.transforms.steps import Transforms
-
-_MIN_READERS = 8
 
 
 class Loader:
@@ -131,7 +129,7 @@ class Loader:
 
     @property
     def read_concurrency(self) -> int:
-        return self._settings.read_concurrency or max(self.num_workers, _MIN_READERS)
+        return self._settings.read_concurrency or default_readers(self.num_workers)
 
     @property
     def decoder(self) -> str:

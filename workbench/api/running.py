@@ -1,0 +1,88 @@
+"""Running a sweep for a user: progress, saving after each trial, and Ctrl-C."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from loaders import LoaderError, config
+from loaders.sources import open_source
+from loaders.transforms.plan import Plan
+from workbench.measuring.machine import this_machine
+from workbench.results.study import StudyResult
+from workbench.tuning.planning import USERS_LOADER, planned_trials
+from workbench.tuning.sweep import Sweep
+
+
+@dataclass
+class Run:
+    sweep: Sweep
+    save_to: Path | None = None
+
+    @classmethod
+    def again(
+        cls,
+        study: StudyResult,
+        source: Any,
+        functions: Sequence[Callable[..., Any]],
+        baseline: Any,
+        model: Any,
+    ) -> "Run":
+        """For a study that was opened from a file."""
+        survey, then, now = study.survey, study.machine, this_machine()
+        if (then.cpu, then.cores, then.decoder) != (now.cpu, now.cores, now.decoder):
+            raise LoaderError(
+                f"The study began on {then.cores} cores of {then.cpu} with {then.decoder}, and this is "
+                f"{now.cores} of {now.cpu} with {now.decoder}. Their timings cannot be mixed."
+            )
+        if source is None and survey.place is None:
+            raise LoaderError("The study was of a Python dataset. Pass it again: resume(dataset).")
+        if baseline is None and any(c.baseline == USERS_LOADER for c in study.candidates):
+            raise LoaderError("The study compares with your own loader. Pass it again as baseline.")
+        opened = open_source(survey.place.path if source is None and survey.place else source)
+        if len(opened) != survey.samples:
+            raise LoaderError(
+                f"The study was of {survey.samples:,} samples, and the source now has {len(opened):,}."
+            )
+        transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
+        Plan(transforms, survey.channels, True)  # Names any function that is still missing.
+        return cls(Sweep(study, opened, transforms, baseline, model))
+
+    def execute(self, on_change: Callable[[str], None]) -> None:
+        def report(activity: str) -> None:
+            if self.save_to:
+                self.sweep.study.save(self.save_to)
+            on_change(activity)
+
+        self.sweep.report = report
+        self.sweep.run()
+
+    def to_the_end(self, progress: bool) -> None:
+        """Ctrl-C stops the sweep and keeps its trials."""
+        study = self.sweep.study
+        self.sweep.stop.clear()
+        with tqdm(
+            desc="Tuning",
+            total=planned_trials(study),
+            initial=len(study.trials),
+            unit="trial",
+            disable=not progress,
+        ) as bar:
+
+            def show(activity: str) -> None:
+                if activity == "finished":
+                    bar.total = len(study.trials)
+                bar.update(len(study.trials) - bar.n)
+                bar.set_postfix_str(activity)
+
+            try:
+                self.execute(show)
+            except KeyboardInterrupt:
+                bar.close()
+                print(
+                    f"Stopped after {len(study.trials)} trials. The study can be resumed.",
+                    file=sys.stderr,
+                )

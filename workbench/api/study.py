@@ -1,0 +1,233 @@
+"""A study, and the recommendation that comes from it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from loaders import LoaderError, WriteSummary, write
+from loaders.errors import check_choice, checked_float, checked_positive, suggestion
+from loaders.storage.files import PathLike, as_path, write_text
+from workbench.api.running import Run
+from workbench.results.study import Goal, StudyResult
+from workbench.tuning import choice
+from workbench.tuning.forecast import Forecaster, Scenario
+from workbench.views import pages, study_plots, tables
+from workbench.views.figures import Plot
+from workbench.views.pages import StudyView
+
+_PICKED = "It was picked by hand."
+
+
+def checked_goal(base: Goal, demand: Any, max_bytes: Any, min_psnr_db: Any) -> Goal:
+    """`demand` may be a Profile that measured a trainer."""
+    if hasattr(demand, "demand"):
+        if demand.demand is None:
+            raise LoaderError(
+                "That profile had no trainer, so it has no demand. Give it step or step_ms."
+            )
+        demand = demand.demand
+    return Goal(
+        demand=base.demand if demand is None else checked_positive("demand", demand),
+        max_bytes=base.max_bytes if max_bytes is None else checked_positive("max_bytes", max_bytes),
+        min_psnr_db=base.min_psnr_db
+        if min_psnr_db is None
+        else checked_float("min_psnr_db", min_psnr_db, 0),
+    )
+
+
+class Recommendation:
+    """One configuration of a study, with the reason for it."""
+
+    def __init__(self, view: StudyView) -> None:
+        if view.choice is None:
+            why = " ".join(view.warnings())
+            raise LoaderError(
+                f"No trial has succeeded, so there is nothing to choose. {why}".strip()
+            )
+        self._view, row = view, view.choice.row
+        self.id = row.id
+        """Its row in `Study.to_frame()`."""
+        self.write: dict[str, Any] | None = row.write and dict(row.write)
+        """Keywords for `loaders.write`, or None if the data is best left as it is."""
+        self.load: dict[str, Any] = dict(row.load)
+        self.reason, self.qualifies = view.choice.reason, view.choice.qualifies
+        self.images_per_s, self.dataset_bytes = row.images_per_s.value, row.dataset_bytes.value
+        self.psnr_db = row.psnr_db
+
+    def export(self, path: PathLike) -> Path:
+        """Writes loader.toml."""
+        write_text(file := as_path("The config", path), self._view.loader_toml())
+        return file
+
+    def snippet(self, config: PathLike = "loader.toml") -> str:
+        """Python that writes and loads the data, given the exported config."""
+        return self._view.snippet(str(config))
+
+    def report(self, path: PathLike, *, private: bool = False) -> Path:
+        """Writes the study's report, with this as its verdict. See `Study.report`."""
+        return _report(self._view, path, private)
+
+    def convert(self, source: Any, path: PathLike, **options: Any) -> WriteSummary:
+        """`loaders.write` with these settings."""
+        if self.write is None:
+            raise LoaderError(
+                "This recommendation is to load the data as it is, so there is nothing to convert."
+            )
+        return write(source, path, **self.write | options)
+
+    def __repr__(self) -> str:
+        view = self._view
+        headline = f"{'Use' if self.qualifies else 'Closest:'} {view.headline()}."
+        return "\n".join([headline, *view.verdict(), *view.warnings()])
+
+    def _repr_html_(self) -> str:
+        return pages.render("study.html", view=self._view, is_fragment=True)
+
+
+class Study:
+    """The trials of a sweep, and all that follows from them.
+
+    Methods that forecast take what-if keywords for another machine or dataset: `memory_bytes`,
+    `cores`, `ranks`, `storage_mb_per_s` and `samples`.
+    """
+
+    def __init__(self, result: StudyResult, run: Run | None = None) -> None:
+        self._result, self._run = result, run
+        self._fitted: tuple[int, Forecaster] | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self._result.status == "finished"
+
+    def recommend(
+        self,
+        demand: Any = None,
+        *,
+        max_bytes: float | None = None,
+        min_psnr_db: float | None = None,
+        **what_if: Any,
+    ) -> Recommendation:
+        """The most faithful setting that safely meets the demand, or with none, the fastest.
+
+        Args:
+            demand: The img/s that one rank's trainer can take, or a Profile of its step.
+            max_bytes: A limit on the dataset's size.
+            min_psnr_db: The fidelity floor.
+
+        What is not given is as it was given to `sweep`.
+        """
+        goal = checked_goal(self._result.goal, demand, max_bytes, min_psnr_db)
+        return Recommendation(self._view(goal, _scenario(what_if)))
+
+    def pick(self, id: int, **what_if: Any) -> Recommendation:
+        """Any row of `to_frame()`, in place of the recommended one."""
+        return Recommendation(self._view(self._result.goal, _scenario(what_if), id))
+
+    def to_frame(self, **what_if: Any) -> pd.DataFrame:
+        """A row per configuration. docs/tuning.md lists the columns."""
+        return tables.frame(self._result, self._forecaster().rows(_scenario(what_if)))
+
+    def to_csv(self, path: PathLike, **what_if: Any) -> Path:
+        write_text(file := as_path("The table", path), tables.as_csv(self.to_frame(**what_if)))
+        return file
+
+    def compare(self, other: "Study") -> pd.DataFrame:
+        """Each configuration's figures here and in `other`, with the ratio of their speeds."""
+        if not isinstance(other, Study):
+            raise LoaderError(
+                f"A study compares with another, not {other!r:.60}. workbench.load opens one."
+            )
+        return tables.comparison(self.to_frame(), other.to_frame())
+
+    def plot(self, view: str = "forecast", **what_if: Any) -> Plot:
+        """Size against the "forecast", "warm" or "cold" throughput; or "workers"; or "stalls"."""
+        check_choice("view", view, [*study_plots.RATES, "workers", "stalls"])
+        seen = self._view(self._result.goal, _scenario(what_if))
+        if view == "workers":
+            return study_plots.throughput_by_workers(seen.rows, seen.chosen)
+        return seen.stall_plot() if view == "stalls" else seen.plot(view)[0]
+
+    def report(self, path: PathLike, *, private: bool = False) -> Path:
+        """Writes one HTML file that needs no network.
+
+        `private` leaves out pictures and the names of files, classes and hosts. For another goal
+        or machine, use `recommend(...).report(path)`.
+        """
+        return _report(self._view(self._result.goal, Scenario()), path, private)
+
+    def save(self, path: PathLike) -> None:
+        """Writes JSON that `workbench.load` opens on any machine, without the data."""
+        self._result.save(path)
+
+    def resume(
+        self,
+        source: Any = None,
+        *,
+        functions: Sequence[Callable[..., Any]] = (),
+        baseline: Any = None,
+        model: Any = None,
+        save: PathLike | None = None,
+        progress: bool = True,
+    ) -> "Study":
+        """Runs the trials that are left, with a fresh time budget, and gives this study.
+
+        A file holds no Python object, so a study that was opened from one needs again any
+        dataset, `functions`, `baseline` and `model` that `sweep` was given.
+        """
+        if not self.is_finished:
+            self._run = self._run or Run.again(self._result, source, functions, baseline, model)
+            self._run.save_to = as_path("save", save) if save else self._run.save_to
+            self._run.to_the_end(progress)
+        return self
+
+    def _forecaster(self) -> Forecaster:
+        trials = len(self._result.trials)
+        if self._fitted is None or self._fitted[0] != trials:
+            self._fitted = trials, Forecaster(self._result)
+        return self._fitted[1]
+
+    def _view(self, goal: Goal, scenario: Scenario, picked: int | None = None) -> StudyView:
+        rows = self._forecaster().rows(scenario)
+        usable = choice.usable(self._result, rows)
+        if picked is None:
+            return StudyView(
+                self._result, rows, goal, scenario, choice.choose(usable, goal) if usable else None
+            )
+        row = next((row for row in rows if row.id == picked and not row.baseline), None)
+        if row is None:
+            raise LoaderError(
+                f"The study has no measured configuration {picked!r}. See to_frame()."
+            )
+        ties = choice.ties_of(row, choice.within_limits(usable, goal))
+        return StudyView(
+            self._result, rows, goal, scenario, choice.Choice(row, _PICKED, True, ties)
+        )
+
+    def __repr__(self) -> str:
+        result = self._result
+        return f"<Study of {result.survey.name}: {len(result.trials):,} trials, {result.status}>"
+
+    def _repr_html_(self) -> str:
+        return pages.render(
+            "study.html", view=self._view(self._result.goal, Scenario()), is_fragment=True
+        )
+
+
+def _scenario(what_if: dict[str, Any]) -> Scenario:
+    for name in what_if.keys() - vars(Scenario()).keys():
+        raise LoaderError(f"There is no what-if {name!r}. {suggestion(name, vars(Scenario()))}")
+    return Scenario(**what_if)
+
+
+def _report(view: StudyView, path: PathLike, private: bool) -> Path:
+    if private:
+        hidden = Study(pages.without_private_data(view.study))
+        picked = view.choice.row.id if view.choice and view.choice.reason == _PICKED else None
+        view = hidden._view(view.goal, view.scenario, picked)
+    write_text(
+        file := as_path("The report", path),
+        pages.render("study.html", view=view, is_fragment=False),
+    )
+    return file

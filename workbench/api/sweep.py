@@ -1,0 +1,127 @@
+"""Trying storage and loader settings on a sample."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from loaders import LoaderError
+from loaders.errors import checked_int, checked_positive
+from loaders.settings import MAX_SEED
+from loaders.sources import open_source
+from loaders.storage.files import PathLike, as_path
+from workbench.api.running import Run
+from workbench.api.study import Study, checked_goal
+from workbench.results.study import Goal
+from workbench.tuning.grid import checked_grid
+from workbench.tuning.planning import Request, plan_study
+from workbench.tuning.sweep import Sweep
+
+Value = TypeVar("Value")
+Values = Value | Iterable[Value | None] | None
+
+
+def sweep(
+    source: Any,
+    *,
+    write_mode: Values[str] = None,
+    jpeg_quality: Values[int] = None,
+    max_resolution: Values[int] = None,
+    max_short_side: Values[int] = None,
+    compress_probability: Values[float] = None,
+    smart_threshold: Values[int] = None,
+    num_workers: Values[int] = None,
+    read_concurrency: Values[int] = None,
+    batch_size: Values[int] = None,
+    batches_ahead: Values[int] = None,
+    order: Values[str] = None,
+    transforms: Any = None,
+    val_transforms: Any = None,
+    crop_size: int | None = None,
+    demand: Any = None,
+    max_bytes: float | None = None,
+    min_psnr_db: float | None = None,
+    baseline: Any = None,
+    model: Any = None,
+    ranks: int = 1,
+    scratch: PathLike = ".",
+    sample_size: int | None = None,
+    time_budget_s: float | None = None,
+    scratch_budget_bytes: float | None = None,
+    rounds: int = 3,
+    window_s: float = 0.4,
+    seed: int = 0,
+    save: PathLike | None = None,
+    progress: bool = True,
+    start: bool = True,
+) -> Study:
+    """Measures every combination of the settings on a sample, and forecasts the whole dataset.
+
+    The first eleven keywords are those of `loaders.write` and `loaders.Loader`, each a value or a
+    list. With no storage setting given, a grid is chosen from the data and the crop size. Ctrl-C
+    stops early and gives the study so far.
+
+    Args:
+        source: Anything that `loaders.write` takes, with one image per sample.
+        transforms: The training transforms. The default is a random resized crop and a flip.
+        val_transforms: For the exported config. The default is derived from `transforms`.
+        crop_size: The size of the default crop: 224, or less for small images.
+        demand, max_bytes, min_psnr_db: The goal, as in `Study.recommend`. It picks the finalists.
+        baseline: Your present loader, to compare with. The default is torchvision's DataLoader.
+        model: A classifier, whose predictions on stored images are compared with the originals'.
+        ranks: The training processes that will share this host.
+        scratch: A folder on the storage where the dataset will live. Trial files go there.
+        sample_size: By default up to 1,000 images, as the budgets allow.
+        time_budget_s: By default 165 s for the default grid, and no limit for yours.
+        scratch_budget_bytes: By default 4 GB, or half of the free space.
+        rounds: How often each configuration is screened, as time allows.
+        window_s: The shortest timed run.
+        seed: Decides the sample and the order of the trials.
+        save: A file that the study is saved to after every trial.
+        progress: Whether to show a progress bar.
+        start: False only plans the study. `resume()` then runs it.
+    """
+    grid = checked_grid(
+        {
+            "write_mode": write_mode,
+            "jpeg_quality": jpeg_quality,
+            "max_resolution": max_resolution,
+            "max_short_side": max_short_side,
+            "compress_probability": compress_probability,
+            "smart_threshold": smart_threshold,
+            "num_workers": num_workers,
+            "read_concurrency": read_concurrency,
+            "batch_size": batch_size,
+            "batches_ahead": batches_ahead,
+            "order": order,
+        }
+    )
+    if transforms is not None and crop_size is not None:
+        raise LoaderError("Give transforms or crop_size, not both.")
+    if baseline is not None and not isinstance(baseline, Iterable):
+        raise LoaderError(
+            f"baseline must be a loader, which is an iterable of batches, not {baseline!r:.60}."
+        )
+    request = Request(
+        grid=grid,
+        transforms=transforms,
+        val_transforms=val_transforms,
+        crop_size=None if crop_size is None else checked_int("crop_size", crop_size, 1),
+        goal=checked_goal(Goal(), demand, max_bytes, min_psnr_db),
+        has_baseline=baseline is not None,
+        ranks=checked_int("ranks", ranks, 1),
+        scratch=as_path("scratch", scratch).absolute(),
+        sample_size=None if sample_size is None else checked_int("sample_size", sample_size, 2),
+        time_budget_s=_optional("time_budget_s", time_budget_s),
+        scratch_budget_bytes=_optional("scratch_budget_bytes", scratch_budget_bytes),
+        rounds=checked_int("rounds", rounds, 1, 100),
+        window_s=checked_positive("window_s", window_s),
+        seed=checked_int("seed", seed, 0, MAX_SEED),
+    )
+    save_to = None if save is None else as_path("save", save)
+    opened = open_source(source)
+    result, checked_transforms = plan_study(opened, request)
+    study = Study(result, Run(Sweep(result, opened, checked_transforms, baseline, model), save_to))
+    return study.resume(progress=progress) if start else study
+
+
+def _optional(setting: str, value: float | None) -> float | None:
+    return None if value is None else checked_positive(setting, value)

@@ -1,0 +1,312 @@
+"""The `workbench` command. Each subcommand is a call of the Python API.
+
+Imports are inside the commands, so that `--help` does not wait for torch.
+"""
+
+import json
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import workbench as wb
+
+app = typer.Typer(
+    help="Store images so that they load fast, and find the settings that suit your machine.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+_MISSED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+Data = Annotated[Path, Argument(help="An image folder or a record file.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Quiet = Annotated[bool, Option("--quiet", help="Show no progress bar.")]
+Demand = Annotated[float | None, Option(help="The img/s that the trainer can take.")]
+MaxSize = Annotated[str | None, Option(help="A limit on the dataset's size, such as 80GB.")]
+MinPsnr = Annotated[float | None, Option(help="The fidelity floor.")]
+Private = Annotated[bool, Option("--private", help="Leave pictures and names out of the report.")]
+List = Annotated[str | None, Option(metavar="A,B,...", help="The values to try.")]
+
+
+def _values(option: str, text: str | None, kind: Callable[[str], Any] = int) -> list[Any] | None:
+    if text is None:
+        return None
+    try:
+        return [
+            None if word.lower() == "none" else kind(word)
+            for word in re.split(r"\s*,\s*", text.strip())
+        ]
+    except ValueError:
+        raise typer.BadParameter(
+            f"{text!r} is not a list of numbers, such as 1,2.", param_hint=option
+        ) from None
+
+
+def _size_bytes(text: str | None) -> float | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", text.strip().lower())):
+        raise typer.BadParameter(f"{text!r} is not a size, such as 80GB.")
+    return float(found[1]) * float(1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@app.command()
+def tune(
+    source: Data,
+    out: Annotated[Path, Option(help="The folder for study.json, report.html and loader.toml.")],
+    demand: Demand = None,
+    max_size: MaxSize = None,
+    min_psnr_db: MinPsnr = None,
+    crop_size: Annotated[int | None, Option(help="Of the default random crop.")] = None,
+    config: Annotated[
+        Path | None, Option(help="A loader.toml whose transforms and batch size to use.")
+    ] = None,
+    batch_size: List = None,
+    write_mode: List = None,
+    jpeg_quality: List = None,
+    max_resolution: List = None,
+    max_short_side: List = None,
+    compress_probability: List = None,
+    smart_threshold: List = None,
+    num_workers: List = None,
+    read_concurrency: List = None,
+    batches_ahead: List = None,
+    order: List = None,
+    ranks: Annotated[int | None, Option(help="Training processes per host.")] = None,
+    scratch: Annotated[
+        Path | None, Option(help="Where the dataset will live. Default: --out.")
+    ] = None,
+    scratch_budget: Annotated[
+        str | None, Option(help="The most for trial files, such as 2GB.")
+    ] = None,
+    time_budget_s: float | None = None,
+    sample_size: int | None = None,
+    rounds: int | None = None,
+    seed: int | None = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the study in --out, as it was planned.")
+    ] = False,
+    private: Private = False,
+    quiet: Quiet = False,
+) -> None:
+    """Try storage and loader settings on a sample, and recommend one."""
+    from loaders import LoaderError
+    from loaders.config import read_config
+
+    saved = out / "study.json"
+    if resume:
+        study = _open(saved, wb.Study).resume(source, save=saved, progress=not quiet)
+    elif (
+        saved.exists()
+        and (old := _open(saved, wb.Study)._result).status == "unfinished"
+        and old.trials
+    ):
+        raise LoaderError(
+            f"{saved} is an unfinished study. Add --resume, or delete it to start again."
+        )
+    else:
+        recipe: dict[str, Any] = {}
+        if config:
+            tuned = read_config(config)
+            recipe = {"transforms": tuned.train.transforms, "val_transforms": tuned.val.transforms}
+            recipe["batch_size"] = tuned.train.batch_size
+        options = _given(
+            demand=demand,
+            max_bytes=_size_bytes(max_size),
+            min_psnr_db=min_psnr_db,
+            crop_size=crop_size,
+            batch_size=_values("--batch-size", batch_size),
+            write_mode=_values("--write-mode", write_mode, str),
+            jpeg_quality=_values("--jpeg-quality", jpeg_quality),
+            max_resolution=_values("--max-resolution", max_resolution),
+            max_short_side=_values("--max-short-side", max_short_side),
+            compress_probability=_values("--compress-probability", compress_probability, float),
+            smart_threshold=_values("--smart-threshold", smart_threshold),
+            num_workers=_values("--num-workers", num_workers),
+            read_concurrency=_values("--read-concurrency", read_concurrency),
+            batches_ahead=_values("--batches-ahead", batches_ahead),
+            order=_values("--order", order, str),
+            ranks=ranks,
+            scratch_budget_bytes=_size_bytes(scratch_budget),
+            time_budget_s=time_budget_s,
+            sample_size=sample_size,
+            rounds=rounds,
+            seed=seed,
+        )
+        study = wb.sweep(
+            source, scratch=scratch or out, save=saved, progress=not quiet, **recipe | options
+        )
+    if study._result.status == "unfinished":
+        print(f"To go on, run the same command with --resume. The trials so far are in {saved}.")
+        raise typer.Exit(_INTERRUPTED)
+    page = study.report(out / "report.html", private=private)
+    recommendation = study.recommend()
+    print(
+        f"\n{recommendation}\n\nReport: {page}\nConfig: {recommendation.export(out / 'loader.toml')}\nStudy:  {saved}"
+    )
+
+
+@app.command()
+def write(
+    source: Data,
+    out: Annotated[Path, Argument(help="The record file to write.")],
+    config: Annotated[Path | None, Option(help="A loader.toml. Other options override it.")] = None,
+    write_mode: Annotated[
+        str | None, Option(help="jpg, raw, smart, proportion or original.")
+    ] = None,
+    jpeg_quality: int | None = None,
+    max_resolution: Annotated[int | None, Option(help="A cap on the longer side.")] = None,
+    max_short_side: Annotated[int | None, Option(help="A cap on the shorter side.")] = None,
+    compress_probability: float | None = None,
+    smart_threshold: int | None = None,
+    on_error: Annotated[str, Option(help="raise, or skip to leave out bad images.")] = "raise",
+    num_workers: int | None = None,
+    quiet: Quiet = False,
+) -> None:
+    """Convert images to a record file."""
+    import loaders
+    from loaders.config import read_config
+
+    settings: dict[str, Any] = {}
+    if config:
+        if (tuned := read_config(config).write) is None:
+            raise loaders.LoaderError(f"{config} has no [write] table: it loads the data as it is.")
+        settings = vars(tuned)
+    settings = settings | _given(
+        write_mode=write_mode,
+        jpeg_quality=jpeg_quality,
+        max_resolution=max_resolution,
+        max_short_side=max_short_side,
+        compress_probability=compress_probability,
+        smart_threshold=smart_threshold,
+        num_workers=num_workers,
+    )
+    summary = loaders.write(source, out, on_error=on_error, progress=not quiet, **settings)
+    print(*(f"Skipped {name}: {reason}." for name, reason in summary.skipped), summary, sep="\n")
+
+
+@app.command()
+def profile(
+    data: Data,
+    config: Annotated[Path | None, Option(help="A loader.toml. Other options override it.")] = None,
+    step_ms: Annotated[float | None, Option(help="The time of a training step.")] = None,
+    cache: Annotated[str, Option(help="warm or cold.")] = "warm",
+    seconds: float = 5.0,
+    crop_size: Annotated[int, Option(help="Of the random crop, if there is no config.")] = 224,
+    batch_size: int | None = None,
+    num_workers: int | None = None,
+    read_concurrency: int | None = None,
+    min_rate: Annotated[float | None, Option(help="Exit with 1 below this many img/s.")] = None,
+    flame_graph: Annotated[bool, Option("--flame-graph", help="Add one, by py-spy.")] = False,
+    save: Annotated[Path | None, Option(help="Write the profile as JSON.")] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML report.")] = None,
+    trace: Annotated[Path | None, Option(help="Write a trace for Perfetto.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say why a trainer would wait for this data."""
+    from loaders import Loader
+    from loaders.errors import checked_float
+    from workbench.api.profile import usual_loader
+
+    wanted = checked_float("--min-rate", min_rate or 0, 0)
+    settings = _given(
+        batch_size=batch_size, num_workers=num_workers, read_concurrency=read_concurrency
+    )
+    loader = (
+        Loader.from_config(config, data, **settings)
+        if config
+        else usual_loader(data, crop_size, **settings)
+    )
+    result = wb.profile(
+        loader, step_ms=step_ms, cache=cache, seconds=seconds, flame_graph=flame_graph
+    )
+    print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+    for path, keep in ((save, result.save), (report, result.report), (trace, result.export_trace)):
+        if path:
+            keep(path)
+    if result.images_per_s < wanted:
+        print(
+            f"Too slow: {result.images_per_s:,.0f} img/s is below --min-rate {wanted:,.0f}.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(_MISSED)
+
+
+@app.command()
+def report(
+    saved: Annotated[Path, Argument(metavar="STUDY", help="A saved study or profile.")],
+    out: Annotated[Path | None, Option(help="Default: report.html beside the study.")] = None,
+    demand: Demand = None,
+    max_size: MaxSize = None,
+    min_psnr_db: MinPsnr = None,
+    export: Annotated[Path | None, Option(help="Also write this choice as a loader.toml.")] = None,
+    private: Private = False,
+) -> None:
+    """Write the HTML report of a saved study, perhaps for another goal."""
+    goal = _given(demand=demand, max_bytes=_size_bytes(max_size), min_psnr_db=min_psnr_db)
+    out = out or saved.with_name("report.html")
+    opened = _open(saved, wb.Study) if goal or export or private else wb.load(saved)
+    if isinstance(opened, wb.Profile):
+        print(f"{opened}\n\nReport: {opened.report(out)}")
+        return
+    recommendation = opened.recommend(**goal)
+    print(f"{recommendation}\n\nReport: {recommendation.report(out, private=private)}")
+    if export:
+        print(f"Config: {recommendation.export(export)}")
+
+
+@app.command()
+def inspect(data: Data, as_json: Json = False) -> None:
+    """Show what a dataset holds."""
+    from workbench.api.inspection import describe
+
+    facts = describe(data)
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    if len(classes := facts["classes"] or []) > 10:
+        facts["classes"] = f"{len(classes):,}, from {classes[0]!r} to {classes[-1]!r}"
+    for name, value in _given(**facts).items():
+        print(f"{name:<15} {value:,}" if isinstance(value, int) else f"{name:<15} {value}")
+
+
+@app.command()
+def verify(data: Data, quiet: Quiet = False) -> None:
+    """Check and decode every sample, and name each one that is damaged."""
+    from workbench.api.inspection import damage
+
+    problems = list(damage(data, progress=not quiet))
+    print(*problems or ["Every sample is whole."], sep="\n")
+    raise typer.Exit(_MISSED if problems else 0)
+
+
+def _open(path: Path, kind: type) -> Any:
+    from loaders import LoaderError
+
+    if not isinstance(opened := wb.load(path), kind):
+        raise LoaderError(f"{path} is not a saved {kind.__name__.lower()}.")
+    return opened
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="workbench")
+    except Exception as error:
+        from loaders import LoaderError
+
+        if not isinstance(error, LoaderError):
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(_BAD_INPUT)

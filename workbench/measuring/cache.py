@@ -1,0 +1,110 @@
+"""Putting a dataset's own files into the page cache or out of it, and checking that it worked."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from loaders.native import LIBC, address_of
+from loaders.records.base import Reader
+from loaders.records.layout import blob_fields
+from loaders.storage.extents import EXTENT, WHOLE_FILE
+from workbench.measuring.selection import spread
+from workbench.measuring.storage import read_only
+from workbench.results.base import Cache, Place
+from workbench.results.profile import CacheState
+
+_THREADS, _CHECKED_SAMPLES, _TOLERANCE = 32, 32, 0.05
+_IN_MEMORY = ("tmpfs", "ramfs")
+_REMOTE = (
+    "nfs",
+    "cifs",
+    "smb",
+    "fuse",
+    "lustre",
+    "ceph",
+    "gpfs",
+    "beegfs",
+    "weka",
+    "9p",
+    "virtiofs",
+)
+
+
+def prepare(reader: Reader, indices: np.ndarray, cache: Cache) -> bool:
+    """Makes these samples warm or cold, and tells whether the kernel confirms it."""
+    if not blob_fields(reader.fields):
+        return False
+    if cache == "warm":
+        if resident_share(reader, indices) != 1:
+            read_only(reader, np.unique(indices), _THREADS)
+        return (resident_share(reader, indices) or 0) > 1 - _TOLERANCE
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(_evict, reader.files(indices)))
+    share = resident_share(reader, indices)
+    return share is not None and share < _TOLERANCE
+
+
+def describe(cache: Cache, verified: bool, place: Place) -> CacheState:
+    notes = []
+    if cache == "cold" and not verified:
+        if place.file_system in _IN_MEMORY:
+            reason = f"{place.file_system} keeps its files in memory"
+        elif not hasattr(os, "posix_fadvise"):
+            reason = "this system cannot drop one file from its cache"
+        else:
+            reason = "the files still show as cached: another process maps them, or they are another user's"
+        notes.append(f"Cold is not verified, because {reason}. The figures may be warm ones.")
+    elif cache == "cold" and place.file_system.startswith(_REMOTE):
+        notes.append(
+            f"Cold on this host. The server behind this {place.file_system} mount may still be caching."
+        )
+    elif not verified:
+        notes.append("Warm is not verified: the files did not all stay in the page cache.")
+    return CacheState(asked=cache, verified=verified, notes=notes)
+
+
+def _evict(path: Path) -> None:
+    with contextlib.suppress(OSError, AttributeError), path.open("rb", buffering=0) as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if _resident_pages(file.fileno(), 0, mmap.PAGESIZE).any():  # Dirty pages are kept.
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def resident_share(reader: Reader, indices: np.ndarray) -> float | None:
+    """The share of a spread of these samples that is in the page cache, if that can be told."""
+    chosen = indices[spread(len(indices), _CHECKED_SAMPLES)]
+    extents = np.zeros(len(chosen), EXTENT)
+    reader.locate(blob_fields(reader.fields)[0], chosen, extents)
+
+    def pages(n: int) -> np.ndarray:
+        offset, length = extents[["offset", "length"]][n].item()
+        with reader.files(chosen[n : n + 1])[0].open("rb", buffering=0) as file:
+            return _resident_pages(
+                file.fileno(), *((0, 1 << 62) if offset == WHOLE_FILE else (offset, length))
+            )
+
+    try:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            resident = np.concatenate(list(pool.map(pages, range(len(chosen)))))
+    except OSError:
+        return None
+    return float(resident.mean()) if len(resident) else None
+
+
+def _resident_pages(descriptor: int, offset: int, length: int) -> np.ndarray:
+    start = offset - offset % mmap.ALLOCATIONGRANULARITY
+    length = min(offset + length, os.fstat(descriptor).st_size) - start
+    flags = np.zeros(max(-(-length // mmap.PAGESIZE), 0), np.uint8)
+    if length > 0:
+        with mmap.mmap(descriptor, length, prot=mmap.PROT_READ, offset=start) as mapped:
+            address = address_of(np.frombuffer(mapped, np.uint8))
+            arguments = ctypes.c_void_p(address), ctypes.c_size_t(length), flags.ctypes
+            if LIBC.mincore(*arguments):
+                raise OSError("mincore failed")
+    return flags & 1

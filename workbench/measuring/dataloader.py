@@ -1,0 +1,117 @@
+"""A copy of a torch DataLoader over an image folder that times each sample's stages."""
+
+import contextlib
+import io
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch.utils import data
+
+from loaders.sources.folder import FolderReader
+from loaders.timeline import JOB_TIMING, now_ns
+
+_LISTING_S = 1.0
+_SETTINGS = (
+    *("num_workers", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context"),
+    *("generator", "prefetch_factor", "persistent_workers", "in_order"),
+)
+
+
+def image_folder_of(loader: Any) -> tuple[Any, np.ndarray] | None:
+    """The DatasetFolder under a plain DataLoader, and the indices of it that the loader has."""
+    if type(loader) is not data.DataLoader or loader.batch_sampler is None:
+        return None
+    from torchvision.datasets import DatasetFolder
+
+    dataset, subsets = loader.dataset, []
+    while type(dataset) is data.Subset:
+        subsets.append(np.asarray(dataset.indices))
+        dataset = dataset.dataset
+    # A subclass with its own __getitem__ could do anything, so it stays a black box.
+    if getattr(type(dataset), "__getitem__", None) is not DatasetFolder.__getitem__:
+        return None
+    indices = np.arange(len(dataset))
+    for subset in reversed(subsets):
+        indices = indices[subset]
+    return dataset, indices
+
+
+def files_of(folder: Any, indices: np.ndarray) -> FolderReader:
+    paths, labels = zip(*(folder.samples[index] for index in indices.tolist()), strict=True)
+    root = Path(folder.root).absolute()
+    return FolderReader.of_files(root, [os.path.abspath(path) for path in paths], np.array(labels))
+
+
+def listing_s(folder: Any) -> float | None:
+    """How long torchvision takes to list it: timed on some classes, and scaled to all files."""
+    start_s, listed = time.perf_counter(), 0
+    for name, label in folder.class_to_idx.items():
+        with contextlib.suppress(OSError, ValueError):
+            listed += len(folder.make_dataset(folder.root, {name: label}, folder.extensions))
+        if time.perf_counter() - start_s > _LISTING_S:
+            break
+    return (time.perf_counter() - start_s) * len(folder) / listed if listed else None
+
+
+def timed_copy(loader: Any, folder: Any, indices: np.ndarray, batches: Any = None) -> Any:
+    """Yields (batch, timings), with the loader's own batches of indices unless others are given."""
+    return data.DataLoader(
+        _TimedFolder(folder, indices),
+        batch_sampler=batches or loader.batch_sampler,
+        collate_fn=_TimedCollate(loader.collate_fn),
+        **{name: getattr(loader, name) for name in _SETTINGS},
+    )
+
+
+class _TimedFolder(data.Dataset[Any]):
+    def __init__(self, folder: Any, indices: np.ndarray) -> None:
+        from torchvision.datasets.folder import default_loader, pil_loader
+
+        self._folder, self._indices = folder, indices
+        self._uses_pillow = folder.loader in (default_loader, pil_loader)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: int) -> Any:
+        folder, job = self._folder, dict.fromkeys(JOB_TIMING.names or (), 0)
+        path, target = folder.samples[self._indices[index]]
+        start_ns, start_cpu_ns = now_ns(), time.thread_time_ns()
+        if self._uses_pillow:
+            content = Path(path).read_bytes()
+            read_ns, read_cpu_ns = now_ns(), time.thread_time_ns()
+            image = Image.open(io.BytesIO(content)).convert("RGB")
+            job["read_bytes"] = len(content)
+        else:  # One call reads and decodes. Its time off the CPU is taken as reading.
+            image = folder.loader(path)
+            read_ns, read_cpu_ns = now_ns() - (time.thread_time_ns() - start_cpu_ns), start_cpu_ns
+        job["decode_ns"] = now_ns() - read_ns
+        if folder.transform is not None:
+            image = folder.transform(image)
+        if folder.target_transform is not None:
+            target = folder.target_transform(target)
+        job.update(
+            values=1,
+            worker=getattr(data.get_worker_info(), "id", 0),
+            read_start_ns=start_ns,
+            read_end_ns=read_ns,
+            read_cpu_ns=read_cpu_ns - start_cpu_ns,
+            work_start_ns=read_ns,
+            work_end_ns=now_ns(),
+            work_cpu_ns=time.thread_time_ns() - read_cpu_ns,
+        )
+        return (image, target), tuple(job.values())
+
+
+class _TimedCollate:
+    def __init__(self, collate: Callable[[list[Any]], Any]) -> None:
+        self._collate = collate
+
+    def __call__(self, items: list[Any]) -> Any:
+        samples, jobs = zip(*items, strict=True)
+        return self._collate(list(samples)), np.array(list(jobs), JOB_TIMING)

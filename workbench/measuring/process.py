@@ -1,0 +1,137 @@
+"""The process that trials run in, and the scratch folder. Neither outlives its owner.
+
+Both watch a pipe from the owner, which closes however the owner ends: a kernel restart, kill -9.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from loaders.errors import LoaderError
+from loaders.storage.files import reporting_os_errors
+
+Answer = TypeVar("Answer")
+_TIMEOUT_S, _POLL_S = 600, 0.05
+
+
+class TrialError(Exception):
+    """One trial failed, and the study goes on."""
+
+
+class StoppedError(Exception):
+    """The user asked to stop, or time is up."""
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    with reporting_os_errors("make a scratch folder in", parent):
+        parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=".workbench-scratch-", dir=parent)).absolute()
+    # The first shell leaves at once, so that whoever kills the owner's children misses the second.
+    script = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") &'
+    janitor = subprocess.Popen(
+        ["sh", "-c", script, folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    with janitor:
+        janitor.wait()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+class TrialProcess:
+    """Runs one call at a time in another interpreter, which is started again after a crash."""
+
+    def __init__(self, should_stop: Callable[[], bool]) -> None:
+        self._should_stop = should_stop
+        self._running: tuple[subprocess.Popen[bytes], Connection, Any] | None = None
+
+    def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        try:
+            request = cloudpickle.dumps((function, arguments))
+        except Exception as error:
+            raise TrialError(f"It cannot be sent to the trial process: {error!r}") from error
+        process, connection, log = self._running = self._running or _start()
+        deadline_s = time.monotonic() + _TIMEOUT_S
+        try:
+            connection.send_bytes(request)
+            while not connection.poll(_POLL_S) and process.poll() is None:
+                if self._should_stop():
+                    raise StoppedError
+                if time.monotonic() > deadline_s:
+                    self.close()
+                    raise TrialError(f"It did not end in {_TIMEOUT_S} s.")
+            if not connection.poll():
+                raise EOFError
+            answer: Answer | TrialError = connection.recv()
+        except (EOFError, OSError):
+            status = process.wait()
+            log.seek(0)
+            last_words = " ".join(log.read().decode(errors="replace").split())[-300:]
+            self.close()
+            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise TrialError(f"The trial process died ({how}). {last_words}".strip()) from None
+        if isinstance(answer, TrialError):
+            raise answer
+        return answer
+
+    def close(self) -> None:
+        if self._running:
+            (process, connection, log), self._running = self._running, None
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)  # With any DataLoader workers.
+            with process, connection, log:
+                pass
+
+
+def _start() -> tuple[subprocess.Popen[bytes], Connection, Any]:
+    ours, theirs = multiprocessing.Pipe()
+    log = tempfile.TemporaryFile()  # noqa: SIM115
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"import {__name__} as p; p.serve({theirs.fileno()})"],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+            # So that it finds the modules of the user's functions.
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+    return process, ours, log
+
+
+def serve(descriptor: int) -> None:
+    def die_with_owner() -> None:
+        os.read(0, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=die_with_owner, daemon=True).start()
+    connection = Connection(descriptor)
+    while True:
+        request = connection.recv_bytes()
+        try:
+            function, arguments = pickle.loads(request)
+            answer = function(*arguments)
+        except Exception as error:
+            answer = TrialError(str(error) if isinstance(error, LoaderError) else repr(error))
+        connection.send(answer)

@@ -1,0 +1,197 @@
+"""Running a loader against a trainer, warm or cold."""
+
+import contextlib
+import inspect
+import itertools
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from loaders import Loader, LoaderError, write
+from loaders.loading.order import EpochOrder
+from loaders.records.base import Reader
+from loaders.records.layout import blob_fields
+from loaders.records.reader import RecordReader
+from loaders.settings import LoadSettings
+from workbench.measuring import cache, dataloader
+from workbench.measuring.machine import usable_memory_bytes
+from workbench.measuring.recorder import Recorder, subject_of
+from workbench.measuring.selection import Selection, remade, spread
+from workbench.measuring.storage import read_only
+from workbench.results.base import Cache
+from workbench.results.profile import CacheState, ProfileResult, StorageProbe
+
+Step = Callable[[Any], object]
+_MIN_BATCHES = 8
+_MOST_SAMPLES, _MOST_COLD_FILES, _PROBED_SAMPLES, _CONVERTED_SAMPLES = 50_000, 8192, 1024, 96
+_PROBE_S, _WARM_UP_S = 0.5, 15.0
+
+
+def as_step(step: Callable[..., object] | None, step_ms: float | None) -> Step:
+    """A function of one batch. A user's may take the batch, or its parts."""
+    if step is None:
+        return lambda _: step_ms and time.sleep(step_ms / 1e3)
+    if not callable(step):
+        raise LoaderError(f"step must be a function of a batch, not {step!r}. A time is step_ms.")
+    try:
+        inspect.signature(step).bind(None)
+    except TypeError:
+        return lambda batch: step(*batch)
+    except ValueError:  # A built-in without a signature.
+        pass
+    return step
+
+
+class Conversion(NamedTuple):
+    """Per image, from a small trial."""
+
+    cpu_s: float
+    stored_bytes: float
+
+
+@dataclass
+class Bench:
+    """A loader narrowed to samples whose files can be made warm or cold in a few seconds."""
+
+    loader: Any
+    cache_state: Cache | None
+    reader: Reader | None = None
+    """The samples in use, if their files are known."""
+    batches_of_indices: Any = None
+    settings: LoadSettings | None = None
+    """Those with which our Loader would do this job."""
+    total_samples: int = 0
+
+    @classmethod
+    def around(cls, loader: Any, state: Cache | None) -> "Bench":
+        if isinstance(loader, Loader) and blob_fields(loader._reader.fields):
+            whole, settings = loader._reader, loader._settings
+            order = EpochOrder(len(whole), settings.order, settings.seed, 0).indices(
+                0, _MOST_SAMPLES
+            )
+            count = _affordable(Selection(whole, order), state, loader.batch_size)
+            reader = whole if count == len(whole) else Selection(whole, order[:count])
+            return cls(remade(loader, reader), state, reader, None, settings, len(whole))
+        if found := dataloader.image_folder_of(loader):
+            folder, indices = found
+            with torch.random.fork_rng(
+                devices=[]
+            ):  # A random sampler draws from torch's generator.
+                most = max(_MOST_SAMPLES // (loader.batch_size or 64), _MIN_BATCHES)
+                batches = list(itertools.islice(loader.batch_sampler, most))
+            if batches:
+                used, size = indices[np.concatenate(batches)], len(batches[0])
+                count = _affordable(dataloader.files_of(folder, used), state, size)
+                reader, settings = dataloader.files_of(folder, used[:count]), None
+                with contextlib.suppress(LoaderError):
+                    settings = LoadSettings(size, folder.transform)
+                return cls(
+                    loader, state, reader, batches[: -(-count // size)], settings, len(indices)
+                )
+        return cls(remade(loader) if isinstance(loader, Loader) else loader, state)
+
+    def _prepare(self, indices: np.ndarray | None = None) -> bool:
+        if self.reader is None or self.cache_state is None:
+            return False
+        chosen = np.arange(len(self.reader)) if indices is None else indices
+        return cache.prepare(self.reader, chosen, self.cache_state)
+
+    def run(self, step: Step, is_done: Callable[[Recorder, float], bool]) -> tuple[Recorder, bool]:
+        """Runs epochs until `is_done(recorder, seconds after the first batch)`."""
+        recorder, verified, elapsed_s = Recorder(self.loader, self.batches_of_indices), True, 0.0
+        for epoch in itertools.count():
+            if not epoch or self.cache_state == "cold":
+                verified &= self._prepare()
+            batches, last_s = 0, time.perf_counter()
+            with contextlib.closing(iter(recorder)) as stream:
+                for batches, batch in enumerate(stream, 1):
+                    step(batch)
+                    elapsed_s += (time.perf_counter() - last_s) * (epoch > 0 or batches > 1)
+                    last_s = time.perf_counter()
+                    if is_done(recorder, elapsed_s):
+                        return recorder, verified
+            if not batches:  # A generator has one epoch.
+                break
+        return recorder, verified
+
+    def profile(self, original: Any, step: Step, trainer: str, seconds: float) -> ProfileResult:
+        recorder, verified = self.run(step, lambda r, s: s >= seconds and len(r) >= _MIN_BATCHES)
+        state = CacheState()
+        if isinstance(original, Loader):
+            recorder.subject = subject_of(original)
+        elif found := dataloader.image_folder_of(original):
+            recorder.subject.listing_s = dataloader.listing_s(found[0])
+        if self.cache_state and self.reader and recorder.subject.place:
+            state = cache.describe(self.cache_state, verified, recorder.subject.place)
+        elif self.cache_state:
+            state.notes = [
+                f"This loader's files are not known, so they were not made {self.cache_state}."
+            ]
+        result = recorder.result(trainer, state)
+        if self.reader and self.cache_state:
+            readers = result.subject.read_concurrency or result.subject.num_workers or 1
+            result.storage = self._probe(readers)
+        return result
+
+    def read_rate(self, concurrency: int, size_share: float = 1.0) -> Any:
+        assert self.reader
+        indices = np.arange(len(self.reader))
+        if self.settings is None or self.settings.order == "random":
+            indices = np.random.default_rng(0).permutation(indices)
+        indices = indices[:_PROBED_SAMPLES]
+        self._prepare(indices)
+        return read_only(self.reader, indices, concurrency, _PROBE_S, size_share)
+
+    def _probe(self, readers: int) -> StorageProbe:
+        levels = sorted({1, readers, min(max(4 * readers, 8), 256), min(max(8 * readers, 32), 256)})
+        readings = {level: self.read_rate(level) for level in levels}
+        size = sum(r.bytes_per_image * r.images for r in readings.values())
+        size /= sum(reading.images for reading in readings.values())
+        return StorageProbe(
+            read_bytes=size,
+            latency_s=readings[1].latency_s,
+            images_per_s={level: reading.images_per_s for level, reading in readings.items()},
+        )
+
+    def try_conversion(self, **settings: Any) -> tuple[Conversion, Conversion]:
+        """Our Loader's costs on a few of the samples as they are, and written with `settings`."""
+        assert self.reader
+        assert self.settings
+        before = Selection(self.reader, spread(len(self.reader), _CONVERTED_SAMPLES))
+        options = vars(self.settings) | {"num_workers": 0, "batch_size": 16, "drop_last": False}
+        with tempfile.TemporaryDirectory() as folder:
+            after = RecordReader(
+                write(before, Path(folder, "trial"), progress=False, **settings).path
+            )
+            loaders = [Loader(reader, **options) for reader in (before, after)]
+            for _ in range(3):
+                for loader in loaders:
+                    sum(1 for _ in loader)
+        jobs = [np.concatenate([timing.jobs for timing in loader._timeline]) for loader in loaders]
+        old, new = (
+            Conversion(
+                (j["work_cpu_ns"] + j["read_cpu_ns"]).sum() / 1e9 / images,
+                j["read_bytes"].sum() / images,
+            )
+            for j in jobs
+            for images in [3 * len(before)]
+        )
+        return old, new
+
+
+def _affordable(reader: Reader, state: Cache | None, batch_size: int) -> int:
+    """How many of the reader's first samples to use."""
+    indices, count = np.arange(len(reader)), len(reader)
+    if state == "cold" and len(reader.files(indices[:2])) > 1:
+        count = _MOST_COLD_FILES
+    elif state == "warm":
+        size = reader.sample_bytes(indices[spread(count, 64)]).mean()
+        fitting = int(usable_memory_bytes() / 4 / max(size, 1))
+        count = read_only(reader, indices[: max(fitting, 1)], 32, _WARM_UP_S).images
+    return min(max(count, _MIN_BATCHES * batch_size), len(reader))

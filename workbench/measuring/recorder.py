@@ -1,0 +1,117 @@
+"""Watching any loader from the trainer's side."""
+
+from collections import deque
+from collections.abc import Generator, Mapping
+from typing import Any
+
+import numpy as np
+
+from loaders import Loader, LoaderError
+from loaders.cores import usable_cores
+from loaders.timeline import JOB_TIMING, now_ns
+from workbench.measuring import dataloader, stalls
+from workbench.measuring.machine import place_of, this_machine, timestamp
+from workbench.measuring.stalls import Observed
+from workbench.results.profile import CacheState, ProfileResult, Subject, Wait
+
+_KEPT_BATCHES = 2000
+_NO_JOBS = np.zeros(0, JOB_TIMING)
+
+
+class Recorder:
+    """Each `iter()` passes one epoch of the loader through unchanged, and notes the times."""
+
+    def __init__(self, loader: Any, batches_of_indices: Any = None) -> None:
+        if not hasattr(loader, "__iter__") or isinstance(loader, str | bytes | Mapping):
+            raise LoaderError(
+                f"Expected a loader, which is an iterable of batches, not {loader!r:.80}."
+            )
+        self._source, self._depth = loader, 0
+        self._observed: deque[Observed] = deque(maxlen=_KEPT_BATCHES)
+        self.first_batch_s: float | None = None
+        self.subject = Subject(kind="iterable", description=type(loader).__name__)
+        if isinstance(loader, Loader):
+            self._depth = loader._settings.batches_ahead
+            self.subject = subject_of(loader)
+        elif found := dataloader.image_folder_of(loader):
+            self._source = dataloader.timed_copy(loader, *found, batches_of_indices)
+            self._depth = loader.num_workers * (loader.prefetch_factor or 0)
+            self.subject = Subject(
+                kind="dataloader",
+                description=f"DataLoader: batches of {loader.batch_size}, {loader.num_workers} workers",
+                num_workers=loader.num_workers,
+                place=place_of(dataloader.files_of(found[0], found[1][:1]).path),
+            )
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        requested_ns = now_ns()
+        for batch in self._source:
+            delivered_ns, jobs, queued_ns = now_ns(), _NO_JOBS, None
+            if self.subject.kind == "loaders":
+                timing = self._source._timeline[-1]
+                samples, jobs, queued_ns = timing.samples, timing.jobs, timing.submitted_ns
+            elif self.subject.kind == "dataloader":
+                batch, jobs = batch
+                samples = len(jobs)
+            else:
+                samples = count_samples(batch)
+            try:
+                yield batch
+            finally:  # The trainer may leave its loop with this batch.
+                resumed_ns = now_ns()
+                self._observed.append(
+                    Observed(samples, requested_ns, delivered_ns, resumed_ns, jobs, queued_ns)
+                )
+                if self.first_batch_s is None:
+                    self.first_batch_s = (delivered_ns - requested_ns) / 1e9
+            requested_ns = resumed_ns
+
+    def __len__(self) -> int:
+        """The batches on record."""
+        return len(self._observed)
+
+    def waits(self) -> list[Wait]:
+        return self._attribute(list(self._observed))
+
+    def _attribute(self, observed: list[Observed]) -> list[Wait]:
+        lanes = min(self.subject.num_workers or 1, usable_cores())
+        return stalls.attribute(observed, lanes, self._depth)
+
+    def result(self, trainer: Any, cache: CacheState) -> ProfileResult:
+        observed = list(self._observed)
+        if len(observed) < 2:
+            raise LoaderError(
+                f"A profile needs 2 batches or more, as the first is timed apart. There were {len(observed)}."
+            )
+        return ProfileResult(
+            created=timestamp(),
+            machine=this_machine(),
+            subject=self.subject,
+            trainer=trainer,
+            cache=cache,
+            first_batch_s=self.first_batch_s or 0,
+            waits=self._attribute(observed)[1:],
+            spans=stalls.spans(observed),
+            costs=stalls.costs(observed[1:]),
+        )
+
+
+def subject_of(loader: Loader) -> Subject:
+    return Subject(
+        kind="loaders",
+        description=repr(loader)[1:-1],
+        num_workers=loader.num_workers,
+        read_concurrency=loader.read_concurrency if loader.num_workers else None,
+        place=place_of(loader._reader.path),
+        listing_s=loader._reader.listing_s,
+    )
+
+
+def count_samples(batch: Any) -> int:
+    """The length of the first array in a batch. A batch without one counts as one sample."""
+    if getattr(batch, "shape", None):
+        return max(int(batch.shape[0]), 1)
+    parts = batch.values() if isinstance(batch, Mapping) else batch
+    if isinstance(batch, Mapping | tuple | list):
+        return next((count for count in map(count_samples, parts) if count > 1), 1)
+    return 1

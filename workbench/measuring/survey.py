@@ -1,0 +1,131 @@
+"""Drawing the sample that stands for a source, and looking at it."""
+
+import contextlib
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from loaders import LoaderError, fields
+from loaders.cores import usable_cores
+from loaders.imaging import formats
+from loaders.records.base import Reader, SampleError, Source
+from loaders.sources.folder import VALIDATION_SPLITS
+from loaders.writing.images import file_bytes, in_memory
+from loaders.writing.parallel import ordered_map
+from workbench.measuring.machine import place_of
+from workbench.measuring.pictures import as_picture
+from workbench.measuring.selection import spread
+from workbench.results.study import Estimate, Survey, Thumbnail
+
+_MOST_SIZED, _THUMBNAILS, _THUMBNAIL_PX = 20_000, 12, 96
+_Z_95 = 1.96
+
+
+def image_field(source: Source) -> tuple[str, int]:
+    """The name and the channels of the one image in each sample."""
+    found = [(n, f.channels) for n, f in source.fields.items() if isinstance(f, fields.Image)]
+    if len(found) != 1:
+        raise LoaderError(f"Tuning needs samples with one image, and these have {source.fields}.")
+    return found[0]
+
+
+def image_value(source: Source, index: int) -> Any:
+    return source.sample(index)[list(source.fields).index(image_field(source)[0])]
+
+
+def upright_image(source: Source, index: int) -> Image.Image:
+    value, channels = image_value(source, index), image_field(source)[1]
+    data = file_bytes(value)
+    image = in_memory(value) if data is None else formats.open_image(data)
+    turned = 1 if data is None else formats.orientation(image)
+    return formats.upright(formats.to_channels(image, channels), turned).convert(
+        formats.MODES[channels]
+    )
+
+
+class Population:
+    """The source in random order, or by file size where that is known, which stratifies a sample."""
+
+    def __init__(self, source: Source, seed: int) -> None:
+        self.source, self._rng = source, np.random.default_rng(seed)
+        self._indices = self._rng.choice(len(source), min(len(source), _MOST_SIZED), replace=False)
+        self._sizes = None
+        if isinstance(source, Reader):
+            sizes = source.sample_bytes(self._indices)
+            order = np.argsort(sizes, kind="stable")
+            self._indices, self._sizes = self._indices[order], sizes[order]
+
+    def survey(self, count: int) -> Survey:
+        source, count = self.source, min(count, len(self._indices))
+        edges = np.arange(count + 1) * len(self._indices) / count
+        places = np.unique((edges[:-1] + self._rng.random(count) * np.diff(edges)).astype(int))
+        if len(places) < count:  # Strata of under two samples overlap.
+            places = np.sort(self._rng.choice(len(self._indices), count, replace=False))
+        indices = self._indices[places].tolist()
+        looks = dict(zip(indices, ordered_map(self._look, indices, usable_cores()), strict=True))
+        good = {index: look for index, look in looks.items() if not isinstance(look, str)}
+        if not good:
+            raise source.error(indices[0], f"{looks[indices[0]]}. No sampled image can be read")
+        shown = np.sort(list(good))[spread(len(good), _THUMBNAILS)].tolist()
+        return Survey(
+            name=source.path.name if source.path else "the dataset",
+            place=place_of(source.path) if source.path else None,
+            samples=len(source),
+            is_loadable=isinstance(source, Reader),
+            class_counts=_class_counts(source),
+            validation_path=_validation_path(source),
+            indices=indices,
+            source_bytes=[] if self._sizes is None else self._sizes[places].tolist(),
+            mean_source_bytes=self._mean_size(),
+            sizes=[size for size, _ in good.values()],
+            formats=Counter(kind for _, kind in good.values()),
+            channels=image_field(source)[1],
+            problems={i: (source.name(i), why) for i, why in looks.items() if isinstance(why, str)},
+            thumbnails=[Thumbnail(name=source.name(i), picture=self._thumbnail(i)) for i in shown],
+        )
+
+    def _look(self, index: int) -> Any:
+        """Size and format, or the reason why the image cannot be read."""
+        try:
+            value = image_value(self.source, index)
+            data = file_bytes(value)
+            if data is None:
+                return in_memory(value).size[::-1], "decoded"
+            image = formats.open_image(data)
+            size = formats.upright_size(image)
+            image.draft(None, (1, 1))
+            formats.to_channels(image, 3)
+        except LoaderError as error:
+            return error.reason if isinstance(error, SampleError) else str(error)
+        return size, image.format or "raw"
+
+    def _thumbnail(self, index: int) -> str:
+        image = upright_image(self.source, index)
+        image.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
+        return as_picture(image, lossless=False)
+
+    def _mean_size(self) -> Estimate | None:
+        if self._sizes is None:
+            return None
+        mean, count = float(self._sizes.mean()), len(self._sizes)
+        margin = _Z_95 * self._sizes.std() * np.sqrt((1 - count / len(self.source)) / count)
+        return Estimate(value=mean, low=mean - margin, high=mean + margin)
+
+
+def _class_counts(source: Source) -> dict[str, int]:
+    if not (
+        isinstance(source, Reader) and source.classes and source.fields.get("label") == fields.Int()
+    ):
+        return {}
+    counts = Counter(source.scalars("label", np.arange(len(source))).tolist())
+    return {str(name): counts[label] for label, name in enumerate(source.classes)}
+
+
+def _validation_path(source: Source) -> str | None:
+    with contextlib.suppress(OSError):
+        for name in VALIDATION_SPLITS if source.path and source.path.name == "train" else ():
+            if source.path and source.path.with_name(name).is_dir():
+                return str(source.path.with_name(name))
+    return None

@@ -1,0 +1,186 @@
+"""Timed runs of one configuration. These functions run in the trial process."""
+
+import contextlib
+import itertools
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaders import Loader
+from loaders.cores import usable_cores
+from loaders.records.base import Reader, Source
+from loaders.settings import LoadSettings
+from loaders.transforms import steps
+from workbench.measuring import cache
+from workbench.measuring.recorder import Recorder, count_samples
+from workbench.measuring.selection import Selection, spread
+from workbench.measuring.storage import read_only
+from workbench.measuring.survey import upright_image
+from workbench.results.base import Cache
+from workbench.results.study import Timing
+
+QUEUES_PER_WINDOW = 5
+_LONGEST_IN_WINDOWS = 3
+_TORCH_PREFETCH, _PILOT_IMAGES = 2, 16
+
+
+def time_loader(
+    reader: Reader, settings: LoadSettings, state: Cache, window_s: float, rate_hint: float | None
+) -> Timing:
+    """A warm run loops over the samples. A cold one reads each at most once.
+
+    The batch shrinks if five prefetch queues would take too long, or more samples than there are.
+    """
+    everything = np.arange(len(reader))
+
+    def loader_of(indices: np.ndarray, batch_size: int) -> Loader:
+        return Loader(Selection(reader, indices), **vars(settings) | {"batch_size": batch_size})
+
+    if rate_hint is None:
+        pilot = spread(len(reader), _PILOT_IMAGES)
+        cache.prepare(reader, pilot, state)
+        start_s = time.perf_counter()
+        list(loader_of(pilot, len(pilot)))
+        rate_hint = len(pilot) / (time.perf_counter() - start_s)
+    example, ahead = loader_of(everything, 1), settings.batches_ahead
+    timed = QUEUES_PER_WINDOW * ahead
+    smallest = max(math.ceil(example.read_concurrency / ahead), example.num_workers)
+    images = max(int(rate_hint * window_s * _LONGEST_IN_WINDOWS), timed * smallest)
+    if state == "cold":
+        indices = spread(len(reader), images)
+        batch_size = min(settings.batch_size, max(len(indices) // timed, 1))
+        skipped, window_s = 0, math.inf
+    else:
+        batch_size = min(settings.batch_size, images // timed)
+        indices = np.resize(everything, max(100 * images, 4 * timed * batch_size))
+        skipped = ahead + 2  # Until then, each batch gets memory that was never touched.
+    verified = cache.prepare(reader, everything if state == "warm" else indices, state)
+
+    recorder, cpu_s, start_s = Recorder(loader_of(indices, batch_size)), time.process_time(), 0.0
+    with contextlib.closing(iter(recorder)) as batches:
+        for number, _ in enumerate(batches, 1):
+            if number == skipped:
+                cpu_s, start_s = time.process_time(), time.perf_counter()
+            if number >= skipped + timed and time.perf_counter() - start_s >= window_s:
+                break
+        cpu_s = time.process_time() - cpu_s
+    waits, stall_s = recorder.waits()[skipped:], Counter[Any]()
+    for wait in waits:
+        stall_s.update(wait.stall_s)  # type: ignore[arg-type]
+    return Timing(
+        images=sum(wait.samples for wait in waits),
+        seconds=sum(wait.wait_s + wait.step_s for wait in waits),
+        batch_size=batch_size,
+        cpu_s=cpu_s,
+        stall_s=dict(stall_s),
+        cache_verified=verified,
+    )
+
+
+def time_storage(reader: Reader, window_s: float) -> float:
+    """Images per second from cold reads alone, with enough at once to find the storage's limit."""
+    indices = np.random.default_rng(0).permutation(len(reader))
+    cache.prepare(reader, indices, "cold")
+    reader.expect(is_sequential=False)
+    return read_only(reader, indices, max(32, usable_cores()), window_s).images_per_s
+
+
+def time_torchvision(
+    source: Source,
+    indices: np.ndarray,
+    settings: LoadSettings,
+    state: Cache,
+    window_s: float,
+    rate_hint: float | None,
+) -> Timing:
+    """A torch DataLoader, Pillow and torchvision's transforms, on the source itself."""
+    dataset = _PillowDataset(source, settings.transforms)  # type: ignore[arg-type]
+    workers = max(settings.num_workers or 0, 1)
+    if rate_hint is None:
+        start_s, pilot = time.perf_counter(), indices[spread(len(indices), 4)].tolist()
+        rate_hint = (
+            workers * len([dataset[index] for index in pilot]) / (time.perf_counter() - start_s)
+        )
+    # Workers deliver in turn, so only whole turns are timed, and the first is start-up.
+    turns = QUEUES_PER_WINDOW * _TORCH_PREFETCH + 1
+    images = max(int(rate_hint * window_s * 2), turns * workers)
+    chosen = indices[spread(len(indices), images)]
+    chosen = np.random.default_rng(0).permutation(
+        chosen if state == "cold" else np.resize(chosen, images)
+    )
+    batch_size = min(settings.batch_size, max(len(chosen) // (turns * workers), 1))
+    verified = isinstance(source, Reader) and cache.prepare(source, chosen, state)
+    loader = torch.utils.data.DataLoader(
+        dataset,
+        batch_size,
+        sampler=chosen.tolist(),
+        num_workers=workers,
+        prefetch_factor=_TORCH_PREFETCH,
+        multiprocessing_context="fork",
+    )
+    timing = _time_batches(iter(loader), min(workers, len(loader) - 1), math.inf)
+    return timing.model_copy(update={"batch_size": batch_size, "cache_verified": verified})
+
+
+def time_users_loader(loader: Any, window_s: float) -> Timing:
+    """As it is, on all of its data, in whatever state the cache is."""
+
+    def epochs() -> Iterator[Any]:
+        while True:
+            batches = iter(loader)
+            yield next(batches)
+            yield from batches
+
+    workers = getattr(loader, "num_workers", 0) or 1
+    least = QUEUES_PER_WINDOW * workers * (getattr(loader, "prefetch_factor", 0) or 1)
+    return _time_batches(epochs(), workers, 4 * window_s, least)
+
+
+def _time_batches(batches: Iterator[Any], skipped: int, seconds: float, least: int = 0) -> Timing:
+    list(itertools.islice(batches, skipped))
+    images, start_s = 0, time.perf_counter()
+    for number, batch in enumerate(batches, 1):
+        images, elapsed_s = images + count_samples(batch), time.perf_counter() - start_s
+        if number >= least and number % max(skipped, 1) == 0 and elapsed_s >= seconds:
+            break
+    return Timing(images=images, seconds=elapsed_s)
+
+
+class _PillowDataset(torch.utils.data.Dataset[Any]):
+    def __init__(self, source: Source, transforms: Sequence[steps.Transform]) -> None:
+        self._source, self._steps = (
+            source,
+            [part for s in transforms for part in _as_torchvision(s)],
+        )
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        image: Any = torch.from_numpy(np.atleast_3d(np.array(upright_image(self._source, index))))
+        image = image.permute(2, 0, 1)
+        for step in self._steps:
+            image = step(image)
+        return image  # type: ignore[no-any-return]
+
+
+def _as_torchvision(step: Any) -> list[Any]:
+    from torchvision.transforms import v2
+
+    if isinstance(step, steps.Function):
+        function: Any = step.function
+
+        def call(image: torch.Tensor) -> torch.Tensor:
+            extra = {"rng": np.random.default_rng()} if step.takes_rng else {}
+            result = function(image.permute(1, 2, 0).numpy(), **extra)
+            return torch.from_numpy(np.atleast_3d(np.array(result))).permute(2, 0, 1)
+
+        return [call]
+    if isinstance(step, steps.Normalize):
+        return [
+            v2.ToDtype(getattr(torch, step.dtype), scale=True),
+            v2.Normalize(step.mean, step.std),
+        ]
+    return [getattr(v2, type(step).__name__)(**vars(step))]

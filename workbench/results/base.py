@@ -1,0 +1,80 @@
+"""What all results share: validation, saving and opening."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from loaders.errors import LoaderError
+from loaders.storage.files import PathLike, as_path, reporting_os_errors, write_text
+
+VERSION = 1
+
+Cause = Literal["read", "decode", "transform", "transfer", "other"]
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+Cache = Literal["warm", "cold"]
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(gt=0)]
+Text = Annotated[str, BeforeValidator(lambda text: str(text).encode(errors="replace").decode())]
+"""File names need not be valid Unicode, and JSON must be."""
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Machine(Result):
+    host: Text
+    cpu: Text
+    cores: Count
+    memory_bytes: Count
+    """Both as affinity and any container limit them."""
+    system: Text
+    decoder: str
+    versions: dict[str, str]
+
+
+class Place(Result):
+    """A path, and the file system that it is on."""
+
+    path: Text
+    mount: Text
+    file_system: Text
+
+
+class Document(Result):
+    """A result that is a file of its own."""
+
+    kind: str
+    version: int = VERSION
+    created: str
+    machine: Machine
+
+    def save(self, path: PathLike) -> None:
+        write_text(as_path(f"The {self.kind}'s file", path), self.model_dump_json() + "\n")
+
+
+Opened = TypeVar("Opened", bound=Document)
+
+
+def open_document(path: PathLike, kinds: Mapping[str, type[Opened]]) -> Opened:
+    file, wanted = as_path("The file to open", path), " or ".join(kinds)
+    with reporting_os_errors("read", file), file.open("rb") as stream:
+        data = stream.read(64)
+        data += stream.read() if b"{" in data else b""  # It could be a dataset, by mistake.
+    try:
+        document: Any = json.loads(data)
+        kind, version = kinds[document["kind"]], int(document["version"])
+    except (ValueError, TypeError, LookupError, RecursionError, OverflowError) as error:
+        raise LoaderError(f"{file} is not a saved {wanted}, or is cut short.") from error
+    if version > VERSION:
+        raise LoaderError(f"{file} has version {version}, which needs a newer loader-workbench.")
+    try:
+        return kind.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the top level"
+        raise LoaderError(f"{file} is damaged at {where}: {first['msg']}.") from error
+    except LoaderError as error:
+        raise LoaderError(f"{file} is damaged: {error}") from error

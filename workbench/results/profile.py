@@ -1,0 +1,174 @@
+"""One profiled run of a loader."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from workbench.results.base import (
+    CAUSES,
+    Cache,
+    Cause,
+    Count,
+    Document,
+    Place,
+    Positive,
+    Result,
+    Text,
+)
+
+NEGLIGIBLE_STALL_SHARE = 0.05
+STARVED_SHARE = 0.10
+
+
+class Wait(Result):
+    """The trainer's wait for one batch, and its step on that batch."""
+
+    samples: Count
+    start_s: float
+    stall_s: dict[Cause, float]
+    step_s: float
+
+    @property
+    def wait_s(self) -> float:
+        return sum(self.stall_s.values())
+
+
+class Span(Result):
+    thread: str
+    stage: Literal["read", "decode", "transform", "wait", "step"]
+    start_s: float
+    end_s: float
+    batch: int
+
+
+class Costs(Result):
+    """Per image, summed over threads."""
+
+    read_bytes: float
+    read_s: float
+    read_cpu_s: float
+    decode_s: float
+    transform_s: float
+    work_cpu_s: float
+    """Of decoding and transforming together."""
+    gil_wait_s: float
+    python_calls: float
+
+    @property
+    def work_s(self) -> float:
+        return self.decode_s + self.transform_s
+
+
+class Subject(Result):
+    """The loader that was profiled."""
+
+    kind: Literal["loaders", "dataloader", "iterable"]
+    description: Text
+    num_workers: int | None = None
+    read_concurrency: int | None = None
+    place: Place | None = None
+    listing_s: float | None = None
+
+
+class CacheState(Result):
+    asked: Cache | None = None
+    verified: bool = False
+    notes: list[Text] = []
+
+
+class StorageProbe(Result):
+    """Reading alone, at the loader's read size and in the profile's cache state."""
+
+    read_bytes: float
+    latency_s: float
+    images_per_s: dict[int, Positive] = Field(min_length=1)
+    """By the number of concurrent reads."""
+
+    @property
+    def bandwidth_bytes_per_s(self) -> float:
+        return max(self.images_per_s.values()) * self.read_bytes
+
+
+class Advice(Result):
+    step: Text
+    load: dict[str, Any] = {}
+    write: dict[str, Any] = {}
+    """The settings that the step changes."""
+    images_per_s: float | None = None
+    is_upper_bound: bool = False
+
+
+class Flame(Result):
+    stacks: dict[Text, Count] = {}
+    """Samples by call stack, whose frames are joined with semicolons."""
+    note: Text = ""
+
+
+class ProfileResult(Document):
+    kind: Literal["profile"] = "profile"
+    subject: Subject
+    trainer: Literal["none", "sleep", "step", "watched"]
+    cache: CacheState
+    first_batch_s: float
+    waits: list[Wait] = Field(min_length=1)
+    """Without the first batch."""
+    spans: list[Span] = []
+    costs: Costs | None = None
+    storage: StorageProbe | None = None
+    advice: Advice | None = None
+    flame: Flame | None = None
+
+    @property
+    def images(self) -> int:
+        return sum(wait.samples for wait in self.waits)
+
+    @property
+    def step_s(self) -> float:
+        return sum(wait.step_s for wait in self.waits)
+
+    @property
+    def stall_s(self) -> dict[str, float]:
+        return {cause: sum(wait.stall_s.get(cause, 0) for wait in self.waits) for cause in CAUSES}
+
+    @property
+    def elapsed_s(self) -> float:
+        return max(self.step_s + sum(self.stall_s.values()), 1e-9)
+
+    @property
+    def images_per_s(self) -> float:
+        return self.images / self.elapsed_s
+
+    @property
+    def stall_share(self) -> float:
+        return 1 - self.step_s / self.elapsed_s
+
+    @property
+    def demand(self) -> float | None:
+        """The img/s that the trainer would take if it never waited."""
+        return None if self.trainer == "none" or not self.step_s else self.images / self.step_s
+
+    @property
+    def bottleneck(self) -> str:
+        stall_s = self.stall_s
+        if self.trainer != "none" and self.stall_share < NEGLIGIBLE_STALL_SHARE:
+            return "trainer"
+        # Where reading is a stage of its own, workers that lack data cannot be the limit.
+        if self.subject.read_concurrency and stall_s["read"] > STARVED_SHARE * self.elapsed_s:
+            return "read"
+        return max(stall_s, key=stall_s.__getitem__)
+
+    @property
+    def capacity_images_per_s(self) -> dict[str, float]:
+        """What each stage could deliver alone. Decode and transform share the workers."""
+        costs, workers = self.costs, max(self.subject.num_workers or 0, 1)
+        if costs is None or not costs.work_s:
+            return {}
+        together = min(workers / costs.work_s, self.machine.cores / max(costs.work_cpu_s, 1e-9))
+        parts = {"decode": costs.decode_s, "transform": costs.transform_s}
+        capacity = {stage: together * costs.work_s / s for stage, s in parts.items() if s > 0}
+        readers = self.subject.read_concurrency or workers
+        if self.storage and readers in self.storage.images_per_s:
+            capacity = {"read": self.storage.images_per_s[readers]} | capacity
+        elif costs.read_s:
+            capacity = {"read": readers / costs.read_s} | capacity
+        return capacity | {"decode and transform": together}

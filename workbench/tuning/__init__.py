@@ -1,0 +1,1 @@
+"""From measurements to decisions: the search, forecasts, the recommendation and advice."""

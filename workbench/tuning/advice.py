@@ -1,0 +1,168 @@
+"""The one next step after a profile, and the rate to expect from it.
+
+A pipeline runs at the rate of its slowest part: the trainer, the reads or the workers. Each
+remedy changes one or two of those. The cheapest remedy that is worth having is the advice.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from loaders import LoaderError
+from loaders.settings import MAX_THREADS
+from loaders.transforms.plan import Plan
+from workbench.measuring.profiling import Bench
+from workbench.results.profile import Advice, ProfileResult
+from workbench.tuning.forecast import CACHE_SHARE_OF_MEMORY
+from workbench.tuning.grid import short_side_for
+
+WORTHWHILE_GAIN = 1.15
+_GIL_BOUND_SHARE = 0.3
+
+
+def advise(result: ProfileResult, bench: Bench | None = None) -> Advice:
+    """With a bench, remedies that need a new file are tried on a few samples."""
+    if result.bottleneck == "trainer":
+        return Advice(step="Leave the loader as it is: tuning it will not help")
+    if not result.capacity_images_per_s or result.bottleneck == "other":
+        step = "Profile it as a loaders.Loader, or a DataLoader over an ImageFolder, to see why"
+        if result.costs:
+            step = "Use larger batches, or lighten the collate function: the time goes to handing batches over"
+        return Advice(step=step, images_per_s=result.demand, is_upper_bound=True)
+    model = _Model(result)
+    for advice in model.remedies(bench):
+        rate = advice.images_per_s = min(advice.images_per_s or 0, model.demand)
+        if rate >= min(WORTHWHILE_GAIN * result.images_per_s, model.demand):
+            return advice
+    return model.last_resort()
+
+
+class _Model:
+    def __init__(self, result: ProfileResult) -> None:
+        assert result.costs
+        self.result, self.costs, self.cores = result, result.costs, result.machine.cores
+        self.workers = max(result.subject.num_workers or 0, 1)
+        self.demand = result.demand or math.inf
+        self.is_ours = result.subject.kind == "loaders"
+        capacity, rate = result.capacity_images_per_s, result.images_per_s
+        self.cpu_s = self.costs.work_cpu_s + self.costs.read_cpu_s
+        # The stage that limits the run has shown its real capacity, overheads included.
+        self.read = max(capacity.get("read", math.inf), rate)
+        self.work = max(min(capacity["decode and transform"], self.cores / self.cpu_s), rate)
+        if result.subject.read_concurrency and result.bottleneck == "read":
+            self.read = rate
+        elif result.subject.read_concurrency:
+            self.work = rate
+
+    def remedies(self, bench: Bench | None) -> Iterator[Advice]:
+        costs, result = self.costs, self.result
+        if (
+            costs.gil_wait_s > _GIL_BOUND_SHARE * costs.work_s
+            and result.machine.decoder == "simplejpeg"
+        ):
+            yield Advice(
+                step="Install libturbojpeg (apt install libturbojpeg0, or conda's libjpeg-turbo), "
+                "so that the workers stop waiting for the GIL",
+                images_per_s=min(min(self.workers, self.cores) / self.cpu_s, self.read),
+                is_upper_bound=True,
+            )
+        yield from self._more_threads() if self.is_ours else self._more_processes()
+        if bench and bench.reader and bench.settings:
+            yield from self._conversions(bench)
+
+    def _more_threads(self) -> Iterator[Advice]:
+        storage, readers = self.result.storage, self.result.subject.read_concurrency
+        if readers and self.result.bottleneck == "read":
+            rates = (
+                storage.images_per_s if storage else {min(4 * readers, MAX_THREADS): 4 * self.read}
+            )
+            enough = min(0.9 * max(rates.values()), 1.3 * min(self.work, self.demand))
+            level = min(level for level, rate in rates.items() if rate >= enough)
+            if level > readers:
+                yield Advice(
+                    step=f"Set read_concurrency={level}",
+                    load={"read_concurrency": level},
+                    images_per_s=min(rates[level], self.work),
+                    is_upper_bound=storage is None,
+                )
+        elif self.workers < self.cores or not readers:
+            wanted = math.ceil(min(1.3 * self.demand * self.costs.work_s, self.cores))
+            workers = min(max(wanted, self.workers + 1), self.cores)
+            yield Advice(
+                step=f"Set num_workers={workers}",
+                load={"num_workers": workers},
+                images_per_s=min(
+                    self.work * workers / self.workers, self.cores / self.cpu_s, self.read
+                ),
+                is_upper_bound=self.costs.python_calls
+                > (self.result.machine.decoder == "simplejpeg"),
+            )
+
+    def _more_processes(self) -> Iterator[Advice]:
+        """A DataLoader's worker reads and decodes in turn, so more workers also hide reads."""
+        costs, storage = self.costs, self.result.storage
+        each_s = costs.read_s + costs.work_s
+        workers = min(math.ceil(self.cores * each_s / self.cpu_s - 0.2), 8 * self.cores)
+        if workers > (self.result.subject.num_workers or 0):
+            rate = min(workers / each_s, self.cores / self.cpu_s)
+            if self.result.subject.num_workers:  # Collating and handing over take their share.
+                rate *= min(self.result.images_per_s * each_s / self.workers, 1)
+            yield Advice(
+                step=f"Set num_workers={workers}",
+                load={"num_workers": workers},
+                images_per_s=min(rate, max(storage.images_per_s.values()) if storage else math.inf),
+                is_upper_bound=storage is None,
+            )
+
+    def _conversions(self, bench: Bench) -> Iterator[Advice]:
+        steps: Any = bench.settings and bench.settings.transforms
+        try:
+            plan = Plan(steps if isinstance(steps, tuple) else (), 3, True)
+            cap = (
+                {"max_short_side": short_side_for(max(plan.output_size(1, 1)))}
+                if plan.fixes_size
+                else {}
+            )
+            for mode in ("jpg", "raw") if self.result.cache.asked == "warm" else ("jpg",):
+                yield from self._conversion(bench, {"write_mode": mode} | cap)
+        except LoaderError:
+            return  # The profile stands without this remedy.
+
+    def _conversion(self, bench: Bench, settings: dict[str, Any]) -> Iterator[Advice]:
+        old, new = bench.try_conversion(**settings)
+        memory_bytes = CACHE_SHARE_OF_MEMORY * self.result.machine.memory_bytes
+        if (
+            new.stored_bytes > old.stored_bytes
+            and new.stored_bytes * bench.total_samples > memory_bytes
+        ):
+            return
+        work = self.work * old.cpu_s / new.cpu_s if self.is_ours else self.cores / new.cpu_s
+        read, size_share = math.inf, new.stored_bytes / old.stored_bytes
+        if self.result.cache.asked != "warm":
+            readers = self.result.subject.read_concurrency or max(self.cores, 8)
+            read = bench.read_rate(readers, size_share).images_per_s / max(size_share, 1)
+        arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        then = "" if self.is_ours else " and load it with loaders.Loader"
+        yield Advice(
+            step=f"Convert the data with loaders.write({arguments}){then}; workbench.sweep shows "
+            "what that costs in fidelity",
+            write=settings,
+            images_per_s=min(work, read),
+        )
+
+    def last_resort(self) -> Advice:
+        costs, bottleneck = self.costs, self.result.bottleneck
+        if bottleneck == "read":
+            step, rate = (
+                "Move the data to faster storage, or give it room in the page cache",
+                self.work,
+            )
+        elif bottleneck == "transform" and costs.decode_s:
+            step = "Make the transforms cheaper, or use more cores"
+            rate = min(self.work * costs.work_s / costs.decode_s, self.read)
+        else:
+            step, rate = "Use more cores, or find a cheaper format with workbench.sweep", self.read
+        rate = min(rate, self.demand)
+        return Advice(
+            step=step, images_per_s=rate if rate < math.inf else None, is_upper_bound=True
+        )

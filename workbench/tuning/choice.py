@@ -1,0 +1,119 @@
+"""Choosing among the forecasts, and saying why."""
+
+import math
+from dataclasses import dataclass
+
+from workbench.results.study import Goal, StudyResult
+from workbench.results.units import bytes_text, rate_text
+from workbench.tuning.forecast import Row
+
+SAFETY_MARGIN = 1.15
+_SAME_FIDELITY_DB, _INVISIBLE_DB, _SAME_RATE = 0.5, 50.0, 0.98
+
+
+@dataclass(frozen=True)
+class Choice:
+    row: Row
+    reason: str
+    qualifies: bool
+    ties: list[Row]
+    """Other ways of storing, within the limits, whose rate cannot be told from this one's."""
+
+
+def usable(study: StudyResult, rows: list[Row]) -> list[Row]:
+    """Ours, less the unconverted source if it has images at which the Loader would stop."""
+    return [row for row in rows if not row.baseline and (row.write or not study.survey.problems)]
+
+
+def within_limits(rows: list[Row], goal: Goal) -> list[Row]:
+    limit = goal.max_bytes or math.inf
+    return [
+        row for row in rows if row.psnr_db >= goal.min_psnr_db and row.dataset_bytes.high <= limit
+    ]
+
+
+def best_baseline(rows: list[Row]) -> Row | None:
+    return max((row for row in rows if row.baseline), key=_rate, default=None)
+
+
+def best_of_each_variant(rows: list[Row]) -> list[Row]:
+    return sorted(
+        {row.variant: row for row in sorted(rows, key=_rate)}.values(), key=_rate, reverse=True
+    )
+
+
+def pareto_front(rows: list[Row]) -> list[Row]:
+    """Those than which none is both smaller and faster, from the smallest."""
+    front: list[Row] = []
+    for row in sorted(rows, key=lambda row: (row.dataset_bytes.value, -_rate(row))):
+        if not front or _rate(row) > _rate(front[-1]):
+            front.append(row)
+    return front
+
+
+def is_tie(left: Row, right: Row) -> bool:
+    return abs(math.log(_rate(left) / _rate(right))) < math.hypot(
+        left.paired_error, right.paired_error
+    )
+
+
+def ranked(rows: list[Row], goal: Goal, count: int) -> list[Row]:
+    """The rows that the goal would pick, each if those before it were gone."""
+    order: list[Row] = []
+    while (left := [row for row in rows if row.id not in {r.id for r in order}]) and len(
+        order
+    ) < count:
+        order.append(choose(left, goal).row)
+    return order
+
+
+def choose(rows: list[Row], goal: Goal) -> Choice:
+    allowed, floor = within_limits(rows, goal), f"{goal.min_psnr_db:g} dB"
+    limits = f"above {floor}" + (
+        f" and within {bytes_text(goal.max_bytes)}" if goal.max_bytes else ""
+    )
+    safe = [
+        row for row in allowed if row.images_per_s.low >= SAFETY_MARGIN * (goal.demand or math.inf)
+    ]
+    if safe:
+        row = _most_faithful(safe)
+        reason = (
+            f"It is the most faithful setting {limits} that safely feeds {rate_text(goal.demand)}, "
+            "with the fewest workers."
+        )
+    elif allowed:
+        row = _fastest(allowed)
+        reason = f"It is the fastest setting {limits}."
+        if goal.demand:
+            reason = (
+                f"Nothing qualifies: no setting {limits} safely feeds {rate_text(goal.demand)}. "
+                "This is the fastest of them."
+            )
+    elif faithful := [row for row in rows if row.psnr_db >= goal.min_psnr_db]:
+        row = min(best_of_each_variant(faithful), key=lambda row: row.dataset_bytes.value)
+        reason = f"Nothing qualifies: no setting is {limits}. This is the smallest above {floor}."
+    else:
+        row = max(best_of_each_variant(rows), key=lambda row: row.psnr_db)
+        reason = f"Nothing qualifies: no setting is above {floor}. This is the most faithful."
+    return Choice(row, reason, bool(safe or (allowed and not goal.demand)), ties_of(row, allowed))
+
+
+def ties_of(row: Row, rows: list[Row]) -> list[Row]:
+    return [r for r in best_of_each_variant(rows) if r.variant != row.variant and is_tie(r, row)]
+
+
+def _rate(row: Row) -> float:
+    return row.images_per_s.value
+
+
+def _fastest(rows: list[Row]) -> Row:
+    best = max(map(_rate, rows))
+    return _most_faithful([row for row in rows if _rate(row) >= _SAME_RATE * best])
+
+
+def _most_faithful(rows: list[Row]) -> Row:
+    best_db = min(max(row.psnr_db for row in rows), _INVISIBLE_DB)
+    equals = [row for row in rows if row.psnr_db >= best_db - _SAME_FIDELITY_DB]
+    return min(
+        equals, key=lambda row: (row.dataset_bytes.value, row.load["num_workers"], -_rate(row))
+    )

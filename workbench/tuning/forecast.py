@@ -1,0 +1,186 @@
+"""From timings on a sample to what each configuration will do on the whole dataset."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from loaders.errors import checked_int, checked_positive
+from workbench.results.study import Fidelity, StudyResult, Trial, psnr_db
+from workbench.tuning.statistics import Rate, fit_rates
+
+CACHE_SHARE_OF_MEMORY = 0.75
+"""The rest is left to the trainer and the system."""
+_STORAGE_BOUND_BELOW = 0.8
+_INDEX_BYTES_PER_SAMPLE, _JOB_BYTES = 24, 1 << 20
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Another machine or dataset size. What is left as None is as it was measured."""
+
+    memory_bytes: float | None = None
+    cores: int | None = None
+    ranks: int | None = None
+    storage_mb_per_s: float | None = None
+    samples: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and name in ("memory_bytes", "storage_mb_per_s"):
+                checked_positive(name, value)
+            elif value is not None:
+                object.__setattr__(self, name, checked_int(name, value, 1))
+
+
+class Band(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+class Row(NamedTuple):
+    """One configuration that was measured. Rates are per rank."""
+
+    id: int
+    variant: int
+    write: dict[str, Any] | None
+    load: dict[str, Any]
+    baseline: str | None
+    dataset_bytes: Band
+    images_per_s: Band
+    """In the epochs after the first."""
+    first_epoch_images_per_s: float
+    cached_share: float
+    conversion_s: float
+    loader_memory_bytes: float
+    is_extrapolated: bool
+    """To more cores than were measured."""
+    warm: Rate
+    cold: Rate | None
+    fidelity: Fidelity | None
+    trials: list[Trial]
+
+    @property
+    def psnr_db(self) -> float:
+        return psnr_db(self.fidelity.mean_squared_error) if self.fidelity else math.nan
+
+    @property
+    def paired_error(self) -> float:
+        is_cold = self.cold and self.images_per_s.value < self.warm.value and self.cached_share < 1
+        return (self.cold if self.cold and is_cold else self.warm).paired_error
+
+    def stall_shares(self, cache: str) -> dict[str, float]:
+        totals: dict[str, float] = defaultdict(float)
+        for timing in (t.timing for t in self.trials if t.timing and t.cache == cache):
+            for cause, seconds in timing.stall_s.items():
+                totals[cause] += seconds
+        return {cause: seconds / sum(totals.values()) for cause, seconds in totals.items()}
+
+
+def hit_shares(cached_share: float, order: str) -> tuple[float, float]:
+    """The least and the most that a cache of this size finds. Linux lies between the two.
+
+    The least is that of evicting the least recently used, and the most that of never evicting.
+    """
+    if cached_share >= 1:
+        return 1.0, 1.0
+    reshuffled = cached_share + (1 - cached_share) * math.log(1 - cached_share)
+    return reshuffled if order == "random" else 0.0, cached_share
+
+
+class Forecaster:
+    """Fits the timings once. A scenario is then only arithmetic."""
+
+    def __init__(self, study: StudyResult) -> None:
+        self.study = study
+        # The winner's last runs are a check on the forecast, so they stay out of it.
+        used = [trial for trial in study.trials if trial.phase != "confirm"]
+        self._warm = fit_rates(trial for trial in used if trial.cache == "warm")
+        self._cold = fit_rates(trial for trial in used if trial.cache == "cold")
+        self._trials: dict[int, list[Trial]] = defaultdict(list)
+        for trial in study.trials:
+            self._trials[trial.candidate].append(trial)
+
+    def rows(self, scenario: Scenario) -> list[Row]:
+        study = self.study
+        return [
+            self._row(number, scenario)
+            for number in self._warm
+            if study.variants[study.candidates[number].variant].dataset_bytes
+            or study.candidates[number].baseline
+        ]
+
+    def _row(self, number: int, scenario: Scenario) -> Row:
+        study, candidate = self.study, self.study.candidates[number]
+        variant, load = study.variants[candidate.variant], dict(candidate.load)
+        warm, cold = self._warm[number], self._cold.get(number)
+        samples, ranks = scenario.samples or study.survey.samples, scenario.ranks or study.ranks
+        known = variant.dataset_bytes
+        growth = samples / study.survey.samples
+        size = (
+            Band(*(n * growth for n in (known.value, known.low, known.high)))
+            if known
+            else Band(0, 0, 0)
+        )
+        image_bytes = max(size.value / samples, 1)
+
+        cores, measured_cores = (scenario.cores or study.machine.cores) / ranks, study.machine.cores
+        lanes = min(max(load["num_workers"], 1), measured_cores)
+        if load["num_workers"]:
+            load["num_workers"] = max(
+                round(load["num_workers"] * cores * study.ranks / measured_cores), 1
+            )
+        scale = min(max(load["num_workers"], 1), cores) / lanes
+
+        def supply(cold_rate: float) -> float:
+            """The img/s that storage gives one rank."""
+            if scenario.storage_mb_per_s:
+                return scenario.storage_mb_per_s * 1e6 / image_bytes / ranks
+            host = max(variant.storage_images_per_s or 0, cold_rate)
+            is_bound = cold and cold.value < _STORAGE_BOUND_BELOW * warm.value
+            return min(cold_rate if is_bound else host, host / ranks)
+
+        memory_bytes = CACHE_SHARE_OF_MEMORY * (scenario.memory_bytes or study.machine.memory_bytes)
+        cached_share = min(memory_bytes / max(size.value, 1), 1)
+        least, most = hit_shares(cached_share, load["order"])
+        steady = Band(
+            *(
+                min(warm_rate * scale, supply(cold_rate) / max(1 - hits, 1e-12))
+                for warm_rate, cold_rate, hits in zip(
+                    warm[:3], (cold or warm)[:3], ((least + most) / 2, least, most), strict=True
+                )
+            )
+        )
+        first_epoch = min(warm.value * scale, supply((cold or warm).value))
+        threads = load.get("read_concurrency", 0) + 2 * load["num_workers"]
+        batches_bytes = (
+            (load.get("batches_ahead", 0) + 2) * load["batch_size"] * study.recipe.output_bytes
+        )
+        return Row(
+            id=number,
+            variant=candidate.variant,
+            write=variant.write,
+            load=load,
+            baseline=candidate.baseline,
+            dataset_bytes=size,
+            images_per_s=steady,
+            first_epoch_images_per_s=first_epoch,
+            cached_share=cached_share,
+            conversion_s=self._conversion_s(
+                candidate.variant, samples, cores * ranks / measured_cores
+            ),
+            loader_memory_bytes=batches_bytes
+            + threads * max(_JOB_BYTES, image_bytes)
+            + _INDEX_BYTES_PER_SAMPLE * samples,
+            is_extrapolated=cores > measured_cores,
+            warm=warm,
+            cold=cold,
+            fidelity=variant.fidelity,
+            trials=self._trials[number],
+        )
+
+    def _conversion_s(self, variant: int, samples: int, core_share: float) -> float:
+        rate = self.study.variants[variant].write_images_per_s
+        source_rate = self.study.variants[0].storage_images_per_s or math.inf
+        return samples / min(rate * core_share, source_rate) if rate else 0.0

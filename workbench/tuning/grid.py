@@ -1,0 +1,99 @@
+"""Which settings to try: the user's lists, or a default from the data and the machine."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from loaders import LoaderError
+from loaders.config import overridden
+from loaders.settings import LoadSettings, WriteSettings, default_readers
+from workbench.results.study import Survey
+
+WRITE_AXES = tuple(vars(WriteSettings()))
+LOAD_AXES = ("num_workers", "read_concurrency", "batch_size", "batches_ahead", "order")
+DEFAULT_BATCH_SIZE = 64
+_CAPS = ("max_resolution", "max_short_side")
+_MOST_CANDIDATES = 2000
+Grid = dict[str, list[Any]]
+
+
+def short_side_for(crop: int, room: float = 320 / 224) -> int:
+    """A cap that leaves a random crop some room, in whole JPEG blocks."""
+    return max(round(crop * room / 8), 1) * 8
+
+
+def checked_grid(given: Mapping[str, Any]) -> Grid:
+    """Lists by setting, without those that were left unset."""
+    grid = {}
+    for name, values in given.items():
+        if values is None:
+            continue
+        values = values.tolist() if isinstance(values, np.ndarray) else values
+        grid[name] = (
+            [values] if isinstance(values, str) or not isinstance(values, Iterable) else [*values]
+        )
+        if not grid[name]:
+            raise LoaderError(f"{name} has no values. Leave it out to get the default.")
+        defaults: Any = WriteSettings() if name in WRITE_AXES else LoadSettings()
+        grid[name] = [getattr(overridden(defaults, {name: value}), name) for value in grid[name]]
+    if np.prod([len(values) for values in grid.values()], dtype=float) > _MOST_CANDIDATES:
+        raise LoaderError(
+            f"That grid has over {_MOST_CANDIDATES:,} combinations. Shorten its lists."
+        )
+    return grid
+
+
+def write_variants(grid: Grid, survey: Survey, crop: int) -> list[dict[str, Any]]:
+    axes = {name: values for name, values in grid.items() if name in WRITE_AXES}
+    variants = []
+    for settings in _product(axes) if axes else _default_variants(survey, crop):
+        if settings.get("write_mode") == "original":
+            settings = {name: value for name, value in settings.items() if name not in _CAPS}
+        variants.append(WriteSettings(**settings).in_effect())
+    return _distinct(variants)
+
+
+def load_variants(
+    grid: Grid, cores: int, read_concurrency: list[int | None]
+) -> list[dict[str, Any]]:
+    workers = sorted({max(cores // share, 1) for share in (1, 2, 4)})
+    defaults: Grid = {
+        "num_workers": workers,
+        "read_concurrency": read_concurrency,
+        "batch_size": [DEFAULT_BATCH_SIZE],
+        "batches_ahead": [LoadSettings.batches_ahead],
+        "order": ["random"],
+    }
+    variants = []
+    for load in _product({name: grid.get(name, values) for name, values in defaults.items()}):
+        load["num_workers"] = cores if load["num_workers"] is None else load["num_workers"]
+        load["read_concurrency"] = load["read_concurrency"] or default_readers(load["num_workers"])
+        if not load["num_workers"]:  # Without threads these do nothing.
+            load |= {"read_concurrency": 1, "batches_ahead": 1}
+        variants.append(load)
+    return _distinct(variants)
+
+
+def _default_variants(survey: Survey, crop: int) -> list[dict[str, Any]]:
+    usual_short_side = np.percentile(np.min(survey.sizes, axis=1), 75)
+    caps = [short_side_for(crop, room) for room in (256 / 224, 320 / 224, 2)]
+    caps_that_act: list[int | None] = [cap for cap in caps if cap < usual_short_side / 1.05]
+    if usual_short_side <= 3 * crop:
+        caps_that_act.append(None)
+    variants = _product(
+        {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": caps_that_act}
+    )
+    variants += _product({"write_mode": ["raw"], "max_short_side": caps_that_act[:2]})
+    # Copying the files into one is worth trying only if they are files.
+    is_folder = survey.is_loadable and "raw" not in survey.formats
+    return variants + [{"write_mode": "original"}] * is_folder
+
+
+def _product(axes: Grid) -> list[dict[str, Any]]:
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _distinct(variants: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return list({tuple(variant.items()): variant for variant in variants}.values())

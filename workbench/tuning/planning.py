@@ -1,0 +1,200 @@
+"""From a request to a study with no trials yet: the sample, the candidates and what they will cost."""
+
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from loaders import LoaderError, config
+from loaders import transforms as T
+from loaders.cores import usable_cores
+from loaders.records.base import Reader, Source
+from loaders.settings import LoadSettings, WriteSettings
+from loaders.storage.files import reporting_os_errors
+from loaders.transforms.plan import Plan
+from loaders.writing.images import capped_size, store_image
+from workbench.measuring import cache
+from workbench.measuring.machine import place_of, this_machine, timestamp
+from workbench.measuring.storage import read_only
+from workbench.measuring.survey import Population, image_value
+from workbench.results.study import Budget, Candidate, Goal, Recipe, StudyResult, Survey, Variant
+from workbench.tuning import grid as grids
+from workbench.tuning.grid import Grid
+
+DEFAULT_TIME_BUDGET_S = 165
+FINALISTS, FINAL_ROUNDS, CONFIRM_ROUNDS = 3, 2, 3
+TORCHVISION, USERS_LOADER = "torchvision", "your loader"
+_CROP, _PILOT, _SAMPLE, _SMALLEST_SAMPLE = 224, 24, 1000, 32
+_MOST_SCRATCH_BYTES, _WRITING_SHARE, _PROCESS_START_S = 4e9, 0.2, 4.0
+
+
+@dataclass(frozen=True)
+class Request:
+    """The checked arguments of `sweep`."""
+
+    grid: Grid
+    transforms: Any
+    val_transforms: Any
+    crop_size: int | None
+    goal: Goal
+    has_baseline: bool
+    ranks: int
+    scratch: Path
+    sample_size: int | None
+    time_budget_s: float | None
+    scratch_budget_bytes: float | None
+    rounds: int
+    window_s: float
+    seed: int
+
+
+def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
+    """The study, and the transforms with any Python functions still in them."""
+    grid, transforms, scratch, start_s = (
+        request.grid,
+        request.transforms,
+        request.scratch,
+        time.monotonic(),
+    )
+    population = Population(source, request.seed)
+    pilot = population.survey(_PILOT)
+    is_assumed = transforms is None
+    if is_assumed:
+        crop = request.crop_size or min(_CROP, int(np.median(np.min(pilot.sizes, axis=1))))
+        transforms = [T.RandomResizedCrop(crop), T.RandomHorizontalFlip()]
+    transforms = _chain(transforms)
+    plan = Plan(transforms, pilot.channels, True)
+    outputs = {plan.output_size(*size) for size in pilot.sizes}
+    if len(outputs) > 1:
+        raise LoaderError(
+            "The transforms must bring all images to one size, as RandomResizedCrop does."
+        )
+    height, width = outputs.pop()
+
+    with reporting_os_errors("use the scratch folder", scratch):
+        free_bytes = shutil.disk_usage(
+            next(p for p in (scratch, *scratch.parents) if p.exists())
+        ).free
+    budget = Budget(
+        time_s=request.time_budget_s
+        or (None if grid.keys() & set(grids.WRITE_AXES) else DEFAULT_TIME_BUDGET_S),
+        scratch_bytes=request.scratch_budget_bytes
+        or max(min(_MOST_SCRATCH_BYTES, free_bytes / 2), 1),
+        rounds=request.rounds,
+        window_s=request.window_s,
+    )
+    writes = grids.write_variants(grid, pilot, max(height, width))
+    write_s, stored_bytes = _cost_per_image(source, pilot, writes)
+    count = _sample_count(len(source), request.sample_size, budget, write_s, stored_bytes)
+    survey = population.survey(count)
+
+    cores = max(usable_cores() // request.ranks, 1)
+    concurrency = grid.get("read_concurrency") or _worthwhile_concurrency(source, survey, scratch)
+    loads = grids.load_variants(grid, cores, concurrency)
+    candidates = [
+        Candidate(variant=variant, load=load)
+        for variant in range(0 if survey.is_loadable else 1, len(writes) + 1)
+        for load in loads
+    ]
+    name = USERS_LOADER if request.has_baseline else TORCHVISION
+    for workers in [0] if request.has_baseline else [cores, 2 * cores]:
+        load = {"num_workers": workers, "batch_size": loads[0]["batch_size"], "order": "random"}
+        candidates.append(Candidate(variant=0, load=load, baseline=name))
+
+    study = StudyResult(
+        created=timestamp(),
+        machine=this_machine(),
+        seed=request.seed,
+        ranks=request.ranks,
+        goal=request.goal,
+        budget=budget,
+        recipe=Recipe(
+            transforms=config.transforms_to_json(transforms),
+            val_transforms=None
+            if request.val_transforms is None
+            else config.transforms_to_json(_chain(request.val_transforms)),
+            output_bytes=height * width * pilot.channels * plan.dtype.itemsize,
+            is_assumed=is_assumed,
+        ),
+        survey=survey,
+        scratch=place_of(scratch),
+        variants=[Variant(write=write) for write in (None, *writes)],
+        candidates=candidates,
+        elapsed_s=time.monotonic() - start_s,
+        expected_scratch_bytes=count * stored_bytes,
+    )
+    starts_s = (1 + FINAL_ROUNDS + 1) * _PROCESS_START_S
+    expected_s = 1.5 * count * write_s + starts_s + 1.4 * budget.window_s * planned_trials(study)
+    study.expected_s = min(expected_s, budget.time_s or expected_s)
+    return study, transforms
+
+
+def planned_trials(study: StudyResult) -> int:
+    """At most. Each run is two trials, one warm and one cold."""
+    finalists = min(FINALISTS, len(study.candidates) - 1) + 1  # With the baseline.
+    return 2 * (
+        len(study.candidates) * study.budget.rounds + finalists * FINAL_ROUNDS + CONFIRM_ROUNDS
+    )
+
+
+def _chain(transforms: Any) -> Any:
+    checked = LoadSettings(transforms=transforms).transforms
+    if isinstance(checked, dict):
+        raise LoaderError("Tuning takes the image's transforms as a list, not a dict.")
+    return checked
+
+
+def _cost_per_image(
+    source: Source, pilot: Survey, writes: list[dict[str, Any]]
+) -> tuple[float, float]:
+    """Roughly the seconds and the bytes that it takes to write one image in every variant."""
+    values = [
+        image_value(source, index) for index in pilot.good_indices[1::4] or pilot.good_indices
+    ]
+    seconds, size_bytes = 0.0, 0.0
+    for write in writes:
+        settings = WriteSettings(**write)
+        if settings.write_mode == "original":
+            size_bytes += float(np.mean(pilot.source_bytes or [0]))
+            continue
+        start_s = time.perf_counter()
+        stored = [store_image(value, pilot.channels, n, settings) for n, value in enumerate(values)]
+        seconds += (time.perf_counter() - start_s) / len(values) / usable_cores()
+        per_pixel = sum(len(data) for data, _ in stored) / sum(h * w for _, (h, w) in stored)
+        size_bytes += per_pixel * np.mean(
+            [np.prod(capped_size(*size, settings)) for size in pilot.sizes]
+        )
+    return seconds, size_bytes
+
+
+def _sample_count(
+    length: int, asked: int | None, budget: Budget, write_s: float, size_bytes: float
+) -> int:
+    in_time = _WRITING_SHARE * (budget.time_s or 3 * DEFAULT_TIME_BUDGET_S) / max(write_s, 1e-9)
+    count = min(length, asked or max(int(min(_SAMPLE, in_time)), _SMALLEST_SAMPLE))
+    fitting = int(0.8 * budget.scratch_bytes / max(size_bytes, 1))
+    if fitting < (count if asked else min(count, _SMALLEST_SAMPLE)):
+        needed_mb = (count if asked else min(count, _SMALLEST_SAMPLE)) * size_bytes / 0.8 / 1e6
+        raise LoaderError(
+            f"The trial files need about {needed_mb:,.1f} MB of scratch space, and may take "
+            f"{budget.scratch_bytes / 1e6:,.1f} MB. Allow more, or try fewer ways of storing."
+        )
+    return min(count, fitting)
+
+
+def _worthwhile_concurrency(source: Source, survey: Survey, scratch: Path) -> list[int | None]:
+    """More readers are tried only where storage is slow to answer, as a network share is."""
+    slow_s, many = 0.001, max(32, 2 * usable_cores())
+    if (
+        isinstance(source, Reader)
+        and survey.place
+        and survey.place.mount == place_of(scratch).mount
+    ):
+        indices = np.array(survey.good_indices[:8])  # The smallest, so that latency is what shows.
+        cache.prepare(source, indices, "cold")
+        if read_only(source, indices, 1).latency_s > slow_s:
+            return [many]
+    return [None]

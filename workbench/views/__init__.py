@@ -1,0 +1,1 @@
+"""Plots, tables, words and pages, drawn from results alone."""

@@ -1,0 +1,87 @@
+"""A chosen configuration as loader.toml, and as the Python that uses it."""
+
+from typing import Any
+
+import tomlkit
+
+from loaders import config
+from workbench.results.study import StudyResult
+from workbench.tuning.forecast import Row, Scenario
+
+
+def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
+    """Holds no timing and no path, so the same choice always gives the same bytes."""
+    train = study.load_settings(row.load)
+    val = study.recipe.val_transforms
+    lines = [
+        "# Settings chosen with loader-workbench. The keys are the keywords of loaders.write and",
+        "# loaders.Loader. Use: loaders.Loader.from_config(this file, the data)",
+        f"version = {config.VERSION}",
+        "",
+    ]
+    if row.write:
+        lines += ["# Write both splits with these: workbench write SOURCE OUT --config this-file"]
+        lines += ["[write]", *_pairs(row.write), ""]
+    else:
+        lines += ["# There is no [write] table: the data is loaded as it is.", ""]
+    lines += ["# batch_size and num_workers are per rank.", "[load]", *_pairs(row.load)]
+    lines += [*_transforms(study.recipe.transforms), ""]
+    lines += ['# For split="val". What is not set here is taken from [load].']
+    if val is None:
+        lines += [
+            "# A random crop became Resize and CenterCrop, and other random steps were left out."
+        ]
+        val = config.transforms_to_json(config.for_validation(train).transforms)
+    lines += [
+        "[load.val]",
+        *_pairs({"order": "sequential", "drop_last": False}),
+        *_transforms(val),
+        "",
+    ]
+    tuned_for = {
+        "cores": scenario.cores or study.machine.cores,
+        "ranks": scenario.ranks or study.ranks,
+    }
+    lines += ["# Loading warns on a host that differs.", "[tuned_for]", *_pairs(tuned_for), ""]
+    return "\n".join(lines)
+
+
+def _pairs(table: dict[str, Any]) -> list[str]:
+    return [
+        f"{tomlkit.key(k).as_string()} = {tomlkit.item(v).as_string()}" for k, v in table.items()
+    ]
+
+
+def _transforms(steps: list[dict[str, Any]]) -> list[str]:
+    return ["transforms = [", *(f"  {{ {', '.join(_pairs(step))} }}," for step in steps), "]"]
+
+
+def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> str:
+    """Text from the user goes in only through repr, or as a name that Python would take."""
+    survey = study.survey
+    sources = {"train": repr(survey.place.path) if survey.place else "train_dataset"}
+    if survey.validation_path:
+        sources["val"] = repr(survey.validation_path)
+    steps = [*study.recipe.transforms, *(study.recipe.val_transforms or [])]
+    labels = dict.fromkeys(step["label"] for step in steps if step["name"] == "Function")
+    names = [label if label.isidentifier() else "your_function" for label in labels]
+    functions = f", functions=[{', '.join(names)}]" if names else ""
+    lines = ["import loaders", ""]
+    if row.write:
+        settings = row.write | ({"on_error": "skip"} if survey.problems else {})
+        arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        lines += [f"storage = dict({arguments})"]
+        lines += [
+            f"loaders.write({path}, '{split}.records', **storage)"
+            for split, path in sources.items()
+        ]
+        lines += [""]
+        sources = {split: f"'{split}.records'" for split in sources}
+    for split, data in sources.items():
+        which = ", split='val'" if split == "val" else ""
+        lines += [
+            f"{split} = loaders.Loader.from_config({config_path!r}, {data}{which}{functions})"
+        ]
+    if "val" not in sources:
+        lines += ["# Do the same with the validation data, and add split='val'."]
+    return "\n".join([*lines, ""])

@@ -1,0 +1,236 @@
+"""Verdicts and labels in plain words."""
+
+from typing import Any
+
+import numpy as np
+
+from loaders import config
+from workbench.results.profile import ProfileResult
+from workbench.results.study import StudyResult
+from workbench.results.units import (
+    bytes_text,
+    counted,
+    duration_text,
+    number_text,
+    psnr_text,
+    rate_text,
+)
+from workbench.tuning.choice import Choice
+from workbench.tuning.forecast import Row, Scenario
+from workbench.tuning.statistics import fit_rates
+
+_DOING = {
+    "read": "reading from storage",
+    "decode": "decoding",
+    "transform": "the transforms",
+    "transfer": "the transfer to the device",
+    "other": "the loader, in a stage that was not timed",
+}
+
+
+def profile_verdict(result: ProfileResult) -> list[str]:
+    """The finding, and then the next step."""
+    rate, share = rate_text(result.images_per_s), f"{result.stall_share:.0%}"
+    if result.bottleneck == "trainer":
+        return [
+            f"The trainer is the bottleneck: it runs at {rate} and waits for data {share} of the time.",
+            "Tuning the loader will not help.",
+        ]
+    finding = f"Alone, the loader delivers {rate}."
+    if result.demand:
+        finding = f"The trainer waits {share} of the time: it gets {rate} and could take {number_text(result.demand)}."
+    sentences = [f"{finding} The bottleneck is {_DOING[result.bottleneck]}."]
+    if advice := result.advice:
+        sentences.append(f"Next step: {advice.step[0].lower()}{advice.step[1:]}.")
+        if advice.images_per_s:
+            gain = advice.images_per_s / result.images_per_s
+            how = "at most" if advice.is_upper_bound else "about"
+            sentences[-1] += (
+                f" Expect {how} {rate_text(advice.images_per_s)}, {gain:.1f} times the rate now."
+            )
+    return sentences
+
+
+def wait_percentiles_s(result: ProfileResult) -> dict[int, float]:
+    return {
+        p: float(np.percentile([wait.wait_s for wait in result.waits], p)) for p in (50, 95, 99)
+    }
+
+
+def profile_facts(result: ProfileResult) -> dict[str, str]:
+    subject, elapsed_s = result.subject, result.elapsed_s
+    stalls = [
+        f"{c} {s / elapsed_s:.0%}" for c, s in result.stall_s.items() if s / elapsed_s >= 0.005
+    ]
+    state = result.cache
+    facts = {
+        "Loader": subject.description,
+        "Measured": f"{counted(result.images, 'image')} in {duration_text(elapsed_s)}",
+        "Page cache": f"{state.asked}, {'verified' if state.verified else 'not verified'}"
+        if state.asked
+        else "as it was",
+        "First batch": duration_text(result.first_batch_s),
+        "Wait per batch": ", ".join(
+            f"p{p} {duration_text(s)}" for p, s in wait_percentiles_s(result).items()
+        ),
+        "Time stalled": f"{result.stall_share:.0%}" + (f" ({', '.join(stalls)})" if stalls else ""),
+        "Stages alone": ", ".join(
+            f"{s} {rate_text(r)}" for s, r in result.capacity_images_per_s.items()
+        ),
+    }
+    if result.costs and subject.kind == "loaders":
+        facts["Waiting for the GIL"] = (
+            f"{result.costs.gil_wait_s / max(result.costs.work_s, 1e-12):.0%} of the workers' time"
+        )
+    if storage := result.storage:
+        facts["Storage"] = (
+            f"{bytes_text(storage.bandwidth_bytes_per_s)}/s at best, and "
+            f"{duration_text(storage.latency_s)} for one read of {bytes_text(storage.read_bytes)}"
+        )
+    if subject.listing_s is not None:
+        facts["Listing the folder"] = duration_text(subject.listing_s)
+    facts["Machine"] = (
+        f"{counted(result.machine.cores, 'core')}, {bytes_text(result.machine.memory_bytes)} of memory"
+    )
+    return {name: text for name, text in facts.items() if text}
+
+
+def profile_notes(result: ProfileResult) -> list[str]:
+    notes = list(result.cache.notes)
+    if result.trainer == "sleep":
+        notes.append(
+            "The step was a sleep, which frees the CPU and the GIL. A real one may wait more."
+        )
+    return notes
+
+
+def storage_label(write: dict[str, Any] | None) -> str:
+    if write is None:
+        return "unconverted"
+    forms = {
+        "write_mode": "{}",
+        "compress_probability": "{:.0%} jpg",
+        "smart_threshold": "over {:,} B",
+        "jpeg_quality": "q{}",
+        "max_short_side": "short {}",
+        "max_resolution": "long {}",
+    }
+    return " ".join(form.format(write[name]) for name, form in forms.items() if name in write)
+
+
+def row_label(study: StudyResult, row: Row) -> str:
+    """The storage, the workers, and any other loader setting that the study varied."""
+    if row.baseline:
+        workers = row.load["num_workers"]
+        return row.baseline + (f", {counted(workers, 'worker')}" if workers else "")
+    ours = [c.load for c in study.candidates if c.variant == row.variant and not c.baseline]
+    same_workers = [
+        load for load in ours if load["num_workers"] == study.candidates[row.id].load["num_workers"]
+    ]
+    varied = [
+        f"{k}={v}"
+        for k, v in row.load.items()
+        if k != "num_workers" and len({load[k] for load in same_workers}) > 1
+    ]
+    return ", ".join(
+        [storage_label(row.write), counted(row.load["num_workers"], "worker"), *varied]
+    )
+
+
+def row_summary(row: Row) -> str:
+    rate = row.images_per_s
+    return (
+        f"{rate_text(rate.value)} ({number_text(rate.low)} to {number_text(rate.high)}), "
+        f"{bytes_text(row.dataset_bytes.value)}, {psnr_text(row.psnr_db)}"
+    )
+
+
+def study_verdict(
+    study: StudyResult, choice: Choice, baseline: Row | None, scenario: Scenario
+) -> list[str]:
+    row = choice.row
+    sentences = [
+        choice.reason,
+        f"Forecast for all {scenario.samples or study.survey.samples:,} images: {row_summary(row)}.",
+    ]
+    if baseline:
+        gain = row.images_per_s.value / baseline.images_per_s.value
+        sentences[-1] += (
+            f" That is {gain:.1f} times the {rate_text(baseline.images_per_s.value)} of "
+            f"{row_label(study, baseline).replace(', ', ' with ')}."
+        )
+    again = fit_rates(t for t in row.trials if t.phase == "confirm" and t.cache == "warm")
+    if again:
+        sentences.append(
+            f"Measured warm on the sample: {rate_text(row.warm.value)}, and "
+            f"{number_text(again[row.id].value)} when measured again in a fresh process."
+        )
+    if choice.ties:
+        tied = "; ".join(storage_label(tie.write) for tie in choice.ties[:6])
+        sentences.append(f"Its speed ties with: {tied}{'; and more' * (len(choice.ties) > 6)}.")
+    return sentences
+
+
+def assumptions(study: StudyResult, row: Row, scenario: Scenario) -> str:
+    steps: Any = config.transforms_from_json(study.recipe.transforms)
+    names = [
+        getattr(s, "label", type(s).__name__) + (f"({_size(s.size)})" if hasattr(s, "size") else "")
+        for s in steps
+    ]
+    machine = study.machine
+    storage = (
+        f"storage of {scenario.storage_mb_per_s:,.0f} MB/s"
+        if scenario.storage_mb_per_s
+        else "the storage measured"
+    )
+    return (
+        f"Assumes {', '.join(names) or 'no transforms'}"
+        f"{' (the default, as none were given)' * study.recipe.is_assumed}; batches of "
+        f"{row.load['batch_size']}; {counted(scenario.ranks or study.ranks, 'rank')} on "
+        f"{counted(scenario.cores or machine.cores, 'core')}, all free for loading; "
+        f"{bytes_text(scenario.memory_bytes or machine.memory_bytes)} of memory; and {storage}."
+    )
+
+
+def _size(size: Any) -> str:
+    return "x".join(map(str, dict.fromkeys(np.atleast_1d(size).tolist())))
+
+
+def study_warnings(study: StudyResult, row: Row | None) -> list[str]:
+    found, survey = [], study.survey
+    if study.status != "finished":
+        how = "ran out of time" if study.status == "out of time" else "is unfinished"
+        found.append(f"The study {how}, so these figures rest on fewer trials. It can be resumed.")
+    if survey.problems:
+        found.append(
+            f"{len(survey.problems):,} of the {len(survey.indices):,} sampled images cannot be read. Convert with on_error='skip'."
+        )
+    if failed := failures(study):
+        found.append(
+            f"{counted(len(failed), 'trial')} failed. The first was {': '.join(failed[0])}"
+        )
+    if row and row.cached_share < 1:
+        found.append(
+            f"Only {row.cached_share:.0%} of the data fits in memory, so storage limits every epoch."
+        )
+    if row and row.is_extrapolated:
+        found.append(
+            f"The rate is scaled up from {counted(study.machine.cores, 'core')}. Tune on the real machine to confirm it."
+        )
+    return [*found, *study.notes]
+
+
+def failures(study: StudyResult) -> list[tuple[str, str]]:
+    """What failed, and why."""
+    found = [(f"writing {storage_label(v.write)}", v.error) for v in study.variants if v.error]
+    for trial in study.trials:
+        if trial.error:
+            candidate = study.candidates[trial.candidate]
+            name = candidate.baseline or storage_label(study.variants[candidate.variant].write)
+            found.append(
+                (
+                    f"{name}, {counted(candidate.load['num_workers'], 'worker')}, {trial.cache}",
+                    trial.error,
+                )
+            )
+    return found
