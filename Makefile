@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint benchmark
+.PHONY: demo lab test lint benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/workbench tune data_samples/train --out tuned
+
+lab: $(INSTALLED)
+	$(BIN)/workbench lab
 
 test: $(INSTALLED)
 	$(BIN)/pytest

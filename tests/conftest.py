@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 import loaders
 from loaders.imaging import turbo
 from tests.support import TRAIN
+from workbench.measuring.process import TrialProcess
 
 settings.register_profile(
     "default", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
@@ -41,3 +42,9 @@ def reference_data():
     if not os.environ.get("LOADERS_TEST_DATA"):
         pytest.skip("LOADERS_TEST_DATA is not set")
     return Path(os.environ["LOADERS_TEST_DATA"])
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Runs trials here, since starting their processes takes most of a short sweep's time."""
+    monkeypatch.setattr(TrialProcess, "call", lambda _, function, *arguments: function(*arguments))

@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from workbench.api.samples import sample_data
     from workbench.api.study import Recommendation, Study
     from workbench.api.sweep import sweep
+    from workbench.widgets.workbench import Workbench
 
 __all__ = [
     "Profile",
     "Recommendation",
     "Study",
+    "Workbench",
     "load",
     "profile",
     "sample_data",
@@ -26,6 +28,7 @@ _HOMES = {
     "Profile": "api.profile",
     "Recommendation": "api.study",
     "Study": "api.study",
+    "Workbench": "widgets.workbench",
     "load": "api.opening",
     "profile": "api.profile",
     "sample_data": "api.samples",

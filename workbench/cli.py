@@ -7,7 +7,6 @@ import json
 import re
 import sys
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,20 +31,6 @@ MaxSize = Annotated[str | None, Option(help="A limit on the dataset's size, such
 MinPsnr = Annotated[float | None, Option(help="The fidelity floor.")]
 Private = Annotated[bool, Option("--private", help="Leave pictures and names out of the report.")]
 List = Annotated[str | None, Option(metavar="A,B,...", help="The values to try.")]
-
-
-def _values(option: str, text: str | None, kind: Callable[[str], Any] = int) -> list[Any] | None:
-    if text is None:
-        return None
-    try:
-        return [
-            None if word.lower() == "none" else kind(word)
-            for word in re.split(r"\s*,\s*", text.strip())
-        ]
-    except ValueError:
-        raise typer.BadParameter(
-            f"{text!r} is not a list of numbers, such as 1,2.", param_hint=option
-        ) from None
 
 
 def _size_bytes(text: str | None) -> float | None:
@@ -102,6 +87,7 @@ def tune(
     """Try storage and loader settings on a sample, and recommend one."""
     from loaders import LoaderError
     from loaders.config import read_config
+    from workbench.tuning.grid import parse_values
 
     saved = out / "study.json"
     if resume:
@@ -120,22 +106,25 @@ def tune(
             tuned = read_config(config)
             recipe = {"transforms": tuned.train.transforms, "val_transforms": tuned.val.transforms}
             recipe["batch_size"] = tuned.train.batch_size
+        lists = _given(
+            batch_size=batch_size,
+            write_mode=write_mode,
+            jpeg_quality=jpeg_quality,
+            max_resolution=max_resolution,
+            max_short_side=max_short_side,
+            compress_probability=compress_probability,
+            smart_threshold=smart_threshold,
+            num_workers=num_workers,
+            read_concurrency=read_concurrency,
+            batches_ahead=batches_ahead,
+            order=order,
+        )
+        recipe |= {name: parse_values(name, text) for name, text in lists.items()}
         options = _given(
             demand=demand,
             max_bytes=_size_bytes(max_size),
             min_psnr_db=min_psnr_db,
             crop_size=crop_size,
-            batch_size=_values("--batch-size", batch_size),
-            write_mode=_values("--write-mode", write_mode, str),
-            jpeg_quality=_values("--jpeg-quality", jpeg_quality),
-            max_resolution=_values("--max-resolution", max_resolution),
-            max_short_side=_values("--max-short-side", max_short_side),
-            compress_probability=_values("--compress-probability", compress_probability, float),
-            smart_threshold=_values("--smart-threshold", smart_threshold),
-            num_workers=_values("--num-workers", num_workers),
-            read_concurrency=_values("--read-concurrency", read_concurrency),
-            batches_ahead=_values("--batches-ahead", batches_ahead),
-            order=_values("--order", order, str),
             ranks=ranks,
             scratch_budget_bytes=_size_bytes(scratch_budget),
             time_budget_s=time_budget_s,
@@ -151,9 +140,8 @@ def tune(
         raise typer.Exit(_INTERRUPTED)
     page = study.report(out / "report.html", private=private)
     recommendation = study.recommend()
-    print(
-        f"\n{recommendation}\n\nReport: {page}\nConfig: {recommendation.export(out / 'loader.toml')}\nStudy:  {saved}"
-    )
+    exported = recommendation.export(out / "loader.toml")
+    print(f"\n{recommendation}\n\nReport: {page}\nConfig: {exported}\nStudy:  {saved}")
 
 
 @app.command()
@@ -285,9 +273,20 @@ def verify(data: Data, quiet: Quiet = False) -> None:
     """Check and decode every sample, and name each one that is damaged."""
     from workbench.api.inspection import damage
 
-    problems = list(damage(data, progress=not quiet))
+    problems = damage(data, progress=not quiet)
     print(*problems or ["Every sample is whole."], sep="\n")
     raise typer.Exit(_MISSED if problems else 0)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def lab(
+    context: typer.Context,
+    folder: Annotated[Path, Option(help="Missing notebooks are copied here.")] = Path("notebooks"),
+) -> None:
+    """Open the workbench in JupyterLab. Other options go to JupyterLab."""
+    from workbench.api.lab import open_lab
+
+    open_lab(folder, context.args)
 
 
 def _open(path: Path, kind: type) -> Any:

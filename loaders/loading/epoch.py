@@ -1,7 +1,7 @@
 """One pass over the data: keeping the engine fed, and handing batches over in order."""
 
 import weakref
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,8 +10,6 @@ from loaders.loading.batch import Batch
 from loaders.loading.engine import Engine
 from loaders.loading.memory import BatchMemory
 from loaders.timeline import BatchTiming, now_ns
-
-MakeBatch = Callable[[int, dict[str, BatchMemory]], Batch]
 
 
 class Epoch(Iterator[tuple[Any, ...]]):
@@ -25,16 +23,17 @@ class Epoch(Iterator[tuple[Any, ...]]):
         self,
         epoch: int,
         batches: int,
-        make_batch: MakeBatch,
+        make_batch: Callable[[int], Batch],
         engine: Engine,
         batches_ahead: int,
+        memory: dict[str, BatchMemory],
         timeline: deque[BatchTiming],
     ) -> None:
         self._epoch, self._batches, self._make_batch = epoch, batches, make_batch
         self._slots, self._timeline = batches_ahead + 1, timeline
         self._engine: Engine | None = engine
         self._stop = weakref.finalize(self, engine.stop)
-        self._memory: dict[str, BatchMemory] = defaultdict(BatchMemory)
+        self._forget_memory = weakref.finalize(self, memory.clear)
         self._queued: deque[Batch | LoaderError] = deque()
         self._delivered = 0
         try:
@@ -61,13 +60,13 @@ class Epoch(Iterator[tuple[Any, ...]]):
         self._stop()
         self._engine = None
         self._queued.clear()
-        self._memory.clear()
+        self._forget_memory()
 
     def _queue(self, engine: Engine, depth: int) -> None:
         start = self._delivered + len(self._queued)
         for number in range(start, min(self._delivered + depth, self._batches)):
             try:
-                batch = self._make_batch(number, self._memory)
+                batch = self._make_batch(number)
             except LoaderError as error:  # It waits its turn, behind the good batches.
                 self._queued.append(error)
             else:
@@ -90,6 +89,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
         values = batch.finish()
         self._delivered += 1
         if self._delivered == self._batches:
+            self._forget_memory.detach()  # After a whole epoch, another is likely.
             self.close()
         moments = (batch.submitted_ns, requested_ns, awaited_ns, ready_ns, now_ns())
         number, samples = self._delivered - 1, len(batch.indices)

@@ -1,7 +1,7 @@
 """The Loader."""
 
 import warnings
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -84,6 +84,7 @@ class Loader:
         self._plans()  # So that a transform that does not fit is refused now.
         self._library = turbo.find_library()
         self._next_epoch = 0
+        self._memory: dict[str, BatchMemory] = defaultdict(BatchMemory)
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
         if not len(self):
             raise LoaderError(
@@ -150,14 +151,14 @@ class Loader:
         order = EpochOrder(len(self._reader), settings.order, settings.seed, epoch)
         self._reader.expect(is_sequential=settings.order == "sequential")
 
-        def make_batch(number: int, memory: dict[str, BatchMemory]) -> Batch:
+        def make_batch(number: int) -> Batch:
             indices = order.indices(number * self.batch_size, (number + 1) * self.batch_size)
-            return Batch(self._reader, self._names, plans, memory, indices)
+            return Batch(self._reader, self._names, plans, self._memory, indices)
 
         ahead = settings.batches_ahead if self.num_workers else 0
         key = epoch_key(settings.seed, epoch, SAMPLE_STREAM)
         engine = Engine(ahead + 1, self.read_concurrency, self.num_workers, key, self._library)
-        return Epoch(epoch, len(self), make_batch, engine, ahead, self._timeline)
+        return Epoch(epoch, len(self), make_batch, engine, ahead, self._memory, self._timeline)
 
     def __repr__(self) -> str:
         return (
@@ -166,7 +167,11 @@ class Loader:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_library": None, "_timeline": deque(maxlen=KEPT_BATCHES)}
+        fresh: dict[str, Any] = {
+            "_memory": defaultdict(BatchMemory),
+            "_timeline": deque(maxlen=KEPT_BATCHES),
+        }
+        return vars(self) | fresh | {"_library": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _library=turbo.find_library())

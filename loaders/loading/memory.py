@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 import torch
 
-_KEPT = 4
+_KEPT = 6
 
 
 class BatchMemory:

@@ -10,7 +10,7 @@ _KEEP_VALUES = ("ToImage", "PILToTensor", "ToPureTensor")
 
 
 def translated(given: Any) -> list[Any]:
-    """The steps of a list or a Compose, with torchvision's replaced by those of the same meaning."""
+    """The steps of a list or a Compose, with ours in place of torchvision's."""
     result: list[Any] = []
     for step in _flattened(given):
         name, last = type(step).__name__, result[-1] if result else None

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from loaders.cores import usable_cores
-from loaders.errors import LoaderError, check_choice, check_flag, checked_int
+from loaders.errors import LoaderError, check_choice, checked_int
 from loaders.fields import Field, Image
 from loaders.records.base import SampleError, Source
 from loaders.records.values import encode_value
@@ -23,6 +22,7 @@ from loaders.sources import open_source
 from loaders.storage.files import PathLike, as_path, atomic_write
 from loaders.writing.images import OriginalBytesError, store_image
 from loaders.writing.parallel import ordered_map
+from loaders.writing.progress import Progress, counting
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def write(
     indices: Sequence[int] | np.ndarray | None = None,
     on_error: str = "raise",
     num_workers: int | None = None,
-    progress: bool = True,
+    progress: Progress = True,
 ) -> WriteSummary:
     """Writes a record file, which appears only when it is whole.
 
@@ -84,7 +84,7 @@ def write(
         on_error: "raise" stops at the first bad sample, and "skip" lists them in the summary.
         num_workers: Threads, by default one per usable core. They never change the bytes written.
             With 0 the source is used only from the caller's thread.
-        progress: Whether to show a progress bar.
+        progress: Whether to show a progress bar; or a function of (done, total) to call instead.
     """
     start_s = time.perf_counter()
     settings = WriteSettings(
@@ -96,7 +96,6 @@ def write(
         smart_threshold,
     )
     check_choice("on_error", on_error, ("raise", "skip"))
-    check_flag("progress", progress)
     threads = usable_cores() if num_workers is None else num_workers
     threads = checked_int("num_workers", threads, 0, MAX_THREADS)
     target = as_path("The file to write", path)
@@ -113,9 +112,7 @@ def write(
         stack.callback(writer.close)
         results = ordered_map(functools.partial(_encode, opened, settings), chosen, threads)
         stack.callback(results.close)
-        bar = stack.enter_context(
-            tqdm(desc=f"Writing {target.name}", total=len(chosen), unit="img", disable=not progress)
-        )
+        advance = stack.enter_context(counting(progress, f"Writing {target.name}", len(chosen)))
         for index, result in zip(chosen, results, strict=True):
             if isinstance(result, _Encoded):
                 writer.add(result.values, opened.name(index), result.position)
@@ -126,7 +123,7 @@ def write(
             else:
                 advice = "Nothing was written. To leave out bad samples, use on_error='skip'."
                 raise LoaderError(f"{result} {advice}") from result.__cause__
-            bar.update()
+            advance()
         if not writer.samples:
             raise LoaderError(
                 "No sample could be written. The first was {}: {}.".format(*skipped[0])

@@ -1,14 +1,13 @@
 """What is in a dataset, and whether all of it can be read."""
 
-from collections.abc import Iterator
+import contextlib
 from typing import Any
-
-from tqdm import tqdm
 
 from loaders import LoaderError, fields
 from loaders.cores import usable_cores
 from loaders.sources import open_reader
 from loaders.writing.parallel import ordered_map
+from loaders.writing.progress import Progress, counting
 
 
 def describe(data: Any) -> dict[str, Any]:
@@ -23,7 +22,7 @@ def describe(data: Any) -> dict[str, Any]:
     }
 
 
-def damage(data: Any, progress: bool) -> Iterator[str]:
+def damage(data: Any, progress: Progress) -> list[str]:
     """Reads, checks and decodes every value, and gives a message for each sample that fails."""
     reader = open_reader(data)
 
@@ -36,7 +35,9 @@ def damage(data: Any, progress: bool) -> Iterator[str]:
         return None
 
     results = ordered_map(check, range(len(reader)), usable_cores())
-    last = None
-    for message in tqdm(results, "Verifying", len(reader), unit="img", disable=not progress):
-        if message and message != last:  # A damaged block of the index fails all of its samples.
-            yield (last := message)
+    messages: dict[str | None, None] = {}  # A damaged block of the index fails many in one way.
+    with contextlib.closing(results), counting(progress, "Verifying", len(reader)) as advance:
+        for message in results:
+            messages[message] = None
+            advance()
+    return [message for message in messages if message]

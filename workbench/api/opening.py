@@ -5,14 +5,15 @@ from typing import Any
 from loaders.storage.files import PathLike
 from workbench.api.profile import Profile
 from workbench.api.study import Study
-from workbench.results.base import open_document
+from workbench.results.base import Document, open_document
 from workbench.results.profile import ProfileResult
 from workbench.results.study import StudyResult
 
 
 def load(path: PathLike) -> Any:
-    """Opens a saved Study or Profile. It needs neither the data nor the machine, and runs no code."""
-    result = open_document(path, {"study": StudyResult, "profile": ProfileResult})
+    """Opens a saved Study or Profile. It needs no data, and runs no code."""
+    kinds: dict[str, type[Document]] = {"study": StudyResult, "profile": ProfileResult}
+    result = open_document(path, kinds)
     if isinstance(result, ProfileResult):
         return Profile(result)
     assert isinstance(result, StudyResult)

@@ -173,7 +173,11 @@ def profile(
 
 def usual_loader(data: Any, crop_size: int = 224, **settings: Any) -> Loader:
     transforms = [T.RandomResizedCrop(crop_size), T.RandomHorizontalFlip()]
-    usual = {"batch_size": DEFAULT_BATCH_SIZE, "order": "random", "transforms": transforms}
+    usual: dict[str, Any] = {
+        "batch_size": DEFAULT_BATCH_SIZE,
+        "order": "random",
+        "transforms": transforms,
+    }
     return Loader(data, **usual | settings)
 
 

@@ -35,8 +35,9 @@ class Run:
         survey, then, now = study.survey, study.machine, this_machine()
         if (then.cpu, then.cores, then.decoder) != (now.cpu, now.cores, now.decoder):
             raise LoaderError(
-                f"The study began on {then.cores} cores of {then.cpu} with {then.decoder}, and this is "
-                f"{now.cores} of {now.cpu} with {now.decoder}. Their timings cannot be mixed."
+                f"The study began on {then.cores} cores of {then.cpu} with {then.decoder}, and "
+                f"this is {now.cores} of {now.cpu} with {now.decoder}. "
+                "Their timings cannot be mixed."
             )
         if source is None and survey.place is None:
             raise LoaderError("The study was of a Python dataset. Pass it again: resume(dataset).")
@@ -45,7 +46,8 @@ class Run:
         opened = open_source(survey.place.path if source is None and survey.place else source)
         if len(opened) != survey.samples:
             raise LoaderError(
-                f"The study was of {survey.samples:,} samples, and the source now has {len(opened):,}."
+                f"The study was of {survey.samples:,} samples, and the source now has "
+                f"{len(opened):,}."
             )
         transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
         Plan(transforms, survey.channels, True)  # Names any function that is still missing.

@@ -4,12 +4,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from loaders import LoaderError, WriteSummary, write
+from loaders.config import with_functions
 from loaders.errors import check_choice, checked_float, checked_positive, suggestion
+from loaders.sources import open_reader, open_source
 from loaders.storage.files import PathLike, as_path, write_text
+from workbench.api.profile import Profile, profile
 from workbench.api.running import Run
+from workbench.measuring.process import scratch_folder
+from workbench.measuring.selection import Selection, loader_with
 from workbench.results.study import Goal, StudyResult
 from workbench.tuning import choice
 from workbench.tuning.forecast import Forecaster, Scenario
@@ -17,6 +23,7 @@ from workbench.views import pages, study_plots, tables
 from workbench.views.figures import Plot
 from workbench.views.pages import StudyView
 
+_LOOPED_SAMPLES = 20_000
 _PICKED = "It was picked by hand."
 
 
@@ -77,10 +84,27 @@ class Recommendation:
             )
         return write(source, path, **self.write | options)
 
+    def profile(
+        self, source: Any, *, functions: Sequence[Callable[..., Any]] = (), **options: Any
+    ) -> Profile:
+        """`workbench.profile` of this configuration on the study's sample, at the goal's demand."""
+        study, demand, opened = self._view.study, self._view.goal.demand, open_source(source)
+        settings, indices = study.load_settings(self.load), study.survey.good_indices
+        if demand and "step" not in options:
+            options.setdefault("step_ms", 1e3 * settings.batch_size / demand)
+        with scratch_folder(Path(study.scratch.path)) as folder:
+            if self.write:
+                self.convert(opened, folder / "sample", indices=indices, progress=False)
+                opened, indices = open_source(folder / "sample"), list(range(len(indices)))
+            # Warm, a small sample is looped, so that starting epochs does not count.
+            copies = 1 if options.get("cache") == "cold" else -(-_LOOPED_SAMPLES // len(indices))
+            sample = Selection(open_reader(opened), np.tile(indices, copies))
+            transforms = with_functions(settings.transforms, functions)
+            return profile(loader_with(sample, settings, transforms=transforms), **options)
+
     def __repr__(self) -> str:
         view = self._view
-        headline = f"{'Use' if self.qualifies else 'Closest:'} {view.headline()}."
-        return "\n".join([headline, *view.verdict(), *view.warnings()])
+        return "\n".join([f"{view.headline()}.", *view.verdict(), *view.warnings()])
 
     def _repr_html_(self) -> str:
         return pages.render("study.html", view=self._view, is_fragment=True)
@@ -177,10 +201,14 @@ class Study:
         dataset, `functions`, `baseline` and `model` that `sweep` was given.
         """
         if not self.is_finished:
-            self._run = self._run or Run.again(self._result, source, functions, baseline, model)
-            self._run.save_to = as_path("save", save) if save else self._run.save_to
-            self._run.to_the_end(progress)
+            run = self._runner(source, functions, baseline, model)
+            run.save_to = as_path("save", save) if save else run.save_to
+            run.to_the_end(progress)
         return self
+
+    def _runner(self, source: Any, functions: Sequence[Any], baseline: Any, model: Any) -> Run:
+        self._run = self._run or Run.again(self._result, source, functions, baseline, model)
+        return self._run
 
     def _forecaster(self) -> Forecaster:
         trials = len(self._result.trials)

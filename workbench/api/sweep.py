@@ -1,7 +1,7 @@
 """Trying storage and loader settings on a sample."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from loaders import LoaderError
 from loaders.errors import checked_int, checked_positive
@@ -16,7 +16,7 @@ from workbench.tuning.planning import Request, plan_study
 from workbench.tuning.sweep import Sweep
 
 Value = TypeVar("Value")
-Values = Value | Iterable[Value | None] | None
+Values: TypeAlias = Iterable[Value | None] | Value | None
 
 
 def sweep(

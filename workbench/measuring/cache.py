@@ -57,12 +57,10 @@ def describe(cache: Cache, verified: bool, place: Place) -> CacheState:
         elif not hasattr(os, "posix_fadvise"):
             reason = "this system cannot drop one file from its cache"
         else:
-            reason = "the files still show as cached: another process maps them, or they are another user's"
+            reason = "the files still show as cached (mapped by a process, or not yours)"
         notes.append(f"Cold is not verified, because {reason}. The figures may be warm ones.")
     elif cache == "cold" and place.file_system.startswith(_REMOTE):
-        notes.append(
-            f"Cold on this host. The server behind this {place.file_system} mount may still be caching."
-        )
+        notes.append(f"Cold on this host. The {place.file_system} server may still be caching.")
     elif not verified:
         notes.append("Warm is not verified: the files did not all stay in the page cache.")
     return CacheState(asked=cache, verified=verified, notes=notes)

@@ -28,7 +28,8 @@ def image_folder_of(loader: Any) -> tuple[Any, np.ndarray] | None:
         return None
     from torchvision.datasets import DatasetFolder
 
-    dataset, subsets = loader.dataset, []
+    dataset: Any = loader.dataset
+    subsets = []
     while type(dataset) is data.Subset:
         subsets.append(np.asarray(dataset.indices))
         dataset = dataset.dataset

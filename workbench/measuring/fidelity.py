@@ -15,6 +15,7 @@ from scipy import ndimage
 from loaders import LoaderError
 from loaders.cores import usable_cores
 from loaders.imaging.axis import trimmed, whole
+from loaders.imaging.formats import to_array
 from loaders.records.base import Source
 from loaders.transforms.draws import derive
 from loaders.transforms.geometry import apply_step
@@ -165,7 +166,7 @@ class Judge:
             for module in modules:
                 module.training = False
             for start in range(0, len(images), _MODEL_BATCH):
-                pixels = np.stack([np.atleast_3d(image) for image in images[start:][:_MODEL_BATCH]])
+                pixels = np.stack([to_array(image) for image in images[start:][:_MODEL_BATCH]])
                 batch = ((torch.from_numpy(pixels) / 255 - mean) / std).permute(0, 3, 1, 2)
                 with torch.inference_mode():
                     predictions += model(batch.to(like)).argmax(1).tolist()

@@ -17,6 +17,7 @@ from loaders.native import LIBC
 from workbench.results.profile import Flame
 
 _SECONDS, _SAMPLES_PER_S = 3, 50
+_ROOTS = ("Bench.run (", "Engine._run (", "_worker_loop (")
 _ALLOW_TRACER = 0x59616D61  # prctl's PR_SET_PTRACER.
 _HOW_TO_ALLOW = (
     "In Docker add --cap-add SYS_PTRACE, and in Kubernetes the SYS_PTRACE capability. On Linux "
@@ -81,12 +82,14 @@ def _counted(lines: list[str]) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for line in lines:
         stack, _, count = line.rpartition(" ")
-        frames = []
+        frames: list[str] = []
         for frame in stack.split(";"):
             # Command lines may hold secrets, and bare addresses would split one function in many.
             frame = re.sub(r"^0x[0-9a-f]+ ", "native code ", frame)
             if not frame.startswith(("process ", '"')) and [frame] != frames[-1:]:
                 frames.append(frame)
+        # What called the profiler is not the loader's doing.
+        frames = frames[next((n for n, f in enumerate(frames) if f.startswith(_ROOTS)), 0) :]
         if frames and count.isdecimal() and int(count):
             counts[";".join(frames)] += int(count)
     return dict(counts)

@@ -22,7 +22,7 @@ from loaders.settings import LoadSettings
 from workbench.measuring import cache, dataloader
 from workbench.measuring.machine import usable_memory_bytes
 from workbench.measuring.recorder import Recorder, subject_of
-from workbench.measuring.selection import Selection, remade, spread
+from workbench.measuring.selection import Selection, loader_with, spread
 from workbench.measuring.storage import read_only
 from workbench.results.base import Cache
 from workbench.results.profile import CacheState, ProfileResult, StorageProbe
@@ -36,7 +36,7 @@ _PROBE_S, _WARM_UP_S = 0.5, 15.0
 def as_step(step: Callable[..., object] | None, step_ms: float | None) -> Step:
     """A function of one batch. A user's may take the batch, or its parts."""
     if step is None:
-        return lambda _: step_ms and time.sleep(step_ms / 1e3)
+        return lambda _: time.sleep(step_ms / 1e3) if step_ms else None
     if not callable(step):
         raise LoaderError(f"step must be a function of a batch, not {step!r}. A time is step_ms.")
     try:
@@ -77,7 +77,7 @@ class Bench:
             )
             count = _affordable(Selection(whole, order), state, loader.batch_size)
             reader = whole if count == len(whole) else Selection(whole, order[:count])
-            return cls(remade(loader, reader), state, reader, None, settings, len(whole))
+            return cls(loader_with(reader, settings), state, reader, None, settings, len(whole))
         if found := dataloader.image_folder_of(loader):
             folder, indices = found
             with torch.random.fork_rng(
@@ -88,13 +88,15 @@ class Bench:
             if batches:
                 used, size = indices[np.concatenate(batches)], len(batches[0])
                 count = _affordable(dataloader.files_of(folder, used), state, size)
-                reader, settings = dataloader.files_of(folder, used[:count]), None
+                reader, translated = dataloader.files_of(folder, used[:count]), None
                 with contextlib.suppress(LoaderError):
-                    settings = LoadSettings(size, folder.transform)
+                    translated = LoadSettings(size, folder.transform, order="random")
                 return cls(
-                    loader, state, reader, batches[: -(-count // size)], settings, len(indices)
+                    loader, state, reader, batches[: -(-count // size)], translated, len(indices)
                 )
-        return cls(remade(loader) if isinstance(loader, Loader) else loader, state)
+        if isinstance(loader, Loader):  # A copy, so that the user's keeps its epoch.
+            loader = loader_with(loader._reader, loader._settings)
+        return cls(loader, state)
 
     def _prepare(self, indices: np.ndarray | None = None) -> bool:
         if self.reader is None or self.cache_state is None:
@@ -164,12 +166,12 @@ class Bench:
         assert self.reader
         assert self.settings
         before = Selection(self.reader, spread(len(self.reader), _CONVERTED_SAMPLES))
-        options = vars(self.settings) | {"num_workers": 0, "batch_size": 16, "drop_last": False}
+        options: dict[str, Any] = {"num_workers": 0, "batch_size": 16, "drop_last": False}
         with tempfile.TemporaryDirectory() as folder:
             after = RecordReader(
                 write(before, Path(folder, "trial"), progress=False, **settings).path
             )
-            loaders = [Loader(reader, **options) for reader in (before, after)]
+            loaders = [loader_with(reader, self.settings, **options) for reader in (before, after)]
             for _ in range(3):
                 for loader in loaders:
                     sum(1 for _ in loader)

@@ -38,7 +38,8 @@ class Recorder:
             self._depth = loader.num_workers * (loader.prefetch_factor or 0)
             self.subject = Subject(
                 kind="dataloader",
-                description=f"DataLoader: batches of {loader.batch_size}, {loader.num_workers} workers",
+                description=f"DataLoader: batches of {loader.batch_size}, "
+                f"{loader.num_workers} workers",
                 num_workers=loader.num_workers,
                 place=place_of(dataloader.files_of(found[0], found[1][:1]).path),
             )
@@ -81,7 +82,8 @@ class Recorder:
         observed = list(self._observed)
         if len(observed) < 2:
             raise LoaderError(
-                f"A profile needs 2 batches or more, as the first is timed apart. There were {len(observed)}."
+                "A profile needs 2 batches or more, as the first is timed apart. "
+                f"There were {len(observed)}."
             )
         return ProfileResult(
             created=timestamp(),

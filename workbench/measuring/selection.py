@@ -8,6 +8,7 @@ import numpy as np
 from loaders import Loader
 from loaders.config import overridden
 from loaders.records.base import Reader
+from loaders.settings import LoadSettings
 
 
 class Selection(Reader):
@@ -56,6 +57,5 @@ def spread(length: int, count: int) -> np.ndarray:
     return ((np.arange(count) + 0.5) * length / count).astype(np.int64)
 
 
-def remade(loader: Loader, reader: Reader | None = None, **changes: Any) -> Loader:
-    """Another loader with the same settings, so that the user's keeps its epoch."""
-    return Loader(reader or loader._reader, **vars(overridden(loader._settings, changes)))
+def loader_with(reader: Reader, settings: LoadSettings, **changes: Any) -> Loader:
+    return Loader(reader, **vars(overridden(settings, changes)))

@@ -46,7 +46,7 @@ def upright_image(source: Source, index: int) -> Image.Image:
 
 
 class Population:
-    """The source in random order, or by file size where that is known, which stratifies a sample."""
+    """The source by file size, which stratifies a sample, or else in random order."""
 
     def __init__(self, source: Source, seed: int) -> None:
         self.source, self._rng = source, np.random.default_rng(seed)
@@ -57,13 +57,15 @@ class Population:
             order = np.argsort(sizes, kind="stable")
             self._indices, self._sizes = self._indices[order], sizes[order]
 
+    def draw(self, count: int) -> np.ndarray:
+        """One index from each of `count` equal strata."""
+        count = min(count, len(self._indices))
+        edges = np.arange(count + 1) * len(self._indices) // count
+        return np.asarray(self._indices[self._rng.integers(edges[:-1], edges[1:])])
+
     def survey(self, count: int) -> Survey:
-        source, count = self.source, min(count, len(self._indices))
-        edges = np.arange(count + 1) * len(self._indices) / count
-        places = np.unique((edges[:-1] + self._rng.random(count) * np.diff(edges)).astype(int))
-        if len(places) < count:  # Strata of under two samples overlap.
-            places = np.sort(self._rng.choice(len(self._indices), count, replace=False))
-        indices = self._indices[places].tolist()
+        source, drawn = self.source, self.draw(count)
+        indices = drawn.tolist()
         looks = dict(zip(indices, ordered_map(self._look, indices, usable_cores()), strict=True))
         good = {index: look for index, look in looks.items() if not isinstance(look, str)}
         if not good:
@@ -77,7 +79,7 @@ class Population:
             class_counts=_class_counts(source),
             validation_path=_validation_path(source),
             indices=indices,
-            source_bytes=[] if self._sizes is None else self._sizes[places].tolist(),
+            source_bytes=source.sample_bytes(drawn).tolist() if isinstance(source, Reader) else [],
             mean_source_bytes=self._mean_size(),
             sizes=[size for size, _ in good.values()],
             formats=Counter(kind for _, kind in good.values()),

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,66 +17,81 @@ from loaders.settings import LoadSettings
 from loaders.transforms import steps
 from workbench.measuring import cache
 from workbench.measuring.recorder import Recorder, count_samples
-from workbench.measuring.selection import Selection, spread
+from workbench.measuring.selection import Selection, loader_with, spread
 from workbench.measuring.storage import read_only
 from workbench.measuring.survey import upright_image
-from workbench.results.base import Cache
+from workbench.results.base import CAUSES, Cache
+from workbench.results.profile import Wait
 from workbench.results.study import Timing
 
 QUEUES_PER_WINDOW = 5
-_LONGEST_IN_WINDOWS = 3
+_LONGEST_IN_WINDOWS = 2.5
 _TORCH_PREFETCH, _PILOT_IMAGES = 2, 16
 
 
 def time_loader(
     reader: Reader, settings: LoadSettings, state: Cache, window_s: float, rate_hint: float | None
 ) -> Timing:
-    """A warm run loops over the samples. A cold one reads each at most once.
-
-    The batch shrinks if five prefetch queues would take too long, or more samples than there are.
-    """
-    everything = np.arange(len(reader))
-
-    def loader_of(indices: np.ndarray, batch_size: int) -> Loader:
-        return Loader(Selection(reader, indices), **vars(settings) | {"batch_size": batch_size})
-
+    """The batch shrinks if five prefetch queues would take too long, or too many samples."""
+    example = loader_with(reader, settings)
     if rate_hint is None:
         pilot = spread(len(reader), _PILOT_IMAGES)
         cache.prepare(reader, pilot, state)
         start_s = time.perf_counter()
-        list(loader_of(pilot, len(pilot)))
+        list(loader_with(Selection(reader, pilot), settings, batch_size=len(pilot)))
         rate_hint = len(pilot) / (time.perf_counter() - start_s)
-    example, ahead = loader_of(everything, 1), settings.batches_ahead
-    timed = QUEUES_PER_WINDOW * ahead
-    smallest = max(math.ceil(example.read_concurrency / ahead), example.num_workers)
-    images = max(int(rate_hint * window_s * _LONGEST_IN_WINDOWS), timed * smallest)
+    batches = QUEUES_PER_WINDOW * settings.batches_ahead
+    smallest = max(
+        math.ceil(example.read_concurrency / settings.batches_ahead), example.num_workers
+    )
+    images = max(int(rate_hint * window_s * _LONGEST_IN_WINDOWS), batches * smallest)
+    images = min(images, len(reader)) if state == "cold" else images
+    batch_size = min(settings.batch_size, max(images // batches, 1))
     if state == "cold":
-        indices = spread(len(reader), images)
-        batch_size = min(settings.batch_size, max(len(indices) // timed, 1))
-        skipped, window_s = 0, math.inf
-    else:
-        batch_size = min(settings.batch_size, images // timed)
-        indices = np.resize(everything, max(100 * images, 4 * timed * batch_size))
-        skipped = ahead + 2  # Until then, each batch gets memory that was never touched.
-    verified = cache.prepare(reader, everything if state == "warm" else indices, state)
+        chosen = Selection(reader, spread(len(reader), images))
+        return _time_cold(loader_with(chosen, settings, batch_size=batch_size), window_s)
+    verified = cache.prepare(reader, np.arange(len(reader)), "warm")
+    looped = Selection(reader, np.resize(np.arange(len(reader)), max(10 * images, 50_000)))
+    return _time_warm(
+        loader_with(looped, settings, batch_size=batch_size), batches, window_s, verified
+    )
 
-    recorder, cpu_s, start_s = Recorder(loader_of(indices, batch_size)), time.process_time(), 0.0
-    with contextlib.closing(iter(recorder)) as batches:
-        for number, _ in enumerate(batches, 1):
+
+def _time_warm(loader: Loader, batches: int, window_s: float, verified: bool) -> Timing:
+    skipped = loader._settings.batches_ahead + 2  # Until then, batches get untouched memory.
+    recorder, start_cpu_s, start_s = Recorder(loader), time.process_time(), 0.0
+    with contextlib.closing(iter(recorder)) as stream:
+        for number, _ in enumerate(stream, 1):
             if number == skipped:
-                cpu_s, start_s = time.process_time(), time.perf_counter()
-            if number >= skipped + timed and time.perf_counter() - start_s >= window_s:
+                start_cpu_s, start_s = time.process_time(), time.perf_counter()
+            if number >= skipped + batches and time.perf_counter() - start_s >= window_s:
                 break
-        cpu_s = time.process_time() - cpu_s
-    waits, stall_s = recorder.waits()[skipped:], Counter[Any]()
-    for wait in waits:
-        stall_s.update(wait.stall_s)  # type: ignore[arg-type]
+        cpu_s = time.process_time() - start_cpu_s
+    return _timing(recorder.waits()[skipped:], loader.batch_size, cpu_s, verified)
+
+
+def _time_cold(loader: Loader, window_s: float) -> Timing:
+    """Each pass starts from an emptied cache, and reads no byte twice."""
+    passes: list[tuple[list[Wait], float]] = []
+    verified, elapsed_s = True, 0.0
+    while elapsed_s < window_s:
+        verified &= cache.prepare(loader._reader, np.arange(len(loader._reader)), "cold")
+        recorder, start_cpu_s = Recorder(loader), time.process_time()
+        sum(1 for _ in recorder)
+        passes.append((recorder.waits(), time.process_time() - start_cpu_s))
+        elapsed_s += sum(wait.wait_s for wait in passes[-1][0])
+    kept = passes[1:] or passes  # A first pass that was short is mostly start-up.
+    waits = [wait for waits, _ in kept for wait in waits]
+    return _timing(waits, loader.batch_size, sum(cpu_s for _, cpu_s in kept), verified)
+
+
+def _timing(waits: list[Wait], batch_size: int, cpu_s: float, verified: bool) -> Timing:
     return Timing(
         images=sum(wait.samples for wait in waits),
         seconds=sum(wait.wait_s + wait.step_s for wait in waits),
         batch_size=batch_size,
         cpu_s=cpu_s,
-        stall_s=dict(stall_s),
+        stall_s={cause: round(sum(wait.stall_s[cause] for wait in waits), 6) for cause in CAUSES},
         cache_verified=verified,
     )
 

@@ -27,7 +27,7 @@ def advise(result: ProfileResult, bench: Bench | None = None) -> Advice:
     if not result.capacity_images_per_s or result.bottleneck == "other":
         step = "Profile it as a loaders.Loader, or a DataLoader over an ImageFolder, to see why"
         if result.costs:
-            step = "Use larger batches, or lighten the collate function: the time goes to handing batches over"
+            step = "Use larger batches or a lighter collate function: handing over takes the time"
         return Advice(step=step, images_per_s=result.demand, is_upper_bound=True)
     model = _Model(result)
     for advice in model.remedies(bench):

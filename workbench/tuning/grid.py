@@ -1,6 +1,8 @@
 """Which settings to try: the user's lists, or a default from the data and the machine."""
 
+import contextlib
 import itertools
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -22,6 +24,22 @@ Grid = dict[str, list[Any]]
 def short_side_for(crop: int, room: float = 320 / 224) -> int:
     """A cap that leaves a random crop some room, in whole JPEG blocks."""
     return max(round(crop * room / 8), 1) * 8
+
+
+def parse_values(setting: str, text: str) -> list[Any]:
+    """Values as a person types them: "75, 90", "jpg raw", or "256; none"."""
+    if re.search(r"(^|[^\d.])\d{1,3},0\d\d", text):
+        raise LoaderError(
+            f"In {setting}, {text!r} has a comma inside a number. Commas part the values."
+        )
+
+    def value(word: str) -> Any:
+        for kind in (int, float):
+            with contextlib.suppress(ValueError):
+                return kind(word)
+        return None if word == "none" else word
+
+    return [value(word) for word in re.findall(r"[^\s,;]+", text.lower())]
 
 
 def checked_grid(given: Mapping[str, Any]) -> Grid:

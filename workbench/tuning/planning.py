@@ -1,4 +1,4 @@
-"""From a request to a study with no trials yet: the sample, the candidates and what they will cost."""
+"""From a request to a study with no trials yet: the sample, the candidates, and their cost."""
 
 import shutil
 import time

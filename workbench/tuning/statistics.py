@@ -10,7 +10,7 @@ from scipy import special
 from workbench.results.study import Estimate, Survey, Trial
 
 _UNREPEATED_MARGIN = 0.3
-"""In logs, for when nothing was run twice. Single runs on shared machines are about this far off."""
+"""In logs, for when nothing was run twice. A shared machine drifts by about this much."""
 
 
 def t_95(freedom: float) -> float:
@@ -52,19 +52,19 @@ def fit_rates(trials: Iterable[Trial]) -> dict[int, Rate]:
     freedom = len(runs) - len(names)
     total = margin(logs - level[candidate], freedom)
     paired = margin(logs - level[candidate] - drift[round_], freedom - len(numbers) + 1)
-    return {
-        name: Rate(
-            *np.exp(log + np.array([0, -total, total]) / n**0.5).tolist(), n, paired / n**0.5
-        )
-        for name, log, n in zip(names.tolist(), level.tolist(), counts.tolist(), strict=True)
-    }
+    rates = {}
+    for name, log, n in zip(names.tolist(), level.tolist(), counts.tolist(), strict=True):
+        value, spread = math.exp(log), math.exp(total / n**0.5)
+        rates[name] = Rate(value, value / spread, value * spread, n, paired / n**0.5)
+    return rates
 
 
 def estimate_total(survey: Survey, stored_bytes: Sequence[float]) -> Estimate:
     """The whole dataset's bytes, from those of each sampled image in the survey's order.
 
     The sample is stratified by file size, and a regression on file size corrects what is left of
-    its luck. Neighbours in that order stand for one stratum, so their differences give the variance.
+    its luck. Neighbours in that order stand for one stratum, so their differences give
+    the variance.
     """
     stored, count = np.asarray(stored_bytes, float), len(stored_bytes)
     mean, residuals, margin_of_sizes = stored.mean(), stored, 0.0

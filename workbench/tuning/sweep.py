@@ -116,9 +116,9 @@ class Sweep:
                 is_copy = reader.write_settings == {"write_mode": "original"}
                 variant.fidelity = judge.of_originals() if is_copy else judge.of(reader)
 
-        for reader in list(self._readers.values())[:1]:
+        for first in list(self._readers.values())[:1]:
             # Any compiling, and any error in the user's transforms, is best seen in this process.
-            next(iter(Loader(reader, transforms=self.transforms, num_workers=0)))
+            next(iter(Loader(first, transforms=self.transforms, num_workers=0)))
 
     def _forecast_bytes(self, reader: Reader, file_bytes: int) -> Estimate:
         survey, sizes = self.study.survey, reader.sample_bytes(np.arange(len(reader)))

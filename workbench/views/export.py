@@ -1,5 +1,6 @@
 """A chosen configuration as loader.toml, and as the Python that uses it."""
 
+from pathlib import Path
 from typing import Any
 
 import tomlkit
@@ -68,15 +69,16 @@ def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> s
     functions = f", functions=[{', '.join(names)}]" if names else ""
     lines = ["import loaders", ""]
     if row.write:
+        records = {split: str(Path(config_path).with_name(f"{split}.records")) for split in sources}
         settings = row.write | ({"on_error": "skip"} if survey.problems else {})
         arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         lines += [f"storage = dict({arguments})"]
         lines += [
-            f"loaders.write({path}, '{split}.records', **storage)"
+            f"loaders.write({path}, {records[split]!r}, **storage)"
             for split, path in sources.items()
         ]
         lines += [""]
-        sources = {split: f"'{split}.records'" for split in sources}
+        sources = {split: repr(path) for split, path in records.items()}
     for split, data in sources.items():
         which = ", split='val'" if split == "val" else ""
         lines += [

@@ -43,19 +43,34 @@ def new_plot(
     height_in: float, left_in: float = 0.8, width_in: float = WIDTH_IN
 ) -> tuple[Plot, Axes]:
     """Margins are fixed, since a layout engine would double the time to draw."""
-    figure = Plot((width_in, height_in), dpi=DPI, layout="none")
+    figure = Plot((width_in, height_in), dpi=DPI)
+    figure.set_layout_engine("none")
     box = (
         left_in / width_in,
         0.55 / height_in,
         1 - (left_in + 0.25) / width_in,
         1 - 1.0 / height_in,
     )
-    axes = figure.add_axes(box)
+    return figure, _styled(figure.add_axes(box))
+
+
+def new_row(count: int, height_in: float) -> tuple[Plot, list[Axes]]:
+    figure, _ = new_plot(height_in)
+    figure.clear()
+    width = 0.98 / count
+    boxes = [
+        (0.07 + n * width, 0.65 / height_in, width - 0.06, 1 - 0.8 / height_in)
+        for n in range(count)
+    ]
+    return figure, [_styled(figure.add_axes(box)) for box in boxes]
+
+
+def _styled(axes: Axes) -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(MUTED)
     axes.tick_params(which="both", color=MUTED, labelcolor=INK, labelsize=FONT_PT)
     axes.set_axisbelow(True)
-    return figure, axes
+    return axes
 
 
 def finish(axes: Axes, x_label: str, y_label: str = "", grid: Any = "y") -> None:

@@ -1,48 +1,51 @@
-"""Labelling points so that no label covers another, or a point."""
+"""Labelling points so that no label covers another, a point or a line."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from workbench.views.figures import INK, MUTED
 
 _FONT_PT = 8
-_CHARACTER_PX, _LINE_PX, _MARKER_PX = 6.5, 13, 6
-_DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
+_CHARACTER_PX, _LINE_PX, _MARKER_PX = 6.3, 13, 6
+_DIRECTIONS = np.array([(1, 0), (-1, 0), (1, 1), (-1, 1), (0, 1), (1, -1), (-1, -1), (0, -1)])
+_GAPS_PX = (13, 26, 42, 62)
 
 
 def place_labels(
-    axes: Axes, labels: Sequence[tuple[float, float, str]], points: Sequence[tuple[float, float]]
+    axes: Axes,
+    labels: Sequence[tuple[float, float, str]],
+    points: Sequence[tuple[float, float]],
+    lines: Iterable[Line2D],
 ) -> None:
     """The first labels get the best places. One with no free place is left out."""
-    pixels = axes.transData.transform(points)
-    taken = np.hstack([pixels - _MARKER_PX, pixels + _MARKER_PX])
-    left, bottom, right, top = axes.bbox.extents
+    to_pixels, to_data = axes.transData.transform, axes.transData.inverted().transform
+    markers = to_pixels(points)
+    on_lines = [
+        np.linspace(start, end, int(np.abs(end - start).max() / 6) + 2)
+        for line in lines
+        for start, end in itertools.pairwise(to_pixels(np.asarray(line.get_xydata())))
+    ]
+    taken = np.vstack([_boxes(markers, _MARKER_PX), *(_boxes(dots, 0.5) for dots in on_lines)])
+    ways = np.tile(_DIRECTIONS, (len(_GAPS_PX), 1))
+    reaches = ways * (np.repeat(_GAPS_PX, len(_DIRECTIONS)) / np.hypot(*ways.T))[:, None]
     for x, y, text in labels:
-        centre_x, centre_y = axes.transData.transform((x, y))
-        half_width, half_height = len(text) * _CHARACTER_PX / 2, _LINE_PX / 2
-        for gap, (across, up) in ((gap, way) for gap in (12, 26, 44) for way in _DIRECTIONS):
-            reach = gap * (0.7 if across and up else 1)
-            shift_x, shift_y = across * (reach + half_width), up * (reach + half_height)
-            middle = np.array([centre_x + shift_x, centre_y + shift_y])
-            box = np.hstack(
-                [middle - (half_width, half_height), middle + (half_width, half_height)]
-            )
-            is_inside = left < box[0] and box[2] < right and bottom < box[1] and box[3] < top
-            if is_inside and not ((box[:2] < taken[:, 2:]) & (box[2:] > taken[:, :2])).all(1).any():
-                taken = np.vstack([taken, box])
-                where = axes.transData.inverted().transform
-                axes.text(
-                    *where(middle),
-                    text,
-                    ha="center",
-                    va="center",
-                    fontsize=_FONT_PT,
-                    color=INK,
-                    parse_math=False,
-                )
-                if gap > 12:
-                    end = where((centre_x + across * reach, centre_y + up * reach))
-                    axes.plot([x, end[0]], [y, end[1]], color=MUTED, linewidth=0.6, zorder=1)
-                break
+        anchor, half = to_pixels((x, y)), np.array([len(text) * _CHARACTER_PX, _LINE_PX]) / 2
+        middles = anchor + reaches + ways * half
+        boxes = _boxes(middles, half)
+        is_inside = ((boxes[:, :2] > axes.bbox.min) & (boxes[:, 2:] < axes.bbox.max)).all(1)
+        hits = (boxes[:, None, :2] < taken[:, 2:]) & (boxes[:, None, 2:] > taken[:, :2])
+        for n in np.flatnonzero(is_inside & ~np.any(hits.all(2), axis=1))[:1]:
+            taken = np.vstack([taken, boxes[n]])
+            left, up = to_data(middles[n])
+            axes.text(left, up, text, ha="center", va="center", size=_FONT_PT, color=INK)
+            if (x, y) in points:
+                ends = to_data([anchor, anchor + reaches[n]])
+                axes.plot(*ends.T, color=MUTED, linewidth=0.6, zorder=1)
+
+
+def _boxes(middles: np.ndarray, half: np.ndarray | float) -> np.ndarray:
+    return np.hstack([middles - half, middles + half])

@@ -13,7 +13,7 @@ from workbench.results.study import Goal, StudyResult, psnr_db
 from workbench.tuning import choice
 from workbench.tuning.choice import Choice
 from workbench.tuning.forecast import CACHE_SHARE_OF_MEMORY, Row, Scenario
-from workbench.views import export, figures, flame, profile_plots, study_plots, words
+from workbench.views import data_plots, export, figures, flame, profile_plots, study_plots, words
 
 _MOST_STALL_ROWS = 6
 _HIDDEN = "(left out)"
@@ -37,7 +37,9 @@ _templates.filters.update(
     themed=lambda figure: Markup(figures.themed_svg(figure)),
     frames=flame.frames,
 )
-_templates.globals.update(words=words, profile_plots=profile_plots, study_plots=study_plots)
+_templates.globals.update(
+    words=words, data_plots=data_plots, profile_plots=profile_plots, study_plots=study_plots
+)
 
 
 def render(template: str, **values: Any) -> str:
@@ -85,7 +87,8 @@ class StudyView:
     def headline(self) -> str:
         if not self.chosen:
             return "No trial has succeeded yet"
-        return words.row_label(self.study, self.chosen)
+        qualifies = self.choice and self.choice.qualifies
+        return f"{'Use' if qualifies else 'Closest:'} {words.row_label(self.study, self.chosen)}"
 
     def verdict(self) -> list[str]:
         if not self.choice:

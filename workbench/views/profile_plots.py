@@ -1,5 +1,7 @@
 """The plots of a profile."""
 
+from typing import Any
+
 import numpy as np
 
 from workbench.results.base import CAUSES
@@ -29,7 +31,7 @@ def waits(result: ProfileResult) -> Plot:
     bottom = np.zeros(len(bars))
     for cause, heights in zip(CAUSES, bars.T, strict=True):
         if heights.any():
-            style = {"color": STAGE_COLOURS[cause], "label": cause, "linewidth": 0}
+            style: dict[str, Any] = {"color": STAGE_COLOURS[cause], "label": cause, "linewidth": 0}
             axes.stairs(bottom + heights, times_s, baseline=bottom, fill=True, **style)
             bottom = bottom + heights
     step_ms = 1e3 * result.step_s / len(result.waits)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from workbench.results.base import CAUSES
@@ -26,7 +27,7 @@ _MODES = {
     "original": (figures.GREEN, "D"),
     "unconverted": (figures.PINK, "^"),
 }
-_MOST_LABELS, _MOST_CURVES = 14, 8
+_MOST_LABELS, _MOST_CURVES = 14, 7
 RATES = {
     "forecast": "Throughput, forecast (img/s)",
     "warm": "Throughput, measured warm (img/s)",
@@ -68,10 +69,17 @@ def size_against_throughput(
     allowed = choice.within_limits(ours, goal)
     _draw_points(axes, ours, best, {row.id for row in allowed})
     front = choice.pareto_front(allowed)
+    lines = []
     if front:
         x, y = zip(*(points[row.id] for row in front), strict=True)
-        style = {"color": MUTED, "linewidth": 1.2, "zorder": 1, "label": "Pareto front"}
-        axes.step([*x, high], [*y, y[-1]], where="post", **style)
+        lines += axes.plot(
+            np.repeat(x, 2)[1:],
+            np.repeat(y, 2)[:-1],
+            color=MUTED,
+            linewidth=1.2,
+            zorder=1,
+            label="Pareto front",
+        )
     if chosen and chosen.id in points:
         axes.scatter(
             *points[chosen.id],
@@ -83,16 +91,16 @@ def size_against_throughput(
         )
 
     labels = []
-    for rate, name, dashes in (
-        (goal.demand, "demand", "--"),
-        (baseline and baseline.images_per_s.value, baseline and baseline.baseline, ":"),
-    ):
-        if rate:
-            axes.axhline(rate, color=INK, linewidth=0.9, linestyle=dashes)
-            labels.append((high / 1.01, rate + 0.03 * top, f"{name} {number_text(rate)}"))
+    levels = [(goal.demand, "demand", "--")] if goal.demand else []
+    levels += [(baseline.images_per_s.value, str(baseline.baseline), ":")] if baseline else []
+    for level, name, dashes in levels:
+        axes.axhline(level, color=INK, linewidth=0.9, linestyle=dashes)
+        lines.append(Line2D([low, high], [level, level]))
+        labels.append((high / 1.01, level + 0.03 * top, f"{name} {number_text(level)}"))
     for size, name in ((cache_bytes, "fits in RAM"), (goal.max_bytes, "size limit")):
         if size and low < size < high:
             axes.axvline(size, color=INK, linewidth=0.9, linestyle="-.")
+            lines.append(Line2D([size, size], [0, 1.12 * top]))
             labels.append((size, 0.04 * top, f"{name} {bytes_text(size)}"))
     first = {row.variant for row in front}
     named = sorted(
@@ -101,7 +109,7 @@ def size_against_throughput(
     )
     labels += [(*points[row.id], storage_label(row.write)) for row in named[:_MOST_LABELS]]
     if points:
-        place_labels(axes, labels, list(points.values()))
+        place_labels(axes, labels, list(points.values()), lines)
     finish(axes, "Dataset size, forecast (log scale)", RATES[which])
     axes.yaxis.set_major_formatter(THOUSANDS)
     to_figure = axes.transData + figure.transFigure.inverted()
@@ -165,7 +173,8 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
             -examples[n].warm.value,
         ),
     )
-    labels, points = [], []
+    labels: list[tuple[float, float, str]] = []
+    points: list[tuple[float, float]] = []
     for name in names[:_MOST_CURVES]:
         row, curve = examples[name], sorted(curves[name].items())
         colour, marker = (MUTED, "x") if row.baseline else _MODES[_mode(row)]
@@ -178,17 +187,13 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
             linewidth=2.4 if is_chosen else 1,
         )
         labels.append((*curve[-1], name))
-        points += [
-            (x, y)
-            for (x0, y0), (x1, y1) in zip(curve, curve[1:] or curve, strict=False)
-            for x, y in zip(np.linspace(x0, x1, 30), np.linspace(y0, y1, 30), strict=True)
-        ]
+        points += curve
     workers = sorted({row.load["num_workers"] for row in rows}) or [1]
     axes.set(xlim=(0, 1.3 * workers[-1] + 0.5), ylim=(0, 1.1 * max([1, *(y for _, y in points)])))
     axes.set_xticks(workers)
     axes.yaxis.set_major_formatter(THOUSANDS)
     if points:
-        place_labels(axes, labels, points)
+        place_labels(axes, labels, points, axes.lines)
     finish(axes, "Workers", RATES["warm"])
     return figure
 

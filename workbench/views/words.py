@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from loaders import config
-from workbench.results.profile import ProfileResult
-from workbench.results.study import StudyResult
+from workbench.results.profile import STARVED_SHARE, ProfileResult
+from workbench.results.study import Goal, StudyResult
 from workbench.results.units import (
     bytes_text,
     counted,
@@ -19,6 +19,7 @@ from workbench.tuning.choice import Choice
 from workbench.tuning.forecast import Row, Scenario
 from workbench.tuning.statistics import fit_rates
 
+_SHORT_EPOCH_BATCHES = 40
 _DOING = {
     "read": "reading from storage",
     "decode": "decoding",
@@ -33,12 +34,16 @@ def profile_verdict(result: ProfileResult) -> list[str]:
     rate, share = rate_text(result.images_per_s), f"{result.stall_share:.0%}"
     if result.bottleneck == "trainer":
         return [
-            f"The trainer is the bottleneck: it runs at {rate} and waits for data {share} of the time.",
+            f"The trainer is the bottleneck: it runs at {rate} and waits for data "
+            f"{share} of the time.",
             "Tuning the loader will not help.",
         ]
     finding = f"Alone, the loader delivers {rate}."
     if result.demand:
-        finding = f"The trainer waits {share} of the time: it gets {rate} and could take {number_text(result.demand)}."
+        finding = (
+            f"The trainer waits {share} of the time: it gets {rate} and could take "
+            f"{number_text(result.demand)}."
+        )
     sentences = [f"{finding} The bottleneck is {_DOING[result.bottleneck]}."]
     if advice := result.advice:
         sentences.append(f"Next step: {advice.step[0].lower()}{advice.step[1:]}.")
@@ -90,7 +95,8 @@ def profile_facts(result: ProfileResult) -> dict[str, str]:
     if subject.listing_s is not None:
         facts["Listing the folder"] = duration_text(subject.listing_s)
     facts["Machine"] = (
-        f"{counted(result.machine.cores, 'core')}, {bytes_text(result.machine.memory_bytes)} of memory"
+        f"{counted(result.machine.cores, 'core')}, "
+        f"{bytes_text(result.machine.memory_bytes)} of memory"
     )
     return {name: text for name, text in facts.items() if text}
 
@@ -145,13 +151,28 @@ def row_summary(row: Row) -> str:
     )
 
 
+def row_stalls(row: Row, goal: Goal) -> list[str]:
+    sentences = []
+    for cache, rate in (("warm", row.warm), ("cold", row.cold)):
+        if rate and (shares := row.stall_shares(cache)):
+            cause = (
+                "read" if shares["read"] > STARVED_SHARE else max(shares, key=shares.__getitem__)
+            )
+            limit = f"The bottleneck is {_DOING[cause]} ({shares[cause]:.0%} of the wait)."
+            if goal.demand and rate.low > goal.demand:
+                limit = "That is more than the trainer takes, so it will not wait."
+            sentences.append(f"{cache.capitalize()}: {rate_text(rate.value)}. {limit}")
+    return sentences
+
+
 def study_verdict(
     study: StudyResult, choice: Choice, baseline: Row | None, scenario: Scenario
 ) -> list[str]:
     row = choice.row
     sentences = [
         choice.reason,
-        f"Forecast for all {scenario.samples or study.survey.samples:,} images: {row_summary(row)}.",
+        f"Forecast for all {scenario.samples or study.survey.samples:,} images: "
+        f"{row_summary(row)}.",
     ]
     if baseline:
         gain = row.images_per_s.value / baseline.images_per_s.value
@@ -203,7 +224,8 @@ def study_warnings(study: StudyResult, row: Row | None) -> list[str]:
         found.append(f"The study {how}, so these figures rest on fewer trials. It can be resumed.")
     if survey.problems:
         found.append(
-            f"{len(survey.problems):,} of the {len(survey.indices):,} sampled images cannot be read. Convert with on_error='skip'."
+            f"{len(survey.problems):,} of the {len(survey.indices):,} sampled images cannot be "
+            "read. Convert with on_error='skip'."
         )
     if failed := failures(study):
         found.append(
@@ -211,11 +233,18 @@ def study_warnings(study: StudyResult, row: Row | None) -> list[str]:
         )
     if row and row.cached_share < 1:
         found.append(
-            f"Only {row.cached_share:.0%} of the data fits in memory, so storage limits every epoch."
+            f"Only {row.cached_share:.0%} of the data fits in memory, so storage can limit "
+            "every epoch."
+        )
+    if row and (batches := -(-survey.samples // row.load["batch_size"])) < _SHORT_EPOCH_BATCHES:
+        found.append(
+            f"The rates are those of a long epoch. One of this data has only {batches} batches or "
+            "so, and starting each epoch will take a share of its time."
         )
     if row and row.is_extrapolated:
         found.append(
-            f"The rate is scaled up from {counted(study.machine.cores, 'core')}. Tune on the real machine to confirm it."
+            f"The rate is scaled up from {counted(study.machine.cores, 'core')}. Tune on the "
+            "real machine to confirm it."
         )
     return [*found, *study.notes]
 

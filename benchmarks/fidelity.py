@@ -1,0 +1,90 @@
+"""The loader's pixels against Pillow's, and what storing costs pretrained models.
+
+The second part needs timm, and downloads two models from huggingface.co.
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+import loaders
+from benchmarks.common import print_table
+from loaders import transforms as T
+from loaders.sources import open_source
+from tests.support import images_of, psnr_db, reference
+from workbench.measuring import fidelity
+from workbench.results import study
+from workbench.views.words import storage_label
+
+CROP = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
+MODELS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
+STORAGE: list[dict[str, Any]] = [
+    {"write_mode": "jpg", "jpeg_quality": 90},
+    {"write_mode": "jpg", "jpeg_quality": 75},
+    {"write_mode": "raw", "max_short_side": 320},
+    {"write_mode": "raw", "max_short_side": 256},
+    *(
+        {"write_mode": "jpg", "jpeg_quality": q, "max_short_side": s}
+        for s in (320, 256)
+        for q in (90, 75)
+    ),
+    {"write_mode": "jpg", "jpeg_quality": 75, "max_resolution": 256},
+]
+
+
+def pixels(images: Path, scratch: Path, epochs: int) -> None:
+    path, rows = loaders.write(images, scratch / "a", max_resolution=500, progress=False).path, []
+    stored = [Image.fromarray(image) for image, _ in loaders.Dataset(path)]
+    for library in (os.environ.get("LOADERS_TURBOJPEG", ""), "none"):
+        os.environ["LOADERS_TURBOJPEG"] = library
+        loader = loaders.Loader(path, 50, transforms=CROP)
+        scores = [
+            psnr_db(got, reference(stored[index], CROP, index, epoch=epoch))
+            for epoch in range(epochs)
+            for index, got in enumerate(images_of(loader))
+        ]
+        rows.append(
+            [loader.decoder, len(scores), *(f"{n:.1f}" for n in np.percentile(scores, [50, 1, 0]))]
+        )
+    print_table(["Decoder", "Crops", "Median PSNR, dB", "First percentile", "Worst"], rows)
+
+
+def models(images: Path, scratch: Path) -> None:
+    import timm
+
+    source, validation = open_source(images), [T.Resize(256), T.CenterCrop(224)]
+    indices, rows = list(range(len(source))), []
+    judges = [
+        fidelity.Judge(source, indices, CROP, validation, timm.create_model(name, pretrained=True))
+        for name in MODELS
+    ]
+    for settings in STORAGE:
+        stored = open_source(loaders.write(images, scratch / "b", progress=False, **settings).path)
+        results = [judge.of(stored) for judge in judges]
+        psnr = study.psnr_db(results[0].mean_squared_error)
+        agreements = [f"{result.top1_agreement:.1%}" for result in results]
+        rows.append([storage_label(settings), f"{psnr:.1f}", f"{results[0].ssim:.3f}", *agreements])
+    print_table(
+        ["Storage", "PSNR, dB", "SSIM", *MODELS], sorted(rows, key=lambda row: row[1], reverse=True)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path, help="an image folder")
+    parser.add_argument("--epochs", type=int, default=25)
+    parser.add_argument("--models", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        pixels(options.images, Path(scratch), options.epochs)
+        if options.models:
+            models(options.images, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""The panels through their controls, with no browser."""
+
+import shutil
+import threading
+
+import ipywidgets
+import pytest
+
+import loaders
+import workbench as wb
+from tests.support import VAL
+from tests.tuning.made_up import VARIANTS, made_up_study
+
+
+@pytest.fixture
+def opened(tmp_path, in_this_process):
+    benches = []
+
+    def open_bench(source, **options):
+        benches.append(wb.Workbench(source, out=tmp_path / "out", **options))
+        benches[-1]._state.wait()
+        return benches[-1]
+
+    yield open_bench
+    for bench in benches:
+        bench.close()
+
+
+def shown(bench, name):
+    panel = getattr(bench, name)
+    bench._tabs.selected_index = bench._tabs.children.index(panel)
+    return panel
+
+
+def press(bench, button):
+    assert not button.disabled
+    button.click()
+    bench._state.wait()
+
+
+def test_from_a_folder_to_converted_data(opened, tmp_path):
+    folder = shutil.copytree(VAL, tmp_path / "train")
+    shutil.copytree(VAL, tmp_path / "val")
+    (folder / "cat" / "<i>.jpg").touch()
+    bench = opened(folder, rounds=1, window_s=0.02)
+    assert "cat/&lt;i&gt;.jpg" in bench.data._summary.value
+    press(bench, bench.data._check)
+    assert "the file is empty" in bench.data._found.value
+
+    sweep = shown(bench, "sweep")
+    for name, text in {
+        "write_mode": "jpg",
+        "jpeg_quality": "80, 95",
+        "num_workers": "1",
+        "crop_size": "64",
+    }.items():
+        sweep._boxes[name].value = text
+    bench._state.wait()
+    assert "of 5 configurations, on 41 images" in sweep._estimate.value
+    press(bench, sweep._run)
+    assert bench.study.is_finished, sweep._message.value
+    assert "<svg" in sweep._plot.value
+
+    shown(bench, "choose")._pick(1)
+    quality = shown(bench, "quality")
+    assert quality._quality.value == 80
+    before = quality._pictures.value
+    quality._quality.value = 5
+    assert "Difference" in quality._pictures.value != before
+
+    assert "The bottleneck is" in shown(bench, "stalls")._summary.value
+    export = shown(bench, "export")
+    press(bench, export._convert)
+    assert "Skipped cat/&lt;i&gt;.jpg" in export._message.value
+    for split in ("train", "val"):
+        data = tmp_path / "out" / f"{split}.records"
+        loader = loaders.Loader.from_config(tmp_path / "out" / "loader.toml", data, split=split)
+        assert (len(loader.dataset), loader.dataset.write_settings["jpeg_quality"]) == (40, 80)
+
+    again = opened(folder, rounds=1, window_s=0.02, write_mode="raw", num_workers=1)
+    assert again.study.to_frame().equals(bench.study.to_frame())
+    press(again, shown(again, "sweep")._run)
+    assert wb.load(tmp_path / "out" / "study-1.json").to_frame().equals(bench.study.to_frame())
+
+
+def test_a_study_from_another_machine_answers_the_sliders(opened, tmp_path):
+    made_up_study().save(tmp_path / "study.json")
+    bench = opened(tmp_path / "study.json")
+    choose = bench.choose
+    assert (bench.recommendation.write, len(choose._plot.points)) == (VARIANTS[4][0], 15)
+    choose._memory.value = 60e9
+    assert bench.recommendation.write == VARIANTS[2][0]
+    choose._demand.value = 1e5
+    assert "Nothing qualifies" in choose._verdict.value
+    choose._floor.value, choose._demand.value = 25, 1e4
+    assert bench.recommendation.write == VARIANTS[3][0]
+    forecast = choose._plot.points
+    choose._which.value = "cold"
+    assert choose._plot.points != forecast
+    assert shown(bench, "sweep")._run.disabled
+    assert "not on this machine" in shown(bench, "quality")._pictures.value
+    for name in ("data", "stalls", "export"):
+        assert not shown(bench, name)._message.value
+
+
+def test_a_panel_alone_stays_linked(opened):
+    bench = opened(made_up_study())
+    assert "application/vnd.jupyter.widget-view+json" in bench.export._repr_mimebundle_()
+    bench.choose._pick(3)
+    assert "jpg q90, 1 worker" in bench.export._text.value
+
+
+def test_errors_show_in_the_panel_in_words(opened, tmp_path):
+    assert "No such file" in opened(tmp_path / "missing").data._message.value
+    sweep = shown(opened(VAL), "sweep")
+    sweep._boxes["jpeg_quality"].value = "75, 900"
+    assert "jpeg_quality must be a whole number from 1 to 100" in sweep._message.value
+    with pytest.raises(loaders.LoaderError, match="Did you mean 'transforms'"):
+        wb.Workbench(VAL, transform=[])
+
+
+def test_making_it_again_leaks_no_widget_and_no_thread(opened):
+    def counts():
+        opened(VAL)
+        return len(ipywidgets.widgets.widget._instances), threading.active_count()
+
+    assert counts() == counts() == counts()

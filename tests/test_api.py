@@ -1,0 +1,58 @@
+"""Released names must keep working, so the public ones are pinned here."""
+
+import loaders
+import workbench
+
+
+def test_the_public_names():
+    assert loaders.__all__ == [
+        "Dataset",
+        "Loader",
+        "LoaderError",
+        "LoaderWarning",
+        "WriteSummary",
+        "fields",
+        "transforms",
+        "write",
+    ]
+    assert loaders.fields.__all__ == [
+        "Array",
+        "Bytes",
+        "Field",
+        "Float",
+        "Image",
+        "Int",
+        "Json",
+        "Text",
+    ]
+    assert loaders.transforms.__all__ == [
+        "CenterCrop",
+        "Normalize",
+        "RandomHorizontalFlip",
+        "RandomResizedCrop",
+        "Resize",
+        "Transform",
+    ]
+    assert workbench.__all__ == [
+        "Profile",
+        "Recommendation",
+        "Study",
+        "Workbench",
+        "load",
+        "profile",
+        "sample_data",
+        "sweep",
+        "watch",
+    ]
+    assert all(getattr(workbench, name).__doc__ for name in workbench.__all__)
+
+
+def test_the_samples_are_small_and_varied():
+    files = [
+        file for split in ("train", "val") for file in workbench.sample_data(split).glob("*/*")
+    ]
+    assert len(files) == 200
+    assert sum(file.stat().st_size for file in files) < 6e6
+    sizes = {image.shape[:2] for image, _ in loaders.Dataset(workbench.sample_data())}
+    assert len(sizes) > 100
+    assert max(map(max, sizes)) == 500

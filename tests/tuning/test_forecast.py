@@ -1,0 +1,177 @@
+"""Forecasts and choices, from timings that the tests choose."""
+
+import math
+import random
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+
+from loaders import LoaderError
+from tests.tuning.made_up import JPG, VARIANTS, made_up_study
+from workbench.results.study import Estimate, Timing, Trial
+from workbench.tuning import grid
+from workbench.tuning.forecast import hit_shares
+from workbench.tuning.statistics import estimate_total, fit_rates
+
+
+def near(value):
+    return pytest.approx(value, rel=0.03)
+
+
+def chosen(recommendation):
+    return recommendation.write, recommendation.load["num_workers"]
+
+
+def test_with_no_demand_the_fastest_above_the_floor_wins():
+    recommendation = made_up_study().recommend()
+    assert chosen(recommendation) == (VARIANTS[4][0], 4)
+    assert recommendation.images_per_s == near(32_000)
+    assert "fastest" in recommendation.reason
+
+
+def test_too_little_memory_reverses_the_ranking():
+    assert chosen(made_up_study(memory_gb=64).recommend()) == (VARIANTS[2][0], 4)
+    assert chosen(made_up_study().recommend(memory_bytes=64e9)) == (VARIANTS[2][0], 4)
+    assert chosen(made_up_study(memory_gb=64).recommend(samples=1000)) == (VARIANTS[4][0], 4)
+    fast_disk = made_up_study(memory_gb=64).recommend(storage_mb_per_s=5000)
+    assert fast_disk.write == VARIANTS[4][0]
+
+
+@pytest.mark.parametrize(
+    ("goal", "write", "workers"),
+    [
+        ({"demand": 400}, None, 1),
+        ({"demand": 900}, None, 4),  # 1,000 is too close to be safe.
+        ({"demand": 2500}, VARIANTS[2][0], 2),  # As faithful as q90 uncapped, and smaller.
+        ({"demand": 2500, "min_psnr_db": 39.9}, JPG, 2),
+        ({"demand": 10_000}, VARIANTS[4][0], 2),
+        ({"demand": 400, "max_bytes": 50e9}, VARIANTS[2][0], 1),
+        ({"demand": 10_000, "max_bytes": 50e9, "min_psnr_db": 25}, VARIANTS[3][0], 4),
+    ],
+)
+def test_with_a_demand_the_most_faithful_safe_setting_wins(goal, write, workers):
+    recommendation = made_up_study().recommend(**goal)
+    assert (*chosen(recommendation), recommendation.qualifies) == (write, workers, True)
+
+
+@pytest.mark.parametrize("goal", [{"demand": 1e6}, {"max_bytes": 1e9}])
+def test_it_says_when_nothing_qualifies(goal):
+    recommendation = made_up_study().recommend(**goal)
+    assert not recommendation.qualifies
+    assert recommendation.reason.startswith("Nothing qualifies")
+    assert repr(recommendation).startswith("Closest:")
+
+
+def test_any_other_point_can_be_picked():
+    assert chosen(made_up_study().pick(3)) == (JPG, 1)
+    with pytest.raises(LoaderError, match="no measured configuration"):
+        made_up_study().pick(99)
+
+
+def test_ties_are_shown_as_ties():
+    close = [VARIANTS[0], (JPG, 60, 40, 2000), (JPG | {"jpeg_quality": 80}, 50, 38, 1960)]
+    assert "ties with: jpg q" in repr(made_up_study(variants=close, noise=0.08).recommend())
+    assert "ties" not in repr(made_up_study(variants=close, noise=0.001).recommend())
+
+
+def test_the_frame_follows_the_model():
+    row = made_up_study(memory_gb=40).to_frame().loc[5]  # jpg q90: 60 GB, of which half is cached.
+    least, most = hit_shares(0.5, "random")
+    assert (row.warm_images_per_s, row.cold_images_per_s) == near((6000, 1667))
+    assert row.first_epoch_images_per_s == near(1667)
+    assert row.images_per_s == near(1667 / (1 - (least + most) / 2))
+    assert (row.images_per_s_low, row.images_per_s_high) == near((1667 / (1 - least), 1667 / 0.5))
+    assert (row.psnr_db, row.dataset_bytes, row.conversion_s) == near((40, 60e9, 1100))
+
+
+def test_cores_and_storage_are_shared_among_ranks():
+    row = made_up_study().to_frame(cores=64, ranks=8).loc[5]
+    assert (row.num_workers, row.is_extrapolated) == (8, True)
+    assert (row.images_per_s, row.first_epoch_images_per_s) == near((12_000, 1667 / 8))
+    with pytest.raises(LoaderError, match="Did you mean 'memory_bytes'"):
+        made_up_study().to_frame(memory=1e9)
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5, 0.9])
+def test_the_least_hit_share_is_that_of_a_real_lru_cache(share):
+    count, cache, hits = 20_000, OrderedDict(), 0
+    for epoch in range(3):
+        for sample in random.Random(epoch).sample(range(count), count):
+            hits += epoch > 0 and sample in cache
+            cache[sample] = cache.move_to_end(sample) if sample in cache else None
+            if len(cache) > share * count:
+                cache.popitem(last=False)
+    assert hit_shares(share, "random")[0] == pytest.approx(hits / 2 / count, abs=0.01)
+
+
+def trial(candidate, round_, rate):
+    return Trial(
+        candidate=candidate,
+        phase="screen",
+        round=round_,
+        cache="warm",
+        timing=Timing(images=1, seconds=1 / rate),
+    )
+
+
+def test_drift_in_rounds_that_only_some_ran_favours_nobody():
+    runs = [trial(n, round_, 100) for n in (0, 1) for round_ in (0, 1)] + [trial(0, 2, 200)]
+    rates = fit_rates(runs)
+    assert rates[0].value == pytest.approx(rates[1].value)
+
+
+def test_rate_intervals_cover_the_truth_95_times_in_100():
+    rng, covered = random.Random(0), []
+    for _ in range(300):
+        rates = fit_rates(
+            trial(n, r, rng.lognormvariate(math.log(100), 0.1)) for n in range(5) for r in range(3)
+        )
+        covered += [rate.low < 100 < rate.high for rate in rates.values()]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.02)
+
+
+def test_size_intervals_cover_the_truth_95_times_in_100():
+    rng, survey = np.random.default_rng(0), made_up_study()._result.survey
+    source = np.sort(rng.lognormal(11, 0.8, 10_000))
+    stored = np.sqrt(source) * rng.lognormal(4, 0.3, 10_000)
+    survey.samples = 10_000
+    survey.mean_source_bytes = Estimate(**dict.fromkeys(("value", "low", "high"), source.mean()))
+    covered = []
+    for _ in range(1000):
+        drawn = np.arange(0, 10_000, 20) + rng.integers(0, 20, 500)
+        survey.source_bytes = source[drawn].tolist()
+        total = estimate_total(survey, stored[drawn])
+        covered.append(total.low < stored.sum() < total.high)
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.025)
+
+
+def test_settings_that_do_nothing_make_no_duplicates():
+    axes = {
+        "write_mode": ["jpg", "raw", "original"],
+        "jpeg_quality": [75, 90],
+        "max_resolution": [300, 400],
+        "compress_probability": [0.1, 0.9],
+    }
+    variants = grid.write_variants(grid.checked_grid(axes), made_up_study()._result.survey, 224)
+    assert [v["write_mode"] for v in variants] == ["jpg"] * 4 + ["raw"] * 2 + ["original"]
+
+
+@pytest.mark.parametrize(
+    ("size", "crop", "caps"),
+    [
+        ((375, 500), 224, {256, 320, None}),
+        ((3000, 4000), 224, {256, 320, 448}),
+        ((32, 32), 32, {None}),
+    ],
+)
+def test_the_default_grid_follows_the_data_and_the_crop(size, crop, caps):
+    survey = made_up_study()._result.survey.model_copy(update={"sizes": [size]})
+    variants = grid.write_variants({}, survey, crop)
+    assert {v.get("max_short_side") for v in variants if v["write_mode"] == "jpg"} == caps
+
+
+def test_typed_lists():
+    assert grid.parse_values("x", " 75,90 ; None  0.5 JPG,") == [75, 90, None, 0.5, "jpg"]
+    with pytest.raises(LoaderError, match="comma inside a number"):
+        grid.parse_values("x", "200,000")

@@ -1,0 +1,27 @@
+"""Opening the notebooks in JupyterLab."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from loaders.storage.files import reporting_os_errors
+from workbench.api.samples import bundled
+
+
+def copy_notebooks(folder: Path) -> list[Path]:
+    """Any that is already there is the user's, and stays as it is."""
+    with reporting_os_errors("copy the notebooks to", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        originals = sorted(bundled("notebooks").glob("*.ipynb"))
+        for original in originals:
+            if not (folder / original.name).exists():
+                shutil.copyfile(original, folder / original.name)
+    return [folder / original.name for original in originals]
+
+
+def open_lab(folder: Path, jupyter_options: Sequence[str]) -> None:
+    """Becomes JupyterLab, with the first notebook open."""
+    first = copy_notebooks(folder)[0]
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", str(first), *jupyter_options])

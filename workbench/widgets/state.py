@@ -1,0 +1,107 @@
+"""What the panels share: the data, the study, the choice, and one background thread."""
+
+import contextlib
+import itertools
+import queue
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from loaders import LoaderError
+from loaders.records.base import Source
+from loaders.settings import LoadSettings
+from loaders.sources import open_source
+from loaders.transforms.steps import Function
+from workbench.api.study import Recommendation, Study
+from workbench.results.study import Goal
+from workbench.tuning.forecast import Scenario
+from workbench.views.pages import StudyView
+
+
+class State:
+    def __init__(self, data: Any, study: Study | None, out: Path, options: dict[str, Any]) -> None:
+        self.out, self.options = out, options
+        self._data = data
+        self._source: Source | None = None
+        self.study = study
+        """The one with trials."""
+        self.planned: Study | None = None
+        """The one that Run would start."""
+        self.goal = study._result.goal if study else Goal()
+        self.scenario = Scenario()
+        self.picked: int | None = None
+        self.listeners: list[Callable[[], None]] = []
+        self.stop = threading.Event()
+        self.is_measuring = False
+        self.lock = threading.RLock()
+        """Held to draw, since matplotlib is not safe in two threads at once."""
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="workbench", daemon=True)
+        self._thread.start()
+
+    @property
+    def has_data(self) -> bool:
+        return self._data is not None
+
+    @property
+    def source(self) -> Source:
+        """Opened on first use, which for a large folder takes a while."""
+        if not self.has_data:
+            raise LoaderError("That needs the images, which are not on this machine.")
+        self._source = self._source or open_source(self._data)
+        return self._source
+
+    @property
+    def functions(self) -> list[Any]:
+        """The Python functions among the transforms, of which a study has only the names."""
+        run = self.study._run if self.study else None
+        steps = (
+            run.sweep.transforms
+            if run
+            else LoadSettings(transforms=self.options.get("transforms") or ()).transforms
+        )
+        return [step.function for step in steps if isinstance(step, Function)]
+
+    def view(self) -> StudyView | None:
+        return self.study._view(self.goal, self.scenario, self.picked) if self.study else None
+
+    def recommendation(self) -> Recommendation:
+        if (view := self.view()) is None:
+            raise LoaderError("Run a sweep first.")
+        return Recommendation(view)
+
+    def changed(self) -> None:
+        with self.lock:
+            for listener in self.listeners:
+                listener()
+
+    def keep_earlier_study(self) -> None:
+        """A new sweep moves the last one's file aside."""
+        with contextlib.suppress(FileNotFoundError):
+            names = (self.out / f"study-{n}.json" for n in itertools.count(1))
+            (self.out / "study.json").rename(next(name for name in names if not name.exists()))
+
+    def in_background(self, task: Callable[[], None]) -> None:
+        """Tasks run one at a time, so that none disturbs another's timings."""
+        self._tasks.put(task)
+
+    def _work(self) -> None:
+        while task := self._tasks.get():
+            task()
+
+    def wait(self) -> None:
+        """Until the background thread has nothing left to do."""
+        while self._thread.is_alive():
+            self.in_background((idle := threading.Event()).set)
+            if idle.wait() and self._tasks.empty():
+                return
+
+    def close(self) -> None:
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self._tasks.get_nowait()
+        self.listeners = []
+        self.stop.set()
+        self._tasks.put(None)
+        self._thread.join(10)

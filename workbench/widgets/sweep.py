@@ -1,0 +1,182 @@
+"""Panel 2: choosing what to try, and running it."""
+
+import time
+from typing import Any
+
+import ipywidgets as w
+
+from loaders import LoaderError
+from workbench.api.study import Study
+from workbench.api.sweep import sweep
+from workbench.results.units import bytes_text, counted, duration_text
+from workbench.tuning.grid import checked_grid, parse_values
+from workbench.tuning.planning import planned_trials
+from workbench.views import figures, pages
+from workbench.widgets.panel import LABEL_WIDTH, Panel, Progress, row
+from workbench.widgets.state import State
+
+_MAIN = {
+    "write_mode": ("Write modes", "jpg, raw, original"),
+    "jpeg_quality": ("JPEG quality", "75, 90"),
+    "max_short_side": ("Shorter side cap", "256, 320, none"),
+    "num_workers": ("Workers", "2, 4"),
+}
+_MORE = {
+    "max_resolution": ("Longer side cap", "400, 500"),
+    "compress_probability": ("Share as JPEG", "0.5, 0.9"),
+    "smart_threshold": ("Smart threshold", "200000"),
+    "read_concurrency": ("Concurrent reads", "8, 32"),
+    "batches_ahead": ("Batches ahead", "3, 6"),
+    "order": ("Order", "random, sequential"),
+}
+_JOB = {"crop_size": ("Crop size", "224"), "batch_size": ("Batch size", "64")}
+_LIMITS = {"sample_size": ("Sample size", "1000"), "time_budget_s": ("Time budget (s)", "165")}
+_SINGLE = ("crop_size", *_LIMITS)
+_REDRAW_S = 2.0
+
+
+class SweepPanel(Panel):
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        self._boxes = {
+            name: w.Text(
+                _as_text(state.options.get(name)),
+                description=label,
+                placeholder=f"auto, or e.g. {example}",
+                continuous_update=False,
+                style=LABEL_WIDTH,
+                layout={"width": "390px"},
+            )
+            for name, (label, example) in (_JOB | _MAIN | _MORE | _LIMITS).items()
+        }
+        scratch = str(state.options.get("scratch", state.out))
+        self._scratch = w.Text(
+            scratch,
+            description="Trial files in",
+            continuous_update=False,
+            style=LABEL_WIDTH,
+            layout={"width": "390px"},
+        )
+        self._estimate, self._plot, self._progress = w.HTML(), w.HTML(), Progress(state)
+        self._run = self.button(
+            "Run", lambda: self.start(self._run_new), button_style="primary", icon="play"
+        )
+        self._stop = self.button("Stop", state.stop.set, icon="stop")
+        self._resume = self.button("Resume", lambda: self.start(self._run_rest), icon="forward")
+        self._planned_for: dict[str, Any] | None = None
+        self._drawn_s = 0.0
+
+        def boxes(names: Any) -> list[w.Widget]:
+            return [self._boxes[name] for name in names]
+
+        more = w.Accordion([row(*boxes(_MORE | _LIMITS), self._scratch)], titles=["More"])
+        hint = pages.part("message")(
+            "List the values to try, with commas. Empty boxes are chosen from the data.",
+            "quiet",
+        )
+        self.lay_out(
+            w.HTML(hint),
+            row(*boxes(_JOB | _MAIN)),
+            more,
+            self._estimate,
+            row(self._run, self._stop, self._resume, self._progress),
+            self._plot,
+        )
+        self.follow([*self._boxes.values(), self._scratch], self.plan_soon)
+
+    def draw(self) -> None:
+        state, view = self.state, self.state.view()
+        is_idle = state.has_data and not state.is_measuring
+        for control in (*self._boxes.values(), self._scratch, self._run):
+            control.disabled = not is_idle
+        self._boxes["crop_size"].disabled |= "transforms" in state.options
+        self._stop.disabled = not state.is_measuring
+        self._resume.disabled = not (is_idle and state.study and not state.study.is_finished)
+        if not state.has_data:
+            self._tell("The images are not on this machine, so no trial can run here.")
+        if view and view.chosen:
+            self._plot.value = f'<div class="lw">{figures.themed_svg(view.plot()[0])}</div>'
+        else:
+            self._plot.value = ""
+
+    def _tell(self, text: str) -> None:
+        self._estimate.value = pages.part("message")(text, "note")
+
+    def _options(self) -> dict[str, Any]:
+        options = self.state.options | {"scratch": self._scratch.value}
+        for name, box in self._boxes.items():
+            values = parse_values(box.description, box.value) if box.value.strip() else None
+            if name in _SINGLE and values and len(values) > 1:
+                raise LoaderError(f"{box.description} takes one number, not {box.value!r}.")
+            options[name] = values[0] if values and name in _SINGLE else values
+        checked_grid({name: options[name] for name in self._boxes if name not in _SINGLE})
+        return options
+
+    def plan_soon(self, errors_to: Panel | None = None) -> None:
+        def task() -> None:
+            with self.showing_errors(), (errors_to or self).showing_errors():
+                self._plan()
+            self.state.changed()
+
+        self._tell("")
+        self._options()  # A typing error shows at once.
+        self._tell("Estimating…")
+        self.state.in_background(task)
+
+    def _plan(self) -> Study:
+        state, options = self.state, self._options()
+        if state.planned is None or options != self._planned_for:
+            state.planned = None
+            try:
+                state.planned = sweep(state.source, **options, start=False)
+            finally:
+                self._tell("")
+            self._planned_for = options
+        result = state.planned._result
+        self._tell(
+            f"Up to {counted(planned_trials(result), 'trial')} of "
+            f"{counted(len(result.candidates), 'configuration')}, on "
+            f"{counted(len(result.survey.indices), 'image')}: about "
+            f"{duration_text(result.expected_s)}, "
+            f"and {bytes_text(result.expected_scratch_bytes)} of disk."
+        )
+        return state.planned
+
+    def _run_new(self) -> None:
+        state, study = self.state, self._plan()
+        state.keep_earlier_study()
+        with state.lock:
+            state.study, state.planned, state.picked = study, None, None
+            study._result.goal = state.goal
+        self._run_rest()
+
+    def _run_rest(self) -> None:
+        state, study = self.state, self.state.study
+        assert study
+        result, options = study._result, state.options
+
+        def show(activity: str) -> None:
+            total = len(result.trials) if study.is_finished else planned_trials(result)
+            self._progress.show(
+                len(result.trials) / max(total, 1),
+                f"{len(result.trials)} of {total} trials: {activity}",
+            )
+            if (
+                time.monotonic() - self._drawn_s > _REDRAW_S
+            ):  # Between trials, so none is disturbed.
+                state.changed()
+                self._drawn_s = time.monotonic()
+
+        run = study._runner(
+            state.source, state.functions, options.get("baseline"), options.get("model")
+        )
+        run.save_to, run.sweep.stop = state.out / "study.json", state.stop
+        run.execute(show)
+        if study.is_finished:
+            self.say("The sweep is finished. Go on to Choose.")
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)
