@@ -102,13 +102,14 @@ def files_of(path: Path) -> list[Path]:
 def seconds_per_image(batches: Any, step_ms: float, seconds: float, is_cold: bool = False) -> float:
     """After the first batch. A cold run stops at the end of its epoch."""
     epochs = itertools.chain.from_iterable([batches] if is_cold else itertools.repeat(batches))
-    next(epochs)
+    turn = getattr(batches, "num_workers", 1) if isinstance(batches, DataLoader) else 1
+    list(itertools.islice(epochs, turn))  # A DataLoader's workers all start at once.
     time.sleep(step_ms / 1e3)
     start_s, images = time.perf_counter(), 0
     for number, (_, labels) in enumerate(epochs, 1):
         time.sleep(step_ms / 1e3)
         images, elapsed_s = images + len(labels), time.perf_counter() - start_s
-        if elapsed_s > seconds and number >= 12:
+        if elapsed_s > seconds and number >= 12 and number % turn == 0:
             break
     return elapsed_s / images
 
@@ -199,10 +200,10 @@ def main() -> None:
     print(f"Batches of {BATCH} on {machine()}; medians of {options.rounds} rounds.")
     with tempfile.TemporaryDirectory() as scratch:
         local = Path(scratch, "data")
-        photos = varied_crops(files, local / "photos", 1024, (400, 600))
+        photos = varied_crops(files, local / "photos", 2048, (400, 600))
         varied_crops(files, local / "large", 400, (1400, 1800))
-        for mode, copies in (("jpg", 4), ("raw", 1)):
-            indices = list(range(1024)) * copies
+        for mode, count in (("jpg", 4096), ("raw", 1024)):
+            indices = [n % 2048 for n in range(count)]
             loaders.write(
                 photos, local / f"{mode}.records", write_mode=mode, indices=indices, progress=False
             )

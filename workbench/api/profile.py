@@ -167,7 +167,8 @@ def profile(
     result = bench.profile(loader, on_batch, trainer, seconds)
     result.advice = advise(result, bench)
     if flame_graph:
-        result.flame = record_flame(lambda is_done: bench.run(on_batch, lambda *_: is_done()))
+        calls_back = bool(result.costs and result.costs.python_calls > 0.05)
+        result.flame = record_flame(lambda done: bench.run(on_batch, lambda *_: done()), calls_back)
     return Profile(result)
 
 

@@ -59,14 +59,45 @@ def listing_s(folder: Any) -> float | None:
     return (time.perf_counter() - start_s) * len(folder) / listed if listed else None
 
 
-def timed_copy(loader: Any, folder: Any, indices: np.ndarray, batches: Any = None) -> Any:
-    """Yields (batch, timings), with the loader's own batches of indices unless others are given."""
+def timed_copy(
+    loader: Any, folder: Any, indices: np.ndarray, batches: Any, workers: int | None
+) -> Any:
+    """Yields (batch, timings), with the loader's own batches and workers unless given."""
+    settings = {name: getattr(loader, name) for name in _SETTINGS}
     return data.DataLoader(
         _TimedFolder(folder, indices),
         batch_sampler=batches or loader.batch_sampler,
         collate_fn=_TimedCollate(loader.collate_fn),
-        **{name: getattr(loader, name) for name in _SETTINGS},
+        **settings | {"num_workers": workers or loader.num_workers},
     )
+
+
+class _TimedFile(io.FileIO):
+    """Pillow reads it in its own small steps, each of which a share may make a round trip."""
+
+    def __init__(self, path: str) -> None:
+        self.wall_ns = self.cpu_ns = self.read_bytes = 0
+        self._timed(super().__init__, path)
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self._timed(super().readinto, buffer)
+        self.read_bytes += count
+        return count
+
+    def readall(self) -> bytes:
+        content: bytes = self._timed(super().readall)
+        self.read_bytes += len(content)
+        return content
+
+    def close(self) -> None:
+        self._timed(super().close)
+
+    def _timed(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        start_ns, start_cpu_ns = now_ns(), time.thread_time_ns()
+        result = call(*arguments)
+        self.wall_ns += now_ns() - start_ns
+        self.cpu_ns += time.thread_time_ns() - start_cpu_ns
+        return result
 
 
 class _TimedFolder(data.Dataset[Any]):
@@ -84,10 +115,10 @@ class _TimedFolder(data.Dataset[Any]):
         path, target = folder.samples[self._indices[index]]
         start_ns, start_cpu_ns = now_ns(), time.thread_time_ns()
         if self._uses_pillow:
-            content = Path(path).read_bytes()
-            read_ns, read_cpu_ns = now_ns(), time.thread_time_ns()
-            image = Image.open(io.BytesIO(content)).convert("RGB")
-            job["read_bytes"] = len(content)
+            with io.BufferedReader(file := _TimedFile(path)) as buffered:
+                image = Image.open(buffered).convert("RGB")
+            read_ns, read_cpu_ns = start_ns + file.wall_ns, start_cpu_ns + file.cpu_ns
+            job["read_bytes"] = file.read_bytes
         else:  # One call reads and decodes. Its time off the CPU is taken as reading.
             image = folder.loader(path)
             read_ns, read_cpu_ns = now_ns() - (time.thread_time_ns() - start_cpu_ns), start_cpu_ns

@@ -25,14 +25,18 @@ _HOW_TO_ALLOW = (
 )
 
 
-def record_flame(work: Callable[[Callable[[], bool]], object]) -> Flame:
-    """Calls `work(is_done)`, which must keep the loader running until `is_done()`."""
+def record_flame(work: Callable[[Callable[[], bool]], object], calls_back: bool) -> Flame:
+    """Calls `work(is_done)`, which must keep the loader running until `is_done()`.
+
+    py-spy cannot unwind through a kernel. With native frames on, it drops each sample in which a
+    kernel has called back into Python, so for a loader that `calls_back` they stay off.
+    """
     folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     program = shutil.which("py-spy", path=folders)
     if program is None:
         return Flame(note="There is no flame graph, because py-spy is not installed.")
     has_native = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
-    for native in (True, False) if has_native else (False,):
+    for native in (True, False) if has_native and not calls_back else (False,):
         stacks, message = _record(program, native, work)
         if stacks:
             return Flame(stacks=stacks, note="" if native else "Native frames are not shown.")
@@ -90,6 +94,10 @@ def _counted(lines: list[str]) -> dict[str, int]:
                 frames.append(frame)
         # What called the profiler is not the loader's doing.
         frames = frames[next((n for n, f in enumerate(frames) if f.startswith(_ROOTS)), 0) :]
-        if frames and count.isdecimal() and int(count):
+        # py-spy takes a thread in a kernel for busy, also while it waits on a queue.
+        is_waiting = bool(frames) and frames[-1].startswith("read (libc") and "loaders/" in stack
+        if frames and not is_waiting and count.isdecimal() and int(count):
             counts[";".join(frames)] += int(count)
-    return dict(counts)
+    # Where the loader's threads are known, the rest (a notebook's, say) are left out.
+    is_known = any(stack.startswith(_ROOTS[1:]) for stack in counts)
+    return {stack: n for stack, n in counts.items() if stack.startswith(_ROOTS) or not is_known}

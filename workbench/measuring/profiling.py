@@ -5,6 +5,7 @@ import inspect
 import itertools
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,7 +124,11 @@ class Bench:
         return recorder, verified
 
     def profile(self, original: Any, step: Step, trainer: str, seconds: float) -> ProfileResult:
-        recorder, verified = self.run(step, lambda r, s: s >= seconds and len(r) >= _MIN_BATCHES)
+        def is_done(recorder: Recorder, elapsed_s: float) -> bool:
+            turns, rest = divmod(len(recorder), recorder.turn)
+            return elapsed_s >= seconds and turns >= _MIN_BATCHES and not rest
+
+        recorder, verified = self.run(step, is_done)
         state = CacheState()
         if isinstance(original, Loader):
             recorder.subject = subject_of(original)
@@ -160,6 +165,16 @@ class Bench:
             latency_s=readings[1].latency_s,
             images_per_s={level: reading.images_per_s for level, reading in readings.items()},
         )
+
+    def try_dataloader_workers(self, workers: int) -> float:
+        """Its img/s with this many workers. Batches are small, so that it takes few reads."""
+        used = np.concatenate(self.batches_of_indices)[: 4 * _MIN_BATCHES * workers]
+        batches = [part.tolist() for part in np.array_split(used, max(len(used) // 4, 2))]
+        self._prepare(np.arange(len(used)))
+        with warnings.catch_warnings(action="ignore"):  # torch's, on more workers than cores.
+            recorder = Recorder(self.loader, batches, workers)
+            sum(1 for _ in recorder)
+        return recorder.result("none", CacheState()).images_per_s
 
     def try_conversion(self, **settings: Any) -> tuple[Conversion, Conversion]:
         """Our Loader's costs on a few of the samples as they are, and written with `settings`."""

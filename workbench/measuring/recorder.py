@@ -21,21 +21,27 @@ _NO_JOBS = np.zeros(0, JOB_TIMING)
 class Recorder:
     """Each `iter()` passes one epoch of the loader through unchanged, and notes the times."""
 
-    def __init__(self, loader: Any, batches_of_indices: Any = None) -> None:
+    def __init__(
+        self, loader: Any, batches_of_indices: Any = None, workers: int | None = None
+    ) -> None:
         if not hasattr(loader, "__iter__") or isinstance(loader, str | bytes | Mapping):
             raise LoaderError(
                 f"Expected a loader, which is an iterable of batches, not {loader!r:.80}."
             )
         self._source, self._depth = loader, 0
         self._observed: deque[Observed] = deque(maxlen=_KEPT_BATCHES)
+        self.turn = 1
+        """A DataLoader's workers deliver in turn, a batch each, and the first turn is start-up."""
         self.first_batch_s: float | None = None
         self.subject = Subject(kind="iterable", description=type(loader).__name__)
         if isinstance(loader, Loader):
             self._depth = loader._settings.batches_ahead
             self.subject = subject_of(loader)
         elif found := dataloader.image_folder_of(loader):
-            self._source = dataloader.timed_copy(loader, *found, batches_of_indices)
-            self._depth = loader.num_workers * (loader.prefetch_factor or 0)
+            self._source = dataloader.timed_copy(loader, *found, batches_of_indices, workers)
+            loader_workers = self._source.num_workers
+            self.turn = max(loader_workers, 1)
+            self._depth = loader_workers * (self._source.prefetch_factor or 0)
             self.subject = Subject(
                 kind="dataloader",
                 description=f"DataLoader: batches of {loader.batch_size}, "
@@ -85,6 +91,7 @@ class Recorder:
                 "A profile needs 2 batches or more, as the first is timed apart. "
                 f"There were {len(observed)}."
             )
+        skipped = self.turn if len(observed) >= 2 * self.turn else 1
         return ProfileResult(
             created=timestamp(),
             machine=this_machine(),
@@ -92,9 +99,9 @@ class Recorder:
             trainer=trainer,
             cache=cache,
             first_batch_s=self.first_batch_s or 0,
-            waits=self._attribute(observed)[1:],
+            waits=self._attribute(observed)[skipped:],
             spans=stalls.spans(observed),
-            costs=stalls.costs(observed[1:]),
+            costs=stalls.costs(observed[skipped:]),
         )
 
 

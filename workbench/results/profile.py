@@ -17,7 +17,17 @@ from workbench.results.base import (
 )
 
 NEGLIGIBLE_STALL_SHARE = 0.05
-STARVED_SHARE = 0.10
+_STARVED_SHARE = 0.10
+
+
+def main_cause(shares: dict[str, float], waits_on_storage: bool) -> str:
+    """`shares` are of the elapsed time. `waits_on_storage` is for reads that need no core.
+
+    Workers that such reads leave idle cannot be the limit, whatever their own share.
+    """
+    if waits_on_storage and shares["read"] > _STARVED_SHARE:
+        return "read"
+    return max(shares, key=shares.__getitem__)
 
 
 class Wait(Result):
@@ -149,13 +159,16 @@ class ProfileResult(Document):
 
     @property
     def bottleneck(self) -> str:
-        stall_s = self.stall_s
         if self.trainer != "none" and self.stall_share < NEGLIGIBLE_STALL_SHARE:
             return "trainer"
-        # Where reading is a stage of its own, workers that lack data cannot be the limit.
-        if self.subject.read_concurrency and stall_s["read"] > STARVED_SHARE * self.elapsed_s:
-            return "read"
-        return max(stall_s, key=stall_s.__getitem__)
+        shares = {cause: seconds / self.elapsed_s for cause, seconds in self.stall_s.items()}
+        return main_cause(shares, bool(self.subject.read_concurrency) and not self.is_from_memory)
+
+    @property
+    def is_from_memory(self) -> bool:
+        """Whether reads only copied from the page cache, which is work for the CPU."""
+        is_all_cpu = bool(self.costs and self.costs.read_cpu_s > self.costs.read_s / 2)
+        return self.cache.verified if self.cache.asked == "warm" else is_all_cpu
 
     @property
     def capacity_images_per_s(self) -> dict[str, float]:

@@ -49,7 +49,8 @@ class _Model:
         # The stage that limits the run has shown its real capacity, overheads included.
         self.read = max(capacity.get("read", math.inf), rate)
         self.work = max(min(capacity["decode and transform"], self.cores / self.cpu_s), rate)
-        if result.subject.read_concurrency and result.bottleneck == "read":
+        self.waits_on_storage = result.bottleneck == "read" and not result.is_from_memory
+        if result.subject.read_concurrency and self.waits_on_storage:
             self.read = rate
         elif result.subject.read_concurrency:
             self.work = rate
@@ -66,13 +67,13 @@ class _Model:
                 images_per_s=min(min(self.workers, self.cores) / self.cpu_s, self.read),
                 is_upper_bound=True,
             )
-        yield from self._more_threads() if self.is_ours else self._more_processes()
+        yield from self._more_threads() if self.is_ours else self._more_processes(bench)
         if bench and bench.reader and bench.settings:
             yield from self._conversions(bench)
 
     def _more_threads(self) -> Iterator[Advice]:
         storage, readers = self.result.storage, self.result.subject.read_concurrency
-        if readers and self.result.bottleneck == "read":
+        if readers and self.waits_on_storage:
             rates = (
                 storage.images_per_s if storage else {min(4 * readers, MAX_THREADS): 4 * self.read}
             )
@@ -98,20 +99,22 @@ class _Model:
                 > (self.result.machine.decoder == "simplejpeg"),
             )
 
-    def _more_processes(self) -> Iterator[Advice]:
+    def _more_processes(self, bench: Bench | None) -> Iterator[Advice]:
         """A DataLoader's worker reads and decodes in turn, so more workers also hide reads."""
-        costs, storage = self.costs, self.result.storage
+        costs = self.costs
         each_s = costs.read_s + costs.work_s
         workers = min(math.ceil(self.cores * each_s / self.cpu_s - 0.2), 8 * self.cores)
         if workers > (self.result.subject.num_workers or 0):
             rate = min(workers / each_s, self.cores / self.cpu_s)
             if self.result.subject.num_workers:  # Collating and handing over take their share.
                 rate *= min(self.result.images_per_s * each_s / self.workers, 1)
+            if bench and self.waits_on_storage:  # Only trying shows how many reads it will bear.
+                rate = min(rate, bench.try_dataloader_workers(workers))
             yield Advice(
                 step=f"Set num_workers={workers}",
                 load={"num_workers": workers},
-                images_per_s=min(rate, max(storage.images_per_s.values()) if storage else math.inf),
-                is_upper_bound=storage is None,
+                images_per_s=rate,
+                is_upper_bound=bench is None,
             )
 
     def _conversions(self, bench: Bench) -> Iterator[Advice]:
@@ -136,6 +139,11 @@ class _Model:
             and new.stored_bytes * bench.total_samples > memory_bytes
         ):
             return
+        if (
+            self.is_ours
+            and max(old.cpu_s / new.cpu_s, old.stored_bytes / new.stored_bytes) < WORTHWHILE_GAIN
+        ):
+            return  # It is much as the data is already.
         work = self.work * old.cpu_s / new.cpu_s if self.is_ours else self.cores / new.cpu_s
         read, size_share = math.inf, new.stored_bytes / old.stored_bytes
         if self.result.cache.asked != "warm":
@@ -152,7 +160,7 @@ class _Model:
 
     def last_resort(self) -> Advice:
         costs, bottleneck = self.costs, self.result.bottleneck
-        if bottleneck == "read":
+        if self.waits_on_storage:
             step, rate = (
                 "Move the data to faster storage, or give it room in the page cache",
                 self.work,

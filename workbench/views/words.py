@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from loaders import config
-from workbench.results.profile import STARVED_SHARE, ProfileResult
+from workbench.results.profile import ProfileResult, main_cause
 from workbench.results.study import Goal, StudyResult
 from workbench.results.units import (
     bytes_text,
@@ -29,6 +29,10 @@ _DOING = {
 }
 
 
+def _doing(cause: str, is_from_memory: bool) -> str:
+    return "copying from the page cache" if cause == "read" and is_from_memory else _DOING[cause]
+
+
 def profile_verdict(result: ProfileResult) -> list[str]:
     """The finding, and then the next step."""
     rate, share = rate_text(result.images_per_s), f"{result.stall_share:.0%}"
@@ -44,7 +48,7 @@ def profile_verdict(result: ProfileResult) -> list[str]:
             f"The trainer waits {share} of the time: it gets {rate} and could take "
             f"{number_text(result.demand)}."
         )
-    sentences = [f"{finding} The bottleneck is {_DOING[result.bottleneck]}."]
+    sentences = [f"{finding} The bottleneck is {_doing(result.bottleneck, result.is_from_memory)}."]
     if advice := result.advice:
         sentences.append(f"Next step: {advice.step[0].lower()}{advice.step[1:]}.")
         if advice.images_per_s:
@@ -155,10 +159,8 @@ def row_stalls(row: Row, goal: Goal) -> list[str]:
     sentences = []
     for cache, rate in (("warm", row.warm), ("cold", row.cold)):
         if rate and (shares := row.stall_shares(cache)):
-            cause = (
-                "read" if shares["read"] > STARVED_SHARE else max(shares, key=shares.__getitem__)
-            )
-            limit = f"The bottleneck is {_DOING[cause]} ({shares[cause]:.0%} of the wait)."
+            cause = main_cause(shares, cache == "cold")
+            limit = f"The bottleneck is {_doing(cause, cache == 'warm')}."
             if goal.demand and rate.low > goal.demand:
                 limit = "That is more than the trainer takes, so it will not wait."
             sentences.append(f"{cache.capitalize()}: {rate_text(rate.value)}. {limit}")

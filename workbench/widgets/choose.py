@@ -46,7 +46,7 @@ class ChoosePanel(Panel):
     def __init__(self, state: State) -> None:
         super().__init__(state)
         goal = state.goal
-        self._demand = _slider("Trainer's demand", "none", range(1, 6), rate_text, goal.demand)
+        self._demand = _slider("Demand", "none", range(1, 6), rate_text, goal.demand)
         self._size = _slider("Size limit", "none", range(6, 14), bytes_text, goal.max_bytes)
         self._memory = _slider("RAM", "as measured", range(7, 13), bytes_text)
         self._storage = _slider(
