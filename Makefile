@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo lab test lint benchmark
+.PHONY: demo lab test lint benchmark gpu
 
 demo: $(INSTALLED)
 	$(BIN)/workbench tune data_samples/train --out tuned
@@ -23,6 +23,9 @@ IMAGES ?= data_samples/train
 
 benchmark: .venv-peers/.installed
 	.venv-peers/bin/python -m benchmarks.throughput "$(IMAGES)" $(OPTIONS)
+
+gpu: $(INSTALLED)
+	$(BIN)/python -m benchmarks.gpu "$(IMAGES)"
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

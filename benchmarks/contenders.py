@@ -92,7 +92,7 @@ def ffcv(job: Job, write_mode: str) -> Contender:
     return [path], make
 
 
-def _plain_jpegs(job: Job) -> list[Path]:
+def plain_jpegs(job: Job) -> list[Path]:
     """A file per sample, at the size and quality that the record files have."""
     folder = job.scratch / "plain" / "class"
     paths = [folder / f"{n}.jpg" for n in range(job.samples)]
@@ -111,7 +111,7 @@ def _plain_jpegs(job: Job) -> list[Path]:
 def dali(job: Job) -> Contender:
     from nvidia.dali import fn, pipeline_def
 
-    paths = _plain_jpegs(job)
+    paths = plain_jpegs(job)
 
     @pipeline_def(batch_size=job.batch_size, num_threads=job.workers, device_id=None)
     def graph() -> Any:
@@ -133,7 +133,7 @@ def torchvision(job: Job) -> Contender:
     from torchvision import datasets
     from torchvision.transforms import v2
 
-    paths = _plain_jpegs(job)
+    paths = plain_jpegs(job)
 
     def make() -> RunEpoch:
         steps = [v2.PILToTensor(), v2.RandomResizedCrop(CROP), v2.RandomHorizontalFlip()]

@@ -1,5 +1,6 @@
 """The settings of writing and of loading. Each set checks itself when it is made."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -69,6 +70,8 @@ class LoadSettings(_Settings):
     num_workers: int | None = None
     read_concurrency: int | None = None
     batches_ahead: int = 3
+    device: Any = "cpu"
+    decode: str = "cpu"
 
     def __post_init__(self) -> None:
         self._check_int("batch_size", 1)
@@ -77,6 +80,8 @@ class LoadSettings(_Settings):
         self._check_int("read_concurrency", 1, MAX_THREADS, optional=True)
         self._check_int("batches_ahead", 1, 256)
         check_choice("order", self.order, ORDERS)
+        check_choice("decode", self.decode, ("cpu", "gpu"))
+        object.__setattr__(self, "device", _device_name(self.device))
         check_flag("drop_last", self.drop_last)
         check_flag("channels_last", self.channels_last)
         transforms: Transforms
@@ -87,6 +92,13 @@ class LoadSettings(_Settings):
         object.__setattr__(self, "transforms", transforms)
         if self.fields is not None:
             object.__setattr__(self, "fields", checked_field_names(self.fields))
+
+
+def _device_name(device: Any) -> str:
+    name = f"cuda:{device}" if type(device) is int else str(device)
+    if not re.fullmatch(r"(cpu|cuda|mps)(:(0|[1-9]\d?))?", name):
+        raise LoaderError(f"device must be like 'cpu', 'cuda', 'cuda:1' or 'mps', not {device!r}.")
+    return name
 
 
 def default_readers(num_workers: int) -> int:
@@ -101,4 +113,6 @@ def _steps(given: Any) -> tuple[Transform, ...]:
 def checked_field_names(names: Any) -> tuple[str, ...]:
     if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
         raise LoaderError(f"fields must be a list of names, such as ['image'], not {names!r}.")
+    if len(set(names)) < len(names):
+        raise LoaderError(f"fields names a field twice: {names!r}.")
     return tuple(names)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -51,3 +52,5 @@ class BatchTiming:
     delivered_ns: int
     jobs: np.ndarray
     """A JOB_TIMING row per job."""
+    device_events: tuple[Any, Any] | None = None
+    """CUDA events before and after the batch's work on the device. Without CUDA, both are None."""

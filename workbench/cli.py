@@ -67,6 +67,8 @@ def tune(
     read_concurrency: List = None,
     batches_ahead: List = None,
     order: List = None,
+    device: List = None,
+    decode: List = None,
     ranks: Annotated[int | None, Option(help="Training processes per host.")] = None,
     scratch: Annotated[
         Path | None, Option(help="Where the dataset will live. Default: --out.")
@@ -118,6 +120,8 @@ def tune(
             read_concurrency=read_concurrency,
             batches_ahead=batches_ahead,
             order=order,
+            device=device,
+            decode=decode,
         )
         recipe |= {name: parse_values(name, text) for name, text in lists.items()}
         options = _given(
@@ -194,6 +198,8 @@ def profile(
     batch_size: int | None = None,
     num_workers: int | None = None,
     read_concurrency: int | None = None,
+    device: Annotated[str | None, Option(help="Such as cuda.")] = None,
+    decode: Annotated[str | None, Option(help="cpu or gpu.")] = None,
     min_rate: Annotated[float | None, Option(help="Exit with 1 below this many img/s.")] = None,
     flame_graph: Annotated[bool, Option("--flame-graph", help="Add one, by py-spy.")] = False,
     save: Annotated[Path | None, Option(help="Write the profile as JSON.")] = None,
@@ -208,7 +214,7 @@ def profile(
 
     wanted = checked_float("--min-rate", min_rate or 0, 0)
     settings = _given(
-        batch_size=batch_size, num_workers=num_workers, read_concurrency=read_concurrency
+        batch_size=batch_size, num_workers=num_workers, read_concurrency=read_concurrency, device=device, decode=decode
     )
     loader = (
         Loader.from_config(config, data, **settings)

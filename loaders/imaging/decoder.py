@@ -44,7 +44,7 @@ _call_python = c_caller("iqqqqq")
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
 _TURBO_RGB, _TURBO_GREY = 0, 6
 _STRICT_FLAGS = 8192 | 32768  # Stop at a warning, and limit the scans of a progressive JPEG.
-_UPSAMPLING_MARGIN = 4
+UPSAMPLING_MARGIN = 4
 
 
 class Decoder:
@@ -142,7 +142,7 @@ def decode_window(header: Struct, rows: Axis, columns: Axis, decoder: Struct) ->
     is_resized = is_scaled(rows) or is_scaled(columns)
     is_small = max(abs(rows.step), abs(columns.step)) < 0.5
     as_planes = decoder.handle != 0 and header.is_planar != 0 and is_resized and not is_small
-    margin = 0 if as_planes or header.channels == 1 else _UPSAMPLING_MARGIN
+    margin = 0 if as_planes or header.channels == 1 else UPSAMPLING_MARGIN
     piece = splice(
         header,
         rows.low - margin,

@@ -9,7 +9,7 @@ from loaders.native import Struct, int_struct, kernel, load_u8, load_u32
 FOREIGN, RAW, JPEG = range(3)
 HEADER = int_struct(
     "format address length height width channels orientation "
-    "frame scan interval mcu_height mcu_width is_planar"
+    "frame scan interval mcu_height mcu_width is_planar is_one_scan"
 )
 """Sizes are as stored, before any EXIF turn. For RAW, `address` is that of the first pixel.
 
@@ -68,7 +68,8 @@ def _read_jpeg(header: Struct) -> bool:
                 return False
             header.scan = offset
             header.is_planar &= not is_rgb
-            if not is_sequential or load_u8(body) != header.channels:
+            header.is_one_scan = is_sequential and load_u8(body) == header.channels
+            if not header.is_one_scan:
                 header.interval = 0
             # Without tables of its own, an image would be decoded with the last one's.
             return has_huffman and has_quantisation

@@ -7,15 +7,21 @@ import numpy as np
 import torch
 
 from loaders import fields
+from loaders.devices.ring import PinnedRing
+from loaders.devices.transfer import HostImages
+from loaders.imaging.staging import STAGED
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.loading.memory import BatchMemory
 from loaders.loading.stages import UNREADABLE, VALUE
-from loaders.native import address_of
+from loaders.native import Scratch, address_of
 from loaders.records.base import Reader
 from loaders.timeline import now_ns
 from loaders.transforms import run
 from loaders.transforms.plan import Plan
+
+
+Memory = BatchMemory | PinnedRing
 
 
 class Batch:
@@ -26,8 +32,9 @@ class Batch:
         reader: Reader,
         names: tuple[str, ...],
         plans: Mapping[str, Plan],
-        memory: Mapping[str, BatchMemory],
+        memory: Mapping[str, Memory],
         indices: np.ndarray,
+        stages_jpegs: bool,
     ) -> None:
         self.submitted_ns = now_ns()
         self.indices, self._reader, self._names, self._plans = indices, reader, names, plans
@@ -43,7 +50,7 @@ class Batch:
             reader.locate(name, indices, column)
             if name in plans:
                 self._outputs[name] = _image_output(
-                    reader, name, indices, column, plans[name], memory[name]
+                    reader, name, indices, column, plans[name], memory[name], stages_jpegs
                 )
             else:
                 self._outputs[name] = _bytes_output(reader, name, indices, column)
@@ -96,8 +103,9 @@ def _image_output(
     indices: np.ndarray,
     column: np.ndarray,
     plan: Plan,
-    memory: BatchMemory,
-) -> Callable[[], torch.Tensor]:
+    memory: Memory,
+    stages_jpegs: bool,
+) -> Callable[[], torch.Tensor | HostImages]:
     size = (1, 1) if plan.fixes_size else reader.common_image_size(name)
     height, width = plan.output_size(*(size or reader.image_size(name, int(indices[0]))))
     if height * width > MAX_PIXELS:
@@ -107,6 +115,15 @@ def _image_output(
     column["output"] = flat.data_ptr() + np.arange(len(indices)) * image_bytes
     column["index"], column["plan"] = indices, plan.address
     column["height"], column["width"] = height, width
+    if isinstance(memory, PinnedRing):
+        pixels, staged = flat.view(-1, height, width, plan.channels), None
+        jpegs = Scratch(len(indices) * stages_jpegs)
+        if stages_jpegs:
+            staged = np.zeros(len(indices), STAGED)
+            staged["scratch"], staged["buffer"] = jpegs.address, np.arange(len(indices))
+            column["staged"] = address_of(staged) + staged["buffer"] * STAGED.itemsize
+        images = HostImages(plan, memory, pixels, staged, jpegs, lambda row: reader.value(name, int(indices[row])))
+        return lambda: images
     if plan.channels_last:
         return lambda: flat.view(-1, height, width, plan.channels).permute(0, 3, 1, 2)
     return lambda: flat.view(-1, plan.channels, height, width)

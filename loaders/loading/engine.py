@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
@@ -126,6 +127,9 @@ class Engine:
         del self._in_use[slot]
         return self._timings[slot, : self._job_counts[slot]].copy()
 
+    def is_done(self, slot: int) -> bool:
+        return not self._jobs_left[slot]
+
     def _raise_failures(self) -> None:
         for failures in (self._failures, *(decoder.interrupts for decoder in self._decoders)):
             if failures:
@@ -139,6 +143,8 @@ class Engine:
         if not self.belongs_here():
             return
         self._shared.stopping = True
+        self._failures.append(CancelledError())
+        self._done.put([STOP])  # For a thread that is in `wait`.
         for queue in (self._free, self._to_work):
             queue.put([STOP] * len(self._threads))
         self._to_read.put_if_room([STOP] * self._readers)

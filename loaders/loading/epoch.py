@@ -3,12 +3,14 @@
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from typing import Any
 
 from loaders.errors import LoaderError
-from loaders.loading.batch import Batch
+from loaders.loading.batch import Batch, Memory
+from loaders.devices.transfer import Uploader
+from loaders.loading.pending import Pending
 from loaders.loading.engine import Engine
-from loaders.loading.memory import BatchMemory
 from loaders.timeline import BatchTiming, now_ns
 
 
@@ -26,15 +28,18 @@ class Epoch(Iterator[tuple[Any, ...]]):
         make_batch: Callable[[int], Batch],
         engine: Engine,
         batches_ahead: int,
-        memory: dict[str, BatchMemory],
+        memory: dict[str, Memory],
+        uploader: Uploader | None,
+        executor: Executor | None,
         timeline: deque[BatchTiming],
     ) -> None:
         self._epoch, self._batches, self._make_batch = epoch, batches, make_batch
         self._slots, self._timeline = batches_ahead + 1, timeline
         self._engine: Engine | None = engine
-        self._stop = weakref.finalize(self, engine.stop)
+        self._uploader, self._executor = uploader, executor
+        self._stop = weakref.finalize(self, _stop, engine, executor)
         self._forget_memory = weakref.finalize(self, memory.clear)
-        self._queued: deque[Batch | LoaderError] = deque()
+        self._queued: deque[Pending | LoaderError] = deque()
         self._delivered = 0
         try:
             engine.start()
@@ -70,8 +75,8 @@ class Epoch(Iterator[tuple[Any, ...]]):
             except LoaderError as error:  # It waits its turn, behind the good batches.
                 self._queued.append(error)
             else:
-                self._queued.append(batch)
-                engine.submit(number % self._slots, batch.values, batch)
+                slot = number % self._slots
+                self._queued.append(Pending(batch, slot, engine, self._uploader, self._executor))
 
     def _deliver(self, engine: Engine) -> tuple[Any, ...]:
         requested_ns = now_ns()
@@ -80,18 +85,27 @@ class Epoch(Iterator[tuple[Any, ...]]):
                 "An iterator does not survive a fork. Call iter(loader) in the child."
             )
         self._queue(engine, self._slots)
-        batch = self._queued.popleft()
-        if isinstance(batch, LoaderError):
-            raise batch
+        pending = self._queued.popleft()
+        if isinstance(pending, LoaderError):
+            raise pending
         awaited_ns = now_ns()
-        jobs = engine.wait(self._delivered % self._slots)
-        ready_ns = now_ns()
-        values = batch.finish()
+        batch, (jobs, ready_ns, values, sent) = pending.batch, pending.result()
+        if self._uploader and sent:
+            values = self._uploader.receive(sent)
+            if self._queued and isinstance(self._queued[0], Pending):
+                self._queued[0].upload_if_ready()
         self._delivered += 1
         if self._delivered == self._batches:
             self._forget_memory.detach()  # After a whole epoch, another is likely.
             self.close()
         moments = (batch.submitted_ns, requested_ns, awaited_ns, ready_ns, now_ns())
         number, samples = self._delivered - 1, len(batch.indices)
-        self._timeline.append(BatchTiming(self._epoch, number, samples, *moments, jobs))
+        events = (sent.started, sent.ready) if sent else None
+        self._timeline.append(BatchTiming(self._epoch, number, samples, *moments, jobs, events))
         return values
+
+
+def _stop(engine: Engine, executor: Executor | None) -> None:
+    engine.stop()
+    if executor and engine.belongs_here():
+        executor.shutdown(wait=False, cancel_futures=True)

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from loaders import config
@@ -11,7 +12,10 @@ from loaders.dataset import Dataset, chosen_fields
 from loaders.errors import LoaderError, LoaderWarning, check_choice, checked_int
 from loaders.fields import Image
 from loaders.imaging import turbo
-from loaders.loading.batch import Batch
+from loaders.loading.batch import Batch, Memory
+from loaders.devices import streams
+from loaders.devices.ring import PinnedRing
+from loaders.devices.transfer import Uploader
 from loaders.loading.engine import Engine
 from loaders.loading.epoch import Epoch
 from loaders.loading.memory import BatchMemory
@@ -48,6 +52,9 @@ class Loader:
             cores. With 0 all work is done in the caller's thread.
         read_concurrency: Threads that read, by default as many as the workers and at least 8.
         batches_ahead: How many batches are prepared while the caller uses one.
+        device: Where the batch's tensors are: "cpu", "cuda", "cuda:1", "mps", or a torch.device.
+            They are ready on the stream that is current when the batch is taken.
+        decode: "gpu" decodes and resizes JPEGs on an NVIDIA GPU, for hosts that are short of cores.
     """
 
     def __init__(
@@ -64,6 +71,8 @@ class Loader:
         num_workers: int | None = None,
         read_concurrency: int | None = None,
         batches_ahead: int = LoadSettings.batches_ahead,
+        device: Any = LoadSettings.device,
+        decode: str = LoadSettings.decode,
     ) -> None:
         if fields is None and isinstance(data, Dataset):
             fields = list(data.fields)
@@ -78,19 +87,28 @@ class Loader:
             num_workers=num_workers,
             read_concurrency=read_concurrency,
             batches_ahead=batches_ahead,
+            device=device,
+            decode=decode,
         )
         self._reader = open_reader(data)
         self._names = chosen_fields(self._reader, self._settings.fields)
+        self._attach()
         self._plans()  # So that a transform that does not fit is refused now.
-        self._library = turbo.find_library()
         self._next_epoch = 0
-        self._memory: dict[str, BatchMemory] = defaultdict(BatchMemory)
-        self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
         if not len(self):
             raise LoaderError(
                 f"{self._reader.path} has {len(self._reader)} samples, so with batch_size="
                 f"{batch_size} and drop_last={drop_last} there would be no batch."
             )
+
+    def _attach(self) -> None:
+        """Sets up all that belongs to this process, and so is not pickled."""
+        settings, decodes = self._settings, self._settings.decode == "gpu"
+        device = streams.open_device(settings.device, decodes)
+        self._library = turbo.find_library()
+        self._uploader = Uploader(device, settings.channels_last, decodes) if device else None
+        self._memory: dict[str, Memory] = defaultdict(lambda: PinnedRing(device) if device else BatchMemory())
+        self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
 
     @classmethod
     def from_config(
@@ -137,6 +155,11 @@ class Loader:
         """What decodes JPEGs: "libjpeg-turbo 2" or "libjpeg-turbo 3", or else "simplejpeg"."""
         return turbo.describe(self._library)
 
+    @property
+    def decoded_on(self) -> dict[str, int]:
+        """For a loader with a device: how many images the "gpu" and the "cpu" have decoded."""
+        return dict(self._uploader.decoded_on) if self._uploader else {}
+
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next `iter()`. Later ones count on from there."""
         self._next_epoch = checked_int("epoch", epoch, 0, MAX_SEED)
@@ -149,32 +172,33 @@ class Loader:
         settings, epoch, plans = self._settings, self._next_epoch, self._plans()
         self._next_epoch += 1
         order = EpochOrder(len(self._reader), settings.order, settings.seed, epoch)
+        decodes = settings.decode == "gpu"
         self._reader.expect(is_sequential=settings.order == "sequential")
 
         def make_batch(number: int) -> Batch:
             indices = order.indices(number * self.batch_size, (number + 1) * self.batch_size)
-            return Batch(self._reader, self._names, plans, self._memory, indices)
+            return Batch(self._reader, self._names, plans, self._memory, indices, decodes)
 
         ahead = settings.batches_ahead if self.num_workers else 0
         key = epoch_key(settings.seed, epoch, SAMPLE_STREAM)
         engine = Engine(ahead + 1, self.read_concurrency, self.num_workers, key, self._library)
-        return Epoch(epoch, len(self), make_batch, engine, ahead, self._memory, self._timeline)
+        executor = ThreadPoolExecutor(1, "loaders-gpu") if decodes and self.num_workers else None
+        return Epoch(epoch, len(self), make_batch, engine, ahead, self._memory, self._uploader, executor, self._timeline)
 
     def __repr__(self) -> str:
+        settings = self._settings
+        on_device = f", to {settings.device}, decode={settings.decode}" if self._uploader else ""
         return (
             f"<Loader {self._reader.path.name}: {len(self):,} batches of {self.batch_size}, "
-            f"{self.num_workers} workers, {self.decoder}>"
+            f"{self.num_workers} workers, {self.decoder}{on_device}>"
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        fresh: dict[str, Any] = {
-            "_memory": defaultdict(BatchMemory),
-            "_timeline": deque(maxlen=KEPT_BATCHES),
-        }
-        return vars(self) | fresh | {"_library": None}
+        return {k: vars(self)[k] for k in ("_settings", "_reader", "_names", "_next_epoch")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _library=turbo.find_library())
+        vars(self).update(state)
+        self._attach()
 
     def _plans(self) -> dict[str, Plan]:
         images = {
@@ -193,6 +217,6 @@ class Loader:
         for name in transforms:
             check_choice("A field in transforms", name, images)
         return {
-            name: Plan(transforms.get(name, ()), field.channels, self._settings.channels_last)
+            name: Plan(transforms.get(name, ()), field.channels, self._settings.channels_last, bool(self._uploader))
             for name, field in images.items()
         }

@@ -38,7 +38,7 @@ SHARED = int_struct(
 JOB = int_struct("slot values")
 """`values` is the address of the job's first VALUE. How many follow is in its timing."""
 VALUE = np.dtype(
-    EXTENT.descr + int_struct("index plan output height width buffered_at status").descr, align=True
+    EXTENT.descr + int_struct("index plan output height width staged buffered_at status").descr, align=True
 )
 """One field of one sample. Without a plan, its bytes are read straight to `output`, if any."""
 UNREADABLE = -1
@@ -101,7 +101,7 @@ def work_on_jobs(
             value = _value_at(job.values, n)
             if value.plan and value.status == DONE and not shared.stopping:
                 stored = (start + value.buffered_at, value.length)
-                output = (value.output, value.height, value.width)
+                output = (value.output, value.height, value.width, value.staged)
                 key = derive(shared.key, value.index)
                 decoder.index = value.index
                 value.status = run_plan(

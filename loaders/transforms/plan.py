@@ -27,10 +27,13 @@ PLAN = int_struct("steps step_count channels table table_entry_bytes is_planar")
 
 
 class Plan:
-    """What happens to one image field: geometry, then a table look-up into the batch."""
+    """What happens to one image field: geometry, then a table look-up into the batch.
 
-    def __init__(self, steps: Sequence[Any], channels: int, channels_last: bool) -> None:
-        self.channels, self.channels_last = channels, channels_last
+    For a device, the workers stop at channels-last uint8, and `affine` stands for the table.
+    """
+
+    def __init__(self, steps: Sequence[Any], channels: int, channels_last: bool, for_device: bool = False) -> None:
+        self.channels, self.channels_last = channels, channels_last or for_device
         self.errors: dict[int, BaseException] = {}
         """What Python functions raised, by sample index."""
         self._callers = {
@@ -51,12 +54,12 @@ class Plan:
             SimpleNamespace(**dict(zip(STEP.fields or (), row, strict=True)))
             for row in self._steps.tolist()
         ]
-        self._table = None
-        if steps and isinstance(steps[-1], Normalize):
-            self._table = _normalising_table(steps[-1], channels)
-        elif not channels_last:
-            self._table = torch.arange(256, dtype=torch.uint8, device="cpu").repeat(channels, 1)
-        self.dtype = torch.uint8 if self._table is None else self._table.dtype
+        normalize = steps[-1] if steps and isinstance(steps[-1], Normalize) else None
+        table = _table(normalize, channels)
+        self.output_dtype, self.affine = table.dtype, _affine(normalize, channels)
+        self._table = table if not for_device and (normalize or not channels_last) else None
+        self.dtype = torch.uint8 if for_device else table.dtype
+        """Of what the workers write."""
         row = new_struct(
             PLAN,
             steps=address_of(self._steps),
@@ -64,7 +67,7 @@ class Plan:
             channels=channels,
             table=0 if self._table is None else self._table.data_ptr(),
             table_entry_bytes=self.dtype.itemsize,
-            is_planar=not channels_last,
+            is_planar=not self.channels_last,
         )
         self._row = np.array([row], PLAN)
         self.address = address_of(self._row)
@@ -106,10 +109,24 @@ def compile_step(step: Transform) -> Any:
     raise AssertionError(f"{step!r} has no kernel")
 
 
-def _normalising_table(step: Normalize, channels: int) -> torch.Tensor:
+def _table(step: Normalize | None, channels: int) -> torch.Tensor:
     """Each value is computed as torchvision computes it, and then rounded to the dtype."""
-    mean, std = (np.array(values, np.float32)[:, None] for values in (step.mean, step.std))
-    if not {len(mean), len(std)} <= {1, channels}:
-        raise LoaderError(f"{step!r} does not fit images of {channels} channel(s).")
-    levels = np.tile(np.arange(256, dtype=np.float32) / np.float32(255), (channels, 1))
+    if step is None:
+        return torch.from_numpy(np.tile(np.arange(256, dtype=np.uint8), (channels, 1)))
+    mean, std = _mean_and_std(step, channels)[..., None]
+    levels = np.arange(256, dtype=np.float32) / np.float32(255)
     return torch.from_numpy((levels - mean) / std).to(cast(torch.dtype, getattr(torch, step.dtype)))
+
+
+def _affine(step: Normalize | None, channels: int) -> torch.Tensor:
+    """A factor and an offset per channel."""
+    if step is None:
+        return torch.from_numpy(np.array([[1] * channels, [0] * channels], np.float32))
+    mean, std = _mean_and_std(step, channels)
+    return torch.from_numpy(np.array([1 / (255 * std), -mean / std], np.float32))
+
+
+def _mean_and_std(step: Normalize, channels: int) -> np.ndarray:
+    if not {np.size(step.mean), np.size(step.std)} <= {1, channels}:
+        raise LoaderError(f"{step!r} does not fit images of {channels} channel(s).")
+    return np.array([np.broadcast_to(n, channels) for n in (step.mean, step.std)], np.float32)

@@ -7,13 +7,14 @@ from loaders.imaging.decoder import decode_with_pillow, in_python, needs_pillow
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.header import describe_raw, read_header
 from loaders.imaging.render import is_sideways, look_up, render
+from loaders.imaging.staging import STAGED, stage
 from loaders.native import Struct, kernel, reserve, struct_reader
 from loaders.transforms.draws import derive
 from loaders.transforms.geometry import FUNCTION, STEP, apply_step, needs_new_pass
 
 DONE, UNDECODABLE, WRONG_SIZE, TOO_LARGE, FUNCTION_FAILED = range(5)
 
-_step_at = struct_reader(STEP)
+_step_at, _staged_at = struct_reader(STEP), struct_reader(STAGED)
 
 
 @kernel
@@ -21,17 +22,18 @@ def run_plan(
     plan: Struct,
     stored: tuple[int, int],
     key: int,
-    output: tuple[int, int, int],
+    output: tuple[int, int, int, int],
     header: Struct,
     decoder: Struct,
 ) -> int:
-    """Takes `stored` (address, length) to `output` (address, height, width), and gives a status.
+    """Takes `stored` (address, length) to `output` (address, height, width, staged).
 
+    Gives a status. If `staged` is the address of a STAGED row, a GPU may be left to do the work.
     Crops, flips and one resize make a single pass over the pixels. Each further resize, and each
     Python function, adds one.
     """
     address, length = stored
-    output_address, height, width = output
+    output_address, height, width, staged = output
     channels, first, passes = plan.channels, 0, 0
     read_header(address, length, header)
     use_pillow = needs_pillow(header, channels)
@@ -52,6 +54,8 @@ def run_plan(
             return WRONG_SIZE
         if rows.size * columns.size > MAX_PIXELS:
             return TOO_LARGE
+        if staged and is_last and stage(header, rows, columns, _staged_at(staged, 0), decoder.scratch):
+            return DONE
 
         target, stride = output_address, columns.size * channels
         if plan.table or not is_last:

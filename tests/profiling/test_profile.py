@@ -120,7 +120,7 @@ def test_a_live_watcher_shows_its_verdict(records, capsys, monkeypatch):
     watched = wb.watch(Loader(records, 40, transforms=AUGMENT), live=True)
     watched.set_epoch(2)
     list(watched)
-    assert "".join(capsys.readouterr()).count("The trainer") >= 3
+    assert "".join(capsys.readouterr()).count("The trainer") == 2
 
 
 def test_a_profile_opens_again_with_all_of_its_views(profile, tmp_path):

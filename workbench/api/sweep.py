@@ -33,6 +33,8 @@ def sweep(
     batch_size: Values[int] = None,
     batches_ahead: Values[int] = None,
     order: Values[str] = None,
+    device: Any = None,
+    decode: Values[str] = None,
     transforms: Any = None,
     val_transforms: Any = None,
     crop_size: int | None = None,
@@ -55,8 +57,9 @@ def sweep(
 ) -> Study:
     """Measures every combination of the settings on a sample, and forecasts the whole dataset.
 
-    The first eleven keywords are those of `loaders.write` and `loaders.Loader`, each a value or a
-    list. With no storage setting given, a grid is chosen from the data and the crop size. Ctrl-C
+    The first thirteen keywords are those of `loaders.write` and `loaders.Loader`, each a value or a
+    list. With no storage setting given, a grid is chosen from the data and the crop size. Where
+    there is a GPU, batches go to it, and decoding is tried on both sides. Ctrl-C
     stops early and gives the study so far.
 
     Args:
@@ -92,6 +95,8 @@ def sweep(
             "batch_size": batch_size,
             "batches_ahead": batches_ahead,
             "order": order,
+"device": device,
+"decode": decode,
         }
     )
     if transforms is not None and crop_size is not None:

@@ -63,12 +63,13 @@ def timed_copy(
     loader: Any, folder: Any, indices: np.ndarray, batches: Any, workers: int | None
 ) -> Any:
     """Yields (batch, timings), with the loader's own batches and workers unless given."""
-    settings = {name: getattr(loader, name) for name in _SETTINGS}
+    settings: dict[str, Any] = {name: getattr(loader, name) for name in _SETTINGS}
+    settings["num_workers"] = workers or loader.num_workers
     return data.DataLoader(
         _TimedFolder(folder, indices),
         batch_sampler=batches or loader.batch_sampler,
         collate_fn=_TimedCollate(loader.collate_fn),
-        **settings | {"num_workers": workers or loader.num_workers},
+        **settings,
     )
 
 

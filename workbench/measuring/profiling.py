@@ -181,7 +181,7 @@ class Bench:
         assert self.reader
         assert self.settings
         before = Selection(self.reader, spread(len(self.reader), _CONVERTED_SAMPLES))
-        options: dict[str, Any] = {"num_workers": 0, "batch_size": 16, "drop_last": False}
+        options: dict[str, Any] = {"num_workers": 0, "batch_size": 16, "drop_last": False, "device": "cpu", "decode": "cpu"}
         with tempfile.TemporaryDirectory() as folder:
             after = RecordReader(
                 write(before, Path(folder, "trial"), progress=False, **settings).path

@@ -2,20 +2,28 @@
 
 from collections import deque
 from collections.abc import Generator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from loaders import Loader, LoaderError
 from loaders.cores import usable_cores
-from loaders.timeline import JOB_TIMING, now_ns
-from workbench.measuring import dataloader, stalls
+from loaders.timeline import JOB_TIMING, BatchTiming, now_ns
+from workbench.measuring import clocks, dataloader, stalls
 from workbench.measuring.machine import place_of, this_machine, timestamp
 from workbench.measuring.stalls import Observed
 from workbench.results.profile import CacheState, ProfileResult, Subject, Wait
 
 _KEPT_BATCHES = 2000
 _NO_JOBS = np.zeros(0, JOB_TIMING)
+
+
+class _Seen(NamedTuple):
+    samples: int
+    marks: tuple[Any, Any, Any]
+    """When it was asked for, when it came, and when the step on it ended."""
+    jobs: np.ndarray
+    timing: BatchTiming | None
 
 
 class Recorder:
@@ -29,7 +37,7 @@ class Recorder:
                 f"Expected a loader, which is an iterable of batches, not {loader!r:.80}."
             )
         self._source, self._depth = loader, 0
-        self._observed: deque[Observed] = deque(maxlen=_KEPT_BATCHES)
+        self._seen: deque[_Seen] = deque(maxlen=_KEPT_BATCHES)
         self.turn = 1
         """A DataLoader's workers deliver in turn, a batch each, and the first turn is start-up."""
         self.first_batch_s: float | None = None
@@ -51,12 +59,14 @@ class Recorder:
             )
 
     def __iter__(self) -> Generator[Any, None, None]:
-        requested_ns = now_ns()
+        requested, start_ns = clocks.mark(), now_ns()
         for batch in self._source:
-            delivered_ns, jobs, queued_ns = now_ns(), _NO_JOBS, None
+            delivered, jobs, timing = clocks.mark(), _NO_JOBS, None
+            if self.first_batch_s is None:
+                self.first_batch_s = (now_ns() - start_ns) / 1e9
             if self.subject.kind == "loaders":
                 timing = self._source._timeline[-1]
-                samples, jobs, queued_ns = timing.samples, timing.jobs, timing.submitted_ns
+                samples, jobs = timing.samples, timing.jobs
             elif self.subject.kind == "dataloader":
                 batch, jobs = batch
                 samples = len(jobs)
@@ -65,27 +75,35 @@ class Recorder:
             try:
                 yield batch
             finally:  # The trainer may leave its loop with this batch.
-                resumed_ns = now_ns()
-                self._observed.append(
-                    Observed(samples, requested_ns, delivered_ns, resumed_ns, jobs, queued_ns)
-                )
-                if self.first_batch_s is None:
-                    self.first_batch_s = (delivered_ns - requested_ns) / 1e9
-            requested_ns = resumed_ns
+                resumed = clocks.mark()
+                self._seen.append(_Seen(samples, (requested, delivered, resumed), jobs, timing))
+            requested = resumed
+
+    def _observed(self) -> list[Observed]:
+        seen, observed = list(self._seen), []
+        times_ns = iter(clocks.in_ns([mark for batch in seen for mark in batch.marks]))
+        for samples, _, jobs, timing in seen:
+            batch = Observed(samples, next(times_ns), next(times_ns), next(times_ns), jobs)
+            if timing:
+                batch.queued_ns = timing.submitted_ns
+                if events := timing.device_events:
+                    batch.device_s = clocks.seconds_between(*events) if events[0] else 0
+            observed.append(batch)
+        return observed
 
     def __len__(self) -> int:
         """The batches on record."""
-        return len(self._observed)
+        return len(self._seen)
 
     def waits(self) -> list[Wait]:
-        return self._attribute(list(self._observed))
+        return self._attribute(self._observed())
 
     def _attribute(self, observed: list[Observed]) -> list[Wait]:
         lanes = min(self.subject.num_workers or 1, usable_cores())
         return stalls.attribute(observed, lanes, self._depth)
 
     def result(self, trainer: Any, cache: CacheState) -> ProfileResult:
-        observed = list(self._observed)
+        observed = self._observed()
         if len(observed) < 2:
             raise LoaderError(
                 "A profile needs 2 batches or more, as the first is timed apart. "

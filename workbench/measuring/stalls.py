@@ -1,7 +1,8 @@
 """Splitting the trainer's waits by cause. Pure arithmetic on timestamps.
 
-A wait is the pipeline's until the batch's last job ends; what follows is "other". The pipeline's
-part is charged first to reading, as far as workers lately stood idle for want of data, because
+A wait is the pipeline's until the batch's last job ends; what follows is "transfer" if the batch
+goes to a device, and else "other". The pipeline's part
+ is charged first to reading, as far as workers lately stood idle for want of data, because
 faster storage would have given back just that time. The rest goes to decoding and transforming,
 in the proportion of that batch's own work.
 """
@@ -31,6 +32,8 @@ class Observed:
     """JOB_TIMING rows, or none if the loader is a black box."""
     queued_ns: int | None = None
     """When reading could have begun. None if each worker does its own reading."""
+    device_s: float | None = None
+    """Its time in the loader's stream, if it went to a device."""
 
 
 def attribute(batches: Sequence[Observed], lanes: int, depth: int) -> list[Wait]:
@@ -54,7 +57,7 @@ def attribute(batches: Sequence[Observed], lanes: int, depth: int) -> list[Wait]
             work_ns = max((jobs["work_end_ns"] - jobs["work_start_ns"]).sum(), 1)
             stall_ns["decode"] = left_ns * jobs["decode_ns"].sum() / work_ns
             stall_ns["transform"] = left_ns - stall_ns["decode"]
-        stall_ns["other"] = max(wait_ns - sum(stall_ns.values()), 0)
+        stall_ns["other" if batch.device_s is None else "transfer"] = max(wait_ns - sum(stall_ns.values()), 0)
         waits.append(
             Wait(
                 samples=batch.samples,
@@ -106,6 +109,7 @@ def costs(batches: Sequence[Observed]) -> Costs | None:
         transform_s=per_image_s(jobs["work_end_ns"] - jobs["work_start_ns"] - jobs["decode_ns"]),
         work_cpu_s=per_image_s(jobs["work_cpu_ns"]),
         gil_wait_s=per_image_s(jobs["gil_wait_ns"]),
+        device_s=sum(batch.device_s or 0 for batch in batches) / images,
         python_calls=jobs["python_calls"].sum() / images,
     )
 

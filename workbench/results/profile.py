@@ -63,6 +63,8 @@ class Costs(Result):
     """Of decoding and transforming together."""
     gil_wait_s: float
     python_calls: float
+    device_s: float = 0
+    """Copying and GPU stages, by CUDA events."""
 
     @property
     def work_s(self) -> float:
@@ -184,4 +186,5 @@ class ProfileResult(Document):
             capacity = {"read": self.storage.images_per_s[readers]} | capacity
         elif costs.read_s:
             capacity = {"read": readers / costs.read_s} | capacity
-        return capacity | {"decode and transform": together}
+        capacity["decode and transform"] = together
+        return capacity | ({"transfer": 1 / costs.device_s} if costs.device_s else {})

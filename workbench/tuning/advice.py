@@ -29,6 +29,10 @@ def advise(result: ProfileResult, bench: Bench | None = None) -> Advice:
         if result.costs:
             step = "Use larger batches or a lighter collate function: handing over takes the time"
         return Advice(step=step, images_per_s=result.demand, is_upper_bound=True)
+    if result.bottleneck == "transfer":
+        step = "Try the other decode= setting, or larger batches: the device's stages take the time"
+        rate = min(result.capacity_images_per_s["decode and transform"], result.demand or math.inf)
+        return Advice(step=step, images_per_s=rate, is_upper_bound=True)
     model = _Model(result)
     for advice in model.remedies(bench):
         rate = advice.images_per_s = min(advice.images_per_s or 0, model.demand)

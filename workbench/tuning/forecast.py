@@ -132,6 +132,8 @@ class Forecaster:
                 round(load["num_workers"] * cores * study.ranks / measured_cores), 1
             )
         scale = min(max(load["num_workers"], 1), cores) / lanes
+        if load.get("decode") == "gpu":  # More cores do not make the GPU's decoder faster.
+            scale = min(scale, 1)
 
         def supply(cold_rate: float) -> float:
             """The img/s that storage gives one rank."""

@@ -7,14 +7,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
 from loaders import LoaderError
 from loaders.config import overridden
+from loaders.devices import streams
 from loaders.settings import LoadSettings, WriteSettings, default_readers
 from workbench.results.study import Survey
 
 WRITE_AXES = tuple(vars(WriteSettings()))
-LOAD_AXES = ("num_workers", "read_concurrency", "batch_size", "batches_ahead", "order")
+LOAD_AXES = ("num_workers", "read_concurrency", "batch_size", "batches_ahead", "order", "device", "decode")
 DEFAULT_BATCH_SIZE = 64
 _CAPS = ("max_resolution", "max_short_side")
 _MOST_CANDIDATES = 2000
@@ -84,10 +86,17 @@ def load_variants(
         "batches_ahead": [LoadSettings.batches_ahead],
         "order": ["random"],
     }
+    # Where there is a GPU, training will load to it, and either side can decode.
+    has_nvidia = torch.cuda.is_available() and not torch.version.hip
+    devices = grid.get("device", ["cuda" if torch.cuda.is_available() else "cpu"])
+    if devices != ["cpu"] or "decode" in grid:
+        can_decode = has_nvidia and all(device.startswith("cuda") for device in devices)
+        defaults |= {"device": devices, "decode": ["cpu", "gpu"] if can_decode else ["cpu"]}
     variants = []
     for load in _product({name: grid.get(name, values) for name, values in defaults.items()}):
         load["num_workers"] = cores if load["num_workers"] is None else load["num_workers"]
         load["read_concurrency"] = load["read_concurrency"] or default_readers(load["num_workers"])
+        streams.resolve(load.get("device", "cpu"), load.get("decode") == "gpu")
         if not load["num_workers"]:  # Without threads these do nothing.
             load |= {"read_concurrency": 1, "batches_ahead": 1}
         variants.append(load)

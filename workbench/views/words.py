@@ -24,7 +24,7 @@ _DOING = {
     "read": "reading from storage",
     "decode": "decoding",
     "transform": "the transforms",
-    "transfer": "the transfer to the device",
+    "transfer": "the transfer to the device, and the work there",
     "other": "the loader, in a stage that was not timed",
 }
 

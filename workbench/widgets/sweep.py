@@ -28,6 +28,8 @@ _MORE = {
     "read_concurrency": ("Concurrent reads", "8, 32"),
     "batches_ahead": ("Batches ahead", "3, 6"),
     "order": ("Order", "random, sequential"),
+    "device": ("Device", "cuda"),
+    "decode": ("Decode on", "cpu, gpu"),
 }
 _JOB = {"crop_size": ("Crop size", "224"), "batch_size": ("Batch size", "64")}
 _LIMITS = {"sample_size": ("Sample size", "1000"), "time_budget_s": ("Time budget (s)", "165")}

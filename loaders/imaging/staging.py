@@ -1,0 +1,39 @@
+"""Setting a JPEG's crop aside for a GPU to decode."""
+
+from loaders.imaging.axis import Axis, is_padded, trimmed
+from loaders.imaging.decoder import UPSAMPLING_MARGIN
+from loaders.imaging.header import JPEG
+from loaders.imaging.splice import splice
+from loaders.native import Struct, copy_bytes, kernel, load_u16, reserve, struct
+
+STAGED = struct(
+    **dict.fromkeys(("scratch", "buffer", "address", "length", "top", "left", "height", "width"), "i8"),
+    axes=("f8", (2, 4)),
+)
+"""A Piece, kept in a buffer of `scratch`, and each Axis's start, step, low and high within it."""
+_END_OF_IMAGE = 0xD9FF
+
+
+@kernel
+def stage(header: Struct, rows: Axis, columns: Axis, staged: Struct, scratch: int) -> bool:
+    """False for all that nvJPEG's hardware does not take, which stays with the CPU."""
+    is_plain = header.format == JPEG and header.is_one_scan and header.orientation == 1
+    if not is_plain or not (header.is_planar or header.channels == 1):
+        return False
+    # The hardware may not notice that a file is cut short.
+    if is_padded(rows) or is_padded(columns) or load_u16(header.address + header.length - 2) != _END_OF_IMAGE:
+        return False
+    rows, columns, margin = trimmed(rows), trimmed(columns), UPSAMPLING_MARGIN
+    piece = splice(header, rows.low - margin, rows.high + margin, columns.low - margin, columns.high + margin, scratch)
+    staged.address, staged.length = reserve(staged.scratch, staged.buffer, piece.length), piece.length
+    copy_bytes(staged.address, piece.address, piece.length)
+    staged.top, staged.left, staged.height, staged.width = piece.top, piece.left, piece.height, piece.width
+    _note(staged, 0, rows, piece.top)
+    _note(staged, 1, columns, piece.left)
+    return True
+
+
+@kernel
+def _note(staged: Struct, n: int, axis: Axis, origin: int) -> None:
+    staged.axes[n, 0], staged.axes[n, 1] = axis.start - origin, axis.step
+    staged.axes[n, 2], staged.axes[n, 3] = axis.low - origin, axis.high - origin

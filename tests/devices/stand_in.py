@@ -1,0 +1,146 @@
+"""A stand-in for torch.cuda, on CPU tensors, that does no work until something waits for it.
+
+An operation on one of its streams gives a tensor full of poison, and is carried out only when a
+wait makes it due. So a wait that is missing shows as wrong values, every time.
+"""
+
+import contextlib
+import threading
+from time import monotonic
+import weakref
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from loaders.devices import nvjpeg
+
+_REAL_DECODER = nvjpeg.find_decoder
+
+
+def poison(tensor):
+    with _disable_current_modes():
+        tensor.untyped_storage().fill_(0x5A)
+
+
+class Stream:
+    def __init__(self, *_, **__):
+        self.work, self.done, self._lock = [], 0, threading.RLock()
+
+    def run_until(self, count):
+        with self._lock, _disable_current_modes():
+            while self.done < count:
+                self.done += 1
+                (action, _), self.work[self.done - 1] = self.work[self.done - 1], None
+                action()
+
+    def synchronize(self):
+        self.run_until(len(self.work))
+
+    def wait_event(self, event):
+        self.work.append((event.synchronize, []))
+
+
+class _Deferring(TorchDispatchMode):
+    def __init__(self, stream):
+        super().__init__()
+        self._stream = stream
+
+    def __torch_dispatch__(self, operation, _, arguments=(), options=None):
+        options, name = options or {}, operation.__name__
+        if operation.is_view or name.startswith(("empty", "set_", "lift", "_unsafe_view")):
+            return operation(*arguments, **options)
+        # As on a GPU, queued work keeps no tensor alive, though its memory is still there.
+        held = torch.utils._pytree.tree_map_only(torch.Tensor, _same_memory, arguments)
+        inputs = [a for a in torch.utils._pytree.tree_leaves(held) if isinstance(a, torch.Tensor)]
+        if name.startswith("copy_"):
+            result, action = arguments[0], lambda: operation(*held, **options)
+            result.fill_(90)
+        else:
+            result = operation(*arguments, **options)
+            poison(target := _same_memory(result))
+
+            def action():
+                target.copy_(operation(*held, **options))
+
+        self._stream.work.append((action, inputs))
+        return result
+
+
+def _same_memory(tensor):
+    empty = torch.empty(0, dtype=tensor.dtype)
+    return empty.set_(tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
+class StandInCuda:
+    def __init__(self):
+        self._local, self.default_stream, self.side_streams = threading.local(), Stream(), []
+        self._recorded = set()
+
+    def is_initialized(self):
+        return True
+
+    def Stream(self, *_, **__):  # noqa: N802
+        self.side_streams.append(Stream())
+        return self.side_streams[-1]
+
+    def Event(self, **_):  # noqa: N802
+        return _Event(self)
+
+    def device(self, _):
+        return contextlib.nullcontext()
+
+    def current_stream(self, _=None):
+        return getattr(self._local, "stream", self.default_stream)
+
+    @contextlib.contextmanager
+    def stream(self, stream):
+        before, self._local.stream = self.current_stream(), stream
+        try:
+            with _Deferring(stream):
+                yield
+        finally:
+            self._local.stream = before
+
+    def record_stream(self, tensor, stream):
+        self._recorded.add((tensor.data_ptr(), id(stream)))
+
+    def use(self, tensor):
+        """A trainer's kernel: copies the tensor in the current stream, at some later time.
+
+        Once the tensor is dropped, the allocator hands its memory to the next batch at once,
+        unless it has been told that this stream uses it.
+        """
+        key = tensor.data_ptr(), id(self.current_stream())
+        if key not in self._recorded:
+            with _disable_current_modes():
+                memory = _same_memory(tensor)
+            spoil = (lambda: poison(memory), [])
+            weakref.finalize(tensor, self.current_stream().work.insert, len(self.current_stream().work), spoil)
+        self._recorded.discard(key)
+        return tensor.clone()
+
+    def decode(self, jpegs, channels, where):
+        """Like nvJPEG, it does not wait for the stream, and may overwrite what queued work needs."""
+        stream = self.current_stream()
+        with stream._lock:
+            for _, inputs in stream.work[stream.done :]:
+                for tensor in inputs:
+                    poison(tensor)
+        with _disable_current_modes():
+            return _REAL_DECODER()(jpegs, channels, where)
+
+
+class _Event:
+    def __init__(self, cuda):
+        self._cuda = cuda
+
+    def record(self, stream=None):
+        self._stream = stream or self._cuda.current_stream()
+        self._stream.work.append((lambda: setattr(self, "time_s", monotonic()), []))
+        self._count = len(self._stream.work)
+
+    def synchronize(self):
+        self._stream.run_until(self._count)
+
+    def elapsed_time(self, later):
+        return 1e3 * (later.time_s - self.time_s)
