@@ -41,7 +41,9 @@ def slow_mount(tool: Path, folder: Path, mb_per_s: float, latency_ms: float) -> 
     mount = folder.with_name(f"{folder.name}-slow")
     mount.mkdir(exist_ok=True)
     options = [f"--mb-per-s={mb_per_s}", f"--latency-ms={latency_ms}"]
-    with subprocess.Popen([sys.executable, tool, folder, mount, *options]) as server:
+    with subprocess.Popen(
+        [sys.executable, tool, folder, mount, *options], stderr=subprocess.DEVNULL
+    ) as server:
         try:
             while not os.path.ismount(mount):
                 if server.poll() is not None:

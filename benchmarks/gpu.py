@@ -26,10 +26,16 @@ from loaders import transforms as T
 from loaders.cores import usable_cores
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-STEPS = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD, dtype="bfloat16")]
+STEPS = [
+    T.RandomResizedCrop(224),
+    T.RandomHorizontalFlip(),
+    T.Normalize(MEAN, STD, dtype="bfloat16"),
+]
 
 
-def rate(batches: Iterable[Any], step: Callable[..., object], device: str, seconds: float, turn: int = 1) -> float:
+def rate(
+    batches: Iterable[Any], step: Callable[..., object], device: str, seconds: float, turn: int = 1
+) -> float:
     """After a warm-up, and with the device drained at both ends."""
     synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
     stream = itertools.chain.from_iterable(itertools.repeat(batches))
@@ -50,7 +56,9 @@ def torchvision_loader(folder: Path, batch_size: int, workers: int, device: str)
     steps = v2.Compose([v2.PILToTensor(), v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()])
     dataset = torchvision.datasets.ImageFolder(folder, steps)
     sampler = RandomSampler(dataset, True, 10**6)
-    return DataLoader(dataset, batch_size, sampler=sampler, num_workers=workers, pin_memory=device == "cuda")
+    return DataLoader(
+        dataset, batch_size, sampler=sampler, num_workers=workers, pin_memory=device == "cuda"
+    )
 
 
 def resnet50_step(device: str) -> Callable[..., None]:
@@ -74,12 +82,22 @@ def measure(images: Path, scratch: Path, device: str, is_brief: bool) -> None:
     plain_jpegs(job)
     once = loaders.write(job, scratch / "once", max_resolution=500, progress=False).path
     indices = [n % len(job) for n in range(samples)]
-    path = loaders.write(once, scratch / "all", write_mode="original", indices=indices, progress=False).path
+    path = loaders.write(
+        once, scratch / "all", write_mode="original", indices=indices, progress=False
+    ).path
     warm([path])
     paths = ["cpu", "gpu"] if device == "cuda" else ["cpu"]
 
     def ours(decode: str, workers: int | None = None) -> loaders.Loader:
-        return loaders.Loader(path, batch_size, transforms=STEPS, order="random", num_workers=workers, device=device, decode=decode)
+        return loaders.Loader(
+            path,
+            batch_size,
+            transforms=STEPS,
+            order="random",
+            num_workers=workers,
+            device=device,
+            decode=decode,
+        )
 
     def upload(batch: torch.Tensor, _: object) -> None:
         batch.to(device, non_blocking=True)
@@ -88,15 +106,29 @@ def measure(images: Path, scratch: Path, device: str, is_brief: bool) -> None:
     for workers in (n for n in (1, 2, 4, 8, 16) if n <= usable_cores()):
         rates = [rate(ours(decode, workers), upload, device, seconds) for decode in paths]
         theirs = torchvision_loader(scratch / "plain", batch_size, workers, device)
-        rows.append([workers, *(f"{r:,.0f}" for r in (*rates, rate(theirs, upload, device, seconds, workers)))])
-    print_table(["Workers", *(f'decode="{decode}", img/s' for decode in paths), "torchvision"], rows)
+        rows.append(
+            [
+                workers,
+                *(f"{r:,.0f}" for r in (*rates, rate(theirs, upload, device, seconds, workers))),
+            ]
+        )
+    print_table(
+        ["Workers", *(f'decode="{decode}", img/s' for decode in paths), "torchvision"], rows
+    )
 
     torch.backends.cudnn.benchmark = True
     step, feeds = resnet50_step(device), {decode: ours(decode) for decode in paths}
     sources: dict[str, Any] = {"synthetic": [next(iter(feeds["cpu"]))], **feeds}
-    runs = [{name: rate(source, step, device, 2 * seconds) for name, source in sources.items()} for _ in range(rounds)]
+    runs = [
+        {name: rate(source, step, device, 2 * seconds) for name, source in sources.items()}
+        for _ in range(rounds)
+    ]
     rows = [
-        [name, f"{statistics.median(run[name] for run in runs):,.0f}", f"{statistics.median(run[name] / run['synthetic'] for run in runs):.1%}"]
+        [
+            name,
+            f"{statistics.median(run[name] for run in runs):,.0f}",
+            f"{statistics.median(run[name] / run['synthetic'] for run in runs):.1%}",
+        ]
         for name in sources
     ]
     print_table(["ResNet-50 fed by", "img/s", "Of the synthetic rate"], rows)
@@ -113,7 +145,9 @@ def main() -> None:
         if not torch.cuda.is_available():
             raise SystemExit("There is no GPU here.")
         print(f"{torch.cuda.get_device_name()}, with {machine()}.", flush=True)
-        failed = subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "gpu", "tests/devices"]).returncode
+        failed = subprocess.run(
+            [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "tests/devices"]
+        ).returncode
     with tempfile.TemporaryDirectory() as scratch:
         measure(options.images, Path(scratch), options.device, options.brief)
     sys.exit(failed)

@@ -104,6 +104,10 @@ def rates(source: Path, seen_as: Path, is_cold: bool, seconds: float, **options:
     frame = study.to_frame(**what_if).loc[[n for n in truths if truths[n]]]
     truth = {n: statistics.geometric_mean(truths[n]) for n in frame.index}
     errors = [abs(frame.images_per_s[n] / truth[n] - 1) for n in frame.index]
+    for n in frame.index:
+        print(
+            f"{frame.label[n]}: forecast {frame.images_per_s[n]:,.0f}, true {truth[n]:,.0f} img/s"
+        )
     noise = [abs(a / b - 1) for n in frame.index for a, b in itertools.combinations(truths[n], 2)]
 
     chosen = study.recommend(**what_if)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -88,21 +88,30 @@ def for_validation(train: LoadSettings) -> LoadSettings:
     return overridden(train, _EVALUATION | {"transforms": _per_chain(fixed, train.transforms)})
 
 
+def by_label(chain: Iterable[Transform]) -> dict[str, steps.Function]:
+    """The Python functions among these steps, which a file can tell apart only by name."""
+    found: dict[str, steps.Function] = {}
+    for step in (step for step in chain if isinstance(step, steps.Function)):
+        if found.setdefault(step.label, step).function != step.function:
+            raise LoaderError(
+                f"Two different functions are called {step.label}. Give each its own name."
+            )
+    return found
+
+
 def with_functions(transforms: Transforms, functions: Sequence[Callable[..., Any]]) -> Transforms:
-    """Gives each step that has only a label the function of that name, in the order given."""
-    given = [steps.Function.of(function) for function in functions]
+    """Gives each step that has only a label the function of that name."""
+    if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
+        raise LoaderError(f"functions must be a list of functions, not {functions!r}.")
+    given = by_label(map(steps.Function.of, functions))
 
-    def chain(all_steps: Any) -> Iterator[Transform]:
-        unused = list(given)
-        for step in all_steps:
-            if isinstance(step, steps.Function) and step.function is None and step in given:
-                step = (
-                    unused.pop(unused.index(step)) if step in unused else given[given.index(step)]
-                )
-            yield step
+    def restored(step: Transform) -> Transform:
+        if isinstance(step, steps.Function) and step.function is None:
+            return given.get(step.label, step)
+        return step
 
-    restored: Transforms = _per_chain(lambda all_steps: list(chain(all_steps)), transforms)
-    return restored
+    whole: Transforms = _per_chain(lambda chain: list(map(restored, chain)), transforms)
+    return whole
 
 
 def transforms_to_json(transforms: Transforms) -> Any:

@@ -214,7 +214,11 @@ def profile(
 
     wanted = checked_float("--min-rate", min_rate or 0, 0)
     settings = _given(
-        batch_size=batch_size, num_workers=num_workers, read_concurrency=read_concurrency, device=device, decode=decode
+        batch_size=batch_size,
+        num_workers=num_workers,
+        read_concurrency=read_concurrency,
+        device=device,
+        decode=decode,
     )
     loader = (
         Loader.from_config(config, data, **settings)

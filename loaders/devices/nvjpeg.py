@@ -17,9 +17,13 @@ _MODES = {1: "GRAY", 3: "RGB"}
 @functools.cache
 def find_decoder() -> Decode:
     if io := _module_with_decoder("torchvision.io"):
-        return lambda jpegs, channels, where: io.decode_jpeg(jpegs, mode=io.ImageReadMode[_MODES[channels]], device=where)
+        return lambda jpegs, channels, where: io.decode_jpeg(
+            jpegs, mode=io.ImageReadMode[_MODES[channels]], device=where
+        )
     if codec := _module_with_decoder("torchcodec.decoders"):
-        return lambda jpegs, channels, where: codec.decode_jpeg(jpegs, mode=_MODES[channels], device=where)
+        return lambda jpegs, channels, where: codec.decode_jpeg(
+            jpegs, mode=_MODES[channels], device=where
+        )
     raise LoaderError("decode='gpu' needs torchvision's JPEG decoder, or torchcodec 0.16 or later.")
 
 

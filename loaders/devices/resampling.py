@@ -21,7 +21,11 @@ _MOST_IMAGES = 65_535  # CUDA's limit on a grid's second axis.
 
 
 def with_torch(
-    images: Sequence[torch.Tensor], axes: np.ndarray, affine: torch.Tensor, out: torch.Tensor, upload: Upload
+    images: Sequence[torch.Tensor],
+    axes: np.ndarray,
+    affine: torch.Tensor,
+    out: torch.Tensor,
+    upload: Upload,
 ) -> None:
     for n, (image, (rows, columns)) in enumerate(zip(images, axes, strict=True)):
         down, across = upload(_weights(rows, out.shape[2])), upload(_weights(columns, out.shape[3]))
@@ -38,7 +42,11 @@ def _weights(axis: np.ndarray, size: int) -> torch.Tensor:
 
 
 def with_triton(
-    images: Sequence[torch.Tensor], axes: np.ndarray, affine: torch.Tensor, out: torch.Tensor, upload: Upload
+    images: Sequence[torch.Tensor],
+    axes: np.ndarray,
+    affine: torch.Tensor,
+    out: torch.Tensor,
+    upload: Upload,
 ) -> None:
     from loaders.devices import triton_kernel
 
@@ -64,7 +72,9 @@ def best_resampler(where: torch.device) -> Resampler:
         if (results[0] - results[1]).abs().max() > 1:
             raise ValueError("its pixels were wrong")
     except Exception as error:
-        message = f"Resizing with plain torch, which is slower, because Triton failed: {error!r:.200}"
+        message = (
+            f"Resizing with plain torch, which is slower, because Triton failed: {error!r:.200}"
+        )
         warnings.warn(message, LoaderWarning, stacklevel=2)
         return with_torch
     return with_triton

@@ -92,17 +92,31 @@ def resolve(name: str, decodes: bool) -> torch.device:
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         if (where.index or 0) >= count:
             is_cpu_build = not (torch.version.cuda or torch.version.hip)
-            why = "this build of torch has no GPU support" if is_cpu_build else f"torch finds {count} GPUs"
+            why = (
+                "this build of torch has no GPU support"
+                if is_cpu_build
+                else f"torch finds {count} GPUs"
+            )
             raise LoaderError(f"There is no device {name!r}: {why}.")
-        where = torch.device("cuda", torch.cuda.current_device() if where.index is None else where.index)
+        where = torch.device(
+            "cuda", torch.cuda.current_device() if where.index is None else where.index
+        )
     elif where.type == "mps" and not torch.backends.mps.is_available():
         raise LoaderError(f"There is no device {name!r}: it needs a Mac with Metal.")
     if decodes and (where.type != "cuda" or torch.version.hip):
-        raise LoaderError(f"decode='gpu' needs an NVIDIA GPU, which device={name!r} is not. Use decode='cpu'.")
+        raise LoaderError(
+            f"decode='gpu' needs an NVIDIA GPU, which device={name!r} is not. Use decode='cpu'."
+        )
     return where
 
 
 def open_device(name: str, decodes: bool) -> Device | None:
     """None for the CPU."""
     where = resolve(name, decodes)
-    return None if where.type == "cpu" else CudaDevice(where) if where.type == "cuda" else Device(where)
+    return (
+        None
+        if where.type == "cpu"
+        else CudaDevice(where)
+        if where.type == "cuda"
+        else Device(where)
+    )

@@ -101,16 +101,23 @@ class Uploader:
         self._resample([sources[n] for n in range(count)], axes, affine, out, self.device.upload)
         return out
 
-    def _decoded(self, images: HostImages, staged: np.ndarray, rows: list[int]) -> Iterator[tuple[int, torch.Tensor]]:
+    def _decoded(
+        self, images: HostImages, staged: np.ndarray, rows: list[int]
+    ) -> Iterator[tuple[int, torch.Tensor]]:
         assert self._decode
-        channels, names = images.plan.channels, ["address", "length", "top", "left", "height", "width"]
+        channels, names = (
+            images.plan.channels,
+            ["address", "length", "top", "left", "height", "width"],
+        )
         pieces = staged[names][rows].tolist()
         jpegs = [torch.frombuffer(memory_at(*piece[:2]), dtype=torch.uint8) for piece in pieces]
         # nvJPEG writes without waiting for the stream, into memory that the allocator may have
         # taken back from kernels that are still queued. An event is not enough to stop that.
         self.device.drain()
         try:
-            decoded: Sequence[torch.Tensor | None] = self._decode(jpegs, channels, self.device.where)
+            decoded: Sequence[torch.Tensor | None] = self._decode(
+                jpegs, channels, self.device.where
+            )
         except RuntimeError:  # One JPEG fails them all, and is not named.
             decoded = [None] * len(rows)
         for row, image, (_, _, top, left, height, width) in zip(rows, decoded, pieces, strict=True):
@@ -126,4 +133,8 @@ class Uploader:
 
 def _tensors(values: Sequence[Any]) -> Iterator[torch.Tensor]:
     for value in values:
-        yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, torch.Tensor))
+        yield from (
+            item
+            for item in (value if isinstance(value, list) else [value])
+            if isinstance(item, torch.Tensor)
+        )

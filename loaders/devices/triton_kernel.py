@@ -1,9 +1,8 @@
 """Crop, antialiased resize, flip and normalise, over a ragged batch, in one Triton kernel.
 
-Importing this needs Triton. `resampling.py` describes the tables.
+Importing this needs Triton. `resampling.py` describes the tables. Triton compiles annotations too,
+so the kernels have none but its own.
 """
-
-from typing import Any
 
 import torch
 import triton
@@ -13,7 +12,7 @@ BLOCK = 512
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def _axis(places: Any, axes: Any) -> Any:
+def _axis(places, axes):  # type: ignore[no-untyped-def]
     """For each place along an axis: the filter's centre, its radius, and its first and end taps."""
     step = tl.load(axes + 1)
     centre = tl.load(axes) + (places.to(tl.float32) + 0.5) * step
@@ -23,7 +22,6 @@ def _axis(places: Any, axes: Any) -> Any:
     return centre, radius, first.to(tl.int32), end.to(tl.int32)
 
 
-# Triton reads these annotations, and knows only constexpr among them.
 @triton.jit  # type: ignore[untyped-decorator]
 def resample_kernel(  # type: ignore[no-untyped-def]
     pixels,
@@ -84,4 +82,6 @@ def resample(
     count, channels, height, width = out.shape
     strides = out.stride(2), out.stride(3), out.stride(1)
     grid = triton.cdiv(height * width * channels, BLOCK), count
-    resample_kernel[grid](pixels, layouts, axes, affine, out, height, width, *strides, channels, BLOCK)
+    resample_kernel[grid](
+        pixels, layouts, axes, affine, out, height, width, *strides, channels, BLOCK
+    )

@@ -93,6 +93,9 @@ def check_pixel_count(height: int, width: int) -> None:
 def orientation(image: Image.Image) -> int:
     """The EXIF orientation, 1 to 8. Pillow has already applied a TIFF's."""
     exif = Image.Exif()
+    if image.format == "PNG":  # Its EXIF may follow its pixels.
+        with reporting_bad_images():
+            image.load()
     with contextlib.suppress(Exception):  # Damaged metadata is no reason to lose the picture.
         exif.load(image.info.get("exif", b""))
         if exif.get(_ORIENTATION_TAG) in _TURNS:
@@ -123,9 +126,10 @@ def to_channels(image: Image.Image, channels: int) -> Image.Image:
         image.load()
         if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
             deep = np.asarray(image)
-            if deep.min() < 0 or deep.max() > 0xFFFF:
-                raise LoaderError("its pixels need over 16 bits; store it as an Array field")
-            image = Image.fromarray((deep >> 8).astype(np.uint8))
+            bits = 16 if image.mode != "I" or image.format in ("PNG", "PPM") else 8
+            if deep.min() < 0 or deep.max() >= 1 << bits:
+                raise LoaderError("its pixels are 32-bit; scale them, or store an Array field")
+            image = Image.fromarray((deep >> (bits - 8)).astype(np.uint8))
         elif image.mode == "P" and "transparency" in image.info:
             image = image.convert("RGBA")
         mode = "L" if channels == 3 and natural_channels(image) == 1 else MODES[channels]

@@ -56,7 +56,7 @@ def _number(address: int, size: int, is_big_endian: bool) -> int:
 def _read_jpeg(header: Struct) -> bool:
     header.frame, header.interval = 0, 0
     offset, is_sequential, is_rgb, has_exif = 2, False, False, False
-    has_huffman, has_quantisation = False, False
+    tables = 0  # Bits 0 to 3 for quantisation, 4 to 7 for DC Huffman, and 8 to 11 for AC.
     while offset + 4 <= header.length and load_u8(header.address + offset) == 0xFF:
         marker, body = load_u8(header.address + offset + 1), header.address + offset + 4
         size = _number(body - 2, 2, True) - 2
@@ -72,7 +72,7 @@ def _read_jpeg(header: Struct) -> bool:
             if not header.is_one_scan:
                 header.interval = 0
             # Without tables of its own, an image would be decoded with the last one's.
-            return has_huffman and has_quantisation
+            return _tables_used(header, body, size, is_sequential) & ~tables == 0
         if _BASELINE <= marker <= _PROGRESSIVE:
             if header.frame or not _read_frame(header, body, size):
                 return False
@@ -83,13 +83,35 @@ def _read_jpeg(header: Struct) -> bool:
             header.orientation, has_exif = _exif_orientation(body + 6, size - 6), True
         elif marker == _APP14 and size >= 12 and load_u32(body) == _ADOBE:
             is_rgb = load_u8(body + 11) != 1
-        elif marker == _HUFFMAN_TABLES:
-            has_huffman = True
-        elif marker == _QUANTISATION_TABLES:
-            has_quantisation = True
+        elif marker in (_HUFFMAN_TABLES, _QUANTISATION_TABLES):
+            tables |= _tables_defined(body, size, marker == _HUFFMAN_TABLES)
         elif not 0xE0 <= marker <= 0xFE:  # All else but comments and application data.
             return False
     return False
+
+
+@kernel
+def _tables_defined(body: int, size: int, is_huffman: bool) -> int:
+    tables, offset = 0, 0
+    while offset + 17 <= size:
+        kind, number = load_u8(body + offset) >> 4 & 1, load_u8(body + offset) & 3
+        tables |= 1 << (number + (4 + 4 * kind if is_huffman else 0))
+        length = 16 if is_huffman else 64 << kind
+        for n in range(16 * is_huffman):
+            length += load_u8(body + offset + 1 + n)
+        offset += 1 + length
+    return tables
+
+
+@kernel
+def _tables_used(header: Struct, scan: int, size: int, is_sequential: bool) -> int:
+    tables = 0
+    for n in range(header.channels):
+        tables |= 1 << (load_u8(header.address + header.frame + 7 + 3 * n) & 3)
+    for n in range(min(load_u8(scan), (size - 1) // 2) * is_sequential):
+        selectors = load_u8(scan + 2 + 2 * n)
+        tables |= 16 << (selectors >> 4 & 3) | 256 << (selectors & 3)
+    return tables
 
 
 @kernel

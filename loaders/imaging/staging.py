@@ -7,7 +7,9 @@ from loaders.imaging.splice import splice
 from loaders.native import Struct, copy_bytes, kernel, load_u16, reserve, struct
 
 STAGED = struct(
-    **dict.fromkeys(("scratch", "buffer", "address", "length", "top", "left", "height", "width"), "i8"),
+    **dict.fromkeys(
+        ("scratch", "buffer", "address", "length", "top", "left", "height", "width"), "i8"
+    ),
     axes=("f8", (2, 4)),
 )
 """A Piece, kept in a buffer of `scratch`, and each Axis's start, step, low and high within it."""
@@ -21,13 +23,32 @@ def stage(header: Struct, rows: Axis, columns: Axis, staged: Struct, scratch: in
     if not is_plain or not (header.is_planar or header.channels == 1):
         return False
     # The hardware may not notice that a file is cut short.
-    if is_padded(rows) or is_padded(columns) or load_u16(header.address + header.length - 2) != _END_OF_IMAGE:
+    if (
+        is_padded(rows)
+        or is_padded(columns)
+        or load_u16(header.address + header.length - 2) != _END_OF_IMAGE
+    ):
         return False
     rows, columns, margin = trimmed(rows), trimmed(columns), UPSAMPLING_MARGIN
-    piece = splice(header, rows.low - margin, rows.high + margin, columns.low - margin, columns.high + margin, scratch)
-    staged.address, staged.length = reserve(staged.scratch, staged.buffer, piece.length), piece.length
+    piece = splice(
+        header,
+        rows.low - margin,
+        rows.high + margin,
+        columns.low - margin,
+        columns.high + margin,
+        scratch,
+    )
+    staged.address, staged.length = (
+        reserve(staged.scratch, staged.buffer, piece.length),
+        piece.length,
+    )
     copy_bytes(staged.address, piece.address, piece.length)
-    staged.top, staged.left, staged.height, staged.width = piece.top, piece.left, piece.height, piece.width
+    staged.top, staged.left, staged.height, staged.width = (
+        piece.top,
+        piece.left,
+        piece.height,
+        piece.width,
+    )
     _note(staged, 0, rows, piece.top)
     _note(staged, 1, columns, piece.left)
     return True

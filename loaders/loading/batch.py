@@ -9,9 +9,9 @@ import torch
 from loaders import fields
 from loaders.devices.ring import PinnedRing
 from loaders.devices.transfer import HostImages
-from loaders.imaging.staging import STAGED
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
+from loaders.imaging.staging import STAGED
 from loaders.loading.memory import BatchMemory
 from loaders.loading.stages import UNREADABLE, VALUE
 from loaders.native import Scratch, address_of
@@ -19,7 +19,6 @@ from loaders.records.base import Reader
 from loaders.timeline import now_ns
 from loaders.transforms import run
 from loaders.transforms.plan import Plan
-
 
 Memory = BatchMemory | PinnedRing
 
@@ -122,7 +121,9 @@ def _image_output(
             staged = np.zeros(len(indices), STAGED)
             staged["scratch"], staged["buffer"] = jpegs.address, np.arange(len(indices))
             column["staged"] = address_of(staged) + staged["buffer"] * STAGED.itemsize
-        images = HostImages(plan, memory, pixels, staged, jpegs, lambda row: reader.value(name, int(indices[row])))
+        images = HostImages(
+            plan, memory, pixels, staged, jpegs, lambda row: reader.value(name, int(indices[row]))
+        )
         return lambda: images
     if plan.channels_last:
         return lambda: flat.view(-1, height, width, plan.channels).permute(0, 3, 1, 2)

@@ -19,8 +19,6 @@ from loaders.timeline import JOB_TIMING
 _MOST_JOBS_PER_BATCH = 250
 _JOB_BYTES = 1 << 19
 """Enough that handing a job over costs little, and little enough to be in cache for its worker."""
-_FILE_BYTES = 1 << 16
-"""Assumed for a file that has not been opened yet."""
 _FOREVER = 1 << 62
 _JOIN_S = 2.0
 
@@ -37,6 +35,7 @@ class Engine:
     ) -> None:
         self._process = os.getpid()
         self._workers = workers
+        self._file_bytes = _JOB_BYTES  # For files not yet opened: the mean of the last batch.
         self._to_read, self._free, self._to_work, self._done = (Queue() for _ in range(4))
         self._jobs = np.zeros((slots, _MOST_JOBS_PER_BATCH), stages.JOB)
         self._jobs["slot"] = np.arange(slots)[:, None]
@@ -104,7 +103,7 @@ class Engine:
             self._job_counts[slot] = 0
             self._finished.add(slot)
             return
-        size_bytes = int(values["length"].sum()) or len(values) * _FILE_BYTES
+        size_bytes = int(values["length"].sum()) or len(values) * self._file_bytes
         count = max(size_bytes // _JOB_BYTES, self._workers, self._readers, 1)
         count = self._job_counts[slot] = min(count, len(values), _MOST_JOBS_PER_BATCH)
         edges = np.arange(count + 1) * len(values) // count
@@ -125,7 +124,9 @@ class Engine:
             self._raise_failures()
         self._finished.remove(slot)
         del self._in_use[slot]
-        return self._timings[slot, : self._job_counts[slot]].copy()
+        timings = self._timings[slot, : self._job_counts[slot]].copy()
+        self._file_bytes = int(timings["read_bytes"].sum() // max(timings["values"].sum(), 1))
+        return timings
 
     def is_done(self, slot: int) -> bool:
         return not self._jobs_left[slot]

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
+from loaders.devices.transfer import Uploader
 from loaders.errors import LoaderError
 from loaders.loading.batch import Batch, Memory
-from loaders.devices.transfer import Uploader
-from loaders.loading.pending import Pending
 from loaders.loading.engine import Engine
+from loaders.loading.pending import Pending
 from loaders.timeline import BatchTiming, now_ns
 
 

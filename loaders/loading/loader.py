@@ -9,13 +9,13 @@ from typing import Any, Self
 from loaders import config
 from loaders.cores import default_workers
 from loaders.dataset import Dataset, chosen_fields
+from loaders.devices import streams
+from loaders.devices.ring import PinnedRing
+from loaders.devices.transfer import Uploader
 from loaders.errors import LoaderError, LoaderWarning, check_choice, checked_int
 from loaders.fields import Image
 from loaders.imaging import turbo
 from loaders.loading.batch import Batch, Memory
-from loaders.devices import streams
-from loaders.devices.ring import PinnedRing
-from loaders.devices.transfer import Uploader
 from loaders.loading.engine import Engine
 from loaders.loading.epoch import Epoch
 from loaders.loading.memory import BatchMemory
@@ -107,7 +107,9 @@ class Loader:
         device = streams.open_device(settings.device, decodes)
         self._library = turbo.find_library()
         self._uploader = Uploader(device, settings.channels_last, decodes) if device else None
-        self._memory: dict[str, Memory] = defaultdict(lambda: PinnedRing(device) if device else BatchMemory())
+        self._memory: dict[str, Memory] = defaultdict(
+            lambda: PinnedRing(device) if device else BatchMemory()
+        )
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
 
     @classmethod
@@ -183,7 +185,17 @@ class Loader:
         key = epoch_key(settings.seed, epoch, SAMPLE_STREAM)
         engine = Engine(ahead + 1, self.read_concurrency, self.num_workers, key, self._library)
         executor = ThreadPoolExecutor(1, "loaders-gpu") if decodes and self.num_workers else None
-        return Epoch(epoch, len(self), make_batch, engine, ahead, self._memory, self._uploader, executor, self._timeline)
+        return Epoch(
+            epoch,
+            len(self),
+            make_batch,
+            engine,
+            ahead,
+            self._memory,
+            self._uploader,
+            executor,
+            self._timeline,
+        )
 
     def __repr__(self) -> str:
         settings = self._settings
@@ -217,6 +229,11 @@ class Loader:
         for name in transforms:
             check_choice("A field in transforms", name, images)
         return {
-            name: Plan(transforms.get(name, ()), field.channels, self._settings.channels_last, bool(self._uploader))
+            name: Plan(
+                transforms.get(name, ()),
+                field.channels,
+                self._settings.channels_last,
+                bool(self._uploader),
+            )
             for name, field in images.items()
         }

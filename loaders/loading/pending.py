@@ -20,9 +20,16 @@ class Prepared(NamedTuple):
 
 
 class Pending:
-    """With an `executor`, its thread prepares the batch, since decoding on a GPU blocks the host."""
+    """With an `executor`, its thread prepares the batch, since nvJPEG blocks the host."""
 
-    def __init__(self, batch: Batch, slot: int, engine: Engine, uploader: Uploader | None, executor: Executor | None) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        slot: int,
+        engine: Engine,
+        uploader: Uploader | None,
+        executor: Executor | None,
+    ) -> None:
         self.batch = batch
         self._steps = batch, slot, engine, uploader
         engine.submit(slot, batch.values, batch)
@@ -45,4 +52,8 @@ class Pending:
 def _prepare(batch: Batch, slot: int, engine: Engine, uploader: Uploader | None) -> Prepared:
     jobs, ready_ns = engine.wait(slot), now_ns()
     values = batch.finish()
-    return Prepared(jobs, ready_ns, (), uploader.send(values)) if uploader else Prepared(jobs, ready_ns, values, None)
+    return (
+        Prepared(jobs, ready_ns, (), uploader.send(values))
+        if uploader
+        else Prepared(jobs, ready_ns, values, None)
+    )

@@ -38,7 +38,8 @@ SHARED = int_struct(
 JOB = int_struct("slot values")
 """`values` is the address of the job's first VALUE. How many follow is in its timing."""
 VALUE = np.dtype(
-    EXTENT.descr + int_struct("index plan output height width staged buffered_at status").descr, align=True
+    EXTENT.descr + int_struct("index plan output height width staged buffered_at status").descr,
+    align=True,
 )
 """One field of one sample. Without a plan, its bytes are read straight to `output`, if any."""
 UNREADABLE = -1

@@ -30,7 +30,9 @@ def open_reader(data: Any) -> Reader:
 def open_source(data: Any, fields: Mapping[str, Field] | None = None) -> Source:
     """Opens anything that can be written. `fields` replaces the types that would be inferred."""
     if isinstance(data, str | os.PathLike) or isinstance(getattr(data, "_reader", None), Reader):
-        data = open_reader(data)
+        chosen, data = getattr(data, "fields", None), open_reader(data)
+        if chosen not in (None, data.fields):
+            raise LoaderError("A Dataset with chosen fields cannot be a source. Give its path.")
     if isinstance(data, Source):
         return data if fields is None else IndexedSource.retyped(data, fields)
     return IndexedSource(data, fields)

@@ -40,7 +40,7 @@ class FolderReader(Reader):
         self.path, start_s = root, time.perf_counter()
         self.fields = dict(_FIELDS)
         with reporting_os_errors("list", root):
-            self.classes = _subfolders(root)
+            self.classes = subfolders(root)
             if "train" in self.classes and set(self.classes) <= _SPLITS:
                 raise LoaderError(
                     f"{root} holds the splits {', '.join(self.classes)}, not classes. Give one of "
@@ -116,7 +116,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def _subfolders(root: Path) -> list[str]:
+def subfolders(root: Path) -> list[str]:
     with os.scandir(root) as entries:
         return sorted(e.name for e in entries if e.is_dir() and not _is_hidden(e.name))
 

@@ -161,7 +161,10 @@ def _field_of(value: Any) -> fields.Field:
         except LoaderError:
             return fields.Bytes()
     if hasattr(value, "shape") and hasattr(value, "dtype"):
-        array = fields.Array(value.dtype, tuple(value.shape))
+        try:
+            array = fields.Array(value.dtype, tuple(value.shape))
+        except LoaderError:  # Such as strings.
+            return fields.Json()
         if array.dtype == "uint8" and len(array.shape) == 3:
             channels = value.shape[0 if formats.is_channels_first(value) else 2]
             return fields.Image(channels) if channels in formats.MODES else array

@@ -32,7 +32,9 @@ class Plan:
     For a device, the workers stop at channels-last uint8, and `affine` stands for the table.
     """
 
-    def __init__(self, steps: Sequence[Any], channels: int, channels_last: bool, for_device: bool = False) -> None:
+    def __init__(
+        self, steps: Sequence[Any], channels: int, channels_last: bool, for_device: bool = False
+    ) -> None:
         self.channels, self.channels_last = channels, channels_last or for_device
         self.errors: dict[int, BaseException] = {}
         """What Python functions raised, by sample index."""

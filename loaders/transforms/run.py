@@ -54,7 +54,11 @@ def run_plan(
             return WRONG_SIZE
         if rows.size * columns.size > MAX_PIXELS:
             return TOO_LARGE
-        if staged and is_last and stage(header, rows, columns, _staged_at(staged, 0), decoder.scratch):
+        if (
+            staged
+            and is_last
+            and stage(header, rows, columns, _staged_at(staged, 0), decoder.scratch)
+        ):
             return DONE
 
         target, stride = output_address, columns.size * channels

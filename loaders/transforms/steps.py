@@ -149,12 +149,16 @@ class Function(Transform):
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Function":
-        named = getattr(function, "func", function)  # Through functools.partial.
+        # A partial or an instance has state that its function's or its class's name lacks.
+        inner = getattr(function, "func", function)
+        label = getattr(
+            function, "__name__", f"{getattr(inner, '__name__', type(inner).__name__)}(...)"
+        )
         try:
             takes_rng = "rng" in inspect.signature(function).parameters
         except (TypeError, ValueError):
             takes_rng = False
-        return cls(getattr(named, "__name__", type(named).__name__), takes_rng, function)
+        return cls(label, takes_rng, function)
 
 
 BY_NAME: dict[str, type[Transform]] = {

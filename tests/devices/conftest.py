@@ -15,7 +15,9 @@ def stand_in(monkeypatch):
     cuda, real = StandInCuda(), streams.open_device
 
     def open_device(name, decodes):
-        return streams.CudaDevice(torch.device("cpu"), cuda) if name == "cuda" else real(name, decodes)
+        return (
+            streams.CudaDevice(torch.device("cpu"), cuda) if name == "cuda" else real(name, decodes)
+        )
 
     monkeypatch.setattr(streams, "open_device", open_device)
     monkeypatch.setattr(nvjpeg, "find_decoder", lambda: cuda.decode)

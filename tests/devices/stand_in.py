@@ -6,8 +6,8 @@ wait makes it due. So a wait that is missing shows as wrong values, every time.
 
 import contextlib
 import threading
-from time import monotonic
 import weakref
+from time import monotonic
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
@@ -68,7 +68,9 @@ class _Deferring(TorchDispatchMode):
 
 def _same_memory(tensor):
     empty = torch.empty(0, dtype=tensor.dtype)
-    return empty.set_(tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride())
+    return empty.set_(
+        tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride()
+    )
 
 
 class StandInCuda:
@@ -115,12 +117,14 @@ class StandInCuda:
             with _disable_current_modes():
                 memory = _same_memory(tensor)
             spoil = (lambda: poison(memory), [])
-            weakref.finalize(tensor, self.current_stream().work.insert, len(self.current_stream().work), spoil)
+            weakref.finalize(
+                tensor, self.current_stream().work.insert, len(self.current_stream().work), spoil
+            )
         self._recorded.discard(key)
         return tensor.clone()
 
     def decode(self, jpegs, channels, where):
-        """Like nvJPEG, it does not wait for the stream, and may overwrite what queued work needs."""
+        """Like nvJPEG, it does not wait for the stream, and spoils what queued work needs."""
         stream = self.current_stream()
         with stream._lock:
             for _, inputs in stream.work[stream.done :]:

@@ -28,19 +28,27 @@ CASES = [
 
 def check(resample, where="cpu", dtypes=(torch.uint8, torch.float32, torch.float16)):
     generator = torch.Generator().manual_seed(0)
-    for channels, dtype, layout in zip((3, 1, 3, 3), dtypes, [torch.channels_last, torch.contiguous_format] * 2, strict=False):
+    for channels, dtype, layout in zip(
+        (3, 1, 3, 3), dtypes, [torch.channels_last, torch.contiguous_format] * 2, strict=False
+    ):
         images, axes, wanted = [], [], []
         for n, (size, (top, left, height, width), flips) in enumerate(CASES):
-            image = torch.randint(256, (*size, channels), dtype=torch.uint8, generator=generator).permute(2, 0, 1)
+            image = torch.randint(
+                256, (*size, channels), dtype=torch.uint8, generator=generator
+            ).permute(2, 0, 1)
             images.append((image.contiguous() if n % 2 else image).to(where))
             across = (left + width, -width / WIDTH) if flips else (left, width / WIDTH)
             axes.append([[top, height / HEIGHT, top, top + height], [*across, left, left + width]])
             crop = image[None, :, top : top + height, left : left + width].float()
             resized = F.interpolate(crop, (HEIGHT, WIDTH), mode="bilinear", antialias=True)
             wanted.append(resized.flip(3) if flips else resized)
-        affine = torch.tensor([[1, 1, 1], [0, 0, 0]] if dtype == torch.uint8 else [[0.5, 0.25, 1], [-3, 0, 9]])
+        affine = torch.tensor(
+            [[1, 1, 1], [0, 0, 0]] if dtype == torch.uint8 else [[0.5, 0.25, 1], [-3, 0, 9]]
+        )
         affine = affine[:, :channels].float().contiguous()
-        out = torch.empty((len(CASES), channels, HEIGHT, WIDTH), dtype=dtype, device=where, memory_format=layout)
+        out = torch.empty(
+            (len(CASES), channels, HEIGHT, WIDTH), dtype=dtype, device=where, memory_format=layout
+        )
         resample(images, np.array(axes), affine.to(where), out, lambda tensor: tensor.to(where))
         levels = (out.cpu().float() - affine[1, :, None, None]) / affine[0, :, None, None]
         assert (levels - torch.cat(wanted)).abs().max() < (1.6 if dtype == torch.bfloat16 else 0.51)
@@ -75,7 +83,9 @@ def test_the_kernel_compiles_for_sm_90(tmp_path, monkeypatch, out):
     types = ["*u8", "*i64", "*fp32", "*fp32", f"*{out}", *["i32"] * 5, "constexpr", "constexpr"]
     signature = dict(zip(resample_kernel.arg_names, types, strict=True))
     source = triton.compiler.ASTSource(resample_kernel, signature, {"channels": 3, "block": BLOCK})
-    assert triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"].startswith(b"\x7fELF")
+    assert (
+        triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["cubin"].startswith(b"\x7fELF")
+    )
 
 
 def test_where_triton_fails_torch_takes_over_with_a_warning():
@@ -85,4 +95,6 @@ def test_where_triton_fails_torch_takes_over_with_a_warning():
 
 @pytest.mark.parametrize("where", [pytest.param("cuda", marks=NEEDS_GPU)])
 def test_the_kernel_on_a_gpu(where):
-    check(resampling.with_triton, where, (torch.uint8, torch.float32, torch.float16, torch.bfloat16))
+    check(
+        resampling.with_triton, where, (torch.uint8, torch.float32, torch.float16, torch.bfloat16)
+    )

@@ -1,5 +1,6 @@
 """Both paths to a device, on the stand-in and, where there is one, on a GPU."""
 
+import ctypes
 import io
 import threading
 
@@ -33,7 +34,11 @@ def lowest_psnr_db(got, wanted):
 
 def is_right(got, wanted, decode):
     # nvJPEG upsamples chroma by repeating it, which libjpeg does not.
-    images_match = torch.equal(got[0], wanted[0]) if decode == "cpu" else lowest_psnr_db(got[0], wanted[0]) > 33
+    images_match = (
+        torch.equal(got[0], wanted[0])
+        if decode == "cpu"
+        else lowest_psnr_db(got[0], wanted[0]) > 33
+    )
     return images_match and torch.equal(got[1], wanted[1])
 
 
@@ -50,8 +55,13 @@ def test_batches_are_right_however_late_a_stream_runs(records, train, decode, de
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("channels_last", [True, False])
 def test_normalising_and_layout_on_the_device(records, train, decode, dtype, channels_last):
-    options = {"transforms": [T.Resize(40), T.CenterCrop(32), T.Normalize(MEAN, STD, dtype=dtype)], "batch_size": 64}
-    loader = Loader(records, device="cuda", decode=decode, channels_last=channels_last, **JOB | options)
+    options = {
+        "transforms": [T.Resize(40), T.CenterCrop(32), T.Normalize(MEAN, STD, dtype=dtype)],
+        "batch_size": 64,
+    }
+    loader = Loader(
+        records, device="cuda", decode=decode, channels_last=channels_last, **JOB | options
+    )
     got, wanted = train(loader)[0], on_cpu(records, **options)[0]
     assert got.dtype == dtype
     assert (got - wanted).abs().float().mean() < (0.02 if decode == "gpu" else 1e-4)
@@ -69,19 +79,35 @@ def test_normalising_and_layout_on_the_device(records, train, decode, dtype, cha
     ],
 )
 @pytest.mark.parametrize("train", ["stand-in"], indirect=True)
-def test_removing_any_one_wait_gives_wrong_batches(records, train, monkeypatch, owner, wait, decode):
+def test_removing_any_one_wait_gives_wrong_batches(
+    records, train, monkeypatch, owner, wait, decode
+):
     monkeypatch.setattr(owner, wait, lambda *_: None)
-    assert not is_right(train(Loader(records, device="cuda", decode=decode, **JOB)), on_cpu(records), decode)
+    assert not is_right(
+        train(Loader(records, device="cuda", decode=decode, **JOB)), on_cpu(records), decode
+    )
 
 
 def test_what_the_gpu_cannot_take_goes_the_other_way_in_the_same_batch(tmp_path, train):
     image, exif = photo(90, 121), Image.Exif()
     exif[0x0112] = 6
-    takes = [encoded(image, subsampling=s, restart_marker_blocks=n) for s in (0, 1, 2) for n in (0, 2)]
+    takes = [
+        encoded(image, subsampling=s, restart_marker_blocks=n) for s in (0, 1, 2) for n in (0, 2)
+    ]
     takes += [encoded(image.convert("L")), encoded(photo(1, 1))]
-    leaves = [encoded(image, progressive=True), encoded(image.convert("CMYK")), encoded(image, "PNG"), encoded(image, exif=exif)]
+    leaves = [
+        encoded(image, progressive=True),
+        encoded(image.convert("CMYK")),
+        encoded(image, "PNG"),
+        encoded(image, exif=exif),
+    ]
     files = [*takes[:3], *leaves[:2], *takes[3:], *leaves[2:]]
-    path = write([(f, n) for n, f in enumerate(files)], tmp_path / "a", write_mode="original", fields={"image": fields.Image()})
+    path = write(
+        [(f, n) for n, f in enumerate(files)],
+        tmp_path / "a",
+        write_mode="original",
+        fields={"image": fields.Image()},
+    )
     loader = Loader(path, device="cuda", decode="gpu", **JOB | {"batch_size": 12})
     assert is_right(train(loader), on_cpu(path), "gpu")
     assert loader.decoded_on == {"gpu": 8, "cpu": 4}
@@ -96,7 +122,9 @@ def test_what_the_gpu_cannot_take_goes_the_other_way_in_the_same_batch(tmp_path,
         ({}, [T.CenterCrop(70)], 0),  # It pads.
     ],
 )
-def test_raw_samples_and_plans_that_the_kernel_cannot_run(tmp_path, train, settings, transforms, on_gpu):
+def test_raw_samples_and_plans_that_the_kernel_cannot_run(
+    tmp_path, train, settings, transforms, on_gpu
+):
     path = write([(photo(60, 80), n) for n in range(40)], tmp_path / "a", **settings)
     loader = Loader(path, device="cuda", decode="gpu", **JOB | {"transforms": transforms})
     assert is_right(train(loader), on_cpu(path, transforms=transforms), "gpu")
@@ -125,7 +153,10 @@ def test_the_decoder_gets_only_the_spliced_crop(records, stand_in, monkeypatch):
     sizes = []
 
     def decode(jpegs, *rest):
-        sizes.extend(Image.open(io.BytesIO(bytes(jpeg.untyped_storage()))).size for jpeg in jpegs[:2])
+        sizes.extend(
+            Image.open(io.BytesIO(ctypes.string_at(jpeg.data_ptr(), len(jpeg)))).size
+            for jpeg in jpegs[:2]
+        )
         return stand_in.decode(jpegs, *rest)
 
     monkeypatch.setattr(nvjpeg, "find_decoder", lambda: decode)
@@ -135,9 +166,13 @@ def test_the_decoder_gets_only_the_spliced_crop(records, stand_in, monkeypatch):
 
 
 @pytest.mark.parametrize("decode", ["cpu", "gpu"])
-def test_the_ring_stays_small_and_abandoning_stops_the_threads(records, stand_in, monkeypatch, decode):
+def test_the_ring_stays_small_and_abandoning_stops_the_threads(
+    records, stand_in, monkeypatch, decode
+):
     blocks, allocate = [], streams.CudaDevice.host_memory
-    monkeypatch.setattr(streams.CudaDevice, "host_memory", lambda *call: blocks.append(call) or allocate(*call))
+    monkeypatch.setattr(
+        streams.CudaDevice, "host_memory", lambda *call: blocks.append(call) or allocate(*call)
+    )
     loader = Loader(records, device="cuda", decode=decode, **JOB)
     for _ in range(2):
         list(loader)
@@ -181,7 +216,9 @@ def test_a_device_that_blocks_gives_the_same_batches(records, monkeypatch):
 
 
 def test_the_profiler_times_the_devices_stages(records, train):
-    profile = wb.profile(Loader(records, device="cuda", decode="gpu", **JOB), seconds=0.1, cache=None)
+    profile = wb.profile(
+        Loader(records, device="cuda", decode="gpu", **JOB), seconds=0.1, cache=None
+    )
     assert profile.capacity_images_per_s["transfer"] > 0
     assert (profile.stall_s["transfer"] > 0, profile.stall_s["other"]) == (True, 0)
 
@@ -196,7 +233,10 @@ def test_moments_in_a_stream_are_put_on_the_hosts_clock(stand_in, monkeypatch):
 
 def test_the_sweep_offers_both_paths_only_where_there_is_a_gpu(monkeypatch):
     def paths(**given):
-        return {(load.get("device"), load.get("decode")) for load in grid.load_variants(given, 4, [None])}
+        return {
+            (load.get("device"), load.get("decode"))
+            for load in grid.load_variants(given, 4, [None])
+        }
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert paths() == {(None, None)}

@@ -1,3 +1,6 @@
+import functools
+
+import numpy as np
 import pytest
 import torch
 
@@ -94,3 +97,14 @@ def test_a_function_is_only_a_name_until_it_is_passed_again(config, records):
         Loader.from_config(path, records)
     by_hand = Loader(records, 32, order="random", transforms=[T.RandomResizedCrop(56), invert])
     assert same_first_batch(Loader.from_config(path, records, functions=[invert]), by_hand)
+
+
+def test_a_partial_is_not_mistaken_for_its_function(config, records):
+    path = config(CONFIG.replace('"RandomHorizontalFlip"', '"Function", label = "flip(...)"'))
+    with pytest.raises(LoaderError, match="Pass it again"):
+        Loader.from_config(path, records, functions=[np.flip])
+    assert next(
+        iter(Loader.from_config(path, records, functions=[functools.partial(np.flip, axis=0)]))
+    )
+    with pytest.raises(LoaderError, match="a list of functions"):
+        Loader.from_config(path, records, functions=np.flip)

@@ -398,3 +398,13 @@ def test_bad_settings_are_refused_by_name(records, options, message):
 def test_bad_arguments_are_refused_when_a_step_or_field_is_made(make, message):
     with pytest.raises(LoaderError, match=message):
         make()
+
+
+def test_a_jpeg_that_lacks_a_table_never_borrows_the_last_ones(tmp_path, decoder):
+    (tmp_path / "cat").mkdir()
+    whole = encoded(photo(32, 32))
+    second = whole.rindex(b"\xff\xdb\x00\x43")
+    (tmp_path / "cat" / "a.jpg").write_bytes(whole)
+    (tmp_path / "cat" / "b.jpg").write_bytes(whole[:second] + whole[second + 69 :])
+    with pytest.raises(LoaderError, match=r"cat/b\.jpg"):
+        list(Loader(tmp_path, 2, transforms=AUGMENT, num_workers=0))

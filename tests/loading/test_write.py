@@ -298,3 +298,28 @@ def test_bad_sources_and_targets(tmp_path, records):
         with pytest.raises(LoaderError, match=message):
             write(source, target)
     assert not os.listdir(tmp_path)
+
+
+def test_deep_pixels_are_scaled_only_where_their_range_is_known(tmp_path):
+    def stored(dtype, value):
+        image = Image.fromarray(np.full((2, 2), value, dtype))
+        return Dataset(write([image], tmp_path / "a", write_mode="raw"))[0][0].max()
+
+    assert (stored(np.uint16, 0x8000), stored(np.int32, 200)) == (128, 200)
+    with pytest.raises(LoaderError, match="32-bit"):
+        stored(np.int32, 1000)
+
+
+def test_a_png_whose_exif_follows_its_pixels_is_stored_upright(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    png = encoded(photo(4, 9), "PNG", exif=exif)
+    start, pixels = png.index(b"eXIf") - 4, png.index(b"IDAT") - 4
+    late = png[:start] + png[pixels:-12] + png[start:pixels] + png[-12:]
+    assert Dataset(write([late], tmp_path / "a"))[0][0].shape == (9, 4, 3)
+
+
+def test_an_array_of_strings_is_json_and_chosen_fields_are_not_ignored(tmp_path, records):
+    assert Dataset(write([np.array(["a", "b"])], tmp_path / "a"))[0] == (["a", "b"],)
+    with pytest.raises(LoaderError, match="chosen fields"):
+        write(Dataset(records, fields=["image"]), tmp_path / "a")

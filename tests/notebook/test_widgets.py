@@ -77,6 +77,7 @@ def test_from_a_folder_to_converted_data(opened, tmp_path):
         loader = loaders.Loader.from_config(tmp_path / "out" / "loader.toml", data, split=split)
         assert (len(loader.dataset), loader.dataset.write_settings["jpeg_quality"]) == (40, 80)
 
+    assert opened(folder, crop_size=32).study is None  # Another job.
     again = opened(folder, rounds=1, window_s=0.02, write_mode="raw", num_workers=1)
     assert again.study.to_frame().equals(bench.study.to_frame())
     press(again, shown(again, "sweep")._run)
@@ -125,3 +126,12 @@ def test_making_it_again_leaks_no_widget_and_no_thread(opened):
         return len(ipywidgets.widgets.widget._instances), threading.active_count()
 
     assert counts() == counts() == counts()
+
+
+def test_resuming_a_study_from_elsewhere_keeps_the_one_that_was_saved(opened, tmp_path):
+    made_up_study().save(tmp_path / "out" / "study.json")
+    options = {"write_mode": "raw", "num_workers": 1, "rounds": 1, "window_s": 0.02}
+    bench = opened(wb.sweep(VAL, scratch=tmp_path, start=False, **options))
+    press(bench, shown(bench, "sweep")._resume)
+    assert wb.load(tmp_path / "out" / "study.json").is_finished
+    assert len(wb.load(tmp_path / "out" / "study-1.json").to_frame()) == 15

@@ -21,6 +21,7 @@ from loaders import Loader, LoaderError
 from tests.support import AUGMENT, TRAIN, VAL
 from workbench.measuring import cache, flame
 from workbench.measuring.machine import place_of
+from workbench.measuring.recorder import count_samples
 
 SMALL = v2.Compose([v2.RandomResizedCrop(32), v2.PILToTensor()])
 BRIEF = {"seconds": 0.2}
@@ -208,3 +209,30 @@ def test_where_py_spy_may_not_attach_the_rest_still_works(records, tmp_path, mon
 def test_bad_arguments(loader, options, message):
     with pytest.raises(LoaderError, match=message):
         wb.profile(loader, **options)
+
+
+def test_a_dataloader_profile_ends_after_more_batches_than_are_kept(monkeypatch):
+    monkeypatch.setattr("workbench.measuring.recorder._KEPT_BATCHES", 7)
+    assert wb.profile(DataLoader(ImageFolder(VAL, SMALL), 1, num_workers=2), **BRIEF).images_per_s
+
+
+def test_a_warm_profile_of_data_that_cannot_be_warm_points_to_cold(records, monkeypatch):
+    monkeypatch.setattr("workbench.measuring.machine.usable_memory_bytes", lambda: 10**6)
+    verdict = wb.profile(Loader(records, 8, transforms=AUGMENT), step_ms=30, **BRIEF).verdict
+    assert "cache='cold'" in verdict
+    assert "will not help" not in verdict
+
+
+def test_images_in_a_list_are_counted():
+    ragged, views = ([torch.ones(3, 9, 9)] * 5, [{}] * 5), ([torch.ones(6, 3, 9, 9)] * 2, None)
+    assert [count_samples(batch) for batch in (ragged, views, "text")] == [5, 6, 1]
+
+
+def test_a_watched_dataloader_follows_its_dataset():
+    def shrink(_):
+        torch.utils.data.get_worker_info().dataset.dataset.transform = SMALL
+
+    subset = Subset(ImageFolder(VAL), [0, 1])
+    watched = wb.watch(DataLoader(subset, 2, num_workers=1, worker_init_fn=shrink))
+    subset.indices = [39, 5]
+    assert [labels.tolist() for _, labels in watched] == [[7, 1]]

@@ -175,3 +175,20 @@ def test_typed_lists():
     assert grid.parse_values("x", " 75,90 ; None  0.5 JPG,") == [75, 90, None, 0.5, "jpg"]
     with pytest.raises(LoaderError, match="comma inside a number"):
         grid.parse_values("x", "200,000")
+
+
+def test_a_setting_of_one_mode_implies_that_mode():
+    variants = grid.write_variants(
+        {"compress_probability": [0.5, 0.9]}, made_up_study()._result.survey, 224
+    )
+    assert [(v["write_mode"], v["compress_probability"]) for v in variants] == [
+        ("proportion", 0.5),
+        ("proportion", 0.9),
+    ]
+
+
+def test_a_larger_host_is_an_extrapolation_and_measurements_stay_as_measured():
+    study = made_up_study()
+    assert "scaled up" in repr(study.recommend(cores=32, ranks=8))
+    assert study.recommend(cores=64).load["read_concurrency"] == 64
+    assert list(study.plot("workers", cores=64).axes[0].get_xticks()) == [1, 2, 4]

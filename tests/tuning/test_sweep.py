@@ -260,3 +260,37 @@ def test_a_report_leaves_matplotlibs_settings_alone(tmp_path):
     """
     result = run_python(code, tmp_path / "report.html", cwd=TRAIN.parents[1])
     assert result.returncode == 0, result.stderr
+
+
+def test_planning_counts_against_the_first_run_only(tmp_path, in_this_process):
+    study = wb.sweep(
+        VAL,
+        write_mode="raw",
+        num_workers=1,
+        scratch=tmp_path,
+        time_budget_s=200,
+        start=False,
+        **BRIEF,
+    )
+    study._run.sweep.planning_s = 201
+    assert not study.resume(progress=False)._result.trials
+    assert study.resume(progress=False).is_finished
+
+
+def test_any_run_of_the_sample_spans_all_file_sizes():
+    survey = wb.sweep(TRAIN, start=False)._result.survey
+    ranks = [survey.indices.index(index) for index in survey.good_indices[:16]]
+    assert {rank // 20 for rank in ranks} == set(range(8))
+
+
+def test_functions_that_share_a_name_are_refused():
+    with pytest.raises(LoaderError, match="Two different functions are called <lambda>"):
+        wb.sweep(VAL, transforms=[*AUGMENT, lambda x: x], val_transforms=[lambda x: 255 - x])
+
+
+def test_a_val_folder_with_other_classes_is_not_exported(tmp_path):
+    train = shutil.copytree(VAL, tmp_path / "train")
+    shutil.copytree(VAL, tmp_path / "val", ignore=lambda *_: ["cat"])
+    result = wb.sweep(train, start=False)._result
+    assert result.survey.validation_path is None
+    assert "labels would differ" in result.notes[0]

@@ -95,8 +95,8 @@ def sweep(
             "batch_size": batch_size,
             "batches_ahead": batches_ahead,
             "order": order,
-"device": device,
-"decode": decode,
+            "device": device,
+            "decode": decode,
         }
     )
     if transforms is not None and crop_size is not None:
@@ -124,7 +124,10 @@ def sweep(
     save_to = None if save is None else as_path("save", save)
     opened = open_source(source)
     result, checked_transforms = plan_study(opened, request)
-    study = Study(result, Run(Sweep(result, opened, checked_transforms, baseline, model), save_to))
+    study = Study(
+        result,
+        Run(Sweep(result, opened, checked_transforms, baseline, model, result.elapsed_s), save_to),
+    )
     return study.resume(progress=progress) if start else study
 
 

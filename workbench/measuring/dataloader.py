@@ -59,14 +59,12 @@ def listing_s(folder: Any) -> float | None:
     return (time.perf_counter() - start_s) * len(folder) / listed if listed else None
 
 
-def timed_copy(
-    loader: Any, folder: Any, indices: np.ndarray, batches: Any, workers: int | None
-) -> Any:
+def timed_copy(loader: Any, batches: Any, workers: int | None) -> Any:
     """Yields (batch, timings), with the loader's own batches and workers unless given."""
     settings: dict[str, Any] = {name: getattr(loader, name) for name in _SETTINGS}
     settings["num_workers"] = workers or loader.num_workers
     return data.DataLoader(
-        _TimedFolder(folder, indices),
+        _TimedFolder(loader.dataset),
         batch_sampler=batches or loader.batch_sampler,
         collate_fn=_TimedCollate(loader.collate_fn),
         **settings,
@@ -102,20 +100,32 @@ class _TimedFile(io.FileIO):
 
 
 class _TimedFolder(data.Dataset[Any]):
-    def __init__(self, folder: Any, indices: np.ndarray) -> None:
-        from torchvision.datasets.folder import default_loader, pil_loader
+    """Attributes are the real dataset's, for a worker_init_fn that looks at them."""
 
-        self._folder, self._indices = folder, indices
-        self._uses_pillow = folder.loader in (default_loader, pil_loader)
+    def __init__(self, dataset: Any) -> None:
+        vars(self)["_dataset"] = dataset
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._dataset, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._dataset, name, value)
 
     def __len__(self) -> int:
-        return len(self._indices)
+        return len(self._dataset)
 
     def __getitem__(self, index: int) -> Any:
-        folder, job = self._folder, dict.fromkeys(JOB_TIMING.names or (), 0)
-        path, target = folder.samples[self._indices[index]]
+        from torchvision.datasets.folder import default_loader, pil_loader
+
+        folder, job = self._dataset, dict.fromkeys(JOB_TIMING.names or (), 0)
+        while isinstance(folder, data.Subset):
+            index = folder.indices[index]
+            folder = folder.dataset
+        path, target = folder.samples[index]
         start_ns, start_cpu_ns = now_ns(), time.thread_time_ns()
-        if self._uses_pillow:
+        if folder.loader in (default_loader, pil_loader):
             with io.BufferedReader(file := _TimedFile(path)) as buffered:
                 image = Image.open(buffered).convert("RGB")
             read_ns, read_cpu_ns = start_ns + file.wall_ns, start_cpu_ns + file.cpu_ns

@@ -23,7 +23,6 @@ from loaders.transforms.plan import compile_step
 from loaders.transforms.steps import Function, Normalize
 from loaders.writing.parallel import ordered_map
 from workbench.measuring.pictures import as_picture
-from workbench.measuring.selection import spread
 from workbench.measuring.survey import upright_image
 from workbench.results.study import CropPair, Fidelity
 
@@ -108,7 +107,7 @@ class Judge:
             crop = draw_crop(transforms, image.height, image.width, self._indices[place])
             return crop, crop.of(image), crop.is_upscaled(image)
 
-        places = spread(len(self._indices), count).tolist()
+        places = range(min(len(self._indices), count))
         return dict(zip(places, ordered_map(cut, places, usable_cores()), strict=True))
 
     def of_originals(self) -> Fidelity:

@@ -25,7 +25,7 @@ from workbench.measuring.machine import usable_memory_bytes
 from workbench.measuring.recorder import Recorder, subject_of
 from workbench.measuring.selection import Selection, loader_with, spread
 from workbench.measuring.storage import read_only
-from workbench.results.base import Cache
+from workbench.results.base import CACHE_SHARE_OF_MEMORY, Cache
 from workbench.results.profile import CacheState, ProfileResult, StorageProbe
 
 Step = Callable[[Any], object]
@@ -141,6 +141,9 @@ class Bench:
                 f"This loader's files are not known, so they were not made {self.cache_state}."
             ]
         result = recorder.result(trainer, state)
+        if result.costs and self.cache_state == "warm":
+            cache_bytes = CACHE_SHARE_OF_MEMORY * result.machine.memory_bytes
+            result.cache.fits_in_memory = result.costs.read_bytes * self.total_samples < cache_bytes
         if self.reader and self.cache_state:
             readers = result.subject.read_concurrency or result.subject.num_workers or 1
             result.storage = self._probe(readers)
@@ -181,7 +184,13 @@ class Bench:
         assert self.reader
         assert self.settings
         before = Selection(self.reader, spread(len(self.reader), _CONVERTED_SAMPLES))
-        options: dict[str, Any] = {"num_workers": 0, "batch_size": 16, "drop_last": False, "device": "cpu", "decode": "cpu"}
+        options: dict[str, Any] = {
+            "num_workers": 0,
+            "batch_size": 16,
+            "drop_last": False,
+            "device": "cpu",
+            "decode": "cpu",
+        }
         with tempfile.TemporaryDirectory() as folder:
             after = RecordReader(
                 write(before, Path(folder, "trial"), progress=False, **settings).path

@@ -38,7 +38,7 @@ class Recorder:
             )
         self._source, self._depth = loader, 0
         self._seen: deque[_Seen] = deque(maxlen=_KEPT_BATCHES)
-        self.turn = 1
+        self._count, self.turn = 0, 1
         """A DataLoader's workers deliver in turn, a batch each, and the first turn is start-up."""
         self.first_batch_s: float | None = None
         self.subject = Subject(kind="iterable", description=type(loader).__name__)
@@ -46,7 +46,7 @@ class Recorder:
             self._depth = loader._settings.batches_ahead
             self.subject = subject_of(loader)
         elif found := dataloader.image_folder_of(loader):
-            self._source = dataloader.timed_copy(loader, *found, batches_of_indices, workers)
+            self._source = dataloader.timed_copy(loader, batches_of_indices, workers)
             loader_workers = self._source.num_workers
             self.turn = max(loader_workers, 1)
             self._depth = loader_workers * (self._source.prefetch_factor or 0)
@@ -75,7 +75,7 @@ class Recorder:
             try:
                 yield batch
             finally:  # The trainer may leave its loop with this batch.
-                resumed = clocks.mark()
+                resumed, self._count = clocks.mark(), self._count + 1
                 self._seen.append(_Seen(samples, (requested, delivered, resumed), jobs, timing))
             requested = resumed
 
@@ -92,8 +92,8 @@ class Recorder:
         return observed
 
     def __len__(self) -> int:
-        """The batches on record."""
-        return len(self._seen)
+        """The batches so far, of which the latest are on record."""
+        return self._count
 
     def waits(self) -> list[Wait]:
         return self._attribute(self._observed())
@@ -138,7 +138,11 @@ def count_samples(batch: Any) -> int:
     """The length of the first array in a batch. A batch without one counts as one sample."""
     if getattr(batch, "shape", None):
         return max(int(batch.shape[0]), 1)
-    parts = batch.values() if isinstance(batch, Mapping) else batch
-    if isinstance(batch, Mapping | tuple | list):
-        return next((count for count in map(count_samples, parts) if count > 1), 1)
+    if not isinstance(batch, Mapping | tuple | list):
+        return 1
+    for part in batch.values() if isinstance(batch, Mapping) else batch:
+        # Detection's batches keep their images apart, in a list of three-dimensional arrays.
+        is_ragged = isinstance(part, tuple | list) and part and getattr(part[0], "ndim", 0) == 3
+        if (count := len(part) if is_ragged else count_samples(part)) > 1 or is_ragged:
+            return count
     return 1

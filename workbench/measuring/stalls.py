@@ -57,7 +57,9 @@ def attribute(batches: Sequence[Observed], lanes: int, depth: int) -> list[Wait]
             work_ns = max((jobs["work_end_ns"] - jobs["work_start_ns"]).sum(), 1)
             stall_ns["decode"] = left_ns * jobs["decode_ns"].sum() / work_ns
             stall_ns["transform"] = left_ns - stall_ns["decode"]
-        stall_ns["other" if batch.device_s is None else "transfer"] = max(wait_ns - sum(stall_ns.values()), 0)
+        stall_ns["other" if batch.device_s is None else "transfer"] = max(
+            wait_ns - sum(stall_ns.values()), 0
+        )
         waits.append(
             Wait(
                 samples=batch.samples,

@@ -11,7 +11,7 @@ from loaders import LoaderError, fields
 from loaders.cores import usable_cores
 from loaders.imaging import formats
 from loaders.records.base import Reader, SampleError, Source
-from loaders.sources.folder import VALIDATION_SPLITS
+from loaders.sources.folder import VALIDATION_SPLITS, subfolders
 from loaders.writing.images import file_bytes, in_memory
 from loaders.writing.parallel import ordered_map
 from workbench.measuring.machine import place_of
@@ -51,6 +51,8 @@ class Population:
     def __init__(self, source: Source, seed: int) -> None:
         self.source, self._rng = source, np.random.default_rng(seed)
         self._indices = self._rng.choice(len(source), min(len(source), _MOST_SIZED), replace=False)
+        self.notes: list[str] = []
+        self._validation_path = _validation_path(source, self.notes)
         self._sizes = None
         if isinstance(source, Reader):
             sizes = source.sample_bytes(self._indices)
@@ -77,7 +79,7 @@ class Population:
             samples=len(source),
             is_loadable=isinstance(source, Reader),
             class_counts=_class_counts(source),
-            validation_path=_validation_path(source),
+            validation_path=self._validation_path,
             indices=indices,
             source_bytes=source.sample_bytes(drawn).tolist() if isinstance(source, Reader) else [],
             mean_source_bytes=self._mean_size(),
@@ -125,9 +127,15 @@ def _class_counts(source: Source) -> dict[str, int]:
     return {str(name): counts[label] for label, name in enumerate(source.classes)}
 
 
-def _validation_path(source: Source) -> str | None:
-    with contextlib.suppress(OSError):
-        for name in VALIDATION_SPLITS if source.path and source.path.name == "train" else ():
-            if source.path and source.path.with_name(name).is_dir():
-                return str(source.path.with_name(name))
+def _validation_path(source: Source, notes: list[str]) -> str | None:
+    if not (source.path and source.path.name == "train"):
+        return None
+    for folder in (source.path.with_name(name) for name in VALIDATION_SPLITS):
+        with contextlib.suppress(OSError):
+            if subfolders(folder) == source.classes:
+                return str(folder)
+            notes.append(
+                f"The {folder.name} folder is left out of the export: its class folders are not "
+                "those of train, so its labels would differ."
+            )
     return None

@@ -1,4 +1,7 @@
-"""Timed runs of one configuration. These functions run in the trial process."""
+"""Timed runs of one configuration. These functions run in the trial process.
+
+They take the first samples, since any run of the sample spans all file sizes.
+"""
 
 import contextlib
 import itertools
@@ -17,7 +20,7 @@ from loaders.settings import LoadSettings
 from loaders.transforms import steps
 from workbench.measuring import cache
 from workbench.measuring.recorder import Recorder, count_samples
-from workbench.measuring.selection import Selection, loader_with, spread
+from workbench.measuring.selection import Selection, loader_with
 from workbench.measuring.storage import read_only
 from workbench.measuring.survey import upright_image
 from workbench.results.base import CAUSES, Cache
@@ -35,12 +38,12 @@ def time_loader(
     """The batch shrinks if five prefetch queues would take too long, or too many samples."""
     example = loader_with(reader, settings)
     if rate_hint is None:
-        pilot = spread(len(reader), _PILOT_IMAGES)
+        pilot = np.arange(min(len(reader), _PILOT_IMAGES))
         cache.prepare(reader, pilot, state)
         start_s = time.perf_counter()
         list(loader_with(Selection(reader, pilot), settings, batch_size=len(pilot)))
         rate_hint = len(pilot) / (time.perf_counter() - start_s)
-    batches = QUEUES_PER_WINDOW * settings.batches_ahead
+    batches = QUEUES_PER_WINDOW * settings.batches_ahead + 1
     smallest = max(
         math.ceil(example.read_concurrency / settings.batches_ahead), example.num_workers
     )
@@ -48,7 +51,7 @@ def time_loader(
     images = min(images, len(reader)) if state == "cold" else images
     batch_size = min(settings.batch_size, max(images // batches, 1))
     if state == "cold":
-        chosen = Selection(reader, spread(len(reader), images))
+        chosen = Selection(reader, np.arange(images))
         return _time_cold(loader_with(chosen, settings, batch_size=batch_size), window_s)
     verified = cache.prepare(reader, np.arange(len(reader)), "warm")
     looped = Selection(reader, np.resize(np.arange(len(reader)), max(10 * images, 50_000)))
@@ -78,8 +81,9 @@ def _time_cold(loader: Loader, window_s: float) -> Timing:
         verified &= cache.prepare(loader._reader, np.arange(len(loader._reader)), "cold")
         recorder, start_cpu_s = Recorder(loader), time.process_time()
         sum(1 for _ in recorder)
-        passes.append((recorder.waits(), time.process_time() - start_cpu_s))
-        elapsed_s += sum(wait.wait_s for wait in passes[-1][0])
+        waits, cpu_s = recorder.waits(), time.process_time() - start_cpu_s
+        passes.append((waits[1:] or waits, cpu_s))  # The first also waits for the pipeline to fill.
+        elapsed_s += sum(wait.wait_s for wait in waits)
     kept = passes[1:] or passes  # A first pass that was short is mostly start-up.
     waits = [wait for waits, _ in kept for wait in waits]
     return _timing(waits, loader.batch_size, sum(cpu_s for _, cpu_s in kept), verified)
@@ -116,14 +120,14 @@ def time_torchvision(
     dataset = _PillowDataset(source, settings.transforms)  # type: ignore[arg-type]
     workers = max(settings.num_workers or 0, 1)
     if rate_hint is None:
-        start_s, pilot = time.perf_counter(), indices[spread(len(indices), 4)].tolist()
+        start_s, pilot = time.perf_counter(), indices[:4].tolist()
         rate_hint = (
             workers * len([dataset[index] for index in pilot]) / (time.perf_counter() - start_s)
         )
     # Workers deliver in turn, so only whole turns are timed, and the first is start-up.
     turns = QUEUES_PER_WINDOW * _TORCH_PREFETCH + 1
     images = max(int(rate_hint * window_s * 2), turns * workers)
-    chosen = indices[spread(len(indices), images)]
+    chosen = indices[:images]
     chosen = np.random.default_rng(0).permutation(
         chosen if state == "cold" else np.resize(chosen, images)
     )

@@ -20,6 +20,10 @@ Text = Annotated[str, BeforeValidator(lambda text: str(text).encode(errors="repl
 """File names need not be valid Unicode, and JSON must be."""
 
 
+CACHE_SHARE_OF_MEMORY = 0.75
+"""What the page cache is taken to get. The rest is left to the trainer and the system."""
+
+
 class Result(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 

@@ -85,6 +85,7 @@ class Subject(Result):
 class CacheState(Result):
     asked: Cache | None = None
     verified: bool = False
+    fits_in_memory: bool = True
     notes: list[Text] = []
 
 

@@ -59,7 +59,9 @@ class Survey(Result):
 
     @property
     def good_indices(self) -> list[int]:
-        return [index for index in self.indices if index not in self.problems]
+        """In steps of the golden ratio, so that any run of them spans all file sizes."""
+        order = sorted(range(len(self.indices)), key=lambda n: n * 0.6180339887 % 1)
+        return [self.indices[n] for n in order if self.indices[n] not in self.problems]
 
 
 class CropPair(Result):

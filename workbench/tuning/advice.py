@@ -12,8 +12,8 @@ from loaders import LoaderError
 from loaders.settings import MAX_THREADS
 from loaders.transforms.plan import Plan
 from workbench.measuring.profiling import Bench
+from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.profile import Advice, ProfileResult
-from workbench.tuning.forecast import CACHE_SHARE_OF_MEMORY
 from workbench.tuning.grid import short_side_for
 
 WORTHWHILE_GAIN = 1.15
@@ -64,10 +64,11 @@ class _Model:
         if (
             costs.gil_wait_s > _GIL_BOUND_SHARE * costs.work_s
             and result.machine.decoder == "simplejpeg"
+            and costs.python_calls <= 1  # More are the user's own functions.
         ):
             yield Advice(
-                step="Install libturbojpeg (apt install libturbojpeg0, or conda's libjpeg-turbo), "
-                "so that the workers stop waiting for the GIL",
+                step="If the images are JPEGs, install libturbojpeg (apt's libturbojpeg0, or "
+                "conda's libjpeg-turbo), so that the workers stop waiting for the GIL",
                 images_per_s=min(min(self.workers, self.cores) / self.cpu_s, self.read),
                 is_upper_bound=True,
             )

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from loaders.errors import checked_int, checked_positive
+from loaders.settings import WriteSettings
+from loaders.writing.images import capped_size
+from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.study import Fidelity, StudyResult, Trial, psnr_db
 from workbench.tuning.statistics import Rate, fit_rates
 
-CACHE_SHARE_OF_MEMORY = 0.75
-"""The rest is left to the trainer and the system."""
 _STORAGE_BOUND_BELOW = 0.8
 _INDEX_BYTES_PER_SAMPLE, _JOB_BYTES = 24, 1 << 20
 
@@ -54,6 +55,7 @@ class Row(NamedTuple):
     cached_share: float
     conversion_s: float
     loader_memory_bytes: float
+    measured_workers: int
     is_extrapolated: bool
     """To more cores than were measured."""
     warm: Rate
@@ -98,6 +100,11 @@ class Forecaster:
         used = [trial for trial in study.trials if trial.phase != "confirm"]
         self._warm = fit_rates(trial for trial in used if trial.cache == "warm")
         self._cold = fit_rates(trial for trial in used if trial.cache == "cold")
+        largest = max(study.survey.sizes, key=math.prod, default=(1, 1))
+        self._decoded_bytes = [
+            study.survey.channels * math.prod(capped_size(*largest, WriteSettings(**v.write or {})))
+            for v in study.variants
+        ]
         self._trials: dict[int, list[Trial]] = defaultdict(list)
         for trial in study.trials:
             self._trials[trial.candidate].append(trial)
@@ -131,6 +138,8 @@ class Forecaster:
             load["num_workers"] = max(
                 round(load["num_workers"] * cores * study.ranks / measured_cores), 1
             )
+        if "read_concurrency" in load and load["num_workers"] > candidate.load["num_workers"]:
+            load["read_concurrency"] = max(load["read_concurrency"], load["num_workers"])
         scale = min(max(load["num_workers"], 1), cores) / lanes
         if load.get("decode") == "gpu":  # More cores do not make the GPU's decoder faster.
             scale = min(scale, 1)
@@ -174,8 +183,10 @@ class Forecaster:
             ),
             loader_memory_bytes=batches_bytes
             + threads * max(_JOB_BYTES, image_bytes)
+            + load["num_workers"] * self._decoded_bytes[candidate.variant]
             + _INDEX_BYTES_PER_SAMPLE * samples,
-            is_extrapolated=cores > measured_cores,
+            measured_workers=candidate.load["num_workers"],
+            is_extrapolated=scale > 1 or cores * ranks > measured_cores,
             warm=warm,
             cold=cold,
             fidelity=variant.fidelity,

@@ -16,7 +16,15 @@ from loaders.settings import LoadSettings, WriteSettings, default_readers
 from workbench.results.study import Survey
 
 WRITE_AXES = tuple(vars(WriteSettings()))
-LOAD_AXES = ("num_workers", "read_concurrency", "batch_size", "batches_ahead", "order", "device", "decode")
+LOAD_AXES = (
+    "num_workers",
+    "read_concurrency",
+    "batch_size",
+    "batches_ahead",
+    "order",
+    "device",
+    "decode",
+)
 DEFAULT_BATCH_SIZE = 64
 _CAPS = ("max_resolution", "max_short_side")
 _MOST_CANDIDATES = 2000
@@ -67,6 +75,9 @@ def checked_grid(given: Mapping[str, Any]) -> Grid:
 
 def write_variants(grid: Grid, survey: Survey, crop: int) -> list[dict[str, Any]]:
     axes = {name: values for name, values in grid.items() if name in WRITE_AXES}
+    needs = {"compress_probability": "proportion", "smart_threshold": "smart"}
+    if "write_mode" not in axes and axes.keys() & needs.keys():
+        axes = {"write_mode": [mode for name, mode in needs.items() if name in axes]} | axes
     variants = []
     for settings in _product(axes) if axes else _default_variants(survey, crop):
         if settings.get("write_mode") == "original":

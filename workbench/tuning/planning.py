@@ -66,6 +66,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         crop = request.crop_size or min(_CROP, int(np.median(np.min(pilot.sizes, axis=1))))
         transforms = [T.RandomResizedCrop(crop), T.RandomHorizontalFlip()]
     transforms = _chain(transforms)
+    config.by_label([*transforms, *_chain(request.val_transforms or ())])
     plan = Plan(transforms, pilot.channels, True)
     outputs = {plan.output_size(*size) for size in pilot.sizes}
     if len(outputs) > 1:
@@ -126,6 +127,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         elapsed_s=time.monotonic() - start_s,
         expected_scratch_bytes=count * stored_bytes,
     )
+    study.notes += population.notes
     starts_s = (1 + FINAL_ROUNDS + 1) * _PROCESS_START_S
     expected_s = 1.5 * count * write_s + starts_s + 1.4 * budget.window_s * planned_trials(study)
     study.expected_s = min(expected_s, budget.time_s or expected_s)
@@ -151,9 +153,7 @@ def _cost_per_image(
     source: Source, pilot: Survey, writes: list[dict[str, Any]]
 ) -> tuple[float, float]:
     """Roughly the seconds and the bytes that it takes to write one image in every variant."""
-    values = [
-        image_value(source, index) for index in pilot.good_indices[1::4] or pilot.good_indices
-    ]
+    values = [image_value(source, index) for index in pilot.good_indices[:6]]
     seconds, size_bytes = 0.0, 0.0
     for write in writes:
         settings = WriteSettings(**write)
@@ -193,7 +193,7 @@ def _worthwhile_concurrency(source: Source, survey: Survey, scratch: Path) -> li
         and survey.place
         and survey.place.mount == place_of(scratch).mount
     ):
-        indices = np.array(survey.good_indices[:8])  # The smallest, so that latency is what shows.
+        indices = np.array(survey.indices[:8])  # The smallest, so that latency is what shows.
         cache.prepare(source, indices, "cold")
         if read_only(source, indices, 1).latency_s > slow_s:
             return [many]

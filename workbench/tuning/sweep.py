@@ -44,12 +44,14 @@ class Sweep:
     transforms: Sequence[Any]
     baseline: Any = None
     model: Model | None = None
+    planning_s: float = 0
+    """Counts against the first run's time budget."""
     report: Callable[[str], None] = lambda _: None
     stop: threading.Event = field(default_factory=threading.Event)
 
     def run(self) -> None:
         study = self.study
-        self._start_s, self._earlier_s = time.monotonic(), 0 if study.trials else study.elapsed_s
+        self._start_s = time.monotonic()
         self._readers: dict[int, Reader] = {}
         self._process = TrialProcess(self._should_stop)
         study.status, elapsed_before_s = "unfinished", study.elapsed_s
@@ -66,16 +68,17 @@ class Sweep:
             study.status = "unfinished" if self.stop.is_set() else "out of time"
         finally:
             study.elapsed_s = elapsed_before_s + time.monotonic() - self._start_s
+            self.planning_s = 0
             self.report(study.status)
 
     def _spent_share(self) -> float:
-        spent_s = self._earlier_s + time.monotonic() - self._start_s
+        spent_s = self.planning_s + time.monotonic() - self._start_s
         return spent_s / (self.study.budget.time_s or math.inf)
 
     def _should_stop(self) -> bool:
         return self.stop.is_set() or self._spent_share() > 1
 
-    def _check_stop(self) -> None:
+    def _check_stop(self, *_: int) -> None:
         if self._should_stop():
             raise StoppedError
 
@@ -100,7 +103,11 @@ class Sweep:
             path = folder / f"{number}.records"
             try:
                 summary = write(
-                    self.source, path, indices=indices, progress=False, **variant.write or {}
+                    self.source,
+                    path,
+                    indices=indices,
+                    progress=self._check_stop,
+                    **variant.write or {},
                 )
                 if used_bytes + summary.size_bytes > study.budget.scratch_bytes:
                     path.unlink()

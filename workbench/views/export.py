@@ -30,7 +30,8 @@ def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
     lines += ['# For split="val". What is not set here is taken from [load].']
     if val is None:
         lines += [
-            "# A random crop became Resize and CenterCrop, and other random steps were left out."
+            "# A random crop became Resize and CenterCrop. Flips, and functions that take rng,",
+            "# were left out. Other functions were kept: remove any that is random.",
         ]
         val = config.transforms_to_json(config.for_validation(train).transforms)
     lines += [

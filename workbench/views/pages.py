@@ -8,11 +8,12 @@ import jinja2
 from markupsafe import Markup
 
 from workbench.results import units
+from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.profile import ProfileResult
 from workbench.results.study import Goal, StudyResult, psnr_db
 from workbench.tuning import choice
 from workbench.tuning.choice import Choice
-from workbench.tuning.forecast import CACHE_SHARE_OF_MEMORY, Row, Scenario
+from workbench.tuning.forecast import Row, Scenario
 from workbench.views import data_plots, export, figures, flame, profile_plots, study_plots, words
 
 _MOST_STALL_ROWS = 6

@@ -164,7 +164,7 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
     examples: dict[str, Row] = {}
     for row in sorted(rows, key=lambda row: row.warm.value):
         name = row.baseline or storage_label(row.write)
-        curves[name][row.load["num_workers"]], examples[name] = row.warm.value, row
+        curves[name][row.measured_workers], examples[name] = row.warm.value, row
     names = sorted(
         curves,
         key=lambda n: (
@@ -188,7 +188,7 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
         )
         labels.append((*curve[-1], name))
         points += curve
-    workers = sorted({row.load["num_workers"] for row in rows}) or [1]
+    workers = sorted({row.measured_workers for row in rows}) or [1]
     axes.set(xlim=(0, 1.3 * workers[-1] + 0.5), ylim=(0, 1.1 * max([1, *(y for _, y in points)])))
     axes.set_xticks(workers)
     axes.yaxis.set_major_formatter(THOUSANDS)

@@ -25,7 +25,11 @@ def frame(study: StudyResult, rows: Sequence[Row]) -> pd.DataFrame:
     for number, candidate in enumerate(study.candidates):
         variant, row = study.variants[candidate.variant], measured.get(number)
         if not candidate.baseline:
-            settings = {"device": "cpu", "decode": "cpu"} | (variant.write or {"write_mode": "unconverted"}) | (row or candidate).load
+            settings = (
+                {"device": "cpu", "decode": "cpu"}
+                | (variant.write or {"write_mode": "unconverted"})
+                | (row or candidate).load
+            )
             records[number] = {name: settings.get(name) for name in (*WRITE_AXES, *LOAD_AXES)}
             records[number] |= _figures(study, row) if row else {}
             records[number] |= {

@@ -35,6 +35,16 @@ def _doing(cause: str, is_from_memory: bool) -> str:
 
 def profile_verdict(result: ProfileResult) -> list[str]:
     """The finding, and then the next step."""
+    if result.cache.fits_in_memory:
+        return _verdict(result)
+    caveat = (
+        "But this run was warm, and the whole dataset does not fit in memory, so training will "
+        "read it from storage. Next step: profile with cache='cold'."
+    )
+    return [_verdict(result)[0], caveat]
+
+
+def _verdict(result: ProfileResult) -> list[str]:
     rate, share = rate_text(result.images_per_s), f"{result.stall_share:.0%}"
     if result.bottleneck == "trainer":
         return [
@@ -243,6 +253,13 @@ def study_warnings(study: StudyResult, row: Row | None) -> list[str]:
             f"The rates are those of a long epoch. One of this data has only {batches} batches or "
             "so, and starting each epoch will take a share of its time."
         )
+    if row and len({c.load["batch_size"] for c in study.candidates}) > 1:
+        ran = {t.timing.batch_size for t in row.trials if t.timing and t.cache == "warm"}
+        if max(ran) < row.load["batch_size"]:
+            found.append(
+                f"Its trials ran with batches of {max(ran)}, to stay short, so they cannot tell "
+                "larger batch sizes apart. A longer window_s would."
+            )
     if row and row.is_extrapolated:
         found.append(
             f"The rate is scaled up from {counted(study.machine.cores, 'core')}. Tune on the "

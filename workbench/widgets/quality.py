@@ -57,7 +57,9 @@ class QualityPanel(Panel):
         chosen = view.chosen if view else None
         self._is_following = True  # Setting the controls must not draw again for each.
         try:
-            self._follow_choice(study._result, chosen.write if chosen else None)
+            self._follow_choice(
+                study._result, chosen and (chosen.write or {"write_mode": "original"})
+            )
             self._number.max = max(
                 len(
                     study._result.survey.good_indices
@@ -91,9 +93,9 @@ class QualityPanel(Panel):
 
     def _follow_choice(self, study: StudyResult, write: dict[str, Any] | None) -> None:
         self._side.max = max([_NO_CAP, *map(max, study.survey.sizes)])
-        if write and write != self._followed and write["write_mode"] != "original":
+        if write and write != self._followed:
             self._followed = write
-            self._mode.value = "raw" if write["write_mode"] == "raw" else "jpg"
+            self._mode.value = "jpg" if "jpeg_quality" in write else "raw"  # Or as exact as raw.
             self._quality.value = write.get("jpeg_quality", self._quality.value)
             self._cap.value = "max_resolution" if "max_resolution" in write else "max_short_side"
             self._side.value = write.get(self._cap.value, self._side.max)

@@ -20,12 +20,15 @@ from workbench.views.pages import StudyView
 
 
 class State:
-    def __init__(self, data: Any, study: Study | None, out: Path, options: dict[str, Any]) -> None:
+    def __init__(
+        self, data: Any, study: Study | None, is_saved: bool, out: Path, options: dict[str, Any]
+    ) -> None:
         self.out, self.options = out, options
         self._data = data
         self._source: Source | None = None
         self.study = study
         """The one with trials."""
+        self._saved = study if is_saved else None
         self.planned: Study | None = None
         """The one that Run would start."""
         self.goal = study._result.goal if study else Goal()
@@ -77,7 +80,10 @@ class State:
                 listener()
 
     def keep_earlier_study(self) -> None:
-        """A new sweep moves the last one's file aside."""
+        """Before the study is saved, moves any other study's file aside."""
+        if self._saved is self.study:
+            return
+        self._saved = self.study
         with contextlib.suppress(FileNotFoundError):
             names = (self.out / f"study-{n}.json" for n in itertools.count(1))
             (self.out / "study.json").rename(next(name for name in names if not name.exists()))

@@ -73,7 +73,8 @@ class SweepPanel(Panel):
 
         more = w.Accordion([row(*boxes(_MORE | _LIMITS), self._scratch)], titles=["More"])
         hint = pages.part("message")(
-            "List the values to try, with commas. Empty boxes are chosen from the data.",
+            "List the values to try, with commas. With all storage boxes empty, a grid is chosen "
+            "from the data. Otherwise an empty one means jpg, quality 90, or no cap.",
             "quiet",
         )
         self.lay_out(
@@ -146,7 +147,6 @@ class SweepPanel(Panel):
 
     def _run_new(self) -> None:
         state, study = self.state, self._plan()
-        state.keep_earlier_study()
         with state.lock:
             state.study, state.planned, state.picked = study, None, None
             study._result.goal = state.goal
@@ -172,6 +172,7 @@ class SweepPanel(Panel):
         run = study._runner(
             state.source, state.functions, options.get("baseline"), options.get("model")
         )
+        state.keep_earlier_study()
         run.save_to, run.sweep.stop = state.out / "study.json", state.stop
         run.execute(show)
         if study.is_finished:

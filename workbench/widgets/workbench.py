@@ -11,11 +11,15 @@ from typing import Any
 import ipywidgets as w
 
 from loaders import LoaderError
+from loaders.config import transforms_to_json
 from loaders.errors import suggestion
+from loaders.settings import LoadSettings
 from loaders.storage.files import PathLike, as_path
 from workbench.api.opening import load
 from workbench.api.study import Recommendation, Study, checked_goal
 from workbench.api.sweep import sweep
+from workbench.results.study import StudyResult
+from workbench.tuning.grid import checked_grid
 from workbench.views import pages
 from workbench.widgets.choose import ChoosePanel
 from workbench.widgets.data import DataPanel
@@ -37,7 +41,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
     Args:
         source: Anything that `sweep` takes; or a Study, or the path of a saved one.
         out: The folder for the study, which is saved after every trial, and for exports. A study
-            of the same source that is already there is opened.
+            of the same source and job that is already there is opened.
         **options: Keywords of `sweep`, such as `transforms`.
 
     The panels `data`, `sweep`, `choose`, `quality`, `stalls` and `export` can also be displayed
@@ -52,7 +56,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         for other, (its_cell, its_run) in list(_open.items()):
             if its_cell == (cell or folder) and (run is None or its_run != run):
                 other.close()
-        state = State(*_data_and_study(source, folder), folder, options)
+        state = State(*_data_and_study(source, folder, options), folder, options)
         goal = (options.get(name) for name in ("demand", "max_bytes", "min_psnr_db"))
         state.goal = checked_goal(state.goal, *goal)
 
@@ -111,22 +115,49 @@ class Workbench(w.VBox):  # type: ignore[misc]
         return "<Workbench: run this cell in JupyterLab to see it>"
 
 
-def _data_and_study(source: Any, out: Path) -> tuple[Any, Study | None]:
-    is_path = isinstance(source, str | os.PathLike)
+def _data_and_study(
+    source: Any, out: Path, options: dict[str, Any]
+) -> tuple[Any, Study | None, bool]:
+    """Also whether that study is the one that is saved in `out`."""
+    is_path, saved = isinstance(source, str | os.PathLike), out / "study.json"
     if isinstance(source, Study) or (is_path and os.fspath(source).endswith(".json")):
         study = source if isinstance(source, Study) else load(source)
         if not isinstance(study, Study):
             raise LoaderError(f"{source} is a profile, not a study. workbench.load shows it.")
         place = study._result.survey.place
-        if study._run:
-            return study._run.sweep.source, study
-        return place.path if place and os.path.exists(place.path) else None, study
+        data = (
+            study._run.sweep.source
+            if study._run
+            else place and os.path.exists(place.path) and place.path
+        )
+        return data or None, study, is_path and os.path.realpath(source) == os.path.realpath(saved)
     with contextlib.suppress(LoaderError):
-        earlier = load(out / "study.json")
-        place = earlier._result.survey.place if isinstance(earlier, Study) else None
-        if is_path and place and Path(place.path) == as_path("The source", source).absolute():
-            return source, earlier
-    return source, None
+        earlier = load(saved)
+        if (
+            is_path
+            and isinstance(earlier, Study)
+            and _is_same_job(earlier._result, source, options)
+        ):
+            return source, earlier, True
+    return source, None, False
+
+
+def _is_same_job(study: StudyResult, source: PathLike, options: dict[str, Any]) -> bool:
+    place, recipe, crop = study.survey.place, study.recipe, options.get("crop_size")
+    if options.get("transforms") is not None:
+        is_same = (
+            transforms_to_json(LoadSettings(transforms=options["transforms"]).transforms)
+            == recipe.transforms
+        )
+    else:
+        is_same = recipe.is_assumed and crop in (None, recipe.transforms[0]["size"][0])
+    sizes = checked_grid({"batch_size": options.get("batch_size")}).get("batch_size", [])
+    is_same &= set(sizes) <= {candidate.load["batch_size"] for candidate in study.candidates}
+    return (
+        is_same
+        and place is not None
+        and Path(place.path) == as_path("The source", source).absolute()
+    )
 
 
 def _running_cell() -> tuple[object, object]:
