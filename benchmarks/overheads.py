@@ -73,7 +73,7 @@ def timeline_share(path: Path, batch_size: int) -> float:
     )
     note = timeit.Timer(lambda: BatchTiming(0, 0, 0, *(now_ns() for _ in range(5)), jobs.copy()))
     per_batch_s = (
-        note.timeit(1000) / 1000 + len(jobs) * 4 * (wall_s + cpu_s) + batch_size * 2 * wall_s
+        note.timeit(1000) / 1000 + len(jobs) * (4 * wall_s + 2 * cpu_s) + batch_size * 2 * wall_s
     )
     return per_batch_s * len(loader) / epoch_cpu_s
 

@@ -11,7 +11,7 @@ import triton.language as tl
 BLOCK = 512
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _axis(places, axes):  # type: ignore[no-untyped-def]
     """For each place along an axis: the filter's centre, its radius, and its first and end taps."""
     step = tl.load(axes + 1)
@@ -22,7 +22,7 @@ def _axis(places, axes):  # type: ignore[no-untyped-def]
     return centre, radius, first.to(tl.int32), end.to(tl.int32)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def resample_kernel(  # type: ignore[no-untyped-def]
     pixels,
     layouts,

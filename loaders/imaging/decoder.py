@@ -143,14 +143,7 @@ def decode_window(header: Struct, rows: Axis, columns: Axis, decoder: Struct) ->
     is_small = max(abs(rows.step), abs(columns.step)) < 0.5
     as_planes = decoder.handle != 0 and header.is_planar != 0 and is_resized and not is_small
     margin = 0 if as_planes or header.channels == 1 else UPSAMPLING_MARGIN
-    piece = splice(
-        header,
-        rows.low - margin,
-        rows.high + margin,
-        columns.low - margin,
-        columns.high + margin,
-        decoder.scratch,
-    )
+    piece = splice(header, rows, columns, margin, decoder.scratch)
     if as_planes:
         window = _decode_planes(piece, header, decoder)
     else:

@@ -8,6 +8,7 @@ make a JPEG of their own, which decodes to exactly the same coefficients.
 from typing import NamedTuple
 
 from loaders.imaging import buffers
+from loaders.imaging.axis import Axis
 from loaders.imaging.simd import next_marker_in_64
 from loaders.native import (
     Struct,
@@ -35,8 +36,10 @@ class Piece(NamedTuple):
 
 
 @kernel
-def splice(header: Struct, top: int, bottom: int, left: int, right: int, scratch: int) -> Piece:
-    """The smallest piece that covers the rectangle, which may be the whole JPEG."""
+def splice(header: Struct, rows: Axis, columns: Axis, margin: int, scratch: int) -> Piece:
+    """The smallest piece that covers what the axes see and a margin. It may be the whole JPEG."""
+    top, bottom = rows.low - margin, rows.high + margin
+    left, right = columns.low - margin, columns.high + margin
     whole = Piece(header.address, header.length, 0, 0, header.height, header.width)
     interval, mcus_per_row = header.interval, -(-header.width // header.mcu_width)
     if not interval or (mcus_per_row % interval and interval % mcus_per_row):

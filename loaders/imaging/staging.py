@@ -29,15 +29,8 @@ def stage(header: Struct, rows: Axis, columns: Axis, staged: Struct, scratch: in
         or load_u16(header.address + header.length - 2) != _END_OF_IMAGE
     ):
         return False
-    rows, columns, margin = trimmed(rows), trimmed(columns), UPSAMPLING_MARGIN
-    piece = splice(
-        header,
-        rows.low - margin,
-        rows.high + margin,
-        columns.low - margin,
-        columns.high + margin,
-        scratch,
-    )
+    rows, columns = trimmed(rows), trimmed(columns)
+    piece = splice(header, rows, columns, UPSAMPLING_MARGIN, scratch)
     staged.address, staged.length = (
         reserve(staged.scratch, staged.buffer, piece.length),
         piece.length,

@@ -49,6 +49,7 @@ _job_at, _timing_at, _value_at, _plan_at = map(struct_reader, (JOB, JOB_TIMING, 
 
 @Entry
 def read_jobs(shared: Struct, thread: int, spare: int, limit: int) -> None:
+    cpu_ns = clock_ns(THREAD_CPU_CLOCK)
     for _ in range(limit):
         buffer = take(shared.free_outlet, spare)
         job = STOP if buffer == STOP else take(shared.to_read, spare)
@@ -56,9 +57,9 @@ def read_jobs(shared: Struct, thread: int, spare: int, limit: int) -> None:
             return
         timing = _timing_at(shared.timings, job)
         timing.reader, timing.read_start_ns = thread, clock_ns(WALL_CLOCK)
-        cpu_ns = clock_ns(THREAD_CPU_CLOCK)
         timing.read_bytes = _read_values(shared, _job_at(shared.jobs, job).values, timing, buffer)
         timing.read_cpu_ns = clock_ns(THREAD_CPU_CLOCK) - cpu_ns
+        cpu_ns += timing.read_cpu_ns
         timing.read_end_ns = clock_ns(WALL_CLOCK)
         store_i64(shared.buffer_jobs + 8 * buffer, job)
         put(shared.to_work_inlet, buffer, spare)
@@ -87,6 +88,7 @@ def _read_values(shared: Struct, values: int, timing: Struct, buffer: int) -> in
 def work_on_jobs(
     shared: Struct, thread: int, spare: int, limit: int, header: Struct, decoder: Struct
 ) -> None:
+    cpu_ns = clock_ns(THREAD_CPU_CLOCK)
     for _ in range(limit):
         buffer = take(shared.to_work_outlet, spare)
         if buffer == STOP or shared.stopping:
@@ -94,7 +96,6 @@ def work_on_jobs(
         number = load_i64(shared.buffer_jobs + 8 * buffer)
         job, timing = _job_at(shared.jobs, number), _timing_at(shared.timings, number)
         timing.worker, timing.work_start_ns = thread, clock_ns(WALL_CLOCK)
-        cpu_ns = clock_ns(THREAD_CPU_CLOCK)
         decoder.decode_ns = decoder.python_calls = decoder.gil_wait_ns = 0
 
         start = reserve(shared.buffers, buffer, 0)
@@ -112,6 +113,7 @@ def work_on_jobs(
         timing.decode_ns, timing.gil_wait_ns = decoder.decode_ns, decoder.gil_wait_ns
         timing.python_calls = decoder.python_calls
         timing.work_cpu_ns = clock_ns(THREAD_CPU_CLOCK) - cpu_ns
+        cpu_ns += timing.work_cpu_ns
         timing.work_end_ns = clock_ns(WALL_CLOCK)
         slot = job.slot
         put(shared.free_inlet, buffer, spare)

@@ -54,6 +54,14 @@ def new_plot(
     return figure, _styled(figure.add_axes(box))
 
 
+def emptied(figure: Plot) -> tuple[Plot, Axes]:
+    """To draw in again, which is faster than a new one and leaves less for the collector."""
+    axes = figure.axes[0]
+    for artist in (*axes.lines, *axes.collections, *axes.texts):
+        artist.remove()
+    return figure, axes
+
+
 def new_row(count: int, height_in: float) -> tuple[Plot, list[Axes]]:
     figure, _ = new_plot(height_in)
     figure.clear()

@@ -103,11 +103,13 @@ class StudyView:
     def warnings(self) -> list[str]:
         return words.study_warnings(self.study, self.chosen)
 
-    def plot(self, which: str = "forecast") -> tuple[figures.Plot, dict[int, tuple[float, float]]]:
+    def plot(
+        self, which: str = "forecast", reused: figures.Plot | None = None
+    ) -> tuple[figures.Plot, dict[int, tuple[float, float]]]:
         memory_bytes = self.scenario.memory_bytes or self.study.machine.memory_bytes
         cache_bytes = CACHE_SHARE_OF_MEMORY * memory_bytes
         return study_plots.size_against_throughput(
-            self.rows, self.goal, self.chosen, cache_bytes, which
+            self.rows, self.goal, self.chosen, cache_bytes, which, reused
         )
 
     def stall_plot(self) -> figures.Plot:

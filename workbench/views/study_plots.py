@@ -45,11 +45,17 @@ def _mode(row: Row) -> str:
 
 
 def size_against_throughput(
-    rows: Sequence[Row], goal: Goal, chosen: Row | None, cache_bytes: float, which: str = "forecast"
+    rows: Sequence[Row],
+    goal: Goal,
+    chosen: Row | None,
+    cache_bytes: float,
+    which: str = "forecast",
+    reused: Plot | None = None,
 ) -> tuple[Plot, dict[int, tuple[float, float]]]:
     """Also gives each point's place as shares of the figure from its top left, by row id."""
-    figure, axes = new_plot(4.6)
-    axes.set_xscale("log")
+    figure, axes = figures.emptied(reused) if reused else new_plot(4.6)
+    if not reused:
+        axes.set_xscale("log")
     shown = [row._replace(images_per_s=rate) for row in rows if (rate := rate_of(row, which))]
     ours, baseline = [row for row in shown if not row.baseline], choice.best_baseline(shown)
     points = {row.id: (row.dataset_bytes.value, row.images_per_s.value) for row in ours}

@@ -73,6 +73,7 @@ class ChoosePanel(Panel):
         )
         self._back = self.button("Recommended", lambda: self._pick(None), icon="undo")
         self._plot, self._verdict = Points(), w.HTML()
+        self._figure: figures.Plot | None = None
         self._plot.on_msg(lambda _, message, __: self._pick(message["id"]))
         sliders = [self._demand, self._memory, self._size, self._storage, self._floor]
         self.lay_out(row(*sliders, self._which, self._back), self._plot, self._verdict)
@@ -101,10 +102,10 @@ class ChoosePanel(Panel):
             self._verdict.value = pages.part("nothing_yet")(view)
             return
         self._verdict.value = pages.part("choice")(view)
-        figure, places = view.plot(self._which.value)
+        self._figure, places = view.plot(self._which.value, self._figure)
         rows = sorted((r for r in view.rows if r.id in places), key=lambda r: r.images_per_s.value)
         with self._plot.hold_sync():
-            self._plot.svg = figures.themed_svg(figure)
+            self._plot.svg = figures.themed_svg(self._figure)
             self._plot.points = [
                 {
                     "id": r.id,
