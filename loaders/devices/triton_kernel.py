@@ -22,7 +22,7 @@ def _axis(places, axes):  # type: ignore[no-untyped-def]
     return centre, radius, first.to(tl.int32), end.to(tl.int32)
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def resample_kernel(  # type: ignore[no-untyped-def]
     pixels,
     layouts,
