@@ -37,7 +37,7 @@ class Dataset:
 
     An item is a tuple with a value per field, in which an image is an upright uint8 array of shape
     (height, width, channels). `fields` picks the values and their order; it may also name
-    "source_name" and "source_position".
+    "source_name", "source_position" and "sample_index".
     """
 
     def __init__(self, data: Any, *, fields: Sequence[str] | None = None) -> None:

@@ -99,9 +99,9 @@ class Json(Field):
 SCALAR_DTYPES = {"int": "<i8", "float": "<f8"}
 """Fields of these kinds are kept in the index, so they can be read without the images."""
 
-NAME, POSITION = "source_name", "source_position"
-ORIGIN_FIELDS: dict[str, Field] = {NAME: Text(), POSITION: Int()}
-"""Every sample has these too. They say where it came from, and are given only on request."""
+NAME, POSITION, INDEX = "source_name", "source_position", "sample_index"
+ORIGIN_FIELDS: dict[str, Field] = {NAME: Text(), POSITION: Int(), INDEX: Int()}
+"""Every sample has these too. They say which it is, and are given only on request."""
 
 _KINDS = {field.kind: field for field in (Image, Int, Float, Array, Bytes, Text, Json)}
 

@@ -34,7 +34,7 @@ from loaders.native import (
 )
 
 DECODER = int_struct(
-    "scratch header handle to_planes to_pixels simplejpeg pillow index "
+    "scratch header handle to_planes to_pixels simplejpeg pillow draw "
     "decode_ns python_calls gil_wait_ns"
 )
 

@@ -33,6 +33,7 @@ class Batch:
         plans: Mapping[str, Plan],
         memory: Mapping[str, Memory],
         indices: np.ndarray,
+        draws: np.ndarray,
         stages_jpegs: bool,
     ) -> None:
         self.submitted_ns = now_ns()
@@ -48,6 +49,7 @@ class Batch:
         for name, column in zip(self._stored, self._table.T, strict=True):
             reader.locate(name, indices, column)
             if name in plans:
+                column["draw"] = draws
                 self._outputs[name] = _image_output(
                     reader, name, indices, column, plans[name], memory[name], stages_jpegs
                 )
@@ -64,6 +66,8 @@ class Batch:
             return self._outputs[name]()
         if name == fields.NAME:
             return [self._reader.name(index) for index in self.indices.tolist()]
+        if name == fields.INDEX:
+            return torch.from_numpy(self.indices.copy())
         if name == fields.POSITION:
             return torch.from_numpy(self._reader.positions(self.indices))
         return torch.from_numpy(self._reader.scalars(name, self.indices))
@@ -73,7 +77,7 @@ class Batch:
         reader, name, index = self._reader, self._stored[column], int(self.indices[row])
         value = self._table[row, column]
         if value["status"] == run.FUNCTION_FAILED:
-            error = self._plans[name].errors[index]
+            error = self._plans[name].errors[int(value["draw"])]
             if not isinstance(error, LoaderError):  # Such as Ctrl-C.
                 raise error
             raise reader.error(index, error) from error.__cause__
@@ -112,7 +116,7 @@ def _image_output(
     image_bytes = height * width * plan.channels * plan.dtype.itemsize
     flat = memory.empty(len(indices) * image_bytes).view(plan.dtype)
     column["output"] = flat.data_ptr() + np.arange(len(indices)) * image_bytes
-    column["index"], column["plan"] = indices, plan.address
+    column["plan"] = plan.address
     column["height"], column["width"] = height, width
     if isinstance(memory, PinnedRing):
         pixels, staged = flat.view(-1, height, width, plan.channels), None

@@ -11,6 +11,8 @@ from loaders.errors import LoaderError
 from loaders.loading.batch import Batch, Memory
 from loaders.loading.engine import Engine
 from loaders.loading.pending import Pending
+from loaders.loading.progress import Place
+from loaders.loading.sharding import Steps
 from loaders.timeline import BatchTiming, now_ns
 
 
@@ -23,8 +25,8 @@ class Epoch(Iterator[tuple[Any, ...]]):
 
     def __init__(
         self,
-        epoch: int,
-        batches: int,
+        place: Place,
+        steps: Steps,
         make_batch: Callable[[int], Batch],
         engine: Engine,
         batches_ahead: int,
@@ -33,7 +35,8 @@ class Epoch(Iterator[tuple[Any, ...]]):
         executor: Executor | None,
         timeline: deque[BatchTiming],
     ) -> None:
-        self._epoch, self._batches, self._make_batch = epoch, batches, make_batch
+        self._place, self._steps, self._make_batch = place, steps, make_batch
+        self._batches = len(steps)
         self._slots, self._timeline = batches_ahead + 1, timeline
         self._engine: Engine | None = engine
         self._uploader, self._executor = uploader, executor
@@ -95,13 +98,16 @@ class Epoch(Iterator[tuple[Any, ...]]):
             if self._queued and isinstance(self._queued[0], Pending):
                 self._queued[0].upload_if_ready()
         self._delivered += 1
+        self._place.samples_used = self._steps.used_before(self._delivered)
         if self._delivered == self._batches:
             self._forget_memory.detach()  # After a whole epoch, another is likely.
             self.close()
         moments = (batch.submitted_ns, requested_ns, awaited_ns, ready_ns, now_ns())
         number, samples = self._delivered - 1, len(batch.indices)
         events = (sent.started, sent.ready) if sent else None
-        self._timeline.append(BatchTiming(self._epoch, number, samples, *moments, jobs, events))
+        self._timeline.append(
+            BatchTiming(self._place.epoch, number, samples, *moments, jobs, events)
+        )
         return values
 
 

@@ -19,14 +19,18 @@ from loaders.loading.batch import Batch, Memory
 from loaders.loading.engine import Engine
 from loaders.loading.epoch import Epoch
 from loaders.loading.memory import BatchMemory
-from loaders.loading.order import EpochOrder
+from loaders.loading.order import Sampling
+from loaders.loading.progress import Progress
+from loaders.loading.sharding import Steps, rank_and_world
 from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
 from loaders.storage.files import PathLike
 from loaders.timeline import KEPT_BATCHES, BatchTiming
 from loaders.transforms.draws import SAMPLE_STREAM, epoch_key
 from loaders.transforms.plan import Plan
-from loaders.transforms.steps import Transforms
+from loaders.transforms.steps import Function, Transforms
+
+_NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed")
 
 
 class Loader:
@@ -42,8 +46,8 @@ class Loader:
         transforms: A list from `loaders.transforms` for the image, or a dict of lists by field.
             It may also hold functions from one (height, width, channels) uint8 array to another.
             One with a parameter `rng` gets a NumPy generator that is seeded for the sample.
-        fields: The entries of the batch, by default the data's own. "source_name" and
-            "source_position" may be among them.
+        fields: The entries of the batch, by default the data's own. "source_name",
+            "source_position" and "sample_index" may be among them.
         order: "sequential" or "random".
         seed: With the epoch, it decides the order and every random transform.
         drop_last: Whether to leave out a last batch that is short.
@@ -55,6 +59,10 @@ class Loader:
         device: Where the batch's tensors are: "cpu", "cuda", "cuda:1", "mps", or a torch.device.
             They are ready on the stream that is current when the batch is taken.
         decode: "gpu" decodes and resizes JPEGs on an NVIDIA GPU, for hosts that are short of cores.
+        indices: The samples to use, such as one fold. The default is all.
+        weights: One per sample in use. Each epoch draws that many samples, with replacement.
+        sampler: A torch Sampler, or any sized iterable of indices, in place of `order`.
+        distributed: True gives each rank of torch.distributed its own share of every epoch.
     """
 
     def __init__(
@@ -73,6 +81,10 @@ class Loader:
         batches_ahead: int = LoadSettings.batches_ahead,
         device: Any = LoadSettings.device,
         decode: str = LoadSettings.decode,
+        indices: Any = None,
+        weights: Any = None,
+        sampler: Any = None,
+        distributed: bool | None = None,
     ) -> None:
         if fields is None and isinstance(data, Dataset):
             fields = list(data.fields)
@@ -92,12 +104,16 @@ class Loader:
         )
         self._reader = open_reader(data)
         self._names = chosen_fields(self._reader, self._settings.fields)
+        self._sampling = Sampling(
+            len(self._reader), order, self._settings.seed, indices, weights, sampler
+        )
+        self._rank, self._world = rank_and_world(distributed, sampler is not None)
         self._attach()
         self._plans()  # So that a transform that does not fit is refused now.
-        self._next_epoch = 0
-        if not len(self):
+        self._progress = Progress()
+        if len(self._sampling) < (self.batch_size * self._world if drop_last else 1):
             raise LoaderError(
-                f"{self._reader.path} has {len(self._reader)} samples, so with batch_size="
+                f"{self._reader.path} has {len(self._sampling)} samples in use, so with batch_size="
                 f"{batch_size} and drop_last={drop_last} there would be no batch."
             )
 
@@ -128,9 +144,12 @@ class Loader:
         """
         check_choice("split", split, ("train", "val"))
         tuned = config.read_config(path)
+        of_this_run = {name: overrides.pop(name) for name in _NOT_IN_CONFIGS if name in overrides}
         settings = config.overridden(tuned.train if split == "train" else tuned.val, overrides)
         transforms = config.with_functions(settings.transforms, functions)
-        loader = cls(data, **vars(config.overridden(settings, {"transforms": transforms})))
+        loader = cls(
+            data, **vars(config.overridden(settings, {"transforms": transforms})), **of_this_run
+        )
         for message in tuned.mismatches(loader._reader, "num_workers" not in overrides):
             warnings.warn(f"{path} {message}", LoaderWarning, stacklevel=2)
         return loader
@@ -164,30 +183,61 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next `iter()`. Later ones count on from there."""
-        self._next_epoch = checked_int("epoch", epoch, 0, MAX_SEED)
+        self._progress.set_epoch(checked_int("epoch", epoch, 0, MAX_SEED))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was taken. It is the same on every rank."""
+        return self._progress.save(self._identity())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next `iter()` go on from there, with any workers, batch size or ranks."""
+        self._progress.load(state, self._identity())
+        transforms, sampler = self._settings.transforms, self._sampling.sampler
+        chains = transforms.values() if isinstance(transforms, Mapping) else [transforms]
+        unseeded = [
+            s.label
+            for chain in chains
+            for s in chain
+            if isinstance(s, Function) and not s.takes_rng
+        ]
+        if not (sampler is None or hasattr(sampler, "set_epoch") or isinstance(sampler, Sequence)):
+            unseeded.append(type(sampler).__name__)
+        if unseeded:
+            message = (
+                "The resumed run is exact only if these draw no random numbers: "
+                f"{', '.join(unseeded)}."
+            )
+            warnings.warn(message, LoaderWarning, stacklevel=2)
+
+    def _identity(self) -> dict[str, Any]:
+        settings = self._settings
+        return {"seed": settings.seed, "order": settings.order, "samples": len(self._sampling)}
+
+    def _steps(self, length: int, start: int = 0) -> Steps:
+        sharing = self._rank, self._world, self._sampling.is_random
+        return Steps(length, start, self.batch_size, self._settings.drop_last, *sharing)
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self._reader), self.batch_size)
-        return whole + (rest > 0 and not self._settings.drop_last)
+        return len(self._steps(len(self._sampling)))
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        settings, epoch, plans = self._settings, self._next_epoch, self._plans()
-        self._next_epoch += 1
-        order = EpochOrder(len(self._reader), settings.order, settings.seed, epoch)
+        settings, plans, place = self._settings, self._plans(), self._progress.begin_epoch()
+        order = self._sampling.of_epoch(place.epoch)
+        steps = self._steps(order.length, min(place.samples_used, order.length))
         decodes = settings.decode == "gpu"
-        self._reader.expect(is_sequential=settings.order == "sequential")
+        self._reader.expect(is_sequential=order.indices is None and self._world == 1)
 
         def make_batch(number: int) -> Batch:
-            indices = order.indices(number * self.batch_size, (number + 1) * self.batch_size)
-            return Batch(self._reader, self._names, plans, self._memory, indices, decodes)
+            indices, draws = order.at(steps.places(number))
+            return Batch(self._reader, self._names, plans, self._memory, indices, draws, decodes)
 
         ahead = settings.batches_ahead if self.num_workers else 0
-        key = epoch_key(settings.seed, epoch, SAMPLE_STREAM)
+        key = epoch_key(settings.seed, place.epoch, SAMPLE_STREAM)
         engine = Engine(ahead + 1, self.read_concurrency, self.num_workers, key, self._library)
         executor = ThreadPoolExecutor(1, "loaders-gpu") if decodes and self.num_workers else None
         return Epoch(
-            epoch,
-            len(self),
+            place,
+            steps,
             make_batch,
             engine,
             ahead,
@@ -206,7 +256,10 @@ class Loader:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: vars(self)[k] for k in ("_settings", "_reader", "_names", "_next_epoch")}
+        return {
+            k: vars(self)[k]
+            for k in ("_settings", "_reader", "_names", "_sampling", "_rank", "_world", "_progress")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -1,22 +1,113 @@
-"""Which samples make up each batch of an epoch."""
+"""Which samples make up an epoch, and in what order, before it is shared among ranks."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from loaders.errors import LoaderError
 from loaders.native import Entry, address_of, load_u32, store_u32
-from loaders.transforms.draws import ORDER_STREAM, derive, epoch_key
+from loaders.transforms.draws import ORDER_STREAM, derive, epoch_key, uniform
+
+_OCCURRENCE_SHIFT = 40
 
 
-class EpochOrder:
-    def __init__(self, length: int, order: str, seed: int, epoch: int) -> None:
-        self._length, self._shuffled = length, None
-        if order == "random":
-            self._shuffled = np.arange(length, dtype=np.uint32)
-            _shuffle(address_of(self._shuffled), length, epoch_key(seed, epoch, ORDER_STREAM))
+class EpochOrder(NamedTuple):
+    length: int
+    indices: np.ndarray | None
+    """None is 0, 1, 2 and so on."""
+    occurrences: np.ndarray | None = None
+    """How often each one has come before, if any comes twice."""
 
-    def indices(self, start: int, stop: int) -> np.ndarray:
-        if self._shuffled is None:
-            return np.arange(start, min(stop, self._length))
-        return self._shuffled[start:stop].astype(np.int64)
+    def at(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The samples at these places, and the numbers that their random draws follow from."""
+        indices = places if self.indices is None else self.indices[places].astype(np.int64)
+        if self.occurrences is None:
+            return indices, indices
+        return indices, indices + (self.occurrences[places] << _OCCURRENCE_SHIFT)
+
+
+class Sampling:
+    def __init__(
+        self, samples: int, order: str, seed: int, indices: Any, weights: Any, sampler: Any
+    ) -> None:
+        self._samples, self._seed, self.sampler = samples, seed, sampler
+        self.is_random = order == "random" or weights is not None
+        if sampler is not None and (self.is_random or indices is not None):
+            raise LoaderError(
+                "A sampler decides the order, so it takes no order, indices or weights."
+            )
+        if sampler is not None and not (
+            hasattr(sampler, "__iter__") and hasattr(sampler, "__len__")
+        ):
+            raise LoaderError(f"sampler must have a length and yield indices, not {sampler!r:.60}.")
+        self._indices = None if indices is None else self._checked("indices", indices)
+        self._cumulative = (
+            None if weights is None else _checked_weights(weights, len(self)).cumsum()
+        )
+
+    def __len__(self) -> int:
+        if self.sampler is not None:
+            return len(self.sampler)
+        return self._samples if self._indices is None else len(self._indices)
+
+    def of_epoch(self, epoch: int) -> EpochOrder:
+        key, places = epoch_key(self._seed, epoch, ORDER_STREAM), None
+        if self.sampler is not None:
+            if hasattr(self.sampler, "set_epoch"):
+                self.sampler.set_epoch(epoch)
+            return _with_occurrences(self._checked("The sampler's indices", list(self.sampler)))
+        if self._cumulative is not None:
+            numbers: Any = np.arange(len(self))
+            places = self._cumulative.searchsorted(
+                uniform(key, numbers) * self._cumulative[-1], "right"
+            )
+        elif self.is_random:
+            places = np.arange(len(self), dtype=np.uint32)
+            _shuffle(address_of(places), len(self), key)
+        if self._indices is not None:
+            return _with_occurrences(self._indices if places is None else self._indices[places])
+        if self._cumulative is not None and places is not None:
+            return _with_occurrences(places)
+        return EpochOrder(len(self), places)
+
+    def _checked(self, setting: str, given: Any) -> np.ndarray:
+        indices = _as_array(setting, given)
+        if indices.ndim != 1 or (len(indices) and indices.dtype.kind not in "iu"):
+            raise LoaderError(
+                f"{setting} must be a flat list of whole numbers, not {indices.dtype} "
+                f"{indices.shape}."
+            )
+        for bad in indices[(indices < 0) | (indices >= self._samples)][:1]:
+            raise LoaderError(
+                f"{setting} include {bad}, and the data has {self._samples:,} samples."
+            )
+        return indices.astype(np.int64)
+
+
+def _as_array(setting: str, given: Any) -> np.ndarray:
+    try:
+        return np.asarray(given)
+    except (TypeError, ValueError) as error:
+        raise LoaderError(f"{setting} must be a flat list of numbers: {error}") from error
+
+
+def _checked_weights(given: Any, count: int) -> np.ndarray:
+    weights = _as_array("weights", given)
+    if weights.shape != (count,) or weights.dtype.kind not in "biuf":
+        raise LoaderError(
+            f"weights must be {count:,} numbers, one per sample, not {weights.dtype} "
+            f"{weights.shape}."
+        )
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise LoaderError("weights must be finite and not negative, and not all 0.")
+    return weights.astype(np.float64)
+
+
+def _with_occurrences(indices: np.ndarray) -> EpochOrder:
+    by_index = indices.argsort(kind="stable")
+    ordered, occurrences = indices[by_index], np.empty(len(indices), np.int64)
+    occurrences[by_index] = np.arange(len(indices)) - ordered.searchsorted(ordered)
+    return EpochOrder(len(indices), indices, occurrences if occurrences.any() else None)
 
 
 @Entry

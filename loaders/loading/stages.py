@@ -38,10 +38,13 @@ SHARED = int_struct(
 JOB = int_struct("slot values")
 """`values` is the address of the job's first VALUE. How many follow is in its timing."""
 VALUE = np.dtype(
-    EXTENT.descr + int_struct("index plan output height width staged buffered_at status").descr,
+    EXTENT.descr + int_struct("draw plan output height width staged buffered_at status").descr,
     align=True,
 )
-"""One field of one sample. Without a plan, its bytes are read straight to `output`, if any."""
+"""One field of one sample. Without a plan, its bytes are read straight to `output`, if any.
+
+`draw` is the number that its random draws follow from.
+"""
 UNREADABLE = -1
 
 _job_at, _timing_at, _value_at, _plan_at = map(struct_reader, (JOB, JOB_TIMING, VALUE, PLAN))
@@ -104,8 +107,8 @@ def work_on_jobs(
             if value.plan and value.status == DONE and not shared.stopping:
                 stored = (start + value.buffered_at, value.length)
                 output = (value.output, value.height, value.width, value.staged)
-                key = derive(shared.key, value.index)
-                decoder.index = value.index
+                key = derive(shared.key, value.draw)
+                decoder.draw = value.draw
                 value.status = run_plan(
                     _plan_at(value.plan, 0), stored, key, output, header, decoder
                 )

@@ -91,6 +91,8 @@ class Reader(Source):
         """Decoded, and an image upright."""
         if name == fields.NAME:
             return self.name(index)
+        if name == fields.INDEX:
+            return index
         if name == fields.POSITION:
             return self.positions(np.array([index])).item()
         if self.fields[name].kind in fields.SCALAR_DTYPES:

@@ -28,7 +28,7 @@ class FunctionCaller:
         self._sizes: dict[tuple[int, int], tuple[int, int]] = {}
         results = threading.local()  # Keeps each thread's last result alive.
 
-        def call(header_address: int, key: int, index: int, *_: int) -> int:
+        def call(header_address: int, key: int, draw: int, *_: int) -> int:
             header = np.frombuffer(memory_at(header_address, HEADER.itemsize), HEADER)
             address, height, width = header[["address", "height", "width"]].item()
             try:
@@ -37,7 +37,7 @@ class FunctionCaller:
                 results.pixels = np.empty(result.size + SLACK_BYTES, np.uint8)
                 results.pixels[: result.size].reshape(result.shape)[...] = result
             except BaseException as error:
-                errors[index] = error
+                errors[draw] = error
                 return -1
             describe_raw(header.view(np.recarray)[0], address_of(results.pixels), *result.shape)
             return 0

@@ -37,7 +37,7 @@ class Plan:
     ) -> None:
         self.channels, self.channels_last = channels, channels_last or for_device
         self.errors: dict[int, BaseException] = {}
-        """What Python functions raised, by sample index."""
+        """What Python functions raised, by the sample's draw number."""
         self._callers = {
             n: FunctionCaller(step, channels, self.errors)
             for n, step in enumerate(steps)

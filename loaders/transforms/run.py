@@ -74,7 +74,7 @@ def run_plan(
         header.orientation, first, passes = 1, end, passes + 1
         step = _step_at(plan.steps, end)
         if step.kind == FUNCTION:
-            arguments = (decoder.header, derive(key, end), decoder.index, 0, 0)
+            arguments = (decoder.header, derive(key, end), decoder.draw, 0, 0)
             if not in_python(decoder, step.callback, arguments):
                 return FUNCTION_FAILED
             first += 1

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pytest
+import simplejpeg
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -35,7 +36,7 @@ STEPS = st.one_of(
     st.builds(T.CenterCrop, SIZES),
     st.builds(T.RandomHorizontalFlip, st.sampled_from([0.0, 0.5, 1.0])),
 )
-SUBSAMPLINGS = st.sampled_from(["4:2:0", "4:2:2", "4:4:4", "grey"])
+SUBSAMPLINGS = st.sampled_from(["4:2:0", "4:2:2", "4:4:4", "4:4:0", "4:1:1", "grey"])
 
 
 def load(path, transforms, **options):
@@ -45,6 +46,9 @@ def load(path, transforms, **options):
 def jpeg(size, subsampling, **options):
     if subsampling == "grey":
         return encoded(photo(*size, "L"), quality=90, **options)
+    if subsampling in ("4:4:0", "4:1:1"):  # Pillow writes neither, and simplejpeg no markers.
+        pixels = np.array(photo(*size))
+        return simplejpeg.encode_jpeg(pixels, 90, "RGB", subsampling.replace(":", ""))
     return encoded(photo(*size), quality=90, subsampling=subsampling, **options)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from loaders import Loader, LoaderError, write
-from loaders.loading.order import EpochOrder
+from loaders.config import overridden
 from loaders.records.base import Reader
 from loaders.records.layout import blob_fields
 from loaders.records.reader import RecordReader
@@ -73,11 +73,19 @@ class Bench:
     def around(cls, loader: Any, state: Cache | None) -> "Bench":
         if isinstance(loader, Loader) and blob_fields(loader._reader.fields):
             whole, settings = loader._reader, loader._settings
-            order = EpochOrder(len(whole), settings.order, settings.seed, 0).indices(
-                0, _MOST_SAMPLES
+            with torch.random.fork_rng(devices=[]):  # A sampler may draw from torch's generator.
+                order = loader._sampling.of_epoch(0)
+            chosen, _ = order.at(
+                np.arange(loader._rank, order.length, loader._world)[:_MOST_SAMPLES]
             )
-            count = _affordable(Selection(whole, order), state, loader.batch_size)
-            reader = whole if count == len(whole) else Selection(whole, order[:count])
+            chosen = np.array(list(dict.fromkeys(chosen.tolist())))  # A repeat would not be cold.
+            reader: Reader = Selection(whole, chosen)
+            reader = Selection(whole, chosen[: _affordable(reader, state, loader.batch_size)])
+            is_random = loader._sampling.is_random or loader._sampling.sampler is not None
+            drop_last = settings.drop_last and len(reader) >= loader.batch_size
+            settings = overridden(
+                settings, {"order": "random" if is_random else "sequential", "drop_last": drop_last}
+            )
             return cls(loader_with(reader, settings), state, reader, None, settings, len(whole))
         if found := dataloader.image_folder_of(loader):
             folder, indices = found

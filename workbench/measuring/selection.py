@@ -58,4 +58,4 @@ def spread(length: int, count: int) -> np.ndarray:
 
 
 def loader_with(reader: Reader, settings: LoadSettings, **changes: Any) -> Loader:
-    return Loader(reader, **vars(overridden(settings, changes)))
+    return Loader(reader, **vars(overridden(settings, changes)), distributed=False)

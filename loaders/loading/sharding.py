@@ -1,0 +1,74 @@
+"""Cutting an epoch's order into batches, and sharing each step's samples among the ranks.
+
+A step takes the next run of the order, and the ranks take its samples in turn. So after any step,
+what has been used is a prefix of the order, and another number of ranks can go on from there.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch.distributed
+
+from loaders.errors import LoaderError, LoaderWarning, check_flag
+
+
+def rank_and_world(distributed: bool | None, has_sampler: bool) -> tuple[int, int]:
+    in_group = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if distributed is None:
+        if in_group and torch.distributed.get_world_size() > 1 and not has_sampler:
+            warnings.warn(
+                "Every rank will load all of the data. Pass distributed=True to share it, or "
+                "distributed=False if that is meant.",
+                LoaderWarning,
+                stacklevel=4,
+            )
+        return 0, 1
+    check_flag("distributed", distributed)
+    if not distributed:
+        return 0, 1
+    if has_sampler:
+        raise LoaderError("A sampler must do its own sharing among ranks. Leave distributed unset.")
+    if not in_group:
+        raise LoaderError("distributed=True needs torch.distributed.init_process_group() first.")
+    return torch.distributed.get_rank(), torch.distributed.get_world_size()
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One rank's batches, from place `start` of an order of `length` samples."""
+
+    length: int
+    start: int
+    batch_size: int
+    drop_last: bool
+    rank: int
+    world: int
+    may_repeat: bool
+    """Whether a rank that has no sample for the last step takes one again, or skips the step."""
+
+    @property
+    def _count(self) -> int:
+        whole, rest = divmod(self.length - self.start, self.batch_size * self.world)
+        return whole + (rest > 0 and not self.drop_last)
+
+    def __len__(self) -> int:
+        count = self._count
+        is_left_out = count and self.used_before(count - 1) + self.rank >= self.length
+        return count - bool(is_left_out and not self.may_repeat)
+
+    def used_before(self, step: int) -> int:
+        if step >= self._count:
+            return self.length
+        used = self.start + step * self.batch_size * self.world
+        # If the last step would leave a rank out, each rank saves it a sample from the one before.
+        if step and self.length - used < self.world and self.batch_size > 1:
+            return used - self.world
+        return used
+
+    def places(self, step: int) -> np.ndarray:
+        first = self.used_before(step)
+        end = min(self.used_before(step + 1), first + self.batch_size * self.world)
+        if first + self.rank >= end:
+            return np.array([(first + self.rank) % self.length])
+        return np.arange(first + self.rank, end, self.world)
