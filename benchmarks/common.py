@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from loaders.cores import usable_cores
-from loaders.sources.folder import EXTENSIONS
+from loaders.sources.listing import EXTENSIONS
 
 
 def image_files(folder: Path) -> list[Path]:

@@ -1,7 +1,7 @@
 """A record format for image datasets, and a fast loader for it."""
 
 from loaders import fields, transforms
-from loaders.dataset import Dataset
+from loaders.dataset import Dataset, Table
 from loaders.errors import LoaderError, LoaderWarning
 from loaders.loading.loader import Loader
 from loaders.writing.write import WriteSummary, write
@@ -11,6 +11,7 @@ __all__ = [
     "Loader",
     "LoaderError",
     "LoaderWarning",
+    "Table",
     "WriteSummary",
     "fields",
     "transforms",

@@ -13,9 +13,9 @@ from PIL import Image
 from loaders.errors import LoaderError, check_choice
 from loaders.fields import ORIGIN_FIELDS, Field
 from loaders.imaging import formats
-from loaders.records.base import Reader
+from loaders.records.base import Source, Stored
 from loaders.settings import checked_field_names
-from loaders.sources import open_reader
+from loaders.sources import open_source
 
 _PREVIEWS, _PREVIEW_PX = 8, 112
 
@@ -24,7 +24,7 @@ class SampleIndexError(LoaderError, IndexError):
     """Also an IndexError, which ends a `for` loop over a Dataset."""
 
 
-def chosen_fields(reader: Reader, names: Sequence[str] | None) -> tuple[str, ...]:
+def chosen_fields(reader: Source, names: Sequence[str] | None) -> tuple[str, ...]:
     if names is None:
         return tuple(reader.fields)
     for name in checked_field_names(names):
@@ -33,35 +33,58 @@ def chosen_fields(reader: Reader, names: Sequence[str] | None) -> tuple[str, ...
 
 
 class Dataset:
-    """The samples of a record file or an image folder.
+    """The samples of a record file, a folder, a table, or tar, zip, TFRecord or Parquet files.
 
-    An item is a tuple with a value per field, in which an image is an upright uint8 array of shape
-    (height, width, channels). `fields` picks the values and their order; it may also name
-    "source_name", "source_position" and "sample_index".
+    An item is a tuple with a value per field, in which an image is a uint8 array of shape
+    (height, width, channels). A Dataset can stand wherever a path can, and carries its options.
+
+    Args:
+        data: A path, a pattern such as "train-{000..146}.tar", or a Hugging Face dataset.
+        fields: The values of an item and their order. It may also name "source_name",
+            "source_position" and "sample_index".
+        split: Which to take, where the data holds several, such as "train" and "val".
+        root: The folder or archive of the images that a table names.
+        image, name: The column or key of the image, and of the sample's name.
+        label: The column or key of the label, a list of a table's columns, or False for none.
+        extra: More columns or keys to take as fields.
+        label_type: "class", "multi" (several classes), "int", "float" or "text".
+        label_offset: What to add to labels that are plain whole numbers.
+        classes: The class names in order, or the training data to take them from.
+        class_order: "text" or "numeric", for classes whose names are numbers.
+        encoding: That of a table's file.
+        upright: False ignores EXIF orientation.
     """
 
-    def __init__(self, data: Any, *, fields: Sequence[str] | None = None) -> None:
-        self._reader = open_reader(data)
-        self._chosen = chosen_fields(self._reader, fields)
+    _source: Stored
+
+    def __init__(self, data: Any, *, fields: Sequence[str] | None = None, **options: Any) -> None:
+        source = open_source(data._source if isinstance(data, Dataset) else data, **options)
+        if not isinstance(source, Stored):
+            raise LoaderError(
+                f"A Dataset opens stored data, not a {type(data).__name__}. loaders.write turns "
+                "that into a record file."
+            )
+        self._source = source
+        self._chosen = chosen_fields(source, fields)
 
     @property
     def classes(self) -> list[str] | None:
         """The class names, in the order of their labels."""
-        return self._reader.classes
+        return self._source.classes
 
     @property
     def fields(self) -> dict[str, Field]:
         """The name and type of each value in an item."""
-        known = self._reader.fields | ORIGIN_FIELDS
+        known = self._source.fields | ORIGIN_FIELDS
         return {name: known[name] for name in self._chosen}
 
     @property
     def write_settings(self) -> dict[str, Any] | None:
         """How a record file's images were stored."""
-        return self._reader.write_settings
+        return self._source.write_settings
 
     def __len__(self) -> int:
-        return len(self._reader)
+        return len(self._source)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         try:
@@ -71,16 +94,19 @@ class Dataset:
                 f"A Dataset takes one whole number as index, not {index!r}."
             ) from None
         if not -len(self) <= index < len(self):
-            raise SampleIndexError(f"{self._reader.path} has {len(self)} samples, so no {index}.")
-        return tuple(self._reader.value(name, index % len(self)) for name in self._chosen)
+            raise SampleIndexError(f"{self._source.path} has {len(self)} samples, so no {index}.")
+        return tuple(self._source.value(name, index % len(self)) for name in self._chosen)
 
     def __repr__(self) -> str:
         classes = f", {len(self.classes):,} classes" if self.classes else ""
         fields = ", ".join(self._chosen)
-        return f"<Dataset {self._reader.path.name}: {len(self):,} samples{classes}; {fields}>"
+        return (
+            f"<{type(self).__name__} {self._source.path.name}: {len(self):,} samples{classes}; "
+            f"{fields}>"
+        )
 
     def _repr_html_(self) -> str:
-        images = [name for name, field in self._reader.fields.items() if field.kind == "image"]
+        images = [name for name, field in self._source.fields.items() if field.kind == "image"]
         shown = sorted({n * len(self) // _PREVIEWS for n in range(_PREVIEWS)}) if len(self) else []
         figures = "".join(self._figure(name, index) for name in images[:1] for index in shown)
         return (
@@ -90,8 +116,8 @@ class Dataset:
 
     def _figure(self, field: str, index: int) -> str:
         try:
-            image = formats.from_array(self._reader.value(field, index)).convert("RGB")
-            caption = self._reader.name(index)
+            image = formats.from_array(self._source.value(field, index)).convert("RGB")
+            caption = self._source.name(index)
         except LoaderError as error:
             image, caption = Image.fromarray(np.zeros((1, 1), np.uint8)), str(error)
         image.thumbnail((_PREVIEW_PX, _PREVIEW_PX))
@@ -103,3 +129,22 @@ class Dataset:
             f'<img alt="" src="data:image/jpeg;base64,{picture}">'
             f"<figcaption>{caption}</figcaption></figure>"
         )
+
+
+class Table(Dataset):
+    """A CSV, TSV or `name label` file, or a DataFrame, with a row for each image under `root`.
+
+    `image` and `label` name columns, where those cannot be told. Rows keep their order. The other
+    options are a Dataset's.
+    """
+
+    def __init__(
+        self,
+        table: Any,
+        root: Any = None,
+        *,
+        image: str | None = None,
+        label: Any = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(table, root=root, image=image, label=label, **options)

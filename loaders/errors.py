@@ -1,8 +1,12 @@
 """What goes wrong for users, and the checks that word it."""
 
 import difflib
+import importlib
 import math
-from collections.abc import Collection
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,12 +19,38 @@ class LoaderWarning(UserWarning):
     """Something that works, though probably not as the user meant."""
 
 
+def warn(message: str) -> None:
+    """Points at the user's line, however deep in this package it is called."""
+    frame: Any = sys._getframe()
+    level, package = 1, os.path.dirname(__file__) + os.sep
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, LoaderWarning, stacklevel=level)
+
+
+def some(names: Iterable[object], most: int = 8) -> str:
+    """The first few, quoted."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(map(repr, listed[:most])) + more
+
+
+def needed(module: str, extra: str, purpose: str) -> Any:
+    """Imports an optional library."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise LoaderError(
+            f"{purpose} needs {module.partition('.')[0]}, which the extra [{extra}] installs."
+        ) from error
+
+
 def suggestion(word: object, choices: Collection[str]) -> str:
     """A sentence that offers the nearest choice, or else all of them."""
     close = difflib.get_close_matches(str(word), list(choices), n=1)
     if close:
         return f"Did you mean {close[0]!r}?"
-    return f"The choices are {', '.join(map(repr, choices))}."
+    return f"The choices are {some(choices, 40)}."
 
 
 def check_choice(setting: str, value: object, choices: Collection[str]) -> None:

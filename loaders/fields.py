@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from loaders.errors import LoaderError, check_choice, checked_int
+from loaders.errors import LoaderError, check_choice, check_flag, checked_int
 
 __all__ = ["Array", "Bytes", "Field", "Float", "Image", "Int", "Json", "Text"]
 
@@ -19,12 +19,17 @@ class Field:
 
 @dataclass(frozen=True)
 class Image(Field):
-    """An 8-bit picture of any size: grey (1 channel), RGB (3) or RGBA (4)."""
+    """An 8-bit picture of any size: grey (1 channel), RGB (3) or RGBA (4).
+
+    `upright=False` ignores EXIF orientation, as Pillow and torchvision do.
+    """
 
     kind = "image"
     channels: int = 3
+    upright: bool = True
 
     def __post_init__(self) -> None:
+        check_flag("upright", self.upright)
         object.__setattr__(self, "channels", checked_int("channels", self.channels, 1, 4))
         if self.channels == 2:
             raise LoaderError("channels must be 1, 3 or 4, not 2.")

@@ -32,11 +32,13 @@ class WriteSettings(_Settings):
     jpeg_quality: int = 90
     compress_probability: float = 0.5
     smart_threshold: int = 256 * 256 * 3
+    restart_markers: bool = False
 
     def __post_init__(self) -> None:
         check_choice("write_mode", self.write_mode, WRITE_MODES)
         self._check_int("jpeg_quality", 1, 100)
         self._check_int("smart_threshold", 0)
+        check_flag("restart_markers", self.restart_markers)
         probability = checked_float("compress_probability", self.compress_probability, 0, 1)
         object.__setattr__(self, "compress_probability", probability)
         for cap in ("max_resolution", "max_short_side"):
@@ -52,6 +54,7 @@ class WriteSettings(_Settings):
             "jpeg_quality": self.write_mode not in ("raw", "original"),
             "compress_probability": self.write_mode == "proportion",
             "smart_threshold": self.write_mode == "smart",
+            "restart_markers": self.write_mode == "original" and self.restart_markers,
         }
         return {k: v for k, v in asdict(self).items() if v is not None and used.get(k, True)}
 

@@ -10,6 +10,7 @@ def test_the_public_names():
         "Loader",
         "LoaderError",
         "LoaderWarning",
+        "Table",
         "WriteSummary",
         "fields",
         "transforms",

@@ -101,3 +101,15 @@ def test_skipped_images_are_listed(run, tmp_path):
 )
 def test_mistakes_get_a_message_and_no_traceback(run, words, message):
     assert message in run(*words, status=2)
+
+
+def test_the_commands_take_the_options_of_a_source(run, tmp_path):
+    (tmp_path / "a.csv").write_text("file,kind,weight\ncat/00,cat,3\nrocket/01,rocket,5\n")
+    table = ["a.csv", f"--root={VAL}"]
+    assert "label could be 'kind', 'weight'" in run("inspect", *table, status=2)
+    run("write", *table, "a", "--label=kind", "--extra=weight", f"--classes={VAL}", "--no-upright")
+    data = loaders.Dataset("a")
+    assert (data.classes[data[1][1]], data[1][2], len(data.classes)) == ("rocket", 5, 8)
+    assert not data.fields["image"].upright
+    assert "whole" in run("verify", *table, "--label=none")
+    assert json.loads(run("inspect", VAL.parent, "--split=val", "--json"))["samples"] == 40

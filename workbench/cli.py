@@ -3,10 +3,13 @@
 Imports are inside the commands, so that `--help` does not wait for torch.
 """
 
+import functools
+import inspect as inspection
 import json
 import re
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,7 +26,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _MISSED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
-Data = Annotated[Path, Argument(help="An image folder or a record file.")]
+Data = Annotated[
+    str, Argument(help="A folder, a record file, a table, or shards such as 'a-*.tar'.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress bar.")]
 Demand = Annotated[float | None, Option(help="The img/s that the trainer can take.")]
@@ -45,8 +50,52 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-@app.command()
+_SOURCE_OPTIONS: dict[str, tuple[Any, str]] = {
+    "split": (str, "Which to take, such as val."),
+    "root": (str, "The folder or archive of a table's images."),
+    "image": (str, "The image's column or key."),
+    "label": (list[str], "The label's column or key. Repeat it for several, or give none."),
+    "name": (str, "The column or key of the sample's name."),
+    "extra": (list[str], "Another column or key to take."),
+    "label_type": (str, "class, multi, int, float or text."),
+    "label_offset": (int, "Added to the labels, such as -1."),
+    "classes": (str, "The training data, whose classes to use."),
+    "class_order": (str, "text or numeric, for classes that are numbers."),
+    "encoding": (str, "That of a table's file."),
+    "upright": (bool, "Whether to apply EXIF orientation. Default: yes."),
+}
+
+
+def _source_command(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of Dataset. The command gets them as `source_options`."""
+    added = [
+        inspection.Parameter(
+            name,
+            inspection.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, Option(help=text)],
+        )
+        for name, (kind, text) in _SOURCE_OPTIONS.items()
+    ]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        options = _given(**{name: arguments.pop(name) for name in _SOURCE_OPTIONS})
+        if options.get("label") == ["none"]:
+            options["label"] = False
+        command(source_options=options, **arguments)
+
+    own = [
+        p for p in inspection.signature(command).parameters.values() if p.name != "source_options"
+    ]
+    run.__signature__ = inspection.Signature(own + added)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+    return app.command()(run)
+
+
+@_source_command
 def tune(
+    source_options: dict[str, Any],
     source: Data,
     out: Annotated[Path, Option(help="The folder for study.json, report.html and loader.toml.")],
     demand: Demand = None,
@@ -63,6 +112,7 @@ def tune(
     max_short_side: List = None,
     compress_probability: List = None,
     smart_threshold: List = None,
+    restart_markers: List = None,
     num_workers: List = None,
     read_concurrency: List = None,
     batches_ahead: List = None,
@@ -89,11 +139,14 @@ def tune(
     """Try storage and loader settings on a sample, and recommend one."""
     from loaders import LoaderError
     from loaders.config import read_config
+    from workbench.measuring.splits import open_training
     from workbench.tuning.grid import parse_values
 
     saved = out / "study.json"
     if resume:
-        study = _open(saved, wb.Study).resume(source, save=saved, progress=not quiet)
+        study = _open(saved, wb.Study).resume(
+            open_training(source, **source_options), save=saved, progress=not quiet
+        )
     elif (
         saved.exists()
         and (old := _open(saved, wb.Study)._result).status == "unfinished"
@@ -116,6 +169,7 @@ def tune(
             max_short_side=max_short_side,
             compress_probability=compress_probability,
             smart_threshold=smart_threshold,
+            restart_markers=restart_markers,
             num_workers=num_workers,
             read_concurrency=read_concurrency,
             batches_ahead=batches_ahead,
@@ -137,7 +191,11 @@ def tune(
             seed=seed,
         )
         study = wb.sweep(
-            source, scratch=scratch or out, save=saved, progress=not quiet, **recipe | options
+            open_training(source, **source_options),
+            scratch=scratch or out,
+            save=saved,
+            progress=not quiet,
+            **recipe | options,
         )
     if study._result.status == "unfinished":
         print(f"To go on, run the same command with --resume. The trials so far are in {saved}.")
@@ -148,8 +206,9 @@ def tune(
     print(f"\n{recommendation}\n\nReport: {page}\nConfig: {exported}\nStudy:  {saved}")
 
 
-@app.command()
+@_source_command
 def write(
+    source_options: dict[str, Any],
     source: Data,
     out: Annotated[Path, Argument(help="The record file to write.")],
     config: Annotated[Path | None, Option(help="A loader.toml. Other options override it.")] = None,
@@ -161,6 +220,7 @@ def write(
     max_short_side: Annotated[int | None, Option(help="A cap on the shorter side.")] = None,
     compress_probability: float | None = None,
     smart_threshold: int | None = None,
+    restart_markers: Annotated[bool | None, Option(help="Add them in original mode.")] = None,
     on_error: Annotated[str, Option(help="raise, or skip to leave out bad images.")] = "raise",
     num_workers: int | None = None,
     quiet: Quiet = False,
@@ -181,14 +241,22 @@ def write(
         max_short_side=max_short_side,
         compress_probability=compress_probability,
         smart_threshold=smart_threshold,
+        restart_markers=restart_markers,
         num_workers=num_workers,
     )
-    summary = loaders.write(source, out, on_error=on_error, progress=not quiet, **settings)
+    summary = loaders.write(
+        loaders.Dataset(source, **source_options),
+        out,
+        on_error=on_error,
+        progress=not quiet,
+        **settings,
+    )
     print(*(f"Skipped {name}: {reason}." for name, reason in summary.skipped), summary, sep="\n")
 
 
-@app.command()
+@_source_command
 def profile(
+    source_options: dict[str, Any],
     data: Data,
     config: Annotated[Path | None, Option(help="A loader.toml. Other options override it.")] = None,
     step_ms: Annotated[float | None, Option(help="The time of a training step.")] = None,
@@ -211,6 +279,7 @@ def profile(
     from loaders import Loader
     from loaders.errors import checked_float
     from workbench.api.profile import usual_loader
+    from workbench.measuring.splits import open_training
 
     wanted = checked_float("--min-rate", min_rate or 0, 0)
     settings = _given(
@@ -220,10 +289,11 @@ def profile(
         device=device,
         decode=decode,
     )
+    opened = open_training(data, **source_options)
     loader = (
-        Loader.from_config(config, data, **settings)
+        Loader.from_config(config, opened, **settings)
         if config
-        else usual_loader(data, crop_size, **settings)
+        else usual_loader(opened, crop_size, **settings)
     )
     result = wb.profile(
         loader, step_ms=step_ms, cache=cache, seconds=seconds, flame_graph=flame_graph
@@ -263,12 +333,13 @@ def report(
         print(f"Config: {recommendation.export(export)}")
 
 
-@app.command()
-def inspect(data: Data, as_json: Json = False) -> None:
+@_source_command
+def inspect(source_options: dict[str, Any], data: Data, as_json: Json = False) -> None:
     """Show what a dataset holds."""
+    from loaders import Dataset
     from workbench.api.inspection import describe
 
-    facts = describe(data)
+    facts = describe(Dataset(data, **source_options))
     if as_json:
         print(json.dumps(facts, indent=2))
         return
@@ -278,12 +349,13 @@ def inspect(data: Data, as_json: Json = False) -> None:
         print(f"{name:<15} {value:,}" if isinstance(value, int) else f"{name:<15} {value}")
 
 
-@app.command()
-def verify(data: Data, quiet: Quiet = False) -> None:
+@_source_command
+def verify(source_options: dict[str, Any], data: Data, quiet: Quiet = False) -> None:
     """Check and decode every sample, and name each one that is damaged."""
+    from loaders import Dataset
     from workbench.api.inspection import damage
 
-    problems = damage(data, progress=not quiet)
+    problems = damage(Dataset(data, **source_options), progress=not quiet)
     print(*problems or ["Every sample is whole."], sep="\n")
     raise typer.Exit(_MISSED if problems else 0)
 

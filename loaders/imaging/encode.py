@@ -13,7 +13,12 @@ from loaders.imaging.formats import RAW_HEADER, RAW_MAGIC
 _MAX_JPEG_SIDE = 65_500
 # The MCUs between restart markers must divide those in a row. The first that does is taken:
 # short intervals fit a crop more closely, and each costs about three bytes.
-_COLOUR_INTERVALS, _GREY_INTERVALS = (2, 3, 1), (4, 5, 6, 3, 7, 8, 2, 1)
+_WIDE_MCU_INTERVALS, _NARROW_MCU_INTERVALS = (2, 3, 1), (4, 5, 6, 3, 7, 8, 2, 1)
+
+
+def restart_interval(width: int, mcu_width: int) -> int:
+    intervals = _WIDE_MCU_INTERVALS if mcu_width > 8 else _NARROW_MCU_INTERVALS
+    return next(n for n in intervals if -(-width // mcu_width) % n == 0)
 
 
 def encode_raw(image: Image.Image) -> bytes:
@@ -23,7 +28,9 @@ def encode_raw(image: Image.Image) -> bytes:
 
 def encode_compressed(image: Image.Image, jpeg_quality: int) -> bytes:
     """A JPEG that can be entered at any tile, or a PNG if there is alpha to keep."""
-    image = Image.frombytes(image.mode, image.size, image.tobytes()) if image.info else image
+    image.load()
+    image = image._new(image.im)  # The same pixels, so that the caller's keeps its metadata.
+    image.info = {}
     if image.mode == "RGBA":
         png = io.BytesIO()
         image.save(png, "PNG", compress_level=3)
@@ -31,12 +38,10 @@ def encode_compressed(image: Image.Image, jpeg_quality: int) -> bytes:
     if max(image.size) > _MAX_JPEG_SIDE:
         raise LoaderError(f"a JPEG's side is at most {_MAX_JPEG_SIDE}; set max_resolution")
     is_grey = image.mode == "L"
-    mcus_per_row = -(-image.width // (8 if is_grey else 16))
-    intervals = _GREY_INTERVALS if is_grey else _COLOUR_INTERVALS
     options = {
         "quality": jpeg_quality,
         "subsampling": "4:4:4" if is_grey else "4:2:0",
-        "restart_marker_blocks": next(n for n in intervals if mcus_per_row % n == 0),
+        "restart_marker_blocks": restart_interval(image.width, 8 if is_grey else 16),
     }
     try:
         return _save_jpeg(image, optimize=True, **options)

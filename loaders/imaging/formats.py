@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, JpegImagePlugin
 
 from loaders.errors import LoaderError
 
-MAX_PIXELS = 178_956_970
-"""Where Pillow, too, stops by default."""
+MAX_PIXELS = 500_000_000
+"""Two and a half times a 200-megapixel camera's."""
 RAW_MAGIC = b"\x89RAW"
 RAW_HEADER = struct.Struct("<4sIII")  # Magic, height, width, channels.
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -28,7 +28,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 # Not every format that Pillow knows: some of its plugins run other programs on the file.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
+_FORMATS = ("PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
 
 
 @contextlib.contextmanager
@@ -38,8 +38,6 @@ def reporting_bad_images() -> Iterator[None]:
         yield
     except (LoaderError, MemoryError):
         raise
-    except UnidentifiedImageError as error:
-        raise LoaderError("it is not an image in a format that can be read") from error
     except Exception as error:
         raise LoaderError(f"it cannot be decoded: {error}") from error
 
@@ -55,7 +53,7 @@ def open_image(data: bytes) -> Image.Image:
         check_pixel_count(height, width)
         return Image.frombytes(MODES[channels], (width, height), data[RAW_HEADER.size :])
     with reporting_bad_images():
-        image = Image.open(io.BytesIO(data), formats=_readable_formats(data))
+        image = _opened(data)
     check_pixel_count(image.height, image.width)
     return image
 
@@ -78,11 +76,15 @@ def from_array(value: Any) -> Image.Image:
     return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
 
 
-def _readable_formats(data: bytes) -> list[str]:
+def _opened(data: bytes) -> Image.Image:
+    """Image.open would apply Pillow's own, lower limit on pixels, which is the user's to set."""
     if data.startswith(b"\xff\xd8"):
-        return ["JPEG"]
+        return JpegImagePlugin.JpegImageFile(io.BytesIO(data))
     Image.init()
-    return [name for name in _FORMATS if name in Image.OPEN]
+    for factory, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+        if accepts and accepts(data[:16]) is True:
+            return factory(io.BytesIO(data), "")
+    raise LoaderError("it is not an image in a format that can be read")
 
 
 def check_pixel_count(height: int, width: int) -> None:
@@ -107,9 +109,9 @@ def upright(image: Image.Image, exif_orientation: int) -> Image.Image:
     return image.transpose(_TURNS[exif_orientation]) if exif_orientation > 1 else image
 
 
-def upright_size(image: Image.Image) -> tuple[int, int]:
+def decoded_size(image: Image.Image, is_upright: bool) -> tuple[int, int]:
     """Height and width."""
-    return image.size if orientation(image) > 4 else (image.height, image.width)
+    return image.size if is_upright and orientation(image) > 4 else (image.height, image.width)
 
 
 def natural_channels(image: Image.Image) -> int:
@@ -140,8 +142,8 @@ def to_array(image: Image.Image) -> np.ndarray:
     return np.array(image).reshape(image.height, image.width, -1)
 
 
-def decode(data: bytes, channels: int) -> np.ndarray:
-    """The upright image as a (height, width, channels) array."""
+def decode(data: bytes, channels: int, is_upright: bool = True) -> np.ndarray:
+    """The image as a (height, width, channels) array."""
     image = open_image(data)
-    pixels = upright(to_channels(image, channels), orientation(image))
+    pixels = upright(to_channels(image, channels), orientation(image) if is_upright else 1)
     return to_array(pixels.convert(MODES[channels]))

@@ -38,11 +38,8 @@ class Batch:
     ) -> None:
         self.submitted_ns = now_ns()
         self.indices, self._reader, self._names, self._plans = indices, reader, names, plans
-        self._stored = [
-            name
-            for name, field in reader.fields.items()
-            if name in names and field.kind not in fields.SCALAR_DTYPES
-        ]
+        self._stored = [name for name in reader.blobs if name in names]
+        self._read_errors: dict[int, LoaderError] = {}
         self._table = np.zeros((len(indices), len(self._stored)), VALUE)
         self.values = self._table.reshape(-1)
         self._outputs: dict[str, Callable[[], Any]] = {}
@@ -56,9 +53,17 @@ class Batch:
             else:
                 self._outputs[name] = _bytes_output(reader, name, indices, column)
 
+    def read(self, number: int) -> bytes:
+        row, column = divmod(number, len(self._stored))
+        try:
+            return self._reader.read(self._stored[column], int(self.indices[row]))
+        except LoaderError as error:
+            self._read_errors[number] = error
+            raise
+
     def finish(self) -> tuple[Any, ...]:
-        for failed in np.flatnonzero(self.values["status"])[:1]:
-            raise self._error(*divmod(int(failed), len(self._stored)))
+        for failed in np.flatnonzero(self.values["status"])[:1].tolist():
+            raise self._read_errors.get(failed) or self._error(*divmod(failed, len(self._stored)))
         return tuple(self._output(name) for name in self._names)
 
     def _output(self, name: str) -> Any:
@@ -70,7 +75,8 @@ class Batch:
             return torch.from_numpy(self.indices.copy())
         if name == fields.POSITION:
             return torch.from_numpy(self._reader.positions(self.indices))
-        return torch.from_numpy(self._reader.scalars(name, self.indices))
+        values = self._reader.column(name, self.indices)
+        return values.tolist() if values.dtype == object else torch.from_numpy(values)
 
     def _error(self, row: int, column: int) -> LoaderError:
         """Kernels only mark a failure. Doing the work again in Python finds the words for it."""

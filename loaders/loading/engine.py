@@ -5,12 +5,12 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
-from typing import Any
 
 import numpy as np
 
 from loaders.imaging.decoder import Decoder
 from loaders.loading import stages
+from loaders.loading.fallback import Fallback, Read
 from loaders.loading.queues import STOP, Queue
 from loaders.native import Scratch, address_of, function_address, new_struct
 from loaders.storage.checksum import native_hash
@@ -42,9 +42,9 @@ class Engine:
         self._timings = np.zeros((slots, _MOST_JOBS_PER_BATCH), JOB_TIMING)
         self._jobs_left = np.zeros(slots, np.int64)
         self._job_counts = [0] * slots
-        self._in_use: dict[int, object] = {}
         self._finished: set[int] = set()
         self._failures: list[BaseException] = []
+        self._fallback = Fallback(self._failures)
 
         buffers = readers + 2 * workers if workers else 1
         self._buffers, self._buffer_jobs = Scratch(buffers), np.zeros(buffers, np.int64)
@@ -65,6 +65,7 @@ class Engine:
             buffers=self._buffers.address,
             buffer_jobs=address_of(self._buffer_jobs),
             hash_function=function_address(native_hash()),
+            fallback=self._fallback.address,
             key=key,
         )
         self._readers = readers if workers else 0
@@ -96,9 +97,9 @@ class Engine:
             self._failures.append(error)
             self._done.put([STOP])
 
-    def submit(self, slot: int, values: np.ndarray, owner: Any) -> None:
-        """Queues a batch's VALUE rows. `owner` keeps alive all that they point to."""
-        self._in_use[slot] = owner
+    def submit(self, slot: int, values: np.ndarray, read: Read) -> None:
+        """Queues a batch's VALUE rows. `read` must keep alive all that they point to."""
+        self._fallback.batches[slot] = values, read
         if not len(values):
             self._job_counts[slot] = 0
             self._finished.add(slot)
@@ -122,8 +123,9 @@ class Engine:
         while slot not in self._finished:
             self._finished.add(self._done.take())
             self._raise_failures()
+        self._raise_failures()
         self._finished.remove(slot)
-        del self._in_use[slot]
+        del self._fallback.batches[slot]
         timings = self._timings[slot, : self._job_counts[slot]].copy()
         self._file_bytes = int(timings["read_bytes"].sum() // max(timings["values"].sum(), 1))
         return timings

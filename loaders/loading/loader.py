@@ -284,7 +284,7 @@ class Loader:
         return {
             name: Plan(
                 transforms.get(name, ()),
-                field.channels,
+                field,
                 self._settings.channels_last,
                 bool(self._uploader),
             )

@@ -32,7 +32,7 @@ class Pending:
     ) -> None:
         self.batch = batch
         self._steps = batch, slot, engine, uploader
-        engine.submit(slot, batch.values, batch)
+        engine.submit(slot, batch.values, batch.read)
         self._future = executor.submit(_prepare, *self._steps) if executor else None
 
     def upload_if_ready(self) -> None:

@@ -15,6 +15,7 @@ from loaders.native import (
     WALL_CLOCK,
     Entry,
     Struct,
+    c_caller,
     clock_ns,
     count_down,
     int_struct,
@@ -32,7 +33,7 @@ from loaders.transforms.run import DONE, run_plan
 
 SHARED = int_struct(
     "to_read free_outlet free_inlet to_work_outlet to_work_inlet done "
-    "jobs timings jobs_left buffers buffer_jobs hash_function key stopping"
+    "jobs timings jobs_left buffers buffer_jobs hash_function fallback key stopping"
 )
 """The ends of the queues, and the addresses of the tables that all threads use."""
 JOB = int_struct("slot values")
@@ -48,6 +49,8 @@ VALUE = np.dtype(
 UNREADABLE = -1
 
 _job_at, _timing_at, _value_at, _plan_at = map(struct_reader, (JOB, JOB_TIMING, VALUE, PLAN))
+_call_fallback = c_caller("iqq")
+_VALUE_BYTES = VALUE.itemsize
 
 
 @Entry
@@ -60,7 +63,7 @@ def read_jobs(shared: Struct, thread: int, spare: int, limit: int) -> None:
             return
         timing = _timing_at(shared.timings, job)
         timing.reader, timing.read_start_ns = thread, clock_ns(WALL_CLOCK)
-        timing.read_bytes = _read_values(shared, _job_at(shared.jobs, job).values, timing, buffer)
+        timing.read_bytes = _read_values(shared, _job_at(shared.jobs, job), timing, buffer)
         timing.read_cpu_ns = clock_ns(THREAD_CPU_CLOCK) - cpu_ns
         cpu_ns += timing.read_cpu_ns
         timing.read_end_ns = clock_ns(WALL_CLOCK)
@@ -69,22 +72,40 @@ def read_jobs(shared: Struct, thread: int, spare: int, limit: int) -> None:
 
 
 @kernel
-def _read_values(shared: Struct, values: int, timing: Struct, buffer: int) -> int:
+def _read_values(shared: Struct, job: Struct, timing: Struct, buffer: int) -> int:
     buffered_bytes, read_bytes = 0, 0
     for n in range(timing.values):
-        value = _value_at(values, n)
-        value.status = UNREADABLE
-        if not shared.stopping and open_extent(value):
-            target = value.output
-            if value.plan or not value.output:
-                value.buffered_at = buffered_bytes
-                buffered_bytes += (value.length + 63) & -64
-                target = reserve(shared.buffers, buffer, buffered_bytes) + value.buffered_at
-            if read_extent(value, target, shared.hash_function):
-                value.status = DONE
+        value = _value_at(job.values, n)
+        value.status, value.buffered_at, room = UNREADABLE, buffered_bytes, value.length
+        if shared.stopping:
+            continue
+        if _read_value(shared, value, buffer, room) or (
+            _call_fallback(shared.fallback, (job.slot, job.values + n * _VALUE_BYTES)) == 0
+            and _read_value(shared, value, buffer, room)
+        ):
+            value.status = DONE
+            buffered_bytes += (value.length + 63) & -64 if _is_buffered(value) else 0
             read_bytes += value.length
-        close_extent(value)
     return read_bytes
+
+
+@kernel
+def _is_buffered(value: Struct) -> bool:
+    return bool(value.plan or not value.output)
+
+
+@kernel
+def _read_value(shared: Struct, value: Struct, buffer: int, room: int) -> bool:
+    """`room` is the size of its `output`, if it is read straight there."""
+    worked = open_extent(value) and (_is_buffered(value) or value.length == room)
+    if worked:
+        target = value.output
+        if _is_buffered(value):
+            target = reserve(shared.buffers, buffer, value.buffered_at + value.length + 64)
+            target += value.buffered_at
+        worked = read_extent(value, target, shared.hash_function)
+    close_extent(value)
+    return worked
 
 
 @Entry

@@ -1,16 +1,27 @@
 """What the writer and the Loader need from a dataset, whatever its form."""
 
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from loaders import fields
 from loaders.errors import LoaderError
 from loaders.imaging import formats
+from loaders.records.layout import blob_fields
 from loaders.records.values import decode_value
+
+Fetch = Callable[[], Sequence[Any]]
+
+
+class Origin(NamedTuple):
+    """The arguments of Dataset that open a source again, as plain data."""
+
+    path: str
+    options: dict[str, Any]
 
 
 class Source(ABC):
@@ -19,9 +30,19 @@ class Source(ABC):
     fields: dict[str, fields.Field]
     classes: list[str] | None = None
     path: Path | None = None
+    origin: Origin | None = None
+    splits: Sequence[str] = ()
+    """All of those that lie beside this one."""
+    ignored: Mapping[str, int] = {}
+    """By kind, how many files or members were passed over."""
+    is_counted = True
+    """False for an iterable whose length is not known yet."""
 
     @abstractmethod
     def __len__(self) -> int: ...
+
+    def __bool__(self) -> bool:
+        return True
 
     @abstractmethod
     def sample(self, index: int) -> Sequence[Any]:
@@ -34,6 +55,24 @@ class Source(ABC):
     def positions(self, indices: np.ndarray) -> np.ndarray:
         """Where the samples were in the data that they first came from."""
         return indices.astype(np.int64)
+
+    def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
+        """Each sample's index, and a function that any thread may call for its values."""
+        for index in range(len(self)) if indices is None else indices:
+            yield index, functools.partial(self.sample, index)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `count` distinct indices at random, whose samples are then quick to fetch."""
+        indices = rng.choice(len(self), min(count, len(self)), replace=False)
+        self.hold(indices.tolist())
+        return indices
+
+    def hold(self, indices: Sequence[int]) -> None:  # noqa: B027
+        """Keeps these samples in memory, if this source can only be read from its start."""
+
+    def uses(self, file: Path) -> bool:
+        """Whether this existing file holds the source, or a part of it."""
+        return bool(self.path and self.path.exists() and file.samefile(self.path))
 
     def error(self, index: int, reason: object) -> "SampleError":
         where = f" of {self.path}" if self.path else ""
@@ -51,35 +90,30 @@ class SampleError(LoaderError):
         return "{}: {}.".format(*self.args)
 
 
-class Reader(Source):
-    """A source whose values are bytes in files, which the Loader can read without Python."""
+class Stored(Source):
+    """A source in storage. Some fields are bytes that are read, and the rest are looked up."""
 
     path: Path
     write_settings: dict[str, Any] | None = None
-    listing_s: float | None = None
+
+    @property
+    def blobs(self) -> list[str]:
+        """The fields that are read."""
+        return blob_fields(self.fields)
 
     @abstractmethod
-    def scalars(self, field: str, indices: np.ndarray) -> np.ndarray:
-        """The values of an Int or Float field."""
-
-    @abstractmethod
-    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:
-        """Fills in an EXTENT per index, for any other field. They are valid while this lives."""
+    def column(self, field: str, indices: np.ndarray) -> np.ndarray:
+        """The values of a field that is not a blob."""
 
     @abstractmethod
     def read(self, field: str, index: int) -> bytes:
-        """The bytes that `locate` points to, or an error that says why they cannot be had."""
+        """A blob, checked, or an error that says why it cannot be had."""
 
-    @abstractmethod
-    def files(self, indices: np.ndarray) -> list[Path]:
-        """The files that hold these samples."""
-
-    @abstractmethod
-    def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
-        """What each of these samples takes in storage."""
-
-    def expect(self, is_sequential: bool) -> None:
-        """A hint on the order of the reads to come."""
+    def labels(self) -> np.ndarray:
+        """Every sample's. Those of samples that are known to be bad mean nothing."""
+        if "label" in self.blobs:
+            return np.array([self.value("label", index) for index in range(len(self))])
+        return self.column("label", np.arange(len(self)))
 
     def sample(self, index: int) -> Sequence[Any]:
         return [
@@ -88,16 +122,17 @@ class Reader(Source):
         ]
 
     def value(self, name: str, index: int) -> Any:
-        """Decoded, and an image upright."""
+        """Decoded."""
         if name == fields.NAME:
             return self.name(index)
         if name == fields.INDEX:
             return index
         if name == fields.POSITION:
             return self.positions(np.array([index])).item()
-        if self.fields[name].kind in fields.SCALAR_DTYPES:
-            return self.scalars(name, np.array([index])).item()
-        return self.decode(name, index, self.read(name, index))
+        if name in self.blobs:
+            return self.decode(name, index, self.read(name, index))
+        values = self.column(name, np.array([index]))
+        return values.item() if values.ndim == 1 else values[0]
 
     def decode(self, name: str, index: int, data: bytes) -> Any:
         try:
@@ -106,12 +141,36 @@ class Reader(Source):
             raise self.error(index, error) from error
 
     def image_size(self, field: str, index: int) -> tuple[int, int]:
-        """Height and width, upright."""
-        data = self.read(field, index)
+        """Height and width, as decoded."""
+        data, is_upright = self.read(field, index), getattr(self.fields[field], "upright", True)
         try:
-            return formats.upright_size(formats.open_image(data))
+            return formats.decoded_size(formats.open_image(data), is_upright)
         except LoaderError as error:
             raise self.error(index, error) from error
+
+
+class Reader(Stored):
+    """A source that is quick to read in any order, so the Loader can run on it."""
+
+    listing_s: float | None = None
+
+    @abstractmethod
+    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:
+        """Fills in an EXTENT per index, which is valid while this lives.
+
+        Where kernels cannot read an extent, the Loader calls `read`.
+        """
+
+    @abstractmethod
+    def files(self, indices: np.ndarray) -> list[Path]:
+        """The local files that hold these samples."""
+
+    @abstractmethod
+    def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
+        """What each of these samples takes in storage."""
+
+    def expect(self, is_sequential: bool) -> None:
+        """A hint on the order of the reads to come."""
 
     def common_image_size(self, field: str) -> tuple[int, int] | None:
         """The size of all of the field's images, if they are known to have one."""

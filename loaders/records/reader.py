@@ -106,7 +106,7 @@ class RecordReader(Reader):
     def positions(self, indices: np.ndarray) -> np.ndarray:
         return self._columns[layout.POSITIONS][indices]
 
-    def scalars(self, field: str, indices: np.ndarray) -> np.ndarray:
+    def column(self, field: str, indices: np.ndarray) -> np.ndarray:
         return self._columns[layout.scalar_column(field)][indices]
 
     def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:

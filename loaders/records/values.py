@@ -37,8 +37,8 @@ def encode_value(field: fields.Field, value: Any) -> bytes:
 def decode_value(field: fields.Field, data: bytes) -> Any:
     try:
         match field:
-            case fields.Image(channels):
-                return formats.decode(data, channels)
+            case fields.Image(channels, upright):
+                return formats.decode(data, channels, upright)
             case fields.Array():
                 return _decode_array(field, data)
             case fields.Text():

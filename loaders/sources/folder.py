@@ -1,137 +1,117 @@
-"""A tree with a folder per class, in the order and with the labels of torchvision's ImageFolder."""
+"""Trees of images, on disk or in an archive, ordered and labelled as by torchvision."""
 
-import contextlib
-import os
-import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from loaders import fields
-from loaders.errors import LoaderError
-from loaders.native import address_of
-from loaders.records.base import Reader
-from loaders.storage.extents import NO_CHECKSUM, WHOLE_FILE
-from loaders.storage.files import reporting_os_errors
+from loaders.errors import LoaderError, warn
+from loaders.sources import splits
+from loaders.sources.catalogue import Catalogue, FileReader
+from loaders.sources.listing import EXTENSIONS, Tree, is_image, passed_over, paths_in, tree_of
+from loaders.sources.options import SourceOptions
+from loaders.storage.strings import Strings
 
-EXTENSIONS = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".ppm",
-    ".bmp",
-    ".pgm",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".gif",
-    ".avif",
-)
-VALIDATION_SPLITS = ("val", "valid", "validation")
-_FIELDS = {"image": fields.Image(), "label": fields.Int()}
-_STAT_THREADS = 16
-_SPLITS = {"train", "test", *VALIDATION_SPLITS}
+_LOOSE = "outside the class folders"
 
 
-class FolderReader(Reader):
-    def __init__(self, root: Path) -> None:
-        self.path, start_s = root, time.perf_counter()
-        self.fields = dict(_FIELDS)
-        with reporting_os_errors("list", root):
-            self.classes = subfolders(root)
-            if "train" in self.classes and set(self.classes) <= _SPLITS:
-                raise LoaderError(
-                    f"{root} holds the splits {', '.join(self.classes)}, not classes. Give one of "
-                    f"them, such as {root / 'train'}."
-                )
-            listed = [sorted(_walk(str(root / name), frozenset())) for name in self.classes]
-        by_class = [[path for _, paths in folders for path in paths] for folders in listed]
-        self._labels = np.repeat(np.arange(len(by_class)), [len(paths) for paths in by_class])
-        if not len(self._labels):
-            raise LoaderError(
-                f"{root} has no images in class folders. Expected a layout such as "
-                f"{root / 'cat' / '1.jpg'}, with any of the endings {' '.join(EXTENSIONS)}."
-            )
-        self._keep([path for paths in by_class for path in paths])
-        self.listing_s = time.perf_counter() - start_s
+class Layout(NamedTuple):
+    """The folders that hold the samples, in order."""
 
-    @classmethod
-    def of_files(cls, root: Path, paths: list[str], labels: np.ndarray) -> "FolderReader":
-        """Some files under `root`, without listing it."""
-        reader = cls.__new__(cls)
-        reader.path, reader.fields, reader._labels = root, dict(_FIELDS), labels
-        reader._keep(paths)
-        return reader
+    places: list[str]
+    classes: list[str] | None
+    labels: np.ndarray
+    ignored: Counter[str]
 
-    def _keep(self, paths: list[str]) -> None:
-        """As one array of C strings, which kernels can open and which a fork does not copy."""
-        strings = [os.fsencode(path) + b"\0" for path in paths]
-        self._paths = np.frombuffer(b"".join(strings), np.uint8)
-        self._starts = np.cumsum([0, *map(len, strings)])
+    def describe(self, catalogue: Catalogue) -> None:
+        catalogue.classes, catalogue.ignored = self.classes, self.ignored
+        if self.classes:
+            catalogue.add("label", fields.Int(), self.labels)
 
-    def __len__(self) -> int:
-        return len(self._labels)
 
-    def file(self, index: int) -> Path:
-        return Path(
-            os.fsdecode(self._paths[self._starts[index] : self._starts[index + 1] - 1].tobytes())
+def layout_of(tree: Tree, what: object, is_labelled: bool) -> Layout:
+    """A class per subfolder. With no images in any subfolder, there are no labels."""
+    counts = {place: folder.images.count("\0") for place, folder in tree.items()}
+    ignored, total = passed_over(tree), sum(counts.values())
+    if not total:
+        names = paths_in(tree, list(tree), "others").split("\0")[:-1]
+        endings = Counter(Path(name).suffix or "no ending" for name in names).most_common(6)
+        found = f"It has {', '.join(f'{n:,} with {ending}' for ending, n in endings)}. " * bool(
+            names
         )
-
-    def name(self, index: int) -> str:
-        return os.path.relpath(self.file(index), self.path)
-
-    def scalars(self, field: str, indices: np.ndarray) -> np.ndarray:
-        labels: np.ndarray = self._labels[indices]
-        return labels
-
-    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:
-        extents["path"] = address_of(self._paths) + self._starts[indices]
-        extents["offset"], extents["length"], extents["checksum"] = WHOLE_FILE, 0, NO_CHECKSUM
-
-    def read(self, field: str, index: int) -> bytes:
-        try:
-            return self.file(index).read_bytes()
-        except OSError as error:
-            raise self.error(index, f"it cannot be read: {error.strerror}") from error
-
-    def files(self, indices: np.ndarray) -> list[Path]:
-        return [self.file(index) for index in np.unique(indices).tolist()]
-
-    def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
-        with ThreadPoolExecutor(_STAT_THREADS) as pool:  # On a share, each one is a round trip.
-            parts = pool.map(self._file_sizes, np.array_split(indices, _STAT_THREADS))
-        return np.array([size for part in parts for size in part], np.int64)
-
-    def _file_sizes(self, indices: np.ndarray) -> list[int]:
-        sizes = [0] * len(indices)
-        for n, index in enumerate(indices.tolist()):
-            with contextlib.suppress(OSError):
-                sizes[n] = self.file(index).stat().st_size
-        return sizes
+        raise LoaderError(
+            f"{what} has no images. {found}An image's name ends in one of {' '.join(EXTENSIONS)}."
+        )
+    if not is_labelled or counts[""] == total:
+        return Layout(sorted(tree), None, np.zeros(0), ignored)
+    if counts[""]:
+        ignored[_LOOSE] = counts[""]
+        warn(
+            f"{what} has {counts['']:,} images {_LOOSE}, which are left out. label=False takes all "
+            "images, without labels."
+        )
+    numbers = {
+        name: n for n, name in enumerate(name for name in tree[""].subfolders if name in tree)
+    }
+    found_in = sorted((numbers[place.split("/")[0]], place) for place in tree if place)
+    labels = np.repeat([label for label, _ in found_in], [counts[place] for _, place in found_in])
+    return Layout([place for _, place in found_in], list(numbers), labels.astype(np.int64), ignored)
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+def open_folder(root: Path, tree: Tree, is_labelled: bool) -> FileReader:
+    layout = layout_of(tree, root, is_labelled)
+    paths, names = (Strings(paths_in(tree, layout.places, root=top)) for top in (str(root), ""))
+    reader = FileReader.of_files(root, paths, names)
+    layout.describe(reader)
+    return reader
 
 
-def subfolders(root: Path) -> list[str]:
-    with os.scandir(root) as entries:
-        return sorted(e.name for e in entries if e.is_dir() and not _is_hidden(e.name))
+def images_among(members: Catalogue) -> Catalogue:
+    tree = tree_of(members.names.tolist())
+    return _named(members, "", paths_in(tree, layout_of(tree, members.path, False).places))
 
 
-def _walk(folder: str, ancestors: frozenset[tuple[int, int]]) -> Iterator[tuple[str, list[str]]]:
-    """Each folder with its images. Links are followed, except back to a folder above."""
-    status = os.stat(folder)
-    identity = status.st_dev, status.st_ino
-    if identity in ancestors:
-        return
-    with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if not _is_hidden(entry.name)]
-    # A broken link is kept, so that it is reported and not silently left out.
-    files = (e.path for e in entries if e.is_file() or (e.is_symlink() and not e.is_dir()))
-    yield folder, sorted(path for path in files if path.lower().endswith(EXTENSIONS))
-    for entry in entries:
-        if entry.is_dir():
-            yield from _walk(entry.path, ancestors | {identity})
+def _named(members: Catalogue, top: str, names: str) -> Catalogue:
+    numbers = {name: n for n, name in enumerate(members.names.tolist())}
+    if len(numbers) < len(members):
+        counts = Counter(name for name in members.names.tolist() if is_image(name))
+        for twice in [name for name, count in counts.items() if count > 1][:1]:
+            raise LoaderError(f"{members.path} has more than one {twice}.")
+    images = members.take(np.array([numbers[top + name] for name in names.split("\0")[:-1]]))
+    images.names = Strings(names)
+    return images
+
+
+def as_tree(members: Catalogue, options: SourceOptions) -> Catalogue:
+    """An archive's images, as if it were unpacked.
+
+    Folders that wrap all else are looked through.
+    """
+    tree, top = tree_of(members.names.tolist()), ""
+    found_splits: list[str] = []
+    while True:
+        below = tree[""].subfolders
+        if not found_splits and splits.are_splits(below):
+            found_splits, name = below, splits.chosen(members.path, below, options.split)
+        elif (
+            len(below) == 1
+            and not tree[""].images
+            and (not found_splits or tree[below[0]].subfolders)
+        ):
+            name = below[0]
+        else:
+            break
+        hidden = tree[""].hidden
+        tree = {
+            p[len(name) + 1 :]: folder
+            for p, folder in tree.items()
+            if f"{p}/".startswith(f"{name}/")
+        }
+        top, tree[""] = f"{top}{name}/", tree[""]._replace(hidden=hidden)
+    layout = layout_of(tree, members.path, options.label is not False)
+    images = _named(members, top, paths_in(tree, layout.places))
+    images.splits = found_splits
+    layout.describe(images)
+    return images

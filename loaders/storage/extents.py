@@ -1,9 +1,11 @@
 """Where a stored value lies, and reading it without the GIL."""
 
+import os
+
 import numpy as np
 from numba import types
 
-from loaders.native import Struct, c_caller, int_struct, kernel
+from loaders.native import Struct, c_caller, copy_bytes, int_struct, kernel
 from loaders.storage.checksum import MASK
 
 EXTENT = int_struct("descriptor path offset length checksum")
@@ -11,13 +13,16 @@ EXTENT = int_struct("descriptor path offset length checksum")
 NO_CHECKSUM = -1
 WHOLE_FILE = -1
 """An offset: the value is all of the file, which must have the length that was found for it."""
+NOT_FOR_KERNELS, IN_MEMORY = -1, -2
+"""Descriptors: only Python can read the value; or `offset` is its address."""
 
 _open = types.ExternalFunction("open", types.int32(types.int64, types.int32))
 _close = types.ExternalFunction("close", types.int32(types.int32))
 _lseek = types.ExternalFunction("lseek", types.int64(types.int32, types.int64, types.int32))
 _pread = types.ExternalFunction("pread", types.int64(types.int32, *[types.int64] * 3))
 _call_hash = c_caller("qqq")
-_READ_ONLY, _FROM_END = np.int32(0), np.int32(2)
+_READ_ONLY = np.int32(os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC)  # A FIFO would hang.
+_FROM_END = np.int32(os.SEEK_END)
 _TRIES = 3  # A signal can interrupt a read from a network share.
 
 
@@ -28,7 +33,7 @@ def open_extent(extent: Struct) -> bool:
         extent.descriptor = _open(extent.path, _READ_ONLY)
         if extent.offset == WHOLE_FILE:
             extent.offset, extent.length = 0, _lseek(np.int32(extent.descriptor), 0, _FROM_END)
-    return bool(extent.descriptor >= 0 and 0 <= extent.length < 1 << 40)
+    return bool(extent.descriptor != NOT_FOR_KERNELS and 0 <= extent.length < 1 << 40)
 
 
 @kernel
@@ -41,6 +46,9 @@ def close_extent(extent: Struct) -> None:
 def read_extent(extent: Struct, target: int, hash_function: int) -> bool:
     """Whether all of the bytes came, and match their checksum."""
     done, failures = 0, 0
+    if extent.descriptor == IN_MEMORY:
+        done = extent.length
+        copy_bytes(target, extent.offset, done)
     while done < extent.length:
         count = _pread(
             np.int32(extent.descriptor), target + done, extent.length - done, extent.offset + done

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from loaders.errors import LoaderError
+from loaders.fields import Image
 from loaders.native import address_of, int_struct, new_struct
 from loaders.transforms import geometry
 from loaders.transforms.functions import FunctionCaller
@@ -22,7 +23,7 @@ from loaders.transforms.steps import (
     Transform,
 )
 
-PLAN = int_struct("steps step_count channels table table_entry_bytes is_planar")
+PLAN = int_struct("steps step_count channels table table_entry_bytes is_planar is_upright")
 """`steps` is the address of STEP rows. `table`, if not 0, maps each channel's bytes to outputs."""
 
 
@@ -33,8 +34,9 @@ class Plan:
     """
 
     def __init__(
-        self, steps: Sequence[Any], channels: int, channels_last: bool, for_device: bool = False
+        self, steps: Sequence[Any], field: Image, channels_last: bool, for_device: bool = False
     ) -> None:
+        channels = field.channels
         self.channels, self.channels_last = channels, channels_last or for_device
         self.errors: dict[int, BaseException] = {}
         """What Python functions raised, by the sample's draw number."""
@@ -69,6 +71,7 @@ class Plan:
             channels=channels,
             table=0 if self._table is None else self._table.data_ptr(),
             table_entry_bytes=self.dtype.itemsize,
+            is_upright=field.upright,
             is_planar=not self.channels_last,
         )
         self._row = np.array([row], PLAN)

@@ -40,6 +40,8 @@ def run_plan(
     while True:
         if use_pillow and not decode_with_pillow(address, length, channels, decoder):
             return UNDECODABLE
+        if not plan.is_upright:
+            header.orientation = 1
         rows, columns = whole(header.height), whole(header.width)
         if is_sideways(header):
             rows, columns = columns, rows

@@ -6,18 +6,21 @@ from typing import Any
 
 from PIL import Image
 
+from loaders import fields
 from loaders.errors import LoaderError
 from loaders.imaging import formats
+from loaders.imaging.checking import check_decodes
 from loaders.imaging.encode import encode_compressed, encode_raw
+from loaders.imaging.lossless import with_markers
 from loaders.settings import WriteSettings
 
 _GOLDEN_RATIO_64 = 0x9E3779B97F4A7C15
 
 
 def store_image(
-    value: Any, channels: int, position: int, settings: WriteSettings
+    value: Any, field: fields.Image, position: int, settings: WriteSettings
 ) -> tuple[bytes, tuple[int, int]]:
-    """The bytes to store, and their upright height and width."""
+    """The bytes to store, and the height and width that they decode to."""
     data = file_bytes(value)
     image = in_memory(value) if data is None else formats.open_image(data)
     if settings.write_mode == "original":
@@ -26,17 +29,27 @@ def store_image(
                 "write_mode='original' keeps the bytes of image files, but the source gives "
                 "decoded images. Give a folder, paths or bytes; 'raw' keeps pixels exactly."
             )
-        size = formats.upright_size(image)
-        image.draft(None, (1, 1))  # All of the data is still checked, at an eighth of the size.
-        formats.to_channels(image, channels)
-        return data, size
+        size = formats.decoded_size(image, field.upright)
+        stored = with_markers(data, image) if settings.restart_markers else data
+        check_decodes(data, image)
+        return stored, size
 
-    image = _capped(image, channels, settings, is_ours=data is not None)
-    if _is_compressed(image.height * image.width * channels, position, settings):
-        stored = encode_compressed(image, settings.jpeg_quality)
+    height, width = capped_size(image.height, image.width, settings)
+    is_compressed = _is_compressed(height * width * field.channels, position, settings)
+    if data is None:  # An image that the user opened is taken as it stands.
+        image = _resized(formats.to_channels(image, field.channels), (width, height), None)
     else:
-        stored = encode_raw(image)
+        image = _decoded(image, field, (width, height), is_compressed)
+    stored = encode_compressed(image, settings.jpeg_quality) if is_compressed else encode_raw(image)
     return stored, (image.height, image.width)
+
+
+def check_image(value: Any) -> None:
+    """Raises what storing it would, in a fraction of the time."""
+    if (data := file_bytes(value)) is None:
+        in_memory(value)
+    else:
+        check_decodes(data, formats.open_image(data))
 
 
 class OriginalBytesError(LoaderError):
@@ -70,26 +83,37 @@ def in_memory(value: Any) -> Image.Image:
     return value
 
 
-def _capped(
-    image: Image.Image, channels: int, settings: WriteSettings, is_ours: bool
+def _decoded(
+    image: Image.Image, field: fields.Image, size: tuple[int, int], for_jpeg: bool
 ) -> Image.Image:
-    """Upright and within the caps. An image that the user opened is taken as it stands."""
-    orientation = formats.orientation(image) if is_ours else 1
-    height, width = capped_size(image.height, image.width, settings)
+    orientation = formats.orientation(image) if field.upright else 1
+    # From one JPEG to another, colours need not go through RGB.
+    stays_ycbcr = for_jpeg and field.channels == 3 and _is_ycbcr(image)
     # Decoding at a half, a quarter or an eighth is much faster, and still leaves detail to spare.
-    drafted = image.draft(None, (2 * width, 2 * height)) if is_ours else None
-    image = formats.to_channels(image, channels)
-    if image.size != (width, height):
-        box = drafted[1] if drafted else None
-        if channels == 4:  # Band by band: Pillow would weight the colours by the fourth channel.
-            bands = [
-                band.resize((width, height), Image.Resampling.BICUBIC, box)
-                for band in image.split()
-            ]
-            image = Image.merge("RGBA", bands)
-        else:
-            image = image.resize((width, height), Image.Resampling.BICUBIC, box)
-    return formats.upright(image, orientation)
+    drafted = image.draft("YCbCr" if stays_ycbcr else None, (2 * size[0], 2 * size[1]))
+    if stays_ycbcr:
+        with formats.reporting_bad_images():
+            image.load()
+    else:
+        image = formats.to_channels(image, field.channels)
+    return formats.upright(_resized(image, size, drafted[1] if drafted else None), orientation)
+
+
+def _is_ycbcr(image: Any) -> bool:
+    is_colour_jpeg = image.format == "JPEG" and image.mode == "RGB"
+    return bool(
+        is_colour_jpeg
+        and image.info.get("adobe_transform", 1) == 1
+        and image.layer[0][0] != ord("R")
+    )
+
+
+def _resized(image: Image.Image, size: tuple[int, int], box: Any) -> Image.Image:
+    if image.size == size:
+        return image
+    if image.mode == "RGBA":  # Band by band: Pillow would weight the colours by the fourth channel.
+        return Image.merge("RGBA", [_resized(band, size, box) for band in image.split()])
+    return image.resize(size, Image.Resampling.BICUBIC, box)
 
 
 def _is_compressed(raw_bytes: int, position: int, settings: WriteSettings) -> bool:

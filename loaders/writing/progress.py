@@ -10,11 +10,11 @@ Progress = bool | Callable[[int, int], None]
 
 
 @contextlib.contextmanager
-def counting(progress: Progress, doing: str, total: int) -> Iterator[Callable[[], object]]:
+def counting(progress: Progress, doing: str, total: int | None) -> Iterator[Callable[[], object]]:
     """Gives a function to call after each sample."""
     if callable(progress):
         done = itertools.count(1)
-        yield lambda: progress(next(done), total)
+        yield lambda: progress(count := next(done), total or count)
     else:
         with tqdm(desc=doing, total=total, unit="img", disable=not progress) as bar:
             yield bar.update

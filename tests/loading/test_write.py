@@ -206,9 +206,11 @@ def test_bad_images_are_skipped_listed_and_leave_positions_true(tmp_path, spoilt
         assert list(Dataset(path, fields=["source_name", "source_position"])) == kept
 
 
-def test_a_bad_image_stops_the_write_and_leaves_the_old_file(tmp_path, spoilt):
+def test_bad_images_are_all_named_at_once_and_leave_the_old_file(tmp_path, spoilt):
     (tmp_path / "a").write_text("old")
-    with pytest.raises(LoaderError, match=r"cat/b.jpg.*empty.*on_error='skip'"):
+    with pytest.raises(
+        LoaderError, match=r"(?s)4 of 7.*b.jpg.*empty.*d.jpg.*e.jpg.*f.jpg.*on_error='skip'"
+    ):
         write(spoilt, tmp_path / "a")
     assert (tmp_path / "a").read_text() == "old"
     assert sorted(os.listdir(tmp_path)) == ["a", "images"]
@@ -287,9 +289,9 @@ def test_bad_settings_are_refused_before_the_source_is_touched(tmp_path, setting
 def test_bad_sources_and_targets(tmp_path, records):
     for source, target, message in [
         (tmp_path / "missing", tmp_path / "a", "No such file"),
-        (tmp_path, tmp_path / "a", "no images in class folders"),
+        (tmp_path, tmp_path / "a", "has no images"),
         (TRAIN.parent, tmp_path / "a", "holds the splits"),
-        (iter([1]), tmp_path / "a", "len()"),
+        (7, tmp_path / "a", "or an iterable"),
         ([], tmp_path / "a", "no samples"),
         (VAL, tmp_path, "not a regular file"),
         (VAL, records / "a", "Cannot write"),

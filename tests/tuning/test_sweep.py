@@ -288,9 +288,15 @@ def test_functions_that_share_a_name_are_refused():
         wb.sweep(VAL, transforms=[*AUGMENT, lambda x: x], val_transforms=[lambda x: 255 - x])
 
 
-def test_a_val_folder_with_other_classes_is_not_exported(tmp_path):
+def test_a_val_folder_that_lacks_a_class_keeps_the_labels_of_train(tmp_path):
     train = shutil.copytree(VAL, tmp_path / "train")
     shutil.copytree(VAL, tmp_path / "val", ignore=lambda *_: ["cat"])
+    for source in (train, tmp_path):
+        survey = wb.sweep(source, start=False)._result.survey
+        assert survey.samples == 40
+        assert survey.validation.open()[-1][1] == loaders.Dataset(train)[-1][1] == 7
+
+    shutil.copytree(VAL / "cat", tmp_path / "val" / "lynx")
     result = wb.sweep(train, start=False)._result
-    assert result.survey.validation_path is None
-    assert "labels would differ" in result.notes[0]
+    assert result.survey.validation is None
+    assert "lacks its classes 'lynx'" in result.notes[0]

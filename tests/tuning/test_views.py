@@ -11,7 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 import workbench as wb
 from loaders import LoaderError
 from tests.tuning.made_up import JPG, made_up_study
-from workbench.results.study import CropPair, Thumbnail, Trial
+from workbench.results.study import CropPair, Opening, Thumbnail, Trial
 
 HOSTILE = "=cmd|'<script>alert(1)</script>\"\n"
 
@@ -21,7 +21,9 @@ def study():
     study = made_up_study()
     result = study._result
     result.survey.problems = {1: (HOSTILE, HOSTILE)}
-    result.survey.place.path = result.survey.validation_path = HOSTILE
+    result.survey.place.path = HOSTILE
+    result.survey.origin = Opening(path=HOSTILE)
+    result.survey.validation = Opening(path=HOSTILE, options={"label": HOSTILE})
     result.survey.thumbnails = [Thumbnail(name=HOSTILE, picture="AAAA")]
     result.variants[4].fidelity.worst = [
         CropPair(name=HOSTILE, mean_squared_error=1, original="AAAA", stored="AAAA")

@@ -3,15 +3,15 @@
 import contextlib
 from typing import Any
 
-from loaders import LoaderError, fields
+from loaders import Dataset, LoaderError, fields
 from loaders.cores import usable_cores
-from loaders.sources import open_reader
+from loaders.records.base import Fetch
 from loaders.writing.parallel import ordered_map
 from loaders.writing.progress import Progress, counting
 
 
 def describe(data: Any) -> dict[str, Any]:
-    reader = open_reader(data)
+    reader = Dataset(data)._source
     return {
         "path": str(reader.path),
         "samples": len(reader),
@@ -19,22 +19,27 @@ def describe(data: Any) -> dict[str, Any]:
         "fields": {name: fields.to_json(field) for name, field in reader.fields.items()},
         "classes": reader.classes,
         "write_settings": reader.write_settings,
+        "passed_over": dict(reader.ignored) or None,
     }
 
 
 def damage(data: Any, progress: Progress) -> list[str]:
     """Reads, checks and decodes every value, and gives a message for each sample that fails."""
-    reader = open_reader(data)
+    reader = Dataset(data)._source
 
-    def check(index: int) -> str | None:
+    def check(item: tuple[int, Fetch]) -> str | None:
+        index, fetch = item
         try:
-            for name in reader.fields | fields.ORIGIN_FIELDS:
+            for (name, field), value in zip(reader.fields.items(), fetch(), strict=True):
+                if isinstance(field, fields.Image):
+                    reader.decode(name, index, value)
+            for name in fields.ORIGIN_FIELDS:
                 reader.value(name, index)
         except LoaderError as error:
             return str(error)
         return None
 
-    results = ordered_map(check, range(len(reader)), usable_cores())
+    results = ordered_map(check, reader.stream(None), usable_cores())
     messages: dict[str | None, None] = {}  # A damaged block of the index fails many in one way.
     with contextlib.closing(results), counting(progress, "Verifying", len(reader)) as advance:
         for message in results:

@@ -9,9 +9,10 @@ from typing import Any
 from tqdm import tqdm
 
 from loaders import LoaderError, config
-from loaders.sources import open_source
+from loaders.fields import Image
 from loaders.transforms.plan import Plan
 from workbench.measuring.machine import this_machine
+from workbench.measuring.splits import open_training
 from workbench.results.study import StudyResult
 from workbench.tuning.planning import USERS_LOADER, planned_trials
 from workbench.tuning.sweep import Sweep
@@ -39,18 +40,18 @@ class Run:
                 f"this is {now.cores} of {now.cpu} with {now.decoder}. "
                 "Their timings cannot be mixed."
             )
-        if source is None and survey.place is None:
+        if source is None and survey.origin is None:
             raise LoaderError("The study was of a Python dataset. Pass it again: resume(dataset).")
         if baseline is None and any(c.baseline == USERS_LOADER for c in study.candidates):
             raise LoaderError("The study compares with your own loader. Pass it again as baseline.")
-        opened = open_source(survey.place.path if source is None and survey.place else source)
+        opened = open_training(survey.origin.open() if source is None and survey.origin else source)
         if len(opened) != survey.samples:
             raise LoaderError(
                 f"The study was of {survey.samples:,} samples, and the source now has "
                 f"{len(opened):,}."
             )
         transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
-        Plan(transforms, survey.channels, True)  # Names any function that is still missing.
+        Plan(transforms, Image(survey.channels), True)  # Names any function that is still missing.
         return cls(Sweep(study, opened, transforms, baseline, model))
 
     def execute(self, on_change: Callable[[str], None]) -> None:

@@ -10,12 +10,14 @@ import pandas as pd
 from loaders import LoaderError, WriteSummary, write
 from loaders.config import with_functions
 from loaders.errors import check_choice, checked_float, checked_positive, suggestion
+from loaders.records.view import View
 from loaders.sources import open_reader, open_source
 from loaders.storage.files import PathLike, as_path, write_text
 from workbench.api.profile import Profile, profile
 from workbench.api.running import Run
 from workbench.measuring.process import scratch_folder
-from workbench.measuring.selection import Selection, loader_with
+from workbench.measuring.selection import loader_with
+from workbench.measuring.splits import open_training
 from workbench.results.study import Goal, StudyResult
 from workbench.tuning import choice
 from workbench.tuning.forecast import Forecaster, Scenario
@@ -88,7 +90,7 @@ class Recommendation:
         self, source: Any, *, functions: Sequence[Callable[..., Any]] = (), **options: Any
     ) -> Profile:
         """`workbench.profile` of this configuration on the study's sample, at the goal's demand."""
-        study, demand, opened = self._view.study, self._view.goal.demand, open_source(source)
+        study, demand, opened = self._view.study, self._view.goal.demand, open_training(source)
         settings, indices = study.load_settings(self.load), study.survey.good_indices
         if demand and "step" not in options:
             options.setdefault("step_ms", 1e3 * settings.batch_size / demand)
@@ -98,7 +100,7 @@ class Recommendation:
                 opened, indices = open_source(folder / "sample"), list(range(len(indices)))
             # Warm, a small sample is looped, so that starting epochs does not count.
             copies = 1 if options.get("cache") == "cold" else -(-_LOOPED_SAMPLES // len(indices))
-            sample = Selection(open_reader(opened), np.tile(indices, copies))
+            sample = View(open_reader(opened), np.tile(indices, copies))
             transforms = with_functions(settings.transforms, functions)
             return profile(loader_with(sample, settings, transforms=transforms), **options)
 

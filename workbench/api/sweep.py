@@ -6,10 +6,10 @@ from typing import Any, TypeAlias, TypeVar
 from loaders import LoaderError
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import MAX_SEED
-from loaders.sources import open_source
 from loaders.storage.files import PathLike, as_path
 from workbench.api.running import Run
 from workbench.api.study import Study, checked_goal
+from workbench.measuring.splits import open_training
 from workbench.results.study import Goal
 from workbench.tuning.grid import checked_grid
 from workbench.tuning.planning import Request, plan_study
@@ -28,6 +28,7 @@ def sweep(
     max_short_side: Values[int] = None,
     compress_probability: Values[float] = None,
     smart_threshold: Values[int] = None,
+    restart_markers: Values[bool] = None,
     num_workers: Values[int] = None,
     read_concurrency: Values[int] = None,
     batch_size: Values[int] = None,
@@ -57,13 +58,14 @@ def sweep(
 ) -> Study:
     """Measures every combination of the settings on a sample, and forecasts the whole dataset.
 
-    The first thirteen keywords are those of `loaders.write` and `loaders.Loader`, each a value or a
+    The first fourteen keywords are those of `loaders.write` and `loaders.Loader`, each a value or a
     list. With no storage setting given, a grid is chosen from the data and the crop size. Where
     there is a GPU, batches go to it, and decoding is tried on both sides. Ctrl-C
     stops early and gives the study so far.
 
     Args:
-        source: Anything that `loaders.write` takes, with one image per sample.
+        source: Anything that `loaders.write` takes, with one image per sample. Of several
+            splits, the training one is used.
         transforms: The training transforms. The default is a random resized crop and a flip.
         val_transforms: For the exported config. The default is derived from `transforms`.
         crop_size: The size of the default crop: 224, or less for small images.
@@ -90,6 +92,7 @@ def sweep(
             "max_short_side": max_short_side,
             "compress_probability": compress_probability,
             "smart_threshold": smart_threshold,
+            "restart_markers": restart_markers,
             "num_workers": num_workers,
             "read_concurrency": read_concurrency,
             "batch_size": batch_size,
@@ -122,7 +125,7 @@ def sweep(
         seed=checked_int("seed", seed, 0, MAX_SEED),
     )
     save_to = None if save is None else as_path("save", save)
-    opened = open_source(source)
+    opened = open_training(source)
     result, checked_transforms = plan_study(opened, request)
     study = Study(
         result,

@@ -11,7 +11,6 @@ import numpy as np
 
 from loaders.native import LIBC, address_of
 from loaders.records.base import Reader
-from loaders.records.layout import blob_fields
 from loaders.storage.extents import EXTENT, WHOLE_FILE
 from workbench.measuring.selection import spread
 from workbench.measuring.storage import read_only
@@ -37,7 +36,7 @@ _REMOTE = (
 
 def prepare(reader: Reader, indices: np.ndarray, cache: Cache) -> bool:
     """Makes these samples warm or cold, and tells whether the kernel confirms it."""
-    if not blob_fields(reader.fields):
+    if not reader.blobs:
         return False
     if cache == "warm":
         if resident_share(reader, indices) != 1:
@@ -78,7 +77,7 @@ def resident_share(reader: Reader, indices: np.ndarray) -> float | None:
     """The share of a spread of these samples that is in the page cache, if that can be told."""
     chosen = indices[spread(len(indices), _CHECKED_SAMPLES)]
     extents = np.zeros(len(chosen), EXTENT)
-    reader.locate(blob_fields(reader.fields)[0], chosen, extents)
+    reader.locate(reader.blobs[0], chosen, extents)
 
     def pages(n: int) -> np.ndarray:
         offset, length = extents[["offset", "length"]][n].item()
@@ -90,7 +89,7 @@ def resident_share(reader: Reader, indices: np.ndarray) -> float | None:
     try:
         with ThreadPoolExecutor(_THREADS) as pool:
             resident = np.concatenate(list(pool.map(pages, range(len(chosen)))))
-    except OSError:
+    except (OSError, IndexError):  # The second is a dataset that is in memory.
         return None
     return float(resident.mean()) if len(resident) else None
 

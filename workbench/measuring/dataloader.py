@@ -12,7 +12,9 @@ import numpy as np
 from PIL import Image
 from torch.utils import data
 
-from loaders.sources.folder import FolderReader
+from loaders import fields
+from loaders.sources.catalogue import FileReader
+from loaders.storage.strings import Strings
 from loaders.timeline import JOB_TIMING, now_ns
 
 _LISTING_S = 1.0
@@ -42,10 +44,13 @@ def image_folder_of(loader: Any) -> tuple[Any, np.ndarray] | None:
     return dataset, indices
 
 
-def files_of(folder: Any, indices: np.ndarray) -> FolderReader:
+def files_of(folder: Any, indices: np.ndarray) -> FileReader:
     paths, labels = zip(*(folder.samples[index] for index in indices.tolist()), strict=True)
     root = Path(folder.root).absolute()
-    return FolderReader.of_files(root, [os.path.abspath(path) for path in paths], np.array(labels))
+    names = Strings.of(os.path.relpath(path, root) for path in paths)
+    reader = FileReader.of_files(root, Strings.of(map(os.path.abspath, paths)), names)
+    reader.add("label", fields.Int(), np.array(labels))
+    return reader
 
 
 def listing_s(folder: Any) -> float | None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from loaders import fields
 from loaders.imaging import formats
 from loaders.settings import WriteSettings
 from loaders.writing.images import store_image
@@ -24,6 +25,6 @@ def preview(
     image: Image.Image, key: int, transforms: Sequence[Any], settings: WriteSettings
 ) -> Preview:
     crop = draw_crop(transforms, image.height, image.width, key)
-    data, size = store_image(image, len(image.getbands()), key, settings)
+    data, size = store_image(image, fields.Image(len(image.getbands())), key, settings)
     stored = formats.open_image(data).convert(image.mode)
     return Preview(crop.of(image), crop.of(stored), len(data), size, crop.is_upscaled(stored))

@@ -17,13 +17,13 @@ import torch
 from loaders import Loader, LoaderError, write
 from loaders.config import overridden
 from loaders.records.base import Reader
-from loaders.records.layout import blob_fields
 from loaders.records.reader import RecordReader
+from loaders.records.view import View
 from loaders.settings import LoadSettings
 from workbench.measuring import cache, dataloader
 from workbench.measuring.machine import usable_memory_bytes
 from workbench.measuring.recorder import Recorder, subject_of
-from workbench.measuring.selection import Selection, loader_with, spread
+from workbench.measuring.selection import loader_with, spread
 from workbench.measuring.storage import read_only
 from workbench.results.base import CACHE_SHARE_OF_MEMORY, Cache
 from workbench.results.profile import CacheState, ProfileResult, StorageProbe
@@ -31,7 +31,7 @@ from workbench.results.profile import CacheState, ProfileResult, StorageProbe
 Step = Callable[[Any], object]
 _MIN_BATCHES = 8
 _MOST_SAMPLES, _MOST_COLD_FILES, _PROBED_SAMPLES, _CONVERTED_SAMPLES = 50_000, 8192, 1024, 96
-_PROBE_S, _WARM_UP_S = 0.5, 15.0
+_PROBE_S, _TRY_S, _WARM_UP_S = 0.5, 0.25, 15.0
 
 
 def as_step(step: Callable[..., object] | None, step_ms: float | None) -> Step:
@@ -71,7 +71,7 @@ class Bench:
 
     @classmethod
     def around(cls, loader: Any, state: Cache | None) -> "Bench":
-        if isinstance(loader, Loader) and blob_fields(loader._reader.fields):
+        if isinstance(loader, Loader) and loader._reader.blobs:
             whole, settings = loader._reader, loader._settings
             with torch.random.fork_rng(devices=[]):  # A sampler may draw from torch's generator.
                 order = loader._sampling.of_epoch(0)
@@ -79,8 +79,8 @@ class Bench:
                 np.arange(loader._rank, order.length, loader._world)[:_MOST_SAMPLES]
             )
             chosen = np.array(list(dict.fromkeys(chosen.tolist())))  # A repeat would not be cold.
-            reader: Reader = Selection(whole, chosen)
-            reader = Selection(whole, chosen[: _affordable(reader, state, loader.batch_size)])
+            reader: Reader = View(whole, chosen)
+            reader = View(whole, chosen[: _affordable(reader, state, loader.batch_size)])
             is_random = loader._sampling.is_random or loader._sampling.sampler is not None
             drop_last = settings.drop_last and len(reader) >= loader.batch_size
             settings = overridden(
@@ -177,6 +177,31 @@ class Bench:
             images_per_s={level: reading.images_per_s for level, reading in readings.items()},
         )
 
+    def speed_up_with(self, workers: int) -> float:
+        """That of our Loader on warm samples, from short runs in turn."""
+        assert self.reader
+        assert self.settings
+        settings = self.settings
+        few = spread(len(self.reader), _CONVERTED_SAMPLES)
+        cache.prepare(self.reader, few, "warm")
+        looped, size = (
+            View(self.reader, np.resize(few, _MOST_SAMPLES)),
+            min(self.settings.batch_size, 8 * workers),
+        )
+
+        def rate(count: int | None) -> float:
+            stream = iter(loader_with(looped, settings, num_workers=count, batch_size=size))
+            next(stream)
+            start_s = time.perf_counter()
+            for batches, _ in enumerate(stream, 1):
+                if (
+                    elapsed_s := time.perf_counter() - start_s
+                ) > _TRY_S and batches >= _MIN_BATCHES:
+                    break
+            return batches / elapsed_s
+
+        return float(np.median([rate(workers) / rate(self.settings.num_workers) for _ in range(3)]))
+
     def try_dataloader_workers(self, workers: int) -> float:
         """Its img/s with this many workers. Batches are small, so that it takes few reads."""
         used = np.concatenate(self.batches_of_indices)[: 4 * _MIN_BATCHES * workers]
@@ -191,7 +216,7 @@ class Bench:
         """Our Loader's costs on a few of the samples as they are, and written with `settings`."""
         assert self.reader
         assert self.settings
-        before = Selection(self.reader, spread(len(self.reader), _CONVERTED_SAMPLES))
+        before = View(self.reader, spread(len(self.reader), _CONVERTED_SAMPLES))
         options: dict[str, Any] = {
             "num_workers": 0,
             "batch_size": 16,

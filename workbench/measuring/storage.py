@@ -9,7 +9,6 @@ import numpy as np
 from loaders.loading.engine import Engine
 from loaders.loading.stages import VALUE
 from loaders.records.base import Reader
-from loaders.records.layout import blob_fields
 from loaders.storage.extents import NO_CHECKSUM
 
 _SLOTS = 4
@@ -30,7 +29,7 @@ def read_only(
     size_share: float = 1.0,
 ) -> Reading:
     """Reads samples in order until time is up. `size_share` acts as if they were smaller."""
-    names = blob_fields(reader.fields)
+    names = reader.blobs
     groups = np.array_split(indices, max(len(indices) // concurrency, 1))
     engine = Engine(_SLOTS, concurrency, 2, 0, None)
     queued: deque[int] = deque()
@@ -45,7 +44,12 @@ def read_only(
                 reader.sample_bytes(groups[number])[:, None] * size_share / len(names)
             )
             values["offset"], values["checksum"] = np.maximum(values["offset"], 0), NO_CHECKSUM
-        engine.submit(number % _SLOTS, values.reshape(-1), values)
+
+        def read(n: int) -> bytes:
+            data = reader.read(names[n % len(names)], int(groups[number][n // len(names)]))
+            return data[: int(len(data) * size_share)]
+
+        engine.submit(number % _SLOTS, values.reshape(-1), read)
         queued.append(number)
 
     try:

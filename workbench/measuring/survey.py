@@ -1,6 +1,5 @@
 """Drawing the sample that stands for a source, and looking at it."""
 
-import contextlib
 from collections import Counter
 from typing import Any
 
@@ -10,22 +9,23 @@ from PIL import Image
 from loaders import LoaderError, fields
 from loaders.cores import usable_cores
 from loaders.imaging import formats
-from loaders.records.base import Reader, SampleError, Source
-from loaders.sources.folder import VALIDATION_SPLITS, subfolders
+from loaders.imaging.checking import check_decodes
+from loaders.records.base import Reader, SampleError, Source, Stored
 from loaders.writing.images import file_bytes, in_memory
 from loaders.writing.parallel import ordered_map
 from workbench.measuring.machine import place_of
 from workbench.measuring.pictures import as_picture
 from workbench.measuring.selection import spread
-from workbench.results.study import Estimate, Survey, Thumbnail
+from workbench.measuring.splits import validation_of
+from workbench.results.study import Estimate, Opening, Survey, Thumbnail
 
 _MOST_SIZED, _THUMBNAILS, _THUMBNAIL_PX = 20_000, 12, 96
 _Z_95 = 1.96
 
 
-def image_field(source: Source) -> tuple[str, int]:
-    """The name and the channels of the one image in each sample."""
-    found = [(n, f.channels) for n, f in source.fields.items() if isinstance(f, fields.Image)]
+def image_field(source: Source) -> tuple[str, fields.Image]:
+    """The name and the type of the one image in each sample."""
+    found = [(n, f) for n, f in source.fields.items() if isinstance(f, fields.Image)]
     if len(found) != 1:
         raise LoaderError(f"Tuning needs samples with one image, and these have {source.fields}.")
     return found[0]
@@ -36,10 +36,11 @@ def image_value(source: Source, index: int) -> Any:
 
 
 def upright_image(source: Source, index: int) -> Image.Image:
-    value, channels = image_value(source, index), image_field(source)[1]
+    value, field = image_value(source, index), image_field(source)[1]
+    channels = field.channels
     data = file_bytes(value)
     image = in_memory(value) if data is None else formats.open_image(data)
-    turned = 1 if data is None else formats.orientation(image)
+    turned = formats.orientation(image) if data and field.upright else 1
     return formats.upright(formats.to_channels(image, channels), turned).convert(
         formats.MODES[channels]
     )
@@ -48,11 +49,12 @@ def upright_image(source: Source, index: int) -> Image.Image:
 class Population:
     """The source by file size, which stratifies a sample, or else in random order."""
 
-    def __init__(self, source: Source, seed: int) -> None:
+    def __init__(self, source: Source, seed: int, most_drawn: int) -> None:
         self.source, self._rng = source, np.random.default_rng(seed)
-        self._indices = self._rng.choice(len(source), min(len(source), _MOST_SIZED), replace=False)
+        sized = _MOST_SIZED if isinstance(source, Reader) else 0
+        self._indices = source.draw(max(sized, most_drawn), self._rng)
         self.notes: list[str] = []
-        self._validation_path = _validation_path(source, self.notes)
+        self._validation = validation_of(source, self.notes)
         self._sizes = None
         if isinstance(source, Reader):
             sizes = source.sample_bytes(self._indices)
@@ -79,13 +81,15 @@ class Population:
             samples=len(source),
             is_loadable=isinstance(source, Reader),
             class_counts=_class_counts(source),
-            validation_path=self._validation_path,
+            origin=source.origin and Opening(**source.origin._asdict()),
+            validation=self._validation,
+            ignored=dict(source.ignored),
             indices=indices,
             source_bytes=source.sample_bytes(drawn).tolist() if isinstance(source, Reader) else [],
             mean_source_bytes=self._mean_size(),
             sizes=[size for size, _ in good.values()],
             formats=Counter(kind for _, kind in good.values()),
-            channels=image_field(source)[1],
+            channels=image_field(source)[1].channels,
             problems={i: (source.name(i), why) for i, why in looks.items() if isinstance(why, str)},
             thumbnails=[Thumbnail(name=source.name(i), picture=self._thumbnail(i)) for i in shown],
         )
@@ -98,9 +102,8 @@ class Population:
             if data is None:
                 return in_memory(value).size[::-1], "decoded"
             image = formats.open_image(data)
-            size = formats.upright_size(image)
-            image.draft(None, (1, 1))
-            formats.to_channels(image, 3)
+            size = formats.decoded_size(image, image_field(self.source)[1].upright)
+            check_decodes(data, image)
         except LoaderError as error:
             return error.reason if isinstance(error, SampleError) else str(error)
         return size, image.format or "raw"
@@ -120,22 +123,8 @@ class Population:
 
 def _class_counts(source: Source) -> dict[str, int]:
     if not (
-        isinstance(source, Reader) and source.classes and source.fields.get("label") == fields.Int()
+        isinstance(source, Stored) and source.classes and source.fields.get("label") == fields.Int()
     ):
         return {}
-    counts = Counter(source.scalars("label", np.arange(len(source))).tolist())
+    counts = Counter(source.labels().tolist())
     return {str(name): counts[label] for label, name in enumerate(source.classes)}
-
-
-def _validation_path(source: Source, notes: list[str]) -> str | None:
-    if not (source.path and source.path.name == "train"):
-        return None
-    for folder in (source.path.with_name(name) for name in VALIDATION_SPLITS):
-        with contextlib.suppress(OSError):
-            if subfolders(folder) == source.classes:
-                return str(folder)
-            notes.append(
-                f"The {folder.name} folder is left out of the export: its class folders are not "
-                "those of train, so its labels would differ."
-            )
-    return None

@@ -16,11 +16,12 @@ import torch
 from loaders import Loader
 from loaders.cores import usable_cores
 from loaders.records.base import Reader, Source
+from loaders.records.view import View
 from loaders.settings import LoadSettings
 from loaders.transforms import steps
 from workbench.measuring import cache
 from workbench.measuring.recorder import Recorder, count_samples
-from workbench.measuring.selection import Selection, loader_with
+from workbench.measuring.selection import loader_with
 from workbench.measuring.storage import read_only
 from workbench.measuring.survey import upright_image
 from workbench.results.base import CAUSES, Cache
@@ -41,7 +42,7 @@ def time_loader(
         pilot = np.arange(min(len(reader), _PILOT_IMAGES))
         cache.prepare(reader, pilot, state)
         start_s = time.perf_counter()
-        list(loader_with(Selection(reader, pilot), settings, batch_size=len(pilot)))
+        list(loader_with(View(reader, pilot), settings, batch_size=len(pilot)))
         rate_hint = len(pilot) / (time.perf_counter() - start_s)
     batches = QUEUES_PER_WINDOW * settings.batches_ahead + 1
     smallest = max(
@@ -51,10 +52,10 @@ def time_loader(
     images = min(images, len(reader)) if state == "cold" else images
     batch_size = min(settings.batch_size, max(images // batches, 1))
     if state == "cold":
-        chosen = Selection(reader, np.arange(images))
+        chosen = View(reader, np.arange(images))
         return _time_cold(loader_with(chosen, settings, batch_size=batch_size), window_s)
     verified = cache.prepare(reader, np.arange(len(reader)), "warm")
-    looped = Selection(reader, np.resize(np.arange(len(reader)), max(10 * images, 50_000)))
+    looped = View(reader, np.resize(np.arange(len(reader)), max(10 * images, 50_000)))
     return _time_warm(
         loader_with(looped, settings, batch_size=batch_size), batches, window_s, verified
     )

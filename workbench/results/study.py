@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from loaders import config
+from loaders import Dataset, config
 from loaders.settings import LoadSettings, WriteSettings
+from loaders.sources.options import SourceOptions
 from workbench.results.base import Cache, Cause, Count, Document, Place, Positive, Result, Text
 
 Picture = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
@@ -35,6 +36,21 @@ class Thumbnail(Result):
     picture: Picture
 
 
+class Opening(Result):
+    """The arguments of the Dataset that a source is."""
+
+    path: Text
+    options: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        SourceOptions.of(self.options)
+        return self
+
+    def open(self) -> Any:
+        return Dataset(self.path, **self.options) if self.options else self.path
+
+
 class Survey(Result):
     """The source, and the sample of it that stands for the whole."""
 
@@ -44,7 +60,10 @@ class Survey(Result):
     is_loadable: bool
     """Whether the Loader can read it without conversion."""
     class_counts: dict[Text, int] = {}
-    validation_path: Text | None = None
+    origin: Opening | None = None
+    """None if it is a Python object."""
+    validation: Opening | None = None
+    ignored: dict[Text, int] = {}
     indices: list[int]
     """In order of file size, where that is known."""
     source_bytes: list[int] = []

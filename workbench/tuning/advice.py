@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from loaders import LoaderError
+from loaders.fields import Image
 from loaders.settings import MAX_THREADS
 from loaders.transforms.plan import Plan
 from workbench.measuring.profiling import Bench
@@ -72,11 +73,11 @@ class _Model:
                 images_per_s=min(min(self.workers, self.cores) / self.cpu_s, self.read),
                 is_upper_bound=True,
             )
-        yield from self._more_threads() if self.is_ours else self._more_processes(bench)
+        yield from self._more_threads(bench) if self.is_ours else self._more_processes(bench)
         if bench and bench.reader and bench.settings:
             yield from self._conversions(bench)
 
-    def _more_threads(self) -> Iterator[Advice]:
+    def _more_threads(self, bench: Bench | None) -> Iterator[Advice]:
         storage, readers = self.result.storage, self.result.subject.read_concurrency
         if readers and self.waits_on_storage:
             rates = (
@@ -94,14 +95,16 @@ class _Model:
         elif self.workers < self.cores or not readers:
             wanted = math.ceil(min(1.3 * self.demand * self.costs.work_s, self.cores))
             workers = min(max(wanted, self.workers + 1), self.cores)
+            rate = min(self.work * workers / self.workers, self.cores / self.cpu_s, self.read)
+            is_tried = False
+            if bench and bench.reader and readers:  # Cores may be hyperthreads, or share the GIL.
+                rate, is_tried = min(rate, self.work * bench.speed_up_with(workers)), True
+            calls_python = self.costs.python_calls > (self.result.machine.decoder == "simplejpeg")
             yield Advice(
                 step=f"Set num_workers={workers}",
                 load={"num_workers": workers},
-                images_per_s=min(
-                    self.work * workers / self.workers, self.cores / self.cpu_s, self.read
-                ),
-                is_upper_bound=self.costs.python_calls
-                > (self.result.machine.decoder == "simplejpeg"),
+                images_per_s=rate,
+                is_upper_bound=calls_python and not is_tried,
             )
 
     def _more_processes(self, bench: Bench | None) -> Iterator[Advice]:
@@ -125,7 +128,7 @@ class _Model:
     def _conversions(self, bench: Bench) -> Iterator[Advice]:
         steps: Any = bench.settings and bench.settings.transforms
         try:
-            plan = Plan(steps if isinstance(steps, tuple) else (), 3, True)
+            plan = Plan(steps if isinstance(steps, tuple) else (), Image(), True)
             cap = (
                 {"max_short_side": short_side_for(max(plan.output_size(1, 1)))}
                 if plan.fixes_size

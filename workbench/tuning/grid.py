@@ -12,6 +12,7 @@ import torch
 from loaders import LoaderError
 from loaders.config import overridden
 from loaders.devices import streams
+from loaders.imaging.lossless import can_add_markers
 from loaders.settings import LoadSettings, WriteSettings, default_readers
 from workbench.results.study import Survey
 
@@ -47,7 +48,7 @@ def parse_values(setting: str, text: str) -> list[Any]:
         for kind in (int, float):
             with contextlib.suppress(ValueError):
                 return kind(word)
-        return None if word == "none" else word
+        return {"none": None, "true": True, "false": False}.get(word, word)
 
     return [value(word) for word in re.findall(r"[^\s,;]+", text.lower())]
 
@@ -75,7 +76,11 @@ def checked_grid(given: Mapping[str, Any]) -> Grid:
 
 def write_variants(grid: Grid, survey: Survey, crop: int) -> list[dict[str, Any]]:
     axes = {name: values for name, values in grid.items() if name in WRITE_AXES}
-    needs = {"compress_probability": "proportion", "smart_threshold": "smart"}
+    needs = {
+        "compress_probability": "proportion",
+        "smart_threshold": "smart",
+        "restart_markers": "original",
+    }
     if "write_mode" not in axes and axes.keys() & needs.keys():
         axes = {"write_mode": [mode for name, mode in needs.items() if name in axes]} | axes
     variants = []
@@ -125,8 +130,11 @@ def _default_variants(survey: Survey, crop: int) -> list[dict[str, Any]]:
     )
     variants += _product({"write_mode": ["raw"], "max_short_side": caps_that_act[:2]})
     # Copying the files into one is worth trying only if they are files.
-    is_folder = survey.is_loadable and "raw" not in survey.formats
-    return variants + [{"write_mode": "original"}] * is_folder
+    if not survey.formats.keys() & {"raw", "decoded"}:
+        variants += [{"write_mode": "original"}]
+        if "JPEG" in survey.formats and can_add_markers():
+            variants += [{"write_mode": "original", "restart_markers": True}]
+    return variants
 
 
 def _product(axes: Grid) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ import numpy as np
 from loaders import LoaderError, config
 from loaders import transforms as T
 from loaders.cores import usable_cores
+from loaders.imaging.lossless import check_can_add_markers
 from loaders.records.base import Reader, Source
 from loaders.settings import LoadSettings, WriteSettings
 from loaders.storage.files import reporting_os_errors
@@ -19,7 +20,7 @@ from loaders.writing.images import capped_size, store_image
 from workbench.measuring import cache
 from workbench.measuring.machine import place_of, this_machine, timestamp
 from workbench.measuring.storage import read_only
-from workbench.measuring.survey import Population, image_value
+from workbench.measuring.survey import Population, image_field, image_value
 from workbench.results.study import Budget, Candidate, Goal, Recipe, StudyResult, Survey, Variant
 from workbench.tuning import grid as grids
 from workbench.tuning.grid import Grid
@@ -59,7 +60,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         request.scratch,
         time.monotonic(),
     )
-    population = Population(source, request.seed)
+    population = Population(source, request.seed, request.sample_size or _SAMPLE)
     pilot = population.survey(_PILOT)
     is_assumed = transforms is None
     if is_assumed:
@@ -67,7 +68,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         transforms = [T.RandomResizedCrop(crop), T.RandomHorizontalFlip()]
     transforms = _chain(transforms)
     config.by_label([*transforms, *_chain(request.val_transforms or ())])
-    plan = Plan(transforms, pilot.channels, True)
+    plan = Plan(transforms, image_field(source)[1], True)
     outputs = {plan.output_size(*size) for size in pilot.sizes}
     if len(outputs) > 1:
         raise LoaderError(
@@ -154,14 +155,15 @@ def _cost_per_image(
 ) -> tuple[float, float]:
     """Roughly the seconds and the bytes that it takes to write one image in every variant."""
     values = [image_value(source, index) for index in pilot.good_indices[:6]]
-    seconds, size_bytes = 0.0, 0.0
+    field, seconds, size_bytes = image_field(source)[1], 0.0, 0.0
     for write in writes:
         settings = WriteSettings(**write)
-        if settings.write_mode == "original":
-            size_bytes += float(np.mean(pilot.source_bytes or [0]))
-            continue
+        if settings.restart_markers:
+            check_can_add_markers()
+        if settings.write_mode == "original" and "decoded" in pilot.formats:
+            continue  # It fails as a trial.
         start_s = time.perf_counter()
-        stored = [store_image(value, pilot.channels, n, settings) for n, value in enumerate(values)]
+        stored = [store_image(value, field, n, settings) for n, value in enumerate(values)]
         seconds += (time.perf_counter() - start_s) / len(values) / usable_cores()
         per_pixel = sum(len(data) for data, _ in stored) / sum(h * w for _, (h, w) in stored)
         size_bytes += per_pixel * np.mean(

@@ -19,11 +19,11 @@ import numpy as np
 from loaders import Loader, LoaderError, config, write
 from loaders.records.base import Reader, Source
 from loaders.records.reader import RecordReader
-from loaders.sources.folder import FolderReader
+from loaders.records.view import View
+from loaders.sources.catalogue import FileReader
 from workbench.measuring import cache, trials
 from workbench.measuring.fidelity import Judge, Model
 from workbench.measuring.process import StoppedError, TrialError, TrialProcess, scratch_folder
-from workbench.measuring.selection import Selection
 from workbench.results.base import Cache
 from workbench.results.study import Estimate, Phase, StudyResult, Timing, Trial
 from workbench.tuning import choice
@@ -85,6 +85,7 @@ class Sweep:
     def _write_variants(self, folder: Path) -> None:
         study, indices = self.study, self.study.survey.good_indices
         self.report("cropping the originals")
+        self.source.hold(indices)
         val_transforms: Any = config.transforms_from_json(study.recipe.val_transforms or [])
         val_transforms = val_transforms or config.for_validation(study.load_settings({})).transforms
         judge = Judge(self.source, indices, self.transforms, val_transforms, self.model)
@@ -120,7 +121,7 @@ class Sweep:
             variant.error, variant.write_images_per_s = None, summary.samples / summary.elapsed_s
             variant.dataset_bytes = self._forecast_bytes(reader, summary.size_bytes)
             if variant.fidelity is None:
-                is_copy = reader.write_settings == {"write_mode": "original"}
+                is_copy = (variant.write or {}).get("write_mode") == "original"
                 variant.fidelity = judge.of_originals() if is_copy else judge.of(reader)
 
         for first in list(self._readers.values())[:1]:
@@ -227,7 +228,4 @@ class Sweep:
 
 def _sample_of(source: Reader, indices: np.ndarray) -> Reader:
     """One that is quick to send to the trial process, however many files the source has."""
-    if isinstance(source, FolderReader):
-        paths = [str(source.file(index)) for index in indices.tolist()]
-        return FolderReader.of_files(source.path, paths, source.scalars("label", indices))
-    return Selection(source, indices)
+    return source.take(indices) if isinstance(source, FileReader) else View(source, indices)

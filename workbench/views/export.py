@@ -6,7 +6,7 @@ from typing import Any
 import tomlkit
 
 from loaders import config
-from workbench.results.study import StudyResult
+from workbench.results.study import Opening, StudyResult
 from workbench.tuning.forecast import Row, Scenario
 
 
@@ -58,12 +58,17 @@ def _transforms(steps: list[dict[str, Any]]) -> list[str]:
     return ["transforms = [", *(f"  {{ {', '.join(_pairs(step))} }}," for step in steps), "]"]
 
 
+def _opening(data: Opening) -> str:
+    options = "".join(f", {name}={value!r}" for name, value in data.options.items())
+    return f"loaders.Dataset({data.path!r}{options})" if options else repr(data.path)
+
+
 def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> str:
     """Text from the user goes in only through repr, or as a name that Python would take."""
     survey = study.survey
-    sources = {"train": repr(survey.place.path) if survey.place else "train_dataset"}
-    if survey.validation_path:
-        sources["val"] = repr(survey.validation_path)
+    sources = {"train": _opening(survey.origin) if survey.origin else "train_dataset"}
+    if survey.validation:
+        sources["val"] = _opening(survey.validation)
     steps = [*study.recipe.transforms, *(study.recipe.val_transforms or [])]
     labels = dict.fromkeys(step["label"] for step in steps if step["name"] == "Function")
     names = [label if label.isidentifier() else "your_function" for label in labels]

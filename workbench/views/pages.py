@@ -10,7 +10,7 @@ from markupsafe import Markup
 from workbench.results import units
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.profile import ProfileResult
-from workbench.results.study import Goal, StudyResult, psnr_db
+from workbench.results.study import Goal, Opening, StudyResult, psnr_db
 from workbench.tuning import choice
 from workbench.tuning.choice import Choice
 from workbench.tuning.forecast import Row, Scenario
@@ -129,7 +129,9 @@ def without_private_data(study: StudyResult) -> StudyResult:
     study.machine.host, survey.name = _HIDDEN, "a private dataset"
     survey.thumbnails, survey.class_counts = [], {}
     survey.problems = dict.fromkeys(survey.problems, (_HIDDEN, _HIDDEN))
-    survey.validation_path = survey.validation_path and "path/to/val"
+    survey.origin = survey.origin and Opening(path="path/to/train")
+    survey.validation = survey.validation and Opening(path="path/to/val")
+    study.notes = [note for note in study.notes if "left out of the export" not in note]
     for place, path in ((survey.place, "path/to/train"), (study.scratch, _HIDDEN)):
         if place:
             place.path, place.mount = path, _HIDDEN

@@ -131,6 +131,7 @@ def storage_label(write: dict[str, Any] | None) -> str:
         "write_mode": "{}",
         "compress_probability": "{:.0%} jpg",
         "smart_threshold": "over {:,} B",
+        "restart_markers": "with markers",
         "jpeg_quality": "q{}",
         "max_short_side": "short {}",
         "max_resolution": "long {}",

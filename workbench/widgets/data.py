@@ -26,7 +26,7 @@ class DataPanel(Panel):
         elif survey != self._drawn:
             self._summary.value, self._drawn = pages.render("data.html", survey=survey), survey
         self._check.disabled = state.is_measuring or not (
-            state.has_data and survey and survey.is_loadable
+            state.has_data and survey and survey.place
         )
         self._stop.layout.display = None if state.is_measuring else "none"
 

@@ -61,7 +61,8 @@ class ExportPanel(Panel):
     def _write_data(self) -> None:
         state, chosen = self.state, self.state.recommendation()
         assert state.study
-        sources = {"train": state.source, "val": state.study._result.survey.validation_path}
+        validation = state.study._result.survey.validation
+        sources = {"train": state.source, "val": validation and validation.open()}
         lines = [f"Wrote {chosen.export(self._path('loader.toml'))}."]
         for split, source in sources.items():
             if source is not None:

@@ -104,6 +104,7 @@ class QualityPanel(Panel):
         source, survey = self.state.source, study.survey
         index = sorted(survey.good_indices)[self._number.value - 1]
         if self._opened is None or self._opened[0] != index:
+            source.hold(survey.good_indices)
             self._opened = index, upright_image(source, index)
         image, cap = self._opened[1], {self._cap.value: self._side.value}
         settings = WriteSettings(self._mode.value, jpeg_quality=self._quality.value, **cap)

@@ -11,10 +11,10 @@ from typing import Any
 from loaders import LoaderError
 from loaders.records.base import Source
 from loaders.settings import LoadSettings
-from loaders.sources import open_source
 from loaders.transforms.steps import Function
 from workbench.api.study import Recommendation, Study
-from workbench.results.study import Goal
+from workbench.measuring.splits import open_training
+from workbench.results.study import Goal, Opening
 from workbench.tuning.forecast import Scenario
 from workbench.views.pages import StudyView
 
@@ -52,7 +52,9 @@ class State:
         """Opened on first use, which for a large folder takes a while."""
         if not self.has_data:
             raise LoaderError("That needs the images, which are not on this machine.")
-        self._source = self._source or open_source(self._data)
+        self._source = self._source or open_training(
+            self._data.open() if isinstance(self._data, Opening) else self._data
+        )
         return self._source
 
     @property

@@ -13,7 +13,9 @@ import ipywidgets as w
 from loaders import LoaderError
 from loaders.config import transforms_to_json
 from loaders.errors import suggestion
+from loaders.records.base import Origin
 from loaders.settings import LoadSettings
+from loaders.sources.paths import exists
 from loaders.storage.files import PathLike, as_path
 from workbench.api.opening import load
 from workbench.api.study import Recommendation, Study, checked_goal
@@ -124,26 +126,18 @@ def _data_and_study(
         study = source if isinstance(source, Study) else load(source)
         if not isinstance(study, Study):
             raise LoaderError(f"{source} is a profile, not a study. workbench.load shows it.")
-        place = study._result.survey.place
-        data = (
-            study._run.sweep.source
-            if study._run
-            else place and os.path.exists(place.path) and place.path
-        )
+        origin = study._result.survey.origin
+        data = study._run.sweep.source if study._run else origin and exists(origin.path) and origin
         return data or None, study, is_path and os.path.realpath(source) == os.path.realpath(saved)
     with contextlib.suppress(LoaderError):
         earlier = load(saved)
-        if (
-            is_path
-            and isinstance(earlier, Study)
-            and _is_same_job(earlier._result, source, options)
-        ):
+        if isinstance(earlier, Study) and _is_same_job(earlier._result, source, options):
             return source, earlier, True
     return source, None, False
 
 
-def _is_same_job(study: StudyResult, source: PathLike, options: dict[str, Any]) -> bool:
-    place, recipe, crop = study.survey.place, study.recipe, options.get("crop_size")
+def _is_same_job(study: StudyResult, source: Any, options: dict[str, Any]) -> bool:
+    recipe, crop = study.recipe, options.get("crop_size")
     if options.get("transforms") is not None:
         is_same = (
             transforms_to_json(LoadSettings(transforms=options["transforms"]).transforms)
@@ -153,10 +147,15 @@ def _is_same_job(study: StudyResult, source: PathLike, options: dict[str, Any]) 
         is_same = recipe.is_assumed and crop in (None, recipe.transforms[0]["size"][0])
     sizes = checked_grid({"batch_size": options.get("batch_size")}).get("batch_size", [])
     is_same &= set(sizes) <= {candidate.load["batch_size"] for candidate in study.candidates}
+    then, now = study.survey.origin, getattr(getattr(source, "_source", None), "origin", None)
+    if isinstance(source, str | os.PathLike):
+        now = Origin(str(as_path("The source", source).absolute()), {})
+    if then is None or now is None:
+        return False
     return (
         is_same
-        and place is not None
-        and Path(place.path) == as_path("The source", source).absolute()
+        and then.path == now.path
+        and then.options in (now.options, now.options | {"split": "train"})
     )
 
 

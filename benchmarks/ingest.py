@@ -1,0 +1,139 @@
+"""Listing a large folder beside torchvision, and writing beside FFCV's writer."""
+
+import argparse
+import functools
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import loaders
+from benchmarks.common import image_files, machine, print_table, warm
+from benchmarks.contenders import QUALITY, SIDE
+from benchmarks.datasets import slow_mount
+from loaders.cores import usable_cores
+from loaders.sources.listing import SETTLED_NS
+from loaders.storage.cache import VARIABLE
+
+_PEAK_OF_A_WRITE = """
+import resource, sys, loaders
+loaders.write(sys.argv[1], sys.argv[2], max_short_side=64, progress=False)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+"""
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start_s = time.perf_counter()
+    work()
+    return time.perf_counter() - start_s
+
+
+def linked(files: list[Path], folder: Path, count: int, classes: int) -> Path:
+    """A tree of `count` names for these files."""
+    copies = [folder.with_name(f"{folder.name}-{n}") for n in range(len(files))]
+    for file, copy in zip(files, copies, strict=True):
+        copy.write_bytes(file.read_bytes())
+    for label in range(classes):
+        (folder / f"n{label:08}").mkdir(parents=True)
+        for n in range(label, count, classes):
+            os.link(copies[n % len(copies)], folder / f"n{label:08}/n{label:08}_{n}.JPEG")
+    return folder
+
+
+def span(values: list[float]) -> str:
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+def listing(files: list[Path], scratch: Path, tool: Path, rounds: int) -> None:
+    from torchvision.datasets import ImageFolder
+
+    rows, os.environ[VARIABLE] = [], "none"
+    for count, classes in ((5_000, 500), (20_000, 200), (20_000, 20)):
+        folder, times = linked(files, scratch / f"tree-{classes}", count, classes), []
+        for opener in (ImageFolder, loaders.Dataset) * rounds:
+            with slow_mount(tool, folder, 100, 5) as mount:  # A new mount has nothing cached.
+                times.append(seconds(functools.partial(opener, mount)))
+        theirs, ours = times[::2], times[1::2]
+        ratios = [a / b for a, b in zip(theirs, ours, strict=True)]
+        rows.append(
+            (
+                f"{count:,} in {classes}",
+                *(f"{statistics.median(t):.2f}" for t in (theirs, ours)),
+                span(ratios),
+            )
+        )
+    print_table(("Files in folders", "ImageFolder, s", "loaders, s", "Times as fast"), rows)
+
+    os.environ[VARIABLE] = str(scratch / "cache")
+    folder = linked(files, scratch / "million", 1_000_000, 1000)
+    time.sleep(SETTLED_NS / 1e9)
+    first, *again = (seconds(lambda: loaders.Dataset(folder)) for _ in range(1 + rounds))
+    print(f"\nA million local files: {first:.2f} s at first, and {span(again)} s once cached.")
+
+
+def writing(files: list[Path], scratch: Path, rounds: int) -> None:
+    from ffcv import DatasetWriter, fields
+    from torchvision.datasets import ImageFolder
+
+    count, cores = 4000, usable_cores()
+    folder = linked(files, scratch / "photos", count, 10)
+    warm(image_files(folder))
+
+    def ffcv() -> None:
+        image = fields.RGBImageField("jpg", max_resolution=SIDE, jpeg_quality=QUALITY)
+        types = {"image": image, "label": fields.IntField()}
+        DatasetWriter(str(scratch / "a.beton"), types, num_workers=cores).from_indexed_dataset(
+            ImageFolder(folder)
+        )
+
+    ours = functools.partial(loaders.write, folder, scratch / "a.records", progress=False)
+    writers = {
+        "FFCV, jpg": ffcv,
+        "loaders, jpg": functools.partial(ours, max_resolution=SIDE, jpeg_quality=QUALITY),
+        "loaders, original": functools.partial(ours, write_mode="original"),
+    }
+    runs = [{name: seconds(writer) for name, writer in writers.items()} for _ in range(rounds)]
+    rows = [
+        (
+            name,
+            f"{count / statistics.median(run[name] for run in runs):,.0f}",
+            span([run["FFCV, jpg"] / run[name] for run in runs]),
+        )
+        for name in writers
+    ]
+    print_table(("Writer", "img/s", "Against FFCV"), rows)
+
+
+def memory(files: list[Path], scratch: Path) -> None:
+    for count in (2_000, 20_000):
+        folder = linked(files, scratch / f"growing-{count}", count, 10)
+        command = [sys.executable, "-c", _PEAK_OF_A_WRITE, folder, scratch / "a.records"]
+        print(
+            f"Writing {count:,} images peaks at {float(subprocess.check_output(command)):,.0f} MB."
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path)
+    parser.add_argument("--slow-mount", type=Path, help="see datasets.slow_mount")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--parts", nargs="+", default=["memory", "listing", "writing"])
+    options = parser.parse_args()
+    files = image_files(options.images)
+    print(f"On {machine()}; medians of {options.rounds} rounds.")
+    with tempfile.TemporaryDirectory() as scratch:
+        if "memory" in options.parts:
+            memory(files, Path(scratch))
+        if "listing" in options.parts and options.slow_mount:
+            listing(files, Path(scratch), options.slow_mount, options.rounds)
+        if "writing" in options.parts:
+            writing(files, Path(scratch), options.rounds)
+
+
+if __name__ == "__main__":
+    main()

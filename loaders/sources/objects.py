@@ -1,0 +1,224 @@
+"""Python objects as sources: a dataset with a length and items, or any iterable of samples."""
+
+import contextlib
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaders import fields
+from loaders.errors import LoaderError
+from loaders.records.base import Fetch, Source
+from loaders.sources import inference
+
+_PROBES = 32
+_GREY, _COLOURS = fields.Image(1), (fields.Image(3), fields.Image(4))
+Declared = Mapping[str, fields.Field] | None
+
+
+def open_object(data: Any, declared: Declared) -> Source:
+    classes = getattr(data, "classes", None)
+    classes = [str(name) for name in classes] if isinstance(classes, list | tuple) else None
+    is_indexed = hasattr(data, "__len__") and hasattr(data, "__getitem__")
+    if is_indexed and not isinstance(data, torch.utils.data.IterableDataset):
+        return IndexedSource(data, classes, declared)
+    if isinstance(data, Iterable):
+        return IterableSource(data, classes, declared)
+    raise LoaderError(
+        "The source must be a path, a dataset with len() and items, or an iterable of samples, "
+        f"not a {type(data).__name__}."
+    )
+
+
+def retyped(source: Source, declared: Mapping[str, fields.Field]) -> Source:
+    """For the writer, which takes a value as whatever its field says."""
+    return _Retyped(source, inference.overridden(source.fields, inference.checked(declared)))
+
+
+class _Retyped(Source):
+    def __init__(self, source: Source, types: dict[str, fields.Field]) -> None:
+        self._inner, self.fields = source, types
+        self.classes, self.path, self.ignored = source.classes, source.path, source.ignored
+
+    def __len__(self) -> int:
+        return len(self._inner)
+
+    def sample(self, index: int) -> Sequence[Any]:
+        return self._inner.sample(index)
+
+    def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
+        return self._inner.stream(indices)
+
+    def name(self, index: int) -> str:
+        return self._inner.name(index)
+
+    def positions(self, indices: np.ndarray) -> np.ndarray:
+        return self._inner.positions(indices)
+
+    def uses(self, file: Path) -> bool:
+        return self._inner.uses(file)
+
+
+def _plain(item: Any) -> Sequence[Any] | Mapping[str, Any]:
+    """Without webdataset's own keys, and with Hugging Face's undecoded images as files."""
+    if not isinstance(item, Mapping):
+        return item if isinstance(item, tuple | list) else (item,)
+    return {
+        key: value["bytes"] or Path(value["path"] or "")
+        if isinstance(value, dict) and value.keys() == {"bytes", "path"}
+        else value
+        for key, value in item.items()
+        if not (isinstance(key, str) and key.startswith("__") and key.endswith("__"))
+    }
+
+
+class ObjectSource(Source):
+    """Items are tuples, dicts or single values."""
+
+    change_labels: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def _infer(self, outlines: list[inference.Outline], declared: Declared) -> None:
+        if not outlines:
+            raise LoaderError("The source has no samples.")
+        types = inference.checked(declared or {})
+        self.fields = inference.inferred(outlines, types)
+        self._guessed_grey = {n for n, f in self.fields.items() if f == _GREY} - types.keys()
+
+    def _values(self, index: int, item: Any) -> Sequence[Any]:
+        item = _plain(item)
+        if isinstance(item, Mapping):
+            if set(item) != set(self.fields):
+                raise self.error(index, f"it has the keys {list(item)}, not {list(self.fields)}")
+            item = [item[name] for name in self.fields]
+        if len(item) != len(self.fields):
+            raise self.error(index, f"it has {len(item)} values for the fields {list(self.fields)}")
+        values = dict(zip(self.fields, item, strict=True))
+        for name in self._guessed_grey:
+            if inference.field_of(values[name]) in _COLOURS:
+                raise LoaderError(  # Not one to skip: the guess is at fault.
+                    f"Sample {index} is in colour, though the field {name!r} looked grey. Declare "
+                    f"fields={{{name!r}: loaders.fields.Image(3)}}, or Image(1) to make all grey."
+                )
+        if self.change_labels:
+            values["label"] = self.change_labels(np.array([values["label"]]))[0]
+        return list(values.values())
+
+
+class IndexedSource(ObjectSource):
+    def __init__(self, dataset: Any, classes: list[str] | None, declared: Declared) -> None:
+        self._dataset, self._length, self.classes = dataset, len(dataset), classes
+        outlines, errors = [], []  # Bad items are left to be reported when they are written.
+        for index in sorted(
+            {n * self._length // _PROBES for n in range(_PROBES * bool(self._length))}
+        ):
+            try:
+                outlines.append(inference.outline(_plain(self._item(index))))
+            except LoaderError as error:
+                errors.append(error)
+        if errors and not outlines:
+            raise errors[0]
+        self._infer(outlines, declared)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def name(self, index: int) -> str:
+        """The file's name in torchvision's folder datasets, and otherwise the index."""
+        with contextlib.suppress(AttributeError, TypeError, LookupError, ValueError):
+            return str(os.path.relpath(self._dataset.samples[index][0], self._dataset.root))
+        return str(index)
+
+    def sample(self, index: int) -> Sequence[Any]:
+        return self._values(index, self._item(index))
+
+    def _item(self, index: int) -> Any:
+        try:
+            return self._dataset[index]
+        except Exception as error:
+            raise self.error(index, f"the dataset raised {error!r}") from error
+
+
+class IterableSource(ObjectSource):
+    """Its length is known after one pass. An iterator allows no second."""
+
+    is_counted = False
+
+    def __init__(
+        self, iterable: Iterable[Any], classes: list[str] | None, declared: Declared
+    ) -> None:
+        self._iterable: Iterable[Any] | None = iterable
+        self.classes, self._length = classes, 0
+        self._held: dict[int, Any] = {}
+        items = _guarded(iterable)
+        first = list(itertools.islice(items, _PROBES))
+        self._begun = [itertools.chain(first, items)]
+        self._infer([inference.outline(_plain(item)) for item in first], declared)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_iterable": None, "_begun": []}
+
+    def __copy__(self) -> "IterableSource":
+        twin = object.__new__(IterableSource)
+        vars(twin).update(vars(self))
+        return twin
+
+    def _pass(self) -> Iterator[tuple[int, Any]]:
+        if not self._begun and (self._iterable is None or isinstance(self._iterable, Iterator)):
+            raise LoaderError("The source is an iterator, and has been used up. Give a new one.")
+        count = 0
+        for count, item in enumerate(
+            self._begun.pop() if self._begun else _guarded(self._iterable or ()), 1
+        ):
+            yield count - 1, item
+        self._length, self.is_counted = count, True
+
+    def __len__(self) -> int:
+        if not self.is_counted:
+            self.hold([])
+        return self._length
+
+    def name(self, index: int) -> str:
+        return str(index)
+
+    def sample(self, index: int) -> Sequence[Any]:
+        self.hold([index])
+        return self._values(index, self._held[index])
+
+    def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
+        if indices is not None:
+            self.hold(indices)
+            yield from super().stream(indices)
+            return
+        for index, item in self._pass():
+            yield index, functools.partial(self._values, index, item)
+
+    def hold(self, indices: Sequence[int]) -> None:
+        if (wanted := set(indices) - self._held.keys()) or not self.is_counted:
+            self._held |= {index: item for index, item in self._pass() if index in wanted}
+        for index in wanted - self._held.keys():
+            raise LoaderError(f"The source has {self._length:,} samples, so no {index}.")
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if len(self._held) < min(count, self._length if self.is_counted else count) and not (
+            self._held and isinstance(self._iterable, Iterator)
+        ):
+            reservoir: list[tuple[int, Any]] = []
+            for index, item in self._pass():
+                if index < count:
+                    reservoir.append((index, item))
+                elif (place := rng.integers(index + 1)) < count:
+                    reservoir[place] = index, item
+            self._held |= reservoir
+        return rng.permutation(list(self._held))[:count]
+
+
+def _guarded(iterable: Iterable[Any]) -> Iterator[Any]:
+    try:
+        yield from iterable
+    except Exception as error:
+        raise LoaderError(f"The source raised {error!r}.") from error

@@ -1,0 +1,242 @@
+"""Telling what kind of data the user gave, and opening it."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from loaders.errors import LoaderError, some, warn
+from loaders.fields import Field
+from loaders.records.base import Origin, Reader, Source
+from loaders.records.reader import RecordReader
+from loaders.sources import arrow, folder, listing, objects, paths, shards, splits
+from loaders.sources.adapting import Classes, adapted
+from loaders.sources.catalogue import Catalogue
+from loaders.sources.options import SourceOptions
+from loaders.sources.spreadsheet import read_sheet
+from loaders.sources.table import open_table, sheet_of
+from loaders.sources.tar import scan_tar
+from loaders.sources.zip import zip_members
+from loaders.storage.files import as_path
+
+_KEYS = ("split", "image", "label", "name", "extra", "label_type")
+
+
+def open_reader(data: Any) -> Reader:
+    """Opens what the Loader can run on."""
+    is_known = isinstance(data, str | os.PathLike | Source) or _is_opened(data) or _is_frame(data)
+    if not (is_known or _are_shards(data) or arrow.is_hugging_face(data, "Dataset", "DatasetDict")):
+        raise LoaderError(
+            f"Expected the path of a record file or an image folder, not a {type(data).__name__}. "
+            "loaders.write turns any dataset or iterable into a record file."
+        )
+    source = data._source if _is_opened(data) else open_source(data)
+    if not isinstance(source, Reader):
+        raise LoaderError(f"{source.path} can only be read in order. loaders.write converts it.")
+    return source
+
+
+def open_source(data: Any, fields: Mapping[str, Field] | None = None, **given: Any) -> Source:
+    """Opens anything that can be written. `fields` replaces the types that would be inferred."""
+    options, start_s = SourceOptions.of(given), time.perf_counter()
+    if _is_opened(data):
+        if data.fields != data._source.fields:
+            raise LoaderError("A Dataset with chosen fields cannot be a source. Give its path.")
+        data = data._source
+    if isinstance(data, Source):
+        options.allow_only("data that is already open")
+    source = data if isinstance(data, Source) else _open(data, options, fields)
+    is_new = source is not data and isinstance(source, Catalogue)
+    wanted = _classes(options.classes) if options.classes is not None else None
+    training = splits.find(source.splits, splits.TRAINING) if is_new else None
+    if (
+        training
+        and not wanted
+        and source.classes
+        and splits.chosen(data, source.splits, options.split) != training
+    ):
+        wanted = Classes.of(open_source(data, None, **given | {"split": training}))
+    result = adapted(source, options, wanted, is_new)
+
+    origin = (
+        Origin(str(as_path("The data", data).absolute()), {})
+        if isinstance(data, str | os.PathLike)
+        else source.origin
+    )
+    plain = options.as_json()
+    if result is not data:
+        result.origin = (
+            None if origin is None or plain is None else Origin(origin.path, origin.options | plain)
+        )
+    if is_new and isinstance(result, Reader):
+        result.listing_s = time.perf_counter() - start_s
+    return (
+        result
+        if fields is None or isinstance(source, objects.ObjectSource)
+        else objects.retyped(result, fields)
+    )
+
+
+def _is_opened(data: Any) -> bool:
+    """A Dataset."""
+    return isinstance(getattr(data, "_source", None), Source)
+
+
+def _is_frame(data: Any) -> bool:
+    return any(kind.__name__ == "DataFrame" for kind in type(data).__mro__)
+
+
+def _are_shards(data: Any) -> bool:
+    first = data[0] if type(data) in (list, tuple) and data else None
+    return (
+        isinstance(first, str | os.PathLike)
+        and bool(paths.SHARD_NAME.fullmatch(str(first)))
+        and os.path.isfile(first)
+    )
+
+
+def _classes(given: Any) -> Classes:
+    if isinstance(given, str | os.PathLike) or _is_opened(given):
+        return Classes.of(given._source if _is_opened(given) else open_source(given))
+    names = getattr(given, "classes", given)
+    if not hasattr(names, "__len__") or isinstance(names, set | Mapping) or not len(names):
+        raise LoaderError(
+            f"classes must be a list of names, or the training data, not {given!r:.60}."
+        )
+    if len(set(map(str, names))) < len(names):
+        raise LoaderError("classes has a name twice.")
+    return Classes(list(map(str, names)))
+
+
+def _open(data: Any, options: SourceOptions, fields: Mapping[str, Field] | None) -> Source:
+    if isinstance(data, str | os.PathLike):
+        path = as_path("The data", data).absolute()
+        return (
+            _open_folder(path, options)
+            if os.path.isdir(path)
+            else _open_files(path, paths.expanded(path), options)
+        )
+    if _are_shards(data):
+        files = [str(as_path("A shard", file).absolute()) for file in data]
+        return _open_files(Path(os.path.commonpath(files)), files, options)
+    if _is_frame(data):
+        return open_table(
+            sheet_of({name: list(data[name]) for name in data.columns}), None, options, _images_in
+        )
+    if arrow.is_hugging_face(data, "DatasetDict", "IterableDatasetDict"):
+        part = data[splits.chosen("The dataset", list(data), options.split)]
+        source = _open(part, dataclasses.replace(options, split=None), fields)
+        source.splits = list(data)
+        return source
+    if arrow.is_hugging_face(data, "Dataset"):
+        return arrow.open_hugging_face(data, options)
+    options.allow_only(f"a {type(data).__name__}")
+    if arrow.is_hugging_face(data, "IterableDataset"):
+        return objects.IterableSource(*arrow.streamed_hugging_face(data), fields)
+    return objects.open_object(data, fields)
+
+
+def _open_folder(root: Path, options: SourceOptions) -> Source:
+    below = listing.subfolders(root)
+    if splits.are_splits(below):
+        source = _open_unsplit(
+            root / splits.chosen(root, below, options.split),
+            dataclasses.replace(options, split=None),
+        )
+        source.splits = below
+        return source
+    return _open_unsplit(root, options)
+
+
+def _open_unsplit(root: Path, options: SourceOptions) -> Source:
+    tree = listing.list_tree(root)
+    others = listing.paths_in(tree, sorted(tree), "others").split("\0")
+    found = [name for name in others if paths.SHARD_NAME.fullmatch(name)]
+    if found and not any(place.images for place in tree.values()):
+        return _open_files(root, [str(root / name) for name in found], options)
+    if found:
+        warn(
+            f"{root} is read as a folder of images. For shards such as {found[0]}, give a pattern."
+        )
+    if options.split:
+        splits.chosen(root, [], options.split)
+    options.allow_only("a folder of images")
+    return folder.open_folder(root, tree, options.label is not False)
+
+
+def _open_files(path: Path, files: list[str], options: SourceOptions) -> Source:
+    common = os.path.commonpath([os.path.dirname(file) for file in files])
+    by_split: dict[str | None, list[str]] = {}
+    for file in files:
+        by_split.setdefault(splits.split_in(os.path.relpath(file, common)), []).append(file)
+    names = [name for name in by_split if name]
+    if len(names) > 1 or (names and options.split and os.path.isdir(path)):
+        files = by_split[splits.chosen(path, names, options.split)]
+        options = dataclasses.replace(options, split=None)
+    else:
+        names = []
+    if os.path.isdir(path):
+        shards.point_out_gaps(files)
+    kinds = {paths.kind_of(file, options.root is not None): file for file in files}
+    if len(kinds) > 1:
+        raise LoaderError(
+            f"{path} mixes kinds of file, such as {some(kinds.values())}. Give a narrower pattern."
+        )
+    source = _open_kind(next(iter(kinds)), path, files, options)
+    if options.split and not source.splits:
+        splits.chosen(path, [], options.split)
+    source.splits = source.splits or names
+    return source
+
+
+def _open_kind(kind: str, path: Path, files: list[str], options: SourceOptions) -> Source:
+    if kind in (paths.RECORDS, paths.TABLE) and len(files) > 1:
+        raise LoaderError(
+            f"{path} matches {len(files):,} files, which are not shards of a known kind."
+        )
+    if kind == paths.RECORDS:
+        options.allow_only("a record file")
+        return RecordReader(Path(files[0]))
+    if kind == paths.TABLE:
+        return open_table(
+            read_sheet(Path(files[0]), options.encoding), Path(files[0]), options, _images_in
+        )
+    if kind == paths.PARQUET:
+        opened = arrow.open_parquet(path, files, options)
+        return (
+            opened
+            if isinstance(opened, Source)
+            else open_table(sheet_of(opened), Path(files[0]), options, _images_in)
+        )
+    if kind == paths.ZIP:
+        options.allow_only("a zip archive", "split")
+        return folder.as_tree(zip_members(path, files), options)
+    options.allow_only(f"a {kind} file", *_KEYS)
+    if kind == paths.TFRECORD:
+        from loaders.sources.tfrecord import scan_tfrecord, tfds_classes
+
+        scans = shards.scan_all(files, scan_tfrecord, options)
+        return shards.with_samples(path, files, scans, options, tfds_classes(files, options))
+    scans = shards.scan_all(files, scan_tar, options)
+    if not all(scan.is_tree for scan in scans):
+        return shards.with_samples(path, files, scans, options)
+    for file, scan in zip(files, scans, strict=True):
+        if scan.damage:
+            raise LoaderError(f"Cannot open {file}: {scan.damage}.")
+    return folder.as_tree(shards.catalogue_of(path, files, scans)[0], options)
+
+
+def _images_in(root: Any) -> Catalogue:
+    """All that lie in a folder or an archive, for a table to choose from."""
+    path, options = as_path("root", root).absolute(), SourceOptions(label=False)
+    if os.path.isdir(path):
+        return folder.open_folder(path, listing.list_tree(path), is_labelled=False)
+    files = paths.expanded(path)
+    if paths.kind_of(files[0]) == paths.ZIP:
+        return folder.images_among(zip_members(path, files))
+    source = _open_files(path, files, options)
+    if not isinstance(source, Catalogue):
+        raise LoaderError(f"root must be a folder or an archive of images, and {path} is not.")
+    return source

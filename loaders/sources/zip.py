@@ -1,0 +1,60 @@
+"""Zip archives. zipfile reads only the directory: its file position would not survive a fork."""
+
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from loaders.errors import LoaderError
+from loaders.sources.catalogue import PLACE, FileReader
+from loaders.storage.files import OpenFile, reporting_os_errors
+from loaders.storage.strings import Strings
+
+_LOCAL_HEADER = struct.Struct("<4s4xH16xHH")  # Magic, method, and the lengths of two names.
+_METHODS, _ENCRYPTED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), 1
+_MOST_IMAGE_BYTES = 2**31
+
+
+class ZipReader(FileReader):
+    """An offset is that of a member's header, and a checksum is its CRC-32."""
+
+    def _kernel_paths(self, places: np.ndarray) -> int:
+        return 0
+
+    def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
+        file = OpenFile(Path(path))
+        magic, method, *names = _LOCAL_HEADER.unpack(file.read(offset, _LOCAL_HEADER.size))
+        if magic != b"PK\3\4":
+            raise LoaderError("it is damaged: the archive has no member there")
+        data = file.read(offset + _LOCAL_HEADER.size + sum(names), length)
+        try:
+            if method != zipfile.ZIP_STORED:
+                data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, _MOST_IMAGE_BYTES)
+        except zlib.error as error:
+            raise LoaderError(f"it is damaged: {error}") from error
+        if zlib.crc32(data) != expected:
+            raise LoaderError("it is damaged: it fails its checksum")
+        return data
+
+
+def zip_members(path: Path, archives: list[str]) -> ZipReader:
+    members = []
+    for number, archive in enumerate(archives):
+        try:
+            with reporting_os_errors("read", archive), zipfile.ZipFile(archive) as opened:
+                members += [(number, m) for m in opened.infolist() if not m.is_dir()]
+        except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+            raise LoaderError(f"{archive} is damaged or cut short: {error}.") from error
+    places = [(n, m.header_offset, m.compress_size, m.CRC) for n, m in members]
+    names = Strings.of(member_name(m.filename.replace("\\", "/")) for _, m in members)
+    reader = ZipReader(path, Strings.of(archives), np.array(places, PLACE), names)
+    for index, (_, member) in enumerate(members):
+        if member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
+            reader.problems[index] = "it is encrypted, or compressed by another method than deflate"
+    return reader
+
+
+def member_name(name: str) -> str:
+    return "/".join(part for part in name.split("/") if part not in ("", "."))

@@ -1,0 +1,35 @@
+"""Many names as one array of C strings, which kernels can open and which a fork does not copy."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from loaders.native import address_of
+
+
+class Strings:
+    def __init__(self, terminated: str) -> None:
+        """Each string in `terminated` ends in a NUL."""
+        self._bytes = np.frombuffer(os.fsencode(terminated), np.uint8)
+        self._starts = np.append(0, np.flatnonzero(self._bytes == 0) + 1)
+
+    @classmethod
+    def of(cls, strings: Iterable[str]) -> "Strings":
+        return cls("".join(string.replace("\0", " ") + "\0" for string in strings))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, index: int) -> str:
+        return os.fsdecode(self._bytes[self._starts[index] : self._starts[index + 1] - 1].tobytes())
+
+    def tolist(self) -> list[str]:
+        return os.fsdecode(self._bytes.tobytes()).split("\0")[:-1]
+
+    def take(self, indices: np.ndarray) -> "Strings":
+        strings = self.tolist() if 16 * len(indices) > len(self) else self
+        return Strings.of(strings[index] for index in indices.tolist())
+
+    def addresses(self, indices: np.ndarray) -> np.ndarray:
+        return np.asarray(address_of(self._bytes) + self._starts[indices])

@@ -1,0 +1,45 @@
+"""The training split of some data, and the validation split that goes with it."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+from loaders import LoaderError
+from loaders.errors import some
+from loaders.records.base import Source
+from loaders.sources import open_source, splits
+from loaders.sources.listing import subfolders
+from workbench.results.study import Opening
+
+
+def open_training(data: Any, **options: Any) -> Source:
+    try:
+        return open_source(data, **options)
+    except splits.SplitsError:
+        return open_source(data, None, **options | {"split": "train"})
+
+
+def validation_of(source: Source, notes: list[str]) -> Opening | None:
+    """Found by name, without listing its files."""
+    if source.origin is None:
+        return None
+    path, options = Path(source.origin.path), source.origin.options
+    if source.splits:
+        found = splits.find(source.splits, splits.VALIDATION)
+        return Opening(path=str(path), options=options | {"split": found}) if found else None
+    if not (path.name.lower() in splits.TRAINING and os.path.isdir(path)):
+        return None
+    with contextlib.suppress(LoaderError):
+        if (found := splits.find(subfolders(path.parent), splits.VALIDATION)) is None:
+            return None
+        classes = subfolders(path.with_name(found))
+        if source.classes and not (classes and set(classes) <= set(source.classes)):
+            unknown = some(sorted(set(classes) - set(source.classes)))
+            why = f"train lacks its classes {unknown}" if classes else "it has no class folders"
+            notes.append(f"The {found} folder is left out of the export, because {why}.")
+        elif classes == (source.classes or []):
+            return Opening(path=str(path.with_name(found)), options=options)
+        else:
+            return Opening(path=str(path.parent), options=options | {"split": found})
+    return None
