@@ -11,7 +11,7 @@ lab: $(INSTALLED)
 	$(BIN)/workbench lab
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

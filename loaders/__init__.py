@@ -4,6 +4,7 @@ from loaders import fields, transforms
 from loaders.dataset import Dataset, Table
 from loaders.errors import LoaderError, LoaderWarning
 from loaders.loading.loader import Loader
+from loaders.loading.single import transform
 from loaders.writing.write import WriteSummary, write
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Table",
     "WriteSummary",
     "fields",
+    "transform",
     "transforms",
     "write",
 ]

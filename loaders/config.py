@@ -1,24 +1,35 @@
 """`loader.toml`: the settings that a tuning run chose, as data that never runs code."""
 
 import dataclasses
+import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from loaders import transforms as T
 from loaders.cores import default_workers, usable_cores
-from loaders.errors import LoaderError, check_choice, checked_int, suggestion
+from loaders.errors import LoaderError, checked_int, suggestion
 from loaders.records.base import Reader
 from loaders.settings import LoadSettings, WriteSettings
 from loaders.storage.files import PathLike, as_path, reporting_os_errors
-from loaders.transforms import steps
-from loaders.transforms.steps import Transform, Transforms
+from loaders.transforms import chains
+from loaders.transforms.base import MAX_SIDE
+from loaders.transforms.batchwise import Batchwise
+from loaders.transforms.chains import Transforms
+from loaders.transforms.photometric import Photometric
+from loaders.transforms.steps import Function
+from loaders.transforms.torchvision import flattened
 
 VERSION = 1
 Settings = TypeVar("Settings", WriteSettings, LoadSettings)
 _MAX_BYTES = 1 << 20
 _EVALUATION = {"order": "sequential", "drop_last": False}
 _IMAGENET_CROP_SHARE = 224 / 256
+_AUGMENTATION = re.compile(
+    r"(Random(?!\w*(Crop|Resize|Size|Zoom))\w+|\w*Augment\w*|AugMix|ColorJitter|Gaussian\w+|ElasticTransform|JPEG)\("
+)
+"""torchvision's random steps that keep the size."""
 
 
 @dataclass(frozen=True)
@@ -71,81 +82,46 @@ def overridden(settings: Settings, changes: Mapping[str, Any], where: str = "") 
 
 def for_validation(train: LoadSettings) -> LoadSettings:
     """In order, whole, and with the usual fixed stand-in for each random step."""
-
-    def fixed(chain: Any) -> list[Transform]:
-        kept: list[Transform] = []
-        for step in chain:
-            match step:
-                case steps.RandomResizedCrop((height, width)):
-                    side = min(round(max(height, width) / _IMAGENET_CROP_SHARE), steps.MAX_SIDE)
-                    kept += [steps.Resize(side), steps.CenterCrop((height, width))]
-                case steps.RandomHorizontalFlip() | steps.Function(takes_rng=True):
-                    pass
-                case _:
-                    kept.append(step)
-        return kept
-
-    return overridden(train, _EVALUATION | {"transforms": _per_chain(fixed, train.transforms)})
+    return overridden(train, _EVALUATION | {"transforms": chains.mapped(_fixed, train.transforms)})
 
 
-def by_label(chain: Iterable[Transform]) -> dict[str, steps.Function]:
-    """The Python functions among these steps, which a file can tell apart only by name."""
-    found: dict[str, steps.Function] = {}
-    for step in (step for step in chain if isinstance(step, steps.Function)):
-        if found.setdefault(step.label, step).function != step.function:
-            raise LoaderError(
-                f"Two different functions are called {step.label}. Give each its own name."
-            )
-    return found
+def _fixed(step: T.Transform) -> list[T.Transform]:
+    match step:
+        case T.RandomResizedCrop((height, width), interpolation=interpolation):
+            side = min(round(max(height, width) / _IMAGENET_CROP_SHARE), MAX_SIDE)
+            return [T.Resize(side, interpolation), T.CenterCrop((height, width))]
+        case T.RandomCrop(size):
+            return [T.CenterCrop(size)]
+        case T.Views(views):
+            return list(views[0])
+        case Function(label, takes_rng):
+            return [] if takes_rng or _AUGMENTATION.match(label) else [step]
+        case T.Grayscale() | T.OneHot():
+            return [step]
+        case (
+            Photometric()
+            | Batchwise()
+            | T.RandomTranslate()
+            | T.RandomHorizontalFlip()
+            | T.RandomVerticalFlip()
+        ):
+            return []
+    return [step]
 
 
-def with_functions(transforms: Transforms, functions: Sequence[Callable[..., Any]]) -> Transforms:
-    """Gives each step that has only a label the function of that name."""
+def with_functions(transforms: Transforms, functions: Sequence[Any]) -> Transforms:
+    """Gives each step that has only a label the function of that name. A Compose gives all its."""
     if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
         raise LoaderError(f"functions must be a list of functions, not {functions!r}.")
-    given = by_label(map(steps.Function.of, functions))
+    given = chains.functions_by_label([Function.of(f) for f in flattened(functions)])
 
-    def restored(step: Transform) -> Transform:
-        if isinstance(step, steps.Function) and step.function is None:
-            return given.get(step.label, step)
-        return step
+    def restored(step: T.Transform) -> list[T.Transform]:
+        if isinstance(step, Function) and step.function is None and step.label in given:
+            return [dataclasses.replace(step, function=given[step.label].function)]
+        return [step]
 
-    whole: Transforms = _per_chain(lambda chain: list(map(restored, chain)), transforms)
+    whole: Transforms = chains.mapped(restored, transforms)
     return whole
-
-
-def transforms_to_json(transforms: Transforms) -> Any:
-    return _per_chain(lambda chain: [steps.to_json(step) for step in chain], transforms)
-
-
-def transforms_from_json(described: Any) -> Transforms:
-    def chain(tables: Any) -> list[Transform]:
-        if not isinstance(tables, list):
-            raise LoaderError(f"transforms must be a list of tables, not {tables!r}.")
-        return [_step_from_json(table) for table in tables]
-
-    transforms: Transforms = _per_chain(chain, described)
-    return transforms
-
-
-def _per_chain(function: Any, transforms: Any) -> Any:
-    if isinstance(transforms, Mapping):
-        return {name: function(chain) for name, chain in transforms.items()}
-    return function(transforms)
-
-
-def _step_from_json(table: Any) -> Transform:
-    if not isinstance(table, dict) or "name" not in table:
-        raise LoaderError(f'a transform is like {{ name = "Resize", size = 256 }}, not {table!r}.')
-    arguments = dict(table)
-    name = arguments.pop("name")
-    check_choice("a transform's name", name, steps.BY_NAME)
-    parameters = dataclasses.fields(steps.BY_NAME[name])
-    _check_keys(arguments, [parameter.name for parameter in parameters], f" in {name}")
-    for parameter in parameters:
-        if parameter.default is dataclasses.MISSING and parameter.name not in arguments:
-            raise LoaderError(f"{name} needs a {parameter.name}.")
-    return steps.BY_NAME[name](**arguments)
 
 
 def _from_document(document: dict[str, Any]) -> Config:
@@ -160,7 +136,7 @@ def _from_document(document: dict[str, Any]) -> Config:
     load.pop("val", None)
     for table in (load, val):
         if "transforms" in table:
-            table["transforms"] = transforms_from_json(table["transforms"])
+            table["transforms"] = chains.from_json(table["transforms"])
     _check_keys(tuned_for, ["cores", "ranks"], " in [tuned_for]")
     train = overridden(LoadSettings(), load, " in [load]")
     write = overridden(WriteSettings(), _table(document, "write"), " in [write]")

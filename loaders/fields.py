@@ -7,7 +7,7 @@ import numpy as np
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_int
 
-__all__ = ["Array", "Bytes", "Field", "Float", "Image", "Int", "Json", "Text"]
+__all__ = ["Array", "Boxes", "Bytes", "Field", "Float", "Image", "Int", "Json", "Mask", "Text"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,42 @@ class Image(Field):
         object.__setattr__(self, "channels", checked_int("channels", self.channels, 1, 4))
         if self.channels == 2:
             raise LoaderError("channels must be 1, 3 or 4, not 2.")
+
+
+@dataclass(frozen=True)
+class Follower(Field):
+    """It belongs to the image field `of`, as that is decoded, and follows its resizes and crops."""
+
+    of: str = "image"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.of, str):
+            raise LoaderError(f"of must be the name of an image field, not {self.of!r}.")
+
+
+@dataclass(frozen=True)
+class Mask(Follower):
+    """A whole number for each of the image's pixels: uint8, uint16 or int32. It is kept exactly."""
+
+    kind = "mask"
+    dtype: Any = "uint8"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "dtype", Array(self.dtype, ()).dtype)
+        check_choice("A mask's dtype", self.dtype, ("uint8", "uint16", "int32"))
+
+
+@dataclass(frozen=True)
+class Boxes(Follower):
+    """Float32 rows of left, top, right and bottom, in pixels. Further `columns` ride along."""
+
+    kind = "boxes"
+    columns: int = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "columns", checked_int("columns", self.columns, 4, 4096))
 
 
 @dataclass(frozen=True)
@@ -108,7 +144,14 @@ NAME, POSITION, INDEX = "source_name", "source_position", "sample_index"
 ORIGIN_FIELDS: dict[str, Field] = {NAME: Text(), POSITION: Int(), INDEX: Int()}
 """Every sample has these too. They say which it is, and are given only on request."""
 
-_KINDS = {field.kind: field for field in (Image, Int, Float, Array, Bytes, Text, Json)}
+_KINDS = {field.kind: field for field in (Image, Mask, Boxes, Int, Float, Array, Bytes, Text, Json)}
+
+
+def check_followers(all_fields: dict[str, Field]) -> None:
+    images = [name for name, field in all_fields.items() if isinstance(field, Image)]
+    for name, field in all_fields.items():
+        if isinstance(field, Follower):
+            check_choice(f"The image of the field {name!r}", field.of, images)
 
 
 def to_json(field: Field) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import ctypes
 import functools
 import hashlib
 import sys
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -20,6 +21,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, event
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import register_jitable
 
@@ -48,19 +50,42 @@ class Entry:
         # numba notices edits to the entry's own file only. Its cache is keyed by this name.
         function.__qualname__ += f"_{_kernel_source_digest()}"
         self._dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+        self._is_prepared = False
         with contextlib.suppress(RuntimeError):  # Nowhere to write: compile in every process.
             self._dispatcher.enable_caching()
 
     def prepare(self, *arguments: Any) -> None:
         """Loads or compiles the machine code now, so that no worker thread has to."""
-        if not self._dispatcher.signatures:
-            with event.install_listener("numba:compile", _COMPILE_NOTICE):
-                self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
-            self._dispatcher.disable_compile()
+        if not self._is_prepared:
+            with _COMPILING, event.install_listener("numba:compile", _COMPILE_NOTICE):
+                if not self._is_prepared:
+                    self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+                    self._dispatcher.disable_compile()
+                    self._is_prepared = True
 
     def __call__(self, *arguments: Any) -> Any:
         self.prepare(*arguments)
         return self._dispatcher(*arguments)
+
+
+class Callback:
+    """A kernel of five int64s that other kernels call by address, so that it is compiled apart."""
+
+    def __init__(self, function: Callable[..., int]) -> None:
+        function.__qualname__ += f"_{_kernel_source_digest()}"
+        self._function = function
+
+    @functools.cached_property
+    def address(self) -> int:
+        signature = types.int32(*[types.int64] * 5)
+        self._compiled = CFunc(
+            self._function, (signature.args, signature.return_type), {}, {"error_model": "numpy"}
+        )
+        with contextlib.suppress(RuntimeError):
+            self._compiled.enable_caching()
+        with event.install_listener("numba:compile", _COMPILE_NOTICE):
+            self._compiled.compile()
+        return int(self._compiled.address or 0)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -80,7 +105,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         pass
 
 
-_COMPILE_NOTICE = _CompileNotice()
+_COMPILE_NOTICE, _COMPILING = _CompileNotice(), threading.Lock()
 
 
 @functools.cache
@@ -109,7 +134,8 @@ def address_of(array: np.ndarray) -> int:
 
 
 def function_address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    # ctypes.cast would put the function in a reference cycle, and all that it holds.
+    return ctypes.c_void_p.from_address(ctypes.addressof(function)).value or 0
 
 
 _memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_ssize_t] * 2, ctypes.c_int)(
@@ -153,6 +179,7 @@ load_u8, load_u16, load_u32 = _loader(types.uint8), _loader(types.uint16), _load
 load_i64, load_f64 = _loader(types.int64), _loader(types.float64, types.float64)
 store_u8, store_u16, store_u32 = _storer(types.uint8), _storer(types.uint16), _storer(types.uint32)
 store_i64, store_f64 = _storer(types.int64), _storer(types.float64)
+load_f32, store_f32 = _loader(types.float32, types.float64), _storer(types.float32)
 
 
 def struct_reader(dtype: np.dtype[np.void]) -> Callable[..., Struct]:

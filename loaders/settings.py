@@ -6,11 +6,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_float, checked_int
-from loaders.transforms.steps import Transform, Transforms, checked_steps
-from loaders.transforms.torchvision import is_torchvisions, translated
+from loaders.transforms.chains import Transforms, checked_chain
 
 WRITE_MODES = ("jpg", "raw", "smart", "proportion", "original")
-ORDERS = ("sequential", "random")
+ORDERS = ("sequential", "random", "quasi_random")
 MAX_THREADS = 512
 MAX_SEED = 2**63 - 1
 
@@ -18,6 +17,11 @@ MAX_SEED = 2**63 - 1
 class _Settings:
     def _check_int(self, name: str, low: int, high: int = 2**31, optional: bool = False) -> None:
         value = getattr(self, name)
+        value = (
+            int(value)
+            if isinstance(value, float) and name.endswith("_bytes") and value.is_integer()
+            else value
+        )
         if not (optional and value is None):
             object.__setattr__(self, name, checked_int(name, value, low, high))
 
@@ -33,11 +37,13 @@ class WriteSettings(_Settings):
     compress_probability: float = 0.5
     smart_threshold: int = 256 * 256 * 3
     restart_markers: bool = False
+    jpeg_optimize: bool = False
 
     def __post_init__(self) -> None:
         check_choice("write_mode", self.write_mode, WRITE_MODES)
         self._check_int("jpeg_quality", 1, 100)
         self._check_int("smart_threshold", 0)
+        check_flag("jpeg_optimize", self.jpeg_optimize)
         check_flag("restart_markers", self.restart_markers)
         probability = checked_float("compress_probability", self.compress_probability, 0, 1)
         object.__setattr__(self, "compress_probability", probability)
@@ -52,6 +58,7 @@ class WriteSettings(_Settings):
         """Only the settings that change what is stored in this mode."""
         used = {
             "jpeg_quality": self.write_mode not in ("raw", "original"),
+            "jpeg_optimize": self.write_mode not in ("raw", "original") and self.jpeg_optimize,
             "compress_probability": self.write_mode == "proportion",
             "smart_threshold": self.write_mode == "smart",
             "restart_markers": self.write_mode == "original" and self.restart_markers,
@@ -75,6 +82,8 @@ class LoadSettings(_Settings):
     batches_ahead: int = 3
     device: Any = "cpu"
     decode: str = "cpu"
+    shuffle_bytes: int = 10**9
+    os_cache: bool = True
 
     def __post_init__(self) -> None:
         self._check_int("batch_size", 1)
@@ -85,13 +94,15 @@ class LoadSettings(_Settings):
         check_choice("order", self.order, ORDERS)
         check_choice("decode", self.decode, ("cpu", "gpu"))
         object.__setattr__(self, "device", _device_name(self.device))
+        self._check_int("shuffle_bytes", 10**6, 2**60)
+        check_flag("os_cache", self.os_cache)
         check_flag("drop_last", self.drop_last)
         check_flag("channels_last", self.channels_last)
         transforms: Transforms
         if isinstance(self.transforms, Mapping):
-            transforms = {name: _steps(steps) for name, steps in self.transforms.items()}
+            transforms = {name: checked_chain(steps) for name, steps in self.transforms.items()}
         else:
-            transforms = _steps(() if self.transforms is None else self.transforms)
+            transforms = checked_chain(() if self.transforms is None else self.transforms)
         object.__setattr__(self, "transforms", transforms)
         if self.fields is not None:
             object.__setattr__(self, "fields", checked_field_names(self.fields))
@@ -106,11 +117,6 @@ def _device_name(device: Any) -> str:
 
 def default_readers(num_workers: int) -> int:
     return max(num_workers, 8)
-
-
-def _steps(given: Any) -> tuple[Transform, ...]:
-    is_chain = isinstance(given, list | tuple) or is_torchvisions(given)
-    return checked_steps(translated(given) if is_chain else given)
 
 
 def checked_field_names(names: Any) -> tuple[str, ...]:

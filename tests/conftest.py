@@ -9,6 +9,7 @@ from loaders.imaging import turbo
 from tests.support import TRAIN
 from workbench.measuring.process import TrialProcess
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 settings.register_profile(
     "default", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from torchvision.transforms import functional as F
+from torchvision.transforms import InterpolationMode
+from torchvision.transforms.v2 import functional as F
 
 import loaders
 from loaders import transforms as T
-from loaders.native import new_struct
 from loaders.transforms import draws, geometry
+from loaders.transforms.compiling import rows_of
 
 ROOT = Path(__file__).parent.parent
 TRAIN, VAL = ROOT / "data_samples" / "train", ROOT / "data_samples" / "val"
@@ -60,32 +61,62 @@ def images_of(loader):
 
 
 def random_box(step, height, width, key):
-    ranges = zip(
-        ("min_scale", "max_scale", "min_ratio", "max_ratio"), step.scale + step.ratio, strict=True
-    )
     with np.errstate(over="ignore"):
-        return geometry.random_box(new_struct(geometry.STEP, **dict(ranges)), height, width, key)
+        return geometry.random_box(rows_of(step, 3)[0], height, width, key)
+
+
+def chance(index, step, draw, seed=0, epoch=0):
+    """The loader's own random number, from 0 up to 1."""
+    with np.errstate(over="ignore"):
+        return draws.uniform(step_key(index, step, seed, epoch), draw)
+
+
+def step_key(index, step, seed=0, epoch=0):
+    with np.errstate(over="ignore"):
+        sample = draws.derive(draws.epoch_key(seed, epoch, draws.SAMPLE_STREAM), index)
+        return draws.derive(sample, step)
+
+
+def moved(item, step, n, index, seed=0, epoch=0, interpolation=None, fill=None):
+    """torchvision's result of the nth step on an image, mask or boxes, with the loader's draws."""
+    (height, width), draw = (
+        F.get_size(item),
+        functools.partial(chance, index, n, seed=seed, epoch=epoch),
+    )
+    if hasattr(step, "interpolation"):
+        interpolation = interpolation or InterpolationMode(step.interpolation)
+    match step:
+        case T.RandomResizedCrop():
+            box = random_box(step, height, width, step_key(index, n, seed, epoch))
+            return F.resized_crop(item, *box, step.size, interpolation)
+        case T.Resize():
+            return F.resize(item, step.size, interpolation, step.max_size)
+        case T.CenterCrop():
+            return F.center_crop(item, step.size)
+        case T.RandomHorizontalFlip():
+            return F.hflip(item) if draw(0) < step.p else item
+        case T.RandomVerticalFlip():
+            return F.vflip(item) if draw(0) < step.p else item
+        case T.RandomTranslate():
+            step = T.RandomCrop((height, width), step.padding, fill=step.fill)
+    left, top, right, bottom = step.padding or (0,) * 4
+    rows, columns = (
+        max(n, 0) * step.pad_if_needed
+        for n in (step.size[0] - top - height - bottom, step.size[1] - left - width - right)
+    )
+    fill = None if step.padding_mode != "constant" else step.fill[0] if fill is None else fill
+    item = F.pad(
+        item, [left + columns, top + rows, right + columns, bottom + rows], fill, step.padding_mode
+    )
+    places = (int(draw(axis) * (F.get_size(item)[axis] - step.size[axis] + 1)) for axis in (0, 1))
+    return F.crop(item, *places, *step.size)
 
 
 def reference(image, transforms, index, seed=0, epoch=0):
-    """torchvision's pixels, with the loader's random draws. Each band alone, as alpha is data."""
+    """torchvision's pixels. Each band alone, as alpha is data."""
     bands = image.split()
     for n, step in enumerate(transforms):
-        with np.errstate(over="ignore"):
-            key = draws.derive(
-                draws.derive(draws.epoch_key(seed, epoch, draws.SAMPLE_STREAM), index), n
-            )
-            chance = draws.uniform(key, 0)
-        match step:
-            case T.RandomResizedCrop():
-                box = random_box(step, bands[0].height, bands[0].width, key)
-                bands = [F.resized_crop(band, *box, step.size) for band in bands]
-            case T.Resize():
-                bands = [F.resize(band, step.size, max_size=step.max_size) for band in bands]
-            case T.CenterCrop():
-                bands = [F.center_crop(band, step.size) for band in bands]
-            case T.RandomHorizontalFlip():
-                bands = [F.hflip(band) if chance < step.p else band for band in bands]
+        bands = [moved(band, step, n, index, seed, epoch) for band in bands]
     return np.stack(bands, -1)
 
 

@@ -71,7 +71,7 @@ def test_report_chooses_again_without_the_data(run, tmp_path):
 
 def test_verify_names_each_damaged_sample(run, records, tmp_path):
     assert "whole" in run("verify", records)
-    data, reader = bytearray(records.read_bytes()), loaders.Dataset(records)._reader
+    data, reader = bytearray(records.read_bytes()), loaders.Dataset(records)._source
     for index in (3, 150):
         data[data.index(reader.read("image", index)) + 700] ^= 1
     (tmp_path / "a").write_bytes(data)

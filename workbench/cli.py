@@ -113,6 +113,7 @@ def tune(
     compress_probability: List = None,
     smart_threshold: List = None,
     restart_markers: List = None,
+    jpeg_optimize: List = None,
     num_workers: List = None,
     read_concurrency: List = None,
     batches_ahead: List = None,
@@ -170,6 +171,7 @@ def tune(
             compress_probability=compress_probability,
             smart_threshold=smart_threshold,
             restart_markers=restart_markers,
+            jpeg_optimize=jpeg_optimize,
             num_workers=num_workers,
             read_concurrency=read_concurrency,
             batches_ahead=batches_ahead,
@@ -221,6 +223,7 @@ def write(
     compress_probability: float | None = None,
     smart_threshold: int | None = None,
     restart_markers: Annotated[bool | None, Option(help="Add them in original mode.")] = None,
+    jpeg_optimize: Annotated[bool | None, Option(help="Smaller, and slower to write.")] = None,
     on_error: Annotated[str, Option(help="raise, or skip to leave out bad images.")] = "raise",
     num_workers: int | None = None,
     quiet: Quiet = False,
@@ -242,6 +245,7 @@ def write(
         compress_probability=compress_probability,
         smart_threshold=smart_threshold,
         restart_markers=restart_markers,
+        jpeg_optimize=jpeg_optimize,
         num_workers=num_workers,
     )
     summary = loaders.write(

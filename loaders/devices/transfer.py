@@ -66,8 +66,8 @@ class Uploader:
         if isinstance(value, HostImages):
             has_jpegs = value.staged is not None and value.staged["length"].any()
             return self._decode_and_finish(value) if has_jpegs else self._finish(value)
-        if isinstance(value, list) and all(isinstance(item, torch.Tensor) for item in value):
-            return list(map(self.device.upload, value))
+        if isinstance(value, list):
+            return list(map(self._send, value))
         return self.device.upload(value) if isinstance(value, torch.Tensor) else value
 
     def _finish(self, images: HostImages) -> torch.Tensor:
@@ -133,8 +133,7 @@ class Uploader:
 
 def _tensors(values: Sequence[Any]) -> Iterator[torch.Tensor]:
     for value in values:
-        yield from (
-            item
-            for item in (value if isinstance(value, list) else [value])
-            if isinstance(item, torch.Tensor)
-        )
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, list):
+            yield from _tensors(value)

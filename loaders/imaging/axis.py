@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from loaders.native import kernel
 
+BILINEAR, BICUBIC, AREA, NEAREST = range(4)
+
 
 class Axis(NamedTuple):
     """Output pixel i is centred on source coordinate `start + (i + 0.5) * step`."""
@@ -57,6 +59,13 @@ def resized(axis: Axis, size: int) -> Axis:
 
 
 @kernel
+def nudged(axis: Axis) -> Axis:
+    """So that a centre on the line between two pixels takes the same one, whatever flips follow."""
+    start, step, size, low, high, first, end = axis
+    return Axis(start + math.copysign(1e-7, step), step, size, low, high, first, end)
+
+
+@kernel
 def mirrored(axis: Axis, source_size: int) -> Axis:
     """The same output, from a source that is stored the other way round."""
     start, step, size, low, high, first, end = axis
@@ -64,12 +73,12 @@ def mirrored(axis: Axis, source_size: int) -> Axis:
 
 
 @kernel
-def trimmed(axis: Axis) -> Axis:
+def trimmed(axis: Axis, filter: int) -> Axis:
     """Without its padding, and seeing no more of the source than its filter can reach."""
     size = axis.end - axis.first
     start = axis.start + axis.first * axis.step
     stop = start + size * axis.step
-    reach = abs(axis.step) / 2 + 3  # Subsampled chroma has the widest filter.
+    reach = abs(axis.step) * (1.5 if filter == BICUBIC else 0.5) + 3  # With subsampled chroma's.
     low = max(axis.low, math.floor(min(start, stop) - reach))
     high = min(axis.high, math.ceil(max(start, stop) + reach))
     return Axis(start, axis.step, size, low, high, 0, size)

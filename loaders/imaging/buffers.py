@@ -14,8 +14,10 @@ from typing import NamedTuple
     SIDEWAYS,
     EVEN_PASS,
     ODD_PASS,
+    UNPACKED,
+    RETOUCHING,
     BUFFER_COUNT,
-) = range(12)
+) = range(14)
 
 
 class Pixels(NamedTuple):
@@ -23,6 +25,15 @@ class Pixels(NamedTuple):
 
     address: int
     stride: int
+    channels: int
+
+
+class Picture(NamedTuple):
+    """A whole image, with no gap between its rows."""
+
+    address: int
+    height: int
+    width: int
     channels: int
 
 

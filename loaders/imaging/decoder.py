@@ -10,7 +10,7 @@ import simplejpeg
 
 from loaders.errors import LoaderError
 from loaders.imaging import buffers, formats
-from loaders.imaging.axis import Axis, is_scaled
+from loaders.imaging.axis import AREA, BILINEAR, Axis, is_scaled
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.header import FOREIGN, HEADER, RAW, describe_raw
 from loaders.imaging.splice import Piece, splice
@@ -40,7 +40,7 @@ DECODER = int_struct(
 
 _call_to_planes = c_caller("iqqqqiqii")
 _call_to_pixels = c_caller("iqqqqiiiii")
-_call_python = c_caller("iqqqqq")
+call_back = c_caller("iqqqqq")
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
 _TURBO_RGB, _TURBO_GREY = 0, 6
 _STRICT_FLAGS = 8192 | 32768  # Stop at a warning, and limit the scans of a progressive JPEG.
@@ -110,7 +110,7 @@ class _Pillow:
 @kernel
 def in_python(decoder: Struct, callback: int, arguments: tuple[int, ...]) -> bool:
     idle_ns = clock_ns(WALL_CLOCK) - clock_ns(THREAD_CPU_CLOCK)
-    status = _call_python(callback, arguments)
+    status = call_back(callback, arguments)
     decoder.gil_wait_ns += clock_ns(WALL_CLOCK) - clock_ns(THREAD_CPU_CLOCK) - idle_ns
     decoder.python_calls += 1
     return bool(status == 0)
@@ -132,14 +132,16 @@ def decode_with_pillow(address: int, length: int, channels: int, decoder: Struct
 
 
 @kernel
-def decode_window(header: Struct, rows: Axis, columns: Axis, decoder: Struct) -> Window:
+def decode_window(
+    header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct
+) -> Window:
     """The pixels that the axes see, and perhaps more."""
     if header.format == RAW:
         pixels = Pixels(header.address, header.width * header.channels, header.channels)
         return Window(pixels, 0, 0, 0, 0, 0, 1, 1)
     start_ns = clock_ns(WALL_CLOCK)
     # Planes are faster. RGB is exact where nothing is resized, and cheap where the crop is small.
-    is_resized = is_scaled(rows) or is_scaled(columns)
+    is_resized = (is_scaled(rows) or is_scaled(columns)) and filter in (BILINEAR, AREA)
     is_small = max(abs(rows.step), abs(columns.step)) < 0.5
     as_planes = decoder.handle != 0 and header.is_planar != 0 and is_resized and not is_small
     margin = 0 if as_planes or header.channels == 1 else UPSAMPLING_MARGIN

@@ -22,11 +22,15 @@ def restart_interval(width: int, mcu_width: int) -> int:
 
 
 def encode_raw(image: Image.Image) -> bytes:
+    if image.mode == "RGBX":
+        return RAW_HEADER.pack(RAW_MAGIC, image.height, image.width, 3) + image.tobytes(
+            "raw", "RGB"
+        )
     header = RAW_HEADER.pack(RAW_MAGIC, image.height, image.width, len(image.getbands()))
     return header + image.tobytes()
 
 
-def encode_compressed(image: Image.Image, jpeg_quality: int) -> bytes:
+def encode_compressed(image: Image.Image, jpeg_quality: int, optimize: bool = False) -> bytes:
     """A JPEG that can be entered at any tile, or a PNG if there is alpha to keep."""
     image.load()
     image = image._new(image.im)  # The same pixels, so that the caller's keeps its metadata.
@@ -44,7 +48,7 @@ def encode_compressed(image: Image.Image, jpeg_quality: int) -> bytes:
         "restart_marker_blocks": restart_interval(image.width, 8 if is_grey else 16),
     }
     try:
-        return _save_jpeg(image, optimize=True, **options)
+        return _save_jpeg(image, optimize=optimize, **options)
     except OSError:  # To optimise, Pillow needs the result to fit in a byte or two per pixel.
         return _save_jpeg(image, **options)
 

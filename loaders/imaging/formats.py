@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import os
 import struct
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,6 +58,24 @@ def open_image(data: bytes) -> Image.Image:
         image = _opened(data)
     check_pixel_count(image.height, image.width)
     return image
+
+
+def file_bytes(value: Any) -> bytes | None:
+    if isinstance(value, str | os.PathLike):
+        try:
+            return Path(value).read_bytes()
+        except (OSError, ValueError) as error:
+            raise LoaderError(f"it cannot be read: {error}") from error
+    return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
+
+
+def in_memory(value: Any) -> Image.Image:
+    if not isinstance(value, Image.Image):
+        if not hasattr(value, "__array__"):
+            raise LoaderError(f"a {type(value).__name__} is not an image")
+        return from_array(value)
+    check_pixel_count(value.height, value.width)
+    return value
 
 
 def is_channels_first(array: Any) -> bool:

@@ -1,13 +1,13 @@
 """From a stored image and a geometry to finished pixels."""
 
 from loaders.imaging import buffers
-from loaders.imaging.axis import Axis, is_padded, mirrored, trimmed
-from loaders.imaging.buffers import Pixels
+from loaders.imaging.axis import NEAREST, Axis, is_padded, is_scaled, mirrored, trimmed
+from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.decoder import decode_window
 from loaders.imaging.resample import resample
 from loaders.native import (
     Struct,
-    fill_bytes,
+    copy_bytes,
     kernel,
     load_u8,
     load_u16,
@@ -20,6 +20,8 @@ from loaders.native import (
 
 # Bit n is set if EXIF orientation n stores that axis backwards.
 _BACKWARD_ROWS, _BACKWARD_COLUMNS = 0b0_1101_1000, 0b1_1000_1100
+_MOST_PICKED_COLUMNS = 48
+"""Wider images are flipped faster by the resampler's vectors."""
 
 
 @kernel
@@ -28,16 +30,24 @@ def is_sideways(header: Struct) -> bool:
 
 
 @kernel
-def render(header: Struct, rows: Axis, columns: Axis, target: Pixels, decoder: Struct) -> bool:
+def render(
+    header: Struct,
+    rows: Axis,
+    columns: Axis,
+    filter: int,
+    fill: int,
+    target: Pixels,
+    decoder: Struct,
+) -> bool:
     """Fills `target` from axes over the upright image. False if the JPEG could not be decoded."""
     channels = target.channels
     if is_padded(rows) or is_padded(columns):
-        fill_bytes(target.address, 0, rows.size * target.stride)
+        paint(target, rows.size, columns.size, fill)
         if rows.first == rows.end or columns.first == columns.end:
             return True
     corner = target.address + rows.first * target.stride + columns.first * channels
     target = drawn = Pixels(corner, target.stride, channels)
-    rows, columns = trimmed(rows), trimmed(columns)
+    rows, columns = trimmed(rows, filter), trimmed(columns, filter)
     if is_sideways(header):
         rows, columns = columns, rows
         stride = columns.size * channels
@@ -48,13 +58,55 @@ def render(header: Struct, rows: Axis, columns: Axis, target: Pixels, decoder: S
     if _BACKWARD_COLUMNS >> header.orientation & 1:
         columns = mirrored(columns, header.width)
 
-    window = decode_window(header, rows, columns, decoder)
+    window = decode_window(header, rows, columns, filter, decoder)
     if not window.pixels.address:
         return False
-    resample(window, rows, columns, drawn, decoder.scratch)
+    is_copy = not (is_scaled(rows) or is_scaled(columns))
+    is_quick = columns.size <= _MOST_PICKED_COLUMNS or (
+        columns.step > 0 and window.pixels.channels == channels
+    )
+    if filter == NEAREST or (is_copy and is_quick):
+        _pick(window, rows, columns, drawn, decoder.scratch)
+    else:
+        resample(window, rows, columns, filter, drawn, decoder.scratch)
     if is_sideways(header):
         _transpose_pixels(drawn, rows.size, columns.size, target)
     return True
+
+
+@kernel
+def paint(target: Pixels, height: int, width: int, fill: int) -> None:
+    """`fill` has a byte per channel."""
+    for x in range(width * (height > 0)):
+        for c in range(target.channels):
+            store_u8(target.address + x * target.channels + c, fill >> 8 * c & 255)
+    for y in range(1, height):
+        copy_bytes(target.address + y * target.stride, target.address, width * target.channels)
+
+
+@kernel
+def _nearest(axis: Axis, n: int) -> int:
+    return min(max(int(axis.start + (n + 0.5) * axis.step), axis.low), axis.high - 1)
+
+
+@kernel
+def _pick(window: Window, rows: Axis, columns: Axis, target: Pixels, scratch: int) -> None:
+    """Copies the nearest pixels. The window has no chroma planes."""
+    source, channels = window.pixels, target.channels
+    row_bytes, is_same = columns.size * channels, source.channels == channels
+    offsets = reserve(scratch, buffers.LUMA_COLUMN_TAPS, 4 * row_bytes)
+    for x in range(columns.size):
+        offset = (_nearest(columns, x) - window.left) * source.channels
+        for c in range(channels):
+            store_u32(offsets + 4 * (x * channels + c), offset + c * is_same)
+    for y in range(rows.size):
+        row = source.address + (_nearest(rows, y) - window.top) * source.stride
+        out = target.address + y * target.stride
+        if is_same and columns.step == 1:
+            copy_bytes(out, row + load_u32(offsets), row_bytes)
+        else:
+            for n in range(row_bytes):
+                store_u8(out + n, load_u8(row + load_u32(offsets + 4 * n)))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Antialiased bilinear resampling, with the filter of Pillow and torchvision.
+"""Antialiased resampling, with the filters of Pillow and torchvision, and OpenCV's area filter.
 
 The output is made in strips of 32 rows, which stay in the nearest caches. A strip is blended
 down the columns, transposed, blended again and transposed back, so both passes are plain vector
@@ -9,13 +9,15 @@ import math
 from typing import NamedTuple
 
 from loaders.imaging import buffers
-from loaders.imaging.axis import Axis
+from loaders.imaging.axis import AREA, BICUBIC, BILINEAR, Axis
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.simd import (
     LANES,
+    SIGNED_WEIGHT_UNIT,
     WEIGHT_UNIT,
     blend_32,
     blend_96,
+    blend_signed_32,
     transpose_32x16,
     ycbcr_to_rgb,
 )
@@ -33,7 +35,7 @@ from loaders.native import (
     store_u16,
 )
 
-MOST_VECTOR_TAPS = 96
+MOST_VECTOR_TAPS, MOST_SIGNED_VECTOR_TAPS = 96, 64
 """Beyond this, the rounding of 16-bit weights would add up to a visible error."""
 
 
@@ -50,13 +52,40 @@ class Taps(NamedTuple):
     """The address of `length` uint16s per output."""
     exact_weights: int
     """The same as float64s."""
+    is_signed: bool
+    """Whether `weights` are int16s instead."""
 
 
 @kernel
-def _taps(axis: Axis, origin: int, subsampling: int, scratch: int, buffer: int) -> Taps:
-    radius = max(abs(axis.step), 1.0) / subsampling
+def _weight(filter: int, distance: float, radius: float, inverse_radius: float) -> float:
+    if filter == AREA:  # The overlap of a source pixel with an output pixel.
+        return max(0.0, min(radius - distance, 1.0, 2 * radius - 1))
+    if filter == BICUBIC:
+        x = 2 * distance * inverse_radius
+        return (
+            (1.5 * x - 2.5) * x * x + 1
+            if x < 1
+            else ((2.5 - 0.5 * x) * x - 4) * x + 2
+            if x < 2
+            else 0.0
+        )
+    return max(0.0, 1 - distance * inverse_radius)
+
+
+@kernel
+def _taps(
+    axis: Axis, filter: int, origin: int, subsampling: int, scratch: int, buffer: int
+) -> Taps:
+    radius, is_signed = max(abs(axis.step), 1.0) / subsampling, filter == BICUBIC
     if subsampling > 1:  # Stands for libjpeg's chroma interpolation followed by the resize.
-        radius = math.sqrt(radius * radius + 1)
+        radius = math.sqrt(radius * radius * (0.5 if filter == AREA else 1) + 1)
+        filter = BILINEAR
+    elif filter == AREA:
+        radius = (abs(axis.step) + 1) / 2
+    elif filter == BICUBIC:
+        radius *= 2
+    # Clamping keeps chroma's centres inside. It would shift the weights of a filter's far lobes.
+    margin, scale = (0.0, SIGNED_WEIGHT_UNIT) if is_signed else (0.5, WEIGHT_UNIT)
     low = (axis.low - origin) // subsampling
     span = (axis.high - origin + subsampling - 1) // subsampling - low
     count = min(math.ceil(2 * radius), span)  # The same for all, so that branches are predicted.
@@ -65,21 +94,21 @@ def _taps(axis: Axis, origin: int, subsampling: int, scratch: int, buffer: int) 
     weights = exact_weights + 8 * axis.size * count
     inverse_radius, shrink = 1 / radius, 1 / subsampling
     for i in range(axis.size):
-        centre = min(max(axis.start + (i + 0.5) * axis.step, axis.low + 0.5), axis.high - 0.5)
+        centre = min(max(axis.start + (i + 0.5) * axis.step, axis.low + margin), axis.high - margin)
         centre = (centre - origin) * shrink - low - 0.5
         first = max(min(int(centre - radius + 1), span - count), 0)
         store_i64(firsts + 8 * i, first)
         total = 0.0
         for k in range(count):
-            weight = max(0.0, 1 - abs(first + k - centre) * inverse_radius)
+            weight = _weight(filter, abs(first + k - centre), radius, inverse_radius)
             store_f64(exact_weights + 8 * (i * count + k), weight)
             total += weight
         unit = 1 / total
         for k in range(i * count, (i + 1) * count):
             weight = load_f64(exact_weights + 8 * k) * unit
             store_f64(exact_weights + 8 * k, weight)
-            store_u16(weights + 2 * k, int(weight * WEIGHT_UNIT + 0.5))
-    return Taps(axis.size, count, low, span, firsts, weights, exact_weights)
+            store_u16(weights + 2 * k, int(weight * scale + 65536.5))  # Rounds negative ones too.
+    return Taps(axis.size, count, low, span, firsts, weights, exact_weights, is_signed)
 
 
 @kernel
@@ -88,16 +117,20 @@ def _blend_rows(
 ) -> None:
     """Writes outputs `first` up to `end` as rows `step` apart, in whole vectors."""
     count = taps.length
+    is_exact = count > (MOST_SIGNED_VECTOR_TAPS if taps.is_signed else MOST_VECTOR_TAPS)
     for i in range(first, end):
         top = source + load_i64(taps.firsts + 8 * i) * stride
         row, weights, x = target + (i - first) * step, taps.weights + 2 * count * i, 0
-        while count > MOST_VECTOR_TAPS and x < width:
+        while is_exact and x < width:
             total = 0.5
             for k in range(count):
                 weight = load_f64(taps.exact_weights + 8 * (count * i + k))
                 total += weight * load_u8(top + k * stride + x)
-            store_u8(row + x, int(total))
+            store_u8(row + x, min(max(int(total), 0), 255))
             x += 1
+        while taps.is_signed and x < width:
+            blend_signed_32(top + x, stride, weights, count, row + x)
+            x += LANES
         while x + 2 * LANES < width:
             blend_96(top + x, stride, weights, count, row + x)
             x += 3 * LANES
@@ -133,17 +166,24 @@ def _resize_strip(
 
 
 @kernel
-def resample(window: Window, rows: Axis, columns: Axis, target: Pixels, scratch: int) -> None:
+def resample(
+    window: Window, rows: Axis, columns: Axis, filter: int, target: Pixels, scratch: int
+) -> None:
     """Fills `target`, which has the window's channels or is RGB. The axes have no padding."""
-    row_taps = _taps(rows, window.top, 1, scratch, buffers.LUMA_ROW_TAPS)
-    column_taps = _taps(columns, window.left, 1, scratch, buffers.LUMA_COLUMN_TAPS)
+    row_taps = _taps(rows, filter, window.top, 1, scratch, buffers.LUMA_ROW_TAPS)
+    column_taps = _taps(columns, filter, window.left, 1, scratch, buffers.LUMA_COLUMN_TAPS)
     chroma_rows, chroma_columns = row_taps, column_taps
     if window.rows_per_chroma * window.columns_per_chroma > 1:
         chroma_rows = _taps(
-            rows, window.top, window.rows_per_chroma, scratch, buffers.CHROMA_ROW_TAPS
+            rows, filter, window.top, window.rows_per_chroma, scratch, buffers.CHROMA_ROW_TAPS
         )
         chroma_columns = _taps(
-            columns, window.left, window.columns_per_chroma, scratch, buffers.CHROMA_COLUMN_TAPS
+            columns,
+            filter,
+            window.left,
+            window.columns_per_chroma,
+            scratch,
+            buffers.CHROMA_COLUMN_TAPS,
         )
 
     row_bytes = columns.size * target.channels

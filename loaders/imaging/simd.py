@@ -13,7 +13,7 @@ from numba.core import cgutils
 from loaders.native import I8, I16, I32, I64, intrinsic, pointer
 
 LANES = 32
-WEIGHT_UNIT = 65535
+WEIGHT_UNIT, SIGNED_WEIGHT_UNIT = 65535, 1 << 14
 
 _BYTES, _WORDS = ir.VectorType(I8, LANES), ir.VectorType(I16, LANES // 2)
 
@@ -79,6 +79,37 @@ def _blender(vectors: int) -> Callable[..., Any]:
 
 
 blend_32, blend_96 = _blender(1), _blender(3)
+
+
+@intrinsic
+def blend_signed_32(_: Any, source: Any, stride: Any, weights: Any, taps: Any, target: Any) -> Any:
+    """The same for int16 weights that add up to SIGNED_WEIGHT_UNIT, with five bits of fraction."""
+
+    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+        source, stride, weights, taps, target = arguments
+        wide = ir.VectorType(I32, _WORDS.count)
+        bias = _splat(b, b.trunc(b.add(I64(16), b.lshr(taps, I64(1))), I16), _WORDS)
+        sums = [cgutils.alloca_once_value(b, bias) for _ in "eo"]
+        with cgutils.for_range(b, taps) as loop:
+            weight = _splat(b, b.load(_at(b, weights, 2, loop.index), typ=I16), _WORDS)
+            words = b.load(_at(b, source, stride, loop.index), align=1, typ=_WORDS)
+            for total, half in zip(
+                sums, (b.shl(words, _WORDS(7)), b.lshr(words, _WORDS(1))), strict=True
+            ):
+                product = b.mul(b.sext(b.and_(half, _WORDS(255 << 7)), wide), b.sext(weight, wide))
+                b.store(b.add(b.load(total), b.trunc(b.ashr(product, wide(16)), _WORDS)), total)
+        even, odd = (
+            _llvm(
+                b,
+                "smin",
+                _llvm(b, "smax", b.ashr(b.load(total), _WORDS(5)), _WORDS(0)),
+                _WORDS(255),
+            )
+            for total in sums
+        )
+        b.store(b.or_(even, b.shl(odd, _WORDS(8))), pointer(b, target), align=1)
+
+    return types.void(*[types.int64] * 5), codegen
 
 
 @intrinsic

@@ -1,6 +1,6 @@
 """Setting a JPEG's crop aside for a GPU to decode."""
 
-from loaders.imaging.axis import Axis, is_padded, trimmed
+from loaders.imaging.axis import BILINEAR, Axis, is_padded, trimmed
 from loaders.imaging.decoder import UPSAMPLING_MARGIN
 from loaders.imaging.header import JPEG
 from loaders.imaging.splice import splice
@@ -29,7 +29,7 @@ def stage(header: Struct, rows: Axis, columns: Axis, staged: Struct, scratch: in
         or load_u16(header.address + header.length - 2) != _END_OF_IMAGE
     ):
         return False
-    rows, columns = trimmed(rows), trimmed(columns)
+    rows, columns = trimmed(rows, BILINEAR), trimmed(columns, BILINEAR)
     piece = splice(header, rows, columns, UPSAMPLING_MARGIN, scratch)
     staged.address, staged.length = (
         reserve(staged.scratch, staged.buffer, piece.length),

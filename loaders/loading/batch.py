@@ -1,162 +1,128 @@
 """One batch: where its values go, and the tuple that the caller gets."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from loaders import fields
-from loaders.devices.ring import PinnedRing
-from loaders.devices.transfer import HostImages
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
-from loaders.imaging.staging import STAGED
-from loaders.loading.memory import BatchMemory
+from loaders.loading import outputs
+from loaders.loading.outputs import Memory
 from loaders.loading.stages import UNREADABLE, VALUE
-from loaders.native import Scratch, address_of
+from loaders.loading.supply import Supply
 from loaders.records.base import Reader
 from loaders.timeline import now_ns
 from loaders.transforms import run
 from loaders.transforms.plan import Plan
+from loaders.transforms.program import Program
 
-Memory = BatchMemory | PinnedRing
+
+class Recipe(NamedTuple):
+    """What all of an epoch's batches have in common."""
+
+    reader: Reader
+    supply: Supply
+    names: tuple[str, ...]
+    program: Program
+    memory: Mapping[tuple[str, int, bool], Memory]
+    """By field, view, and whether a device copies from it."""
+    key: int
+    stages_jpegs: bool
 
 
 class Batch:
-    """Owns all of the memory that its `values` point to."""
+    """Owns all of the memory that its `values` point to.
 
-    def __init__(
-        self,
-        reader: Reader,
-        names: tuple[str, ...],
-        plans: Mapping[str, Plan],
-        memory: Mapping[str, Memory],
-        indices: np.ndarray,
-        draws: np.ndarray,
-        stages_jpegs: bool,
-    ) -> None:
+    They have a column per view of each blob.
+    """
+
+    def __init__(self, recipe: Recipe, indices: np.ndarray, draws: np.ndarray) -> None:
         self.submitted_ns = now_ns()
-        self.indices, self._reader, self._names, self._plans = indices, reader, names, plans
-        self._stored = [name for name in reader.blobs if name in names]
+        self.indices, self._draws, self._recipe = indices, draws, recipe
+        reader, plans = recipe.reader, recipe.program.plans
+        self._columns: list[tuple[str, int, Plan | None]] = [
+            (name, view, plan)
+            for name in reader.blobs
+            if name in recipe.names
+            for view, plan in enumerate(plans.get(name) or [None])
+        ]
+        self.values = np.zeros((len(indices), len(self._columns)), VALUE)
         self._read_errors: dict[int, LoaderError] = {}
-        self._table = np.zeros((len(indices), len(self._stored)), VALUE)
-        self.values = self._table.reshape(-1)
-        self._outputs: dict[str, Callable[[], Any]] = {}
-        for name, column in zip(self._stored, self._table.T, strict=True):
-            reader.locate(name, indices, column)
-            if name in plans:
-                column["draw"] = draws
-                self._outputs[name] = _image_output(
-                    reader, name, indices, column, plans[name], memory[name], stages_jpegs
+        self._outputs: dict[str, list[Callable[[], Any]]] = {}
+        self._kept = []
+        for n, (name, view, plan) in enumerate(self._columns):
+            column = self.values[:, n]
+            if view:
+                column["is_repeat"], column["length"] = True, self.values["length"][:, n - 1]
+            else:
+                self._kept.append(recipe.supply.locate(name, indices, column))
+            if plan:
+                column["draw"], column["plan"] = draws, plan.address
+            if plan and not isinstance(plan.field, fields.Boxes):
+                memory = recipe.memory[name, view, plan.for_device]
+                output = outputs.pixels(
+                    reader, name, indices, column, plan, memory, recipe.stages_jpegs
                 )
             else:
-                self._outputs[name] = _bytes_output(reader, name, indices, column)
+                output = outputs.blobs(reader, name, indices, column)
+            self._outputs.setdefault(name, []).append(output)
 
-    def read(self, number: int) -> bytes:
-        row, column = divmod(number, len(self._stored))
+    def read(self, number: int) -> Any:
+        row, column = divmod(number, len(self._columns))
         try:
-            return self._reader.read(self._stored[column], int(self.indices[row]))
+            return self._recipe.supply.read(self._columns[column][0], int(self.indices[row]))
         except LoaderError as error:
             self._read_errors[number] = error
             raise
 
-    def finish(self) -> tuple[Any, ...]:
+    def gather(self) -> tuple[Any, ...]:
+        """What the workers have made."""
         for failed in np.flatnonzero(self.values["status"])[:1].tolist():
-            raise self._read_errors.get(failed) or self._error(*divmod(failed, len(self._stored)))
-        return tuple(self._output(name) for name in self._names)
+            raise self._read_errors.get(failed) or self._error(*divmod(failed, len(self._columns)))
+        self._recipe.program.check_labels(self.indices)
+        return tuple(map(self._output, self._recipe.names))
+
+    def finish(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return self._recipe.program.finish(values, self._recipe.key, self._draws)
 
     def _output(self, name: str) -> Any:
+        reader = self._recipe.reader
         if name in self._outputs:
-            return self._outputs[name]()
+            views = [output() for output in self._outputs[name]]
+            return views if name in self._recipe.program.listed else views[0]
         if name == fields.NAME:
-            return [self._reader.name(index) for index in self.indices.tolist()]
+            return [reader.name(index) for index in self.indices.tolist()]
         if name == fields.INDEX:
             return torch.from_numpy(self.indices.copy())
         if name == fields.POSITION:
-            return torch.from_numpy(self._reader.positions(self.indices))
-        values = self._reader.column(name, self.indices)
+            return torch.from_numpy(reader.positions(self.indices))
+        values = reader.column(name, self.indices)
         return values.tolist() if values.dtype == object else torch.from_numpy(values)
 
     def _error(self, row: int, column: int) -> LoaderError:
         """Kernels only mark a failure. Doing the work again in Python finds the words for it."""
-        reader, name, index = self._reader, self._stored[column], int(self.indices[row])
-        value = self._table[row, column]
-        if value["status"] == run.FUNCTION_FAILED:
-            error = self._plans[name].errors[int(value["draw"])]
+        reader, index = self._recipe.reader, int(self.indices[row])
+        (name, _, plan), value = self._columns[column], self.values[row, column]
+        if plan and value["status"] == run.FUNCTION_FAILED:
+            error = plan.errors.pop(int(value["draw"]))
             if not isinstance(error, LoaderError):  # Such as Ctrl-C.
                 raise error
             raise reader.error(index, error) from error.__cause__
-        if value["status"] == run.WRONG_SIZE:
-            height, width = reader.image_size(name, index)
-            return reader.error(
-                index,
-                f"it is {width} x {height}, and does not come out at the batch's "
-                f"{value['width']} x {value['height']}. End with a transform that fixes the size, "
-                "such as RandomResizedCrop(224), or Resize(256) and CenterCrop(224)",
-            )
+        if value["status"] in (run.WRONG_SIZE, run.TOO_SMALL):
+            height, width = reader.image_size(getattr(reader.fields[name], "of", name), index)
+            fault = "is smaller than a crop of it. Resize it first, or set pad_if_needed"
+            if value["status"] == run.WRONG_SIZE:
+                fault = (
+                    f"does not come out at the batch's {value['width']} x {value['height']}. End "
+                    "with a transform that fixes the size, such as RandomResizedCrop(224), or "
+                    "Resize(256) and CenterCrop(224)"
+                )
+            return reader.error(index, f"it is {width} x {height}, and {fault}")
         if value["status"] == run.TOO_LARGE:
-            return _too_large(reader, index)
+            return reader.error(index, f"the transforms make it larger than {MAX_PIXELS:,} pixels")
         reader.value(name, index)
         action = "read" if value["status"] == UNREADABLE else "decoded"
         return reader.error(index, f"it could not be {action}, though a second try worked")
-
-
-def _too_large(reader: Reader, index: int) -> LoaderError:
-    return reader.error(index, f"the transforms make it larger than {MAX_PIXELS:,} pixels")
-
-
-def _image_output(
-    reader: Reader,
-    name: str,
-    indices: np.ndarray,
-    column: np.ndarray,
-    plan: Plan,
-    memory: Memory,
-    stages_jpegs: bool,
-) -> Callable[[], torch.Tensor | HostImages]:
-    size = (1, 1) if plan.fixes_size else reader.common_image_size(name)
-    height, width = plan.output_size(*(size or reader.image_size(name, int(indices[0]))))
-    if height * width > MAX_PIXELS:
-        raise _too_large(reader, int(indices[0]))
-    image_bytes = height * width * plan.channels * plan.dtype.itemsize
-    flat = memory.empty(len(indices) * image_bytes).view(plan.dtype)
-    column["output"] = flat.data_ptr() + np.arange(len(indices)) * image_bytes
-    column["plan"] = plan.address
-    column["height"], column["width"] = height, width
-    if isinstance(memory, PinnedRing):
-        pixels, staged = flat.view(-1, height, width, plan.channels), None
-        jpegs = Scratch(len(indices) * stages_jpegs)
-        if stages_jpegs:
-            staged = np.zeros(len(indices), STAGED)
-            staged["scratch"], staged["buffer"] = jpegs.address, np.arange(len(indices))
-            column["staged"] = address_of(staged) + staged["buffer"] * STAGED.itemsize
-        images = HostImages(
-            plan, memory, pixels, staged, jpegs, lambda row: reader.value(name, int(indices[row]))
-        )
-        return lambda: images
-    if plan.channels_last:
-        return lambda: flat.view(-1, height, width, plan.channels).permute(0, 3, 1, 2)
-    return lambda: flat.view(-1, plan.channels, height, width)
-
-
-def _bytes_output(
-    reader: Reader, name: str, indices: np.ndarray, column: np.ndarray
-) -> Callable[[], Any]:
-    ends = np.cumsum(column["length"])
-    starts, stored = ends - column["length"], np.empty(ends[-1], np.uint8)
-    column["output"] = address_of(stored) + starts
-    field = reader.fields[name]
-
-    def output() -> Any:
-        places = zip(indices.tolist(), starts.tolist(), ends.tolist(), strict=True)
-        values = [reader.decode(name, i, stored[start:end].tobytes()) for i, start, end in places]
-        if not isinstance(field, fields.Array):
-            return values
-        return (
-            torch.from_numpy(np.stack(values))
-            if field.is_fixed
-            else [*map(torch.from_numpy, values)]
-        )
-
-    return output

@@ -12,7 +12,7 @@ from loaders.imaging.decoder import Decoder
 from loaders.loading import stages
 from loaders.loading.fallback import Fallback, Read
 from loaders.loading.queues import STOP, Queue
-from loaders.native import Scratch, address_of, function_address, new_struct
+from loaders.native import LIBC, Scratch, address_of, function_address, new_struct
 from loaders.storage.checksum import native_hash
 from loaders.timeline import JOB_TIMING
 
@@ -31,7 +31,13 @@ class Engine:
     """
 
     def __init__(
-        self, slots: int, readers: int, workers: int, key: int, library: ctypes.CDLL | None
+        self,
+        slots: int,
+        readers: int,
+        workers: int,
+        key: int,
+        library: ctypes.CDLL | None,
+        os_cache: bool = True,
     ) -> None:
         self._process = os.getpid()
         self._workers = workers
@@ -66,6 +72,9 @@ class Engine:
             buffer_jobs=address_of(self._buffer_jobs),
             hash_function=function_address(native_hash()),
             fallback=self._fallback.address,
+            fadvise=0
+            if os_cache or not hasattr(LIBC, "posix_fadvise")
+            else function_address(LIBC.posix_fadvise),
             key=key,
         )
         self._readers = readers if workers else 0
@@ -98,7 +107,11 @@ class Engine:
             self._done.put([STOP])
 
     def submit(self, slot: int, values: np.ndarray, read: Read) -> None:
-        """Queues a batch's VALUE rows. `read` must keep alive all that they point to."""
+        """Queues a batch's VALUEs, a row per sample.
+
+        `read` must keep alive all that they point to.
+        """
+        per_sample, values = values.shape[1], values.reshape(-1)
         self._fallback.batches[slot] = values, read
         if not len(values):
             self._job_counts[slot] = 0
@@ -106,8 +119,8 @@ class Engine:
             return
         size_bytes = int(values["length"].sum()) or len(values) * self._file_bytes
         count = max(size_bytes // _JOB_BYTES, self._workers, self._readers, 1)
-        count = self._job_counts[slot] = min(count, len(values), _MOST_JOBS_PER_BATCH)
-        edges = np.arange(count + 1) * len(values) // count
+        count = self._job_counts[slot] = min(count, len(values) // per_sample, _MOST_JOBS_PER_BATCH)
+        edges = np.arange(count + 1) * (len(values) // per_sample) // count * per_sample
         self._jobs["values"][slot, :count] = address_of(values) + edges[:-1] * values.itemsize
         self._timings["values"][slot, :count] = edges[1:] - edges[:-1]
         self._jobs_left[slot] = count

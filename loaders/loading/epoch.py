@@ -8,10 +8,11 @@ from typing import Any
 
 from loaders.devices.transfer import Uploader
 from loaders.errors import LoaderError
-from loaders.loading.batch import Batch, Memory
+from loaders.loading.batch import Batch
 from loaders.loading.engine import Engine
 from loaders.loading.pending import Pending
 from loaders.loading.progress import Place
+from loaders.loading.runs import Runs
 from loaders.loading.sharding import Steps
 from loaders.timeline import BatchTiming, now_ns
 
@@ -30,17 +31,19 @@ class Epoch(Iterator[tuple[Any, ...]]):
         make_batch: Callable[[int], Batch],
         engine: Engine,
         batches_ahead: int,
-        memory: dict[str, Memory],
+        memory: dict[Any, Any],
+        runs: Runs | None,
         uploader: Uploader | None,
         executor: Executor | None,
         timeline: deque[BatchTiming],
     ) -> None:
-        self._place, self._steps, self._make_batch = place, steps, make_batch
+        self._place, self._steps = place, steps
+        self._make_batch: Any = make_batch
         self._batches = len(steps)
         self._slots, self._timeline = batches_ahead + 1, timeline
         self._engine: Engine | None = engine
         self._uploader, self._executor = uploader, executor
-        self._stop = weakref.finalize(self, _stop, engine, executor)
+        self._stop = weakref.finalize(self, _stop, engine, executor, runs)
         self._forget_memory = weakref.finalize(self, memory.clear)
         self._queued: deque[Pending | LoaderError] = deque()
         self._delivered = 0
@@ -67,6 +70,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
     def close(self) -> None:
         self._stop()
         self._engine = None
+        self._make_batch = None  # It holds the runs.
         self._queued.clear()
         self._forget_memory()
 
@@ -94,7 +98,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
         awaited_ns = now_ns()
         batch, (jobs, ready_ns, values, sent) = pending.batch, pending.result()
         if self._uploader and sent:
-            values = self._uploader.receive(sent)
+            values = batch.finish(self._uploader.receive(sent))
             if self._queued and isinstance(self._queued[0], Pending):
                 self._queued[0].upload_if_ready()
         self._delivered += 1
@@ -111,7 +115,9 @@ class Epoch(Iterator[tuple[Any, ...]]):
         return values
 
 
-def _stop(engine: Engine, executor: Executor | None) -> None:
+def _stop(engine: Engine, executor: Executor | None, runs: Runs | None) -> None:
+    if runs:
+        runs.close()
     engine.stop()
     if executor and engine.belongs_here():
         executor.shutdown(wait=False, cancel_futures=True)

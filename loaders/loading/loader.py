@@ -1,40 +1,56 @@
 """The Loader."""
 
-import warnings
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, Self
+
+import numpy as np
 
 from loaders import config
 from loaders.cores import default_workers
 from loaders.dataset import Dataset, chosen_fields
 from loaders.devices import streams
-from loaders.devices.ring import PinnedRing
 from loaders.devices.transfer import Uploader
-from loaders.errors import LoaderError, LoaderWarning, check_choice, checked_int
-from loaders.fields import Image
+from loaders.errors import LoaderError, check_choice, checked_int, checked_positive, warn
 from loaders.imaging import turbo
-from loaders.loading.batch import Batch, Memory
+from loaders.loading.batch import Batch, Recipe
 from loaders.loading.engine import Engine
 from loaders.loading.epoch import Epoch
-from loaders.loading.memory import BatchMemory
+from loaders.loading.local_copy import Stage
+from loaders.loading.memory import Memories
 from loaders.loading.order import Sampling
 from loaders.loading.progress import Progress
+from loaders.loading.quasi_random import RunSizes
+from loaders.loading.runs import Runs
 from loaders.loading.sharding import Steps, rank_and_world
+from loaders.loading.supply import Supply
 from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
-from loaders.storage.files import PathLike
+from loaders.storage.files import PathLike, as_path
 from loaders.timeline import KEPT_BATCHES, BatchTiming
+from loaders.transforms.chains import Transforms
 from loaders.transforms.draws import SAMPLE_STREAM, epoch_key
-from loaders.transforms.plan import Plan
-from loaders.transforms.steps import Function, Transforms
+from loaders.transforms.explaining import explained
+from loaders.transforms.plan import Layout
+from loaders.transforms.program import Program
 
-_NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed")
+_NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "stage_bytes")
+_OF_THIS_PROCESS = ("_library", "_uploader", "_memory", "_program", "_timeline")
+
+
+@dataclass
+class _Sampler:
+    set_epoch: Callable[[int], None]
+    _samples: int
+
+    def __len__(self) -> int:
+        return self._samples
 
 
 class Loader:
-    """Batches from a record file or an image folder. Each `iter()` is an epoch.
+    """Batches from a record file, or any other data with random access. Each `iter()` is an epoch.
 
     A batch is a tuple with an entry per field, and is the caller's to keep. Images are a
     (batch, channels, height, width) tensor, uint8 unless normalised. Numbers and fixed-shape
@@ -43,12 +59,12 @@ class Loader:
     Args:
         data: A path, or a Dataset.
         batch_size: Samples per batch.
-        transforms: A list from `loaders.transforms` for the image, or a dict of lists by field.
-            It may also hold functions from one (height, width, channels) uint8 array to another.
-            One with a parameter `rng` gets a NumPy generator that is seeded for the sample.
+        transforms: A list for the image, or a dict of lists by field. It may hold steps from
+            `loaders.transforms`, torchvision and albumentations, and functions of a (height, width,
+            channels) uint8 array. A parameter `rng` gets a NumPy generator seeded for the sample.
         fields: The entries of the batch, by default the data's own. "source_name",
             "source_position" and "sample_index" may be among them.
-        order: "sequential" or "random".
+        order: "sequential", "random", or "quasi_random" for data that is larger than memory.
         seed: With the epoch, it decides the order and every random transform.
         drop_last: Whether to leave out a last batch that is short.
         channels_last: False gives images that are contiguous in (batch, channels, height, width).
@@ -59,11 +75,18 @@ class Loader:
         device: Where the batch's tensors are: "cpu", "cuda", "cuda:1", "mps", or a torch.device.
             They are ready on the stream that is current when the batch is taken.
         decode: "gpu" decodes and resizes JPEGs on an NVIDIA GPU, for hosts that are short of cores.
+        shuffle_bytes: The memory in which "quasi_random" mixes long runs of samples.
+        os_cache: False drops what is read from the page cache.
+        stage_to: A folder on a local disk, to keep a copy of each sample in once it is read.
+        stage_bytes: The most to keep there. The default is 90% of the free space.
         indices: The samples to use, such as one fold. The default is all.
         weights: One per sample in use. Each epoch draws that many samples, with replacement.
         sampler: A torch Sampler, or any sized iterable of indices, in place of `order`.
         distributed: True gives each rank of torch.distributed its own share of every epoch.
     """
+
+    batch_sampler = None
+    """Lightning expects it beside `sampler`."""
 
     def __init__(
         self,
@@ -81,6 +104,10 @@ class Loader:
         batches_ahead: int = LoadSettings.batches_ahead,
         device: Any = LoadSettings.device,
         decode: str = LoadSettings.decode,
+        shuffle_bytes: int = LoadSettings.shuffle_bytes,
+        os_cache: bool = LoadSettings.os_cache,
+        stage_to: PathLike | None = None,
+        stage_bytes: float | None = None,
         indices: Any = None,
         weights: Any = None,
         sampler: Any = None,
@@ -101,15 +128,22 @@ class Loader:
             batches_ahead=batches_ahead,
             device=device,
             decode=decode,
+            shuffle_bytes=shuffle_bytes,
+            os_cache=os_cache,
+        )
+        self._stage_to = None if stage_to is None else as_path("stage_to", stage_to).absolute()
+        self._stage_bytes = (
+            None if stage_bytes is None else checked_positive("stage_bytes", stage_bytes)
         )
         self._reader = open_reader(data)
         self._names = chosen_fields(self._reader, self._settings.fields)
         self._sampling = Sampling(
             len(self._reader), order, self._settings.seed, indices, weights, sampler
         )
+        if order == "quasi_random":
+            self._sampling.run_sizes = RunSizes.of(self._reader, self._settings.shuffle_bytes)
         self._rank, self._world = rank_and_world(distributed, sampler is not None)
         self._attach()
-        self._plans()  # So that a transform that does not fit is refused now.
         self._progress = Progress()
         if len(self._sampling) < (self.batch_size * self._world if drop_last else 1):
             raise LoaderError(
@@ -123,9 +157,8 @@ class Loader:
         device = streams.open_device(settings.device, decodes)
         self._library = turbo.find_library()
         self._uploader = Uploader(device, settings.channels_last, decodes) if device else None
-        self._memory: dict[str, Memory] = defaultdict(
-            lambda: PinnedRing(device) if device else BatchMemory()
-        )
+        self._memory = Memories(device)
+        self._program = self._compiled(settings)
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
 
     @classmethod
@@ -151,12 +184,26 @@ class Loader:
             data, **vars(config.overridden(settings, {"transforms": transforms})), **of_this_run
         )
         for message in tuned.mismatches(loader._reader, "num_workers" not in overrides):
-            warnings.warn(f"{path} {message}", LoaderWarning, stacklevel=2)
+            warn(f"{path} {message}")
         return loader
 
     @property
     def dataset(self) -> Dataset:
         return Dataset(self._reader, fields=self._names)
+
+    @property
+    def transforms(self) -> Transforms:
+        """Setting it, such as to a larger crop, acts from the next `iter()`."""
+        return self._settings.transforms
+
+    @transforms.setter
+    def transforms(self, transforms: Transforms) -> None:
+        settings = config.overridden(self._settings, {"transforms": transforms})
+        self._settings, self._program = settings, self._compiled(settings)
+
+    def explain(self) -> str:
+        """Which steps are fused with decoding, which are native, and which run in Python."""
+        return "\n".join(explained(self._program))
 
     @property
     def batch_size(self) -> int:
@@ -185,6 +232,11 @@ class Loader:
         """Sets the epoch of the next `iter()`. Later ones count on from there."""
         self._progress.set_epoch(checked_int("epoch", epoch, 0, MAX_SEED))
 
+    @property
+    def sampler(self) -> "_Sampler":
+        """For code that calls `loader.sampler.set_epoch`, as Lightning does."""
+        return _Sampler(self.set_epoch, len(range(self._rank, len(self._sampling), self._world)))
+
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was taken. It is the same on every rank."""
         return self._progress.save(self._identity())
@@ -192,26 +244,21 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next `iter()` go on from there, with any workers, batch size or ranks."""
         self._progress.load(state, self._identity())
-        transforms, sampler = self._settings.transforms, self._sampling.sampler
-        chains = transforms.values() if isinstance(transforms, Mapping) else [transforms]
-        unseeded = [
-            s.label
-            for chain in chains
-            for s in chain
-            if isinstance(s, Function) and not s.takes_rng
-        ]
+        unseeded, sampler = self._program.unrepeatable(), self._sampling.sampler
         if not (sampler is None or hasattr(sampler, "set_epoch") or isinstance(sampler, Sequence)):
             unseeded.append(type(sampler).__name__)
         if unseeded:
-            message = (
-                "The resumed run is exact only if these draw no random numbers: "
+            warn(
+                "The resumed run will not be exact, since these do not follow the loader's seed: "
                 f"{', '.join(unseeded)}."
             )
-            warnings.warn(message, LoaderWarning, stacklevel=2)
 
     def _identity(self) -> dict[str, Any]:
         settings = self._settings
-        return {"seed": settings.seed, "order": settings.order, "samples": len(self._sampling)}
+        identity = {"seed": settings.seed, "order": settings.order, "samples": len(self._sampling)}
+        return identity | (
+            {"shuffle_bytes": settings.shuffle_bytes} if self._sampling.run_sizes else {}
+        )
 
     def _steps(self, length: int, start: int = 0) -> Steps:
         sharing = self._rank, self._world, self._sampling.is_random
@@ -221,31 +268,55 @@ class Loader:
         return len(self._steps(len(self._sampling)))
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        settings, plans, place = self._settings, self._plans(), self._progress.begin_epoch()
-        order = self._sampling.of_epoch(place.epoch)
+        settings, workers = self._settings, self.num_workers
+        place = self._progress.begin_epoch(self._world)
+        order = self._sampling.of_epoch(place.epoch, place.shares)
         steps = self._steps(order.length, min(place.samples_used, order.length))
-        decodes = settings.decode == "gpu"
-        self._reader.expect(is_sequential=order.indices is None and self._world == 1)
+        self._reader.expect(
+            is_sequential=order.indices is None and self._world == 1 and settings.os_cache
+        )
+        supply, runs = self._supply(order.indices, steps)
+        key, decodes = (
+            epoch_key(settings.seed, place.epoch, SAMPLE_STREAM),
+            settings.decode == "gpu",
+        )
+        recipe = Recipe(
+            self._reader, supply, self._names, self._program, self._memory, key, decodes
+        )
 
-        def make_batch(number: int) -> Batch:
-            indices, draws = order.at(steps.places(number))
-            return Batch(self._reader, self._names, plans, self._memory, indices, draws, decodes)
-
-        ahead = settings.batches_ahead if self.num_workers else 0
-        key = epoch_key(settings.seed, place.epoch, SAMPLE_STREAM)
-        engine = Engine(ahead + 1, self.read_concurrency, self.num_workers, key, self._library)
-        executor = ThreadPoolExecutor(1, "loaders-gpu") if decodes and self.num_workers else None
+        ahead = settings.batches_ahead if workers else 0
+        engine = Engine(
+            ahead + 1, self.read_concurrency, workers, key, self._library, settings.os_cache
+        )
+        blocks_host = decodes or (self._program.late and not self._uploader)
         return Epoch(
             place,
             steps,
-            make_batch,
+            lambda number: Batch(recipe, *order.at(steps.places(number))),
             engine,
             ahead,
             self._memory,
+            runs,
             self._uploader,
-            executor,
+            ThreadPoolExecutor(1, "loaders-finish") if blocks_host and workers else None,
             self._timeline,
         )
+
+    def _supply(self, order: np.ndarray | None, steps: Steps) -> tuple[Supply, Runs | None]:
+        reader, sizes, runs = self._reader, self._sampling.run_sizes, None
+        blobs = [name for name in reader.blobs if name in self._names]
+        stage = (
+            Stage(reader, self._stage_to, self._stage_bytes) if self._stage_to and blobs else None
+        )
+        if sizes and order is not None and blobs and reader.container(np.zeros(1, np.int64)):
+            wanted = order[steps.start + steps.rank :: steps.world]
+            wanted = stage.lacking(blobs, wanted) if stage else wanted
+            runs = Runs(
+                reader, blobs, wanted, sizes, self.read_concurrency, self._settings.os_cache
+            )
+        if stage:
+            stage.behind = runs or reader
+        return stage or runs or reader, runs
 
     def __repr__(self) -> str:
         settings = self._settings
@@ -256,37 +327,12 @@ class Loader:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            k: vars(self)[k]
-            for k in ("_settings", "_reader", "_names", "_sampling", "_rank", "_world", "_progress")
-        }
+        return {name: value for name, value in vars(self).items() if name not in _OF_THIS_PROCESS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._attach()
 
-    def _plans(self) -> dict[str, Plan]:
-        images = {
-            name: field
-            for name, field in self._reader.fields.items()
-            if name in self._names and isinstance(field, Image)
-        }
-        transforms = self._settings.transforms
-        if not isinstance(transforms, Mapping):
-            if transforms and len(images) != 1:
-                raise LoaderError(
-                    f"A list of transforms is for one image field, and the batch has "
-                    f"{list(images)}. Give a dict with a list for each."
-                )
-            transforms = dict.fromkeys(images, transforms)
-        for name in transforms:
-            check_choice("A field in transforms", name, images)
-        return {
-            name: Plan(
-                transforms.get(name, ()),
-                field,
-                self._settings.channels_last,
-                bool(self._uploader),
-            )
-            for name, field in images.items()
-        }
+    def _compiled(self, settings: LoadSettings) -> Program:
+        layout = Layout(settings.channels_last, bool(self._uploader))
+        return Program(settings.transforms, self._reader, self._names, layout)

@@ -6,6 +6,9 @@ from collections import deque
 import numpy as np
 import torch
 
+from loaders.devices.ring import PinnedRing
+from loaders.devices.streams import Device
+
 _KEPT = 6
 
 
@@ -28,3 +31,15 @@ class BatchMemory:
 def _give_back(memory: "weakref.ref[BatchMemory]", block: np.ndarray) -> None:
     if (alive := memory()) is not None:
         alive._returned.append(block)
+
+
+class Memories(dict[tuple[str, int, bool], BatchMemory | PinnedRing]):
+    """By field, view, and whether the device copies from it."""
+
+    def __init__(self, device: Device | None) -> None:
+        self._device = device
+
+    def __missing__(self, key: tuple[str, int, bool]) -> BatchMemory | PinnedRing:
+        return self.setdefault(
+            key, PinnedRing(self._device) if self._device and key[2] else BatchMemory()
+        )

@@ -1,10 +1,12 @@
 """Which samples make up an epoch, and in what order, before it is shared among ranks."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loaders.errors import LoaderError
+from loaders.loading.quasi_random import RunSizes, quasi_random
 from loaders.native import Entry, address_of, load_u32, store_u32
 from loaders.transforms.draws import ORDER_STREAM, derive, epoch_key, uniform
 
@@ -31,7 +33,13 @@ class Sampling:
         self, samples: int, order: str, seed: int, indices: Any, weights: Any, sampler: Any
     ) -> None:
         self._samples, self._seed, self.sampler = samples, seed, sampler
-        self.is_random = order == "random" or weights is not None
+        self.is_random = order != "sequential" or weights is not None
+        self.run_sizes: RunSizes | None = None
+        """Set for the quasi-random order."""
+        if order == "quasi_random" and weights is not None:
+            raise LoaderError(
+                "weights draw samples from anywhere, so the order cannot be quasi_random."
+            )
         if sampler is not None and (self.is_random or indices is not None):
             raise LoaderError(
                 "A sampler decides the order, so it takes no order, indices or weights."
@@ -50,12 +58,26 @@ class Sampling:
             return len(self.sampler)
         return self._samples if self._indices is None else len(self._indices)
 
-    def of_epoch(self, epoch: int) -> EpochOrder:
+    def of_epoch(self, epoch: int, shares: Sequence[Sequence[int]] = ((0, 1),)) -> EpochOrder:
+        """`shares` are a Place's."""
         key, places = epoch_key(self._seed, epoch, ORDER_STREAM), None
         if self.sampler is not None:
             if hasattr(self.sampler, "set_epoch"):
                 self.sampler.set_epoch(epoch)
             return _with_occurrences(self._checked("The sampler's indices", list(self.sampler)))
+        if self.run_sizes:
+            order = self._indices
+            for start, world in shares:
+                rest = None if order is None else np.sort(order[start:])
+                rest = quasi_random(rest, len(self) - start, self.run_sizes, world, key)
+                order = (
+                    np.concatenate([order[:start], rest]) if start and order is not None else rest
+                )
+            return (
+                EpochOrder(len(self), order)
+                if self._indices is None or order is None
+                else _with_occurrences(order)
+            )
         if self._cumulative is not None:
             numbers: Any = np.arange(len(self))
             places = self._cumulative.searchsorted(

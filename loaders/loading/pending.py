@@ -20,7 +20,7 @@ class Prepared(NamedTuple):
 
 
 class Pending:
-    """With an `executor`, its thread prepares the batch, since nvJPEG blocks the host."""
+    """With an `executor`, its thread prepares the batch, since nvJPEG and mixing block."""
 
     def __init__(
         self,
@@ -51,9 +51,9 @@ class Pending:
 
 def _prepare(batch: Batch, slot: int, engine: Engine, uploader: Uploader | None) -> Prepared:
     jobs, ready_ns = engine.wait(slot), now_ns()
-    values = batch.finish()
+    values = batch.gather()
     return (
         Prepared(jobs, ready_ns, (), uploader.send(values))
         if uploader
-        else Prepared(jobs, ready_ns, values, None)
+        else Prepared(jobs, ready_ns, batch.finish(values), None)
     )

@@ -1,7 +1,8 @@
 """How far a loader has come, and where its next `iter()` starts."""
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from loaders.errors import LoaderError, checked_int
@@ -12,6 +13,8 @@ class Place:
     epoch: int
     samples_used: int = 0
     """By all ranks together."""
+    shares: list[list[int]] = field(default_factory=list)
+    """Each place from which another number of ranks has shared the epoch, and that number."""
 
 
 @dataclass
@@ -20,25 +23,44 @@ class Progress:
     resumed: Place | None = None
     current: Place | None = None
     """That of the latest iterator, which moves it."""
+    began_at: int = 0
 
     def set_epoch(self, epoch: int) -> None:
-        self.next_epoch, self.current = epoch, None
+        """Lightning calls it after `iter()`, and then may or may not call `iter()` again."""
+        if not (self._is_untouched() and self.current and self.current.epoch == epoch):
+            self.current = None
+        self.next_epoch = epoch
+
+    def _is_untouched(self) -> bool:
+        return bool(self.current and self.current.samples_used == self.began_at)
 
     def _start(self) -> Place:
-        is_resumed = self.resumed and self.resumed.epoch == self.next_epoch
-        return self.resumed if self.resumed and is_resumed else Place(self.next_epoch)
+        place = self.current if self._is_untouched() else self.resumed
+        return (
+            copy.deepcopy(place)
+            if place and place.epoch == self.next_epoch
+            else Place(self.next_epoch)
+        )
 
-    def begin_epoch(self) -> Place:
-        self.current, self.resumed = self._start(), None
+    def begin_epoch(self, world: int) -> Place:
+        place = self._start()
+        if not place.shares or place.shares[-1][1] != world:
+            place.shares.append([place.samples_used, world])
+        self.current, self.resumed, self.began_at = place, None, place.samples_used
         self.next_epoch += 1
-        return self.current
+        return place
 
     def save(self, identity: dict[str, Any]) -> dict[str, Any]:
-        return vars(self.current or self._start()) | identity
+        return asdict(self.current or self._start()) | identity
 
     def load(self, state: Any, identity: dict[str, Any]) -> None:
         """`identity` is what must be the same for the order to be."""
-        if not isinstance(state, Mapping) or not {"epoch", "samples_used", *identity} <= set(state):
+        if not isinstance(state, Mapping) or not {
+            "epoch",
+            "samples_used",
+            "shares",
+            *identity,
+        } <= set(state):
             raise LoaderError(f"Expected what a Loader's state_dict() gave, not {state!r:.80}.")
         for name, value in identity.items():
             if state[name] != value:
@@ -51,5 +73,14 @@ class Progress:
             "The state's samples_used", state["samples_used"], 0, identity["samples"]
         )
         # After a whole epoch comes the next, unless set_epoch asks for the nothing that is left.
-        self.resumed = Place(epoch, used)
+        try:
+            shares = [
+                [checked_int("A place", a, 0, used), checked_int("A world size", b, 1)]
+                for a, b in state["shares"]
+            ]
+        except (TypeError, ValueError) as error:
+            raise LoaderError(
+                f"The state's shares are not valid: {state['shares']!r:.60}."
+            ) from error
+        self.current, self.resumed = None, Place(epoch, used, shares)
         self.set_epoch(epoch + (used == identity["samples"]))

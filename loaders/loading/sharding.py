@@ -4,24 +4,21 @@ A step takes the next run of the order, and the ranks take its samples in turn. 
 what has been used is a prefix of the order, and another number of ranks can go on from there.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import torch.distributed
 
-from loaders.errors import LoaderError, LoaderWarning, check_flag
+from loaders.errors import LoaderError, check_flag, warn
 
 
 def rank_and_world(distributed: bool | None, has_sampler: bool) -> tuple[int, int]:
     in_group = torch.distributed.is_available() and torch.distributed.is_initialized()
     if distributed is None:
         if in_group and torch.distributed.get_world_size() > 1 and not has_sampler:
-            warnings.warn(
+            warn(
                 "Every rank will load all of the data. Pass distributed=True to share it, or "
-                "distributed=False if that is meant.",
-                LoaderWarning,
-                stacklevel=4,
+                "distributed=False if that is meant."
             )
         return 0, 1
     check_flag("distributed", distributed)

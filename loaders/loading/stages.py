@@ -25,26 +25,30 @@ from loaders.native import (
     store_i64,
     struct_reader,
 )
-from loaders.storage.extents import EXTENT, close_extent, open_extent, read_extent
+from loaders.storage.extents import EXTENT, close_extent, drop_from_cache, open_extent, read_extent
 from loaders.timeline import JOB_TIMING
 from loaders.transforms.draws import derive
-from loaders.transforms.plan import PLAN
-from loaders.transforms.run import DONE, run_plan
+from loaders.transforms.run import DONE, PLAN, run_plan
 
 SHARED = int_struct(
     "to_read free_outlet free_inlet to_work_outlet to_work_inlet done "
-    "jobs timings jobs_left buffers buffer_jobs hash_function fallback key stopping"
+    "jobs timings jobs_left buffers buffer_jobs hash_function fallback fadvise key stopping"
 )
-"""The ends of the queues, and the addresses of the tables that all threads use."""
+"""The ends of the queues, and the addresses of the tables that all threads use.
+
+`fadvise` is 0 unless what is read is to be dropped from the page cache.
+"""
 JOB = int_struct("slot values")
 """`values` is the address of the job's first VALUE. How many follow is in its timing."""
 VALUE = np.dtype(
-    EXTENT.descr + int_struct("draw plan output height width staged buffered_at status").descr,
+    EXTENT.descr
+    + int_struct("draw plan output height width staged is_repeat buffered_at status").descr,
     align=True,
 )
 """One field of one sample. Without a plan, its bytes are read straight to `output`, if any.
 
-`draw` is the number that its random draws follow from.
+`draw` is the number that its random draws follow from. A repeat is another view of the value
+before it, and is not read again.
 """
 UNREADABLE = -1
 
@@ -77,7 +81,14 @@ def _read_values(shared: Struct, job: Struct, timing: Struct, buffer: int) -> in
     for n in range(timing.values):
         value = _value_at(job.values, n)
         value.status, value.buffered_at, room = UNREADABLE, buffered_bytes, value.length
-        if shared.stopping:
+        if value.is_repeat:
+            first = _value_at(job.values, n - 1)
+            value.status, value.buffered_at, value.length = (
+                first.status,
+                first.buffered_at,
+                first.length,
+            )
+        if shared.stopping or value.is_repeat:
             continue
         if _read_value(shared, value, buffer, room) or (
             _call_fallback(shared.fallback, (job.slot, job.values + n * _VALUE_BYTES)) == 0
@@ -96,14 +107,16 @@ def _is_buffered(value: Struct) -> bool:
 
 @kernel
 def _read_value(shared: Struct, value: Struct, buffer: int, room: int) -> bool:
-    """`room` is the size of its `output`, if it is read straight there."""
-    worked = open_extent(value) and (_is_buffered(value) or value.length == room)
+    """`room` is the size of its `output`, unless that is an image's."""
+    worked = open_extent(value) and (value.height > 0 or not value.output or value.length == room)
     if worked:
         target = value.output
         if _is_buffered(value):
             target = reserve(shared.buffers, buffer, value.buffered_at + value.length + 64)
             target += value.buffered_at
         worked = read_extent(value, target, shared.hash_function)
+        if shared.fadvise:
+            drop_from_cache(value, shared.fadvise)
     close_extent(value)
     return worked
 

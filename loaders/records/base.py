@@ -13,6 +13,7 @@ from loaders.errors import LoaderError
 from loaders.imaging import formats
 from loaders.records.layout import blob_fields
 from loaders.records.values import decode_value
+from loaders.storage.files import OpenFile
 
 Fetch = Callable[[], Sequence[Any]]
 
@@ -168,6 +169,14 @@ class Reader(Stored):
     @abstractmethod
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
         """What each of these samples takes in storage."""
+
+    def container(self, indices: np.ndarray) -> OpenFile | None:
+        """The one file of which these samples' extents are ranges, if there is one."""
+        return None
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """It changes when the stored bytes may have."""
 
     def expect(self, is_sequential: bool) -> None:
         """A hint on the order of the reads to come."""

@@ -14,7 +14,7 @@ from loaders.records import layout
 from loaders.records.base import Reader
 from loaders.records.columns import Column, stored_bytes
 from loaders.records.values import decode_text
-from loaders.storage.checksum import checksum
+from loaders.storage.checksum import checksum, digest
 from loaders.storage.extents import EXTENT
 from loaders.storage.files import OpenFile
 
@@ -66,6 +66,7 @@ class RecordReader(Reader):
             name = description.pop("name")
             _require(isinstance(name, str) and name not in self.fields | fields.ORIGIN_FIELDS, name)
             self.fields[name] = fields.from_json(description)
+        fields.check_followers(self.fields)
         self.classes = metadata["classes"]
         _require(self.classes is None or isinstance(self.classes, list), "classes")
         self.write_settings = dict(metadata["write_settings"])
@@ -130,6 +131,12 @@ class RecordReader(Reader):
         if hasattr(os, "posix_fadvise"):  # Reading ahead of a random read wastes bandwidth.
             advice = os.POSIX_FADV_NORMAL if is_sequential else os.POSIX_FADV_RANDOM
             os.posix_fadvise(self._file.descriptor, 0, 0, advice)
+
+    def container(self, indices: np.ndarray) -> OpenFile:
+        return self._file
+
+    def fingerprint(self) -> str:
+        return digest(self._file.stamp, self._file.read(0, layout.HEADER_BYTES))
 
     def files(self, indices: np.ndarray) -> list[Path]:
         return [self.path]

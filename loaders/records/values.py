@@ -9,7 +9,7 @@ import numpy as np
 
 from loaders import fields
 from loaders.errors import LoaderError
-from loaders.imaging import formats
+from loaders.imaging import annotations, formats
 
 
 def encode_value(field: fields.Field, value: Any) -> bytes:
@@ -41,6 +41,10 @@ def decode_value(field: fields.Field, data: bytes) -> Any:
                 return formats.decode(data, channels, upright)
             case fields.Array():
                 return _decode_array(field, data)
+            case fields.Mask(dtype=dtype):
+                return annotations.decode_mask(data, dtype)
+            case fields.Boxes(columns=columns):
+                return annotations.decode_boxes(data, columns)
             case fields.Text():
                 return decode_text(data)
             case fields.Json():
@@ -65,6 +69,12 @@ def _to_list(value: Any) -> Any:
 
 
 def _encode_array(field: fields.Array, value: Any) -> bytes:
+    array = checked_array(field, value)
+    varying = [got for n, got in zip(field.shape, array.shape, strict=True) if n is None]
+    return np.array(varying, "<u8").tobytes() + array.tobytes()
+
+
+def checked_array(field: fields.Array, value: Any) -> np.ndarray:
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -85,8 +95,7 @@ def _encode_array(field: fields.Array, value: Any) -> bytes:
     is_rounded = dtype.kind in "fc" and np.array_equal(np.isfinite(stored), np.isfinite(array))
     if not is_rounded and not np.array_equal(stored, array):
         raise LoaderError(f"its {array.dtype} values do not fit in {field.dtype}")
-    varying = [got for n, got in zip(field.shape, array.shape, strict=True) if n is None]
-    return np.array(varying, "<u8").tobytes() + stored.tobytes()
+    return stored
 
 
 def _decode_array(field: fields.Array, data: bytes) -> np.ndarray:

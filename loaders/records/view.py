@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from loaders.records.base import Reader, SampleError
+from loaders.storage.checksum import digest
+from loaders.storage.files import OpenFile
 
 
 class View(Reader):
@@ -44,6 +46,12 @@ class View(Reader):
 
     def read(self, field: str, index: int) -> bytes:
         return self._whole.read(field, self._one(index))
+
+    def container(self, indices: np.ndarray) -> OpenFile | None:
+        return self._whole.container(self._all(indices))
+
+    def fingerprint(self) -> str:
+        return digest(self._whole.fingerprint(), self._indices, self.blobs)
 
     def files(self, indices: np.ndarray) -> list[Path]:
         return self._whole.files(self._all(indices))

@@ -3,7 +3,7 @@
 import json
 import struct
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -36,9 +36,10 @@ class RecordWriter:
         self._columns[layout.OFFSETS].write(_INT64.pack(self._end))
         self._columns[layout.NAME_OFFSETS].write(_INT64.pack(0))
 
-    def add(self, values: Sequence[bytes], name: str, position: int) -> None:
+    def add(self, values: Mapping[str, bytes], name: str, position: int) -> None:
         columns = self._columns
-        for field, value in zip(self._fields, values, strict=True):
+        for field in self._fields:
+            value = values[field]
             if layout.scalar_column(field) in columns:
                 columns[layout.scalar_column(field)].write(value)
             else:

@@ -14,6 +14,7 @@ from loaders.sources.catalogue import PLACE, Catalogue, FileReader
 from loaders.sources.labels import add_labels, add_values
 from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import Sequential
+from loaders.storage.checksum import digest
 from loaders.storage.extents import NO_CHECKSUM
 from loaders.storage.files import OpenFile
 from loaders.storage.strings import Strings
@@ -185,6 +186,9 @@ class HuggingFaceReader(FileReader):
 
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
         return _image_bytes(self.images[offset].column(0)[0].as_py(), "")
+
+    def fingerprint(self) -> str:
+        return digest(self.images._fingerprint, self.places)
 
     def files(self, indices: np.ndarray) -> list[Path]:
         return [Path(file["filename"]) for file in self.images.cache_files]

@@ -14,14 +14,14 @@ from loaders import fields
 from loaders.errors import LoaderError
 from loaders.native import int_struct
 from loaders.records.base import Reader, Stored
-from loaders.storage.checksum import checksum
+from loaders.storage.checksum import checksum, digest
 from loaders.storage.extents import NO_CHECKSUM, NOT_FOR_KERNELS, WHOLE_FILE
 from loaders.storage.files import OpenFile
 from loaders.storage.strings import Strings
 
 PLACE = int_struct("file offset length checksum")
 """Where an image lies. `file` counts in a catalogue's `paths`."""
-_STAT_THREADS = 16
+_STAT_THREADS, _MOST_STAMPED = 16, 256
 
 
 class Catalogue(Stored):
@@ -124,6 +124,21 @@ class FileReader(Catalogue, Reader):
         if offset == WHOLE_FILE:
             return file.read(0, file.size_bytes)
         return checked(file.read(offset, length), length, expected)
+
+    def container(self, indices: np.ndarray) -> OpenFile | None:
+        places = self.places[indices]
+        is_ranges = np.all(self._kernel_paths(places)) and (places["offset"] != WHOLE_FILE).all()
+        if not is_ranges or np.ptp(places["file"]) or self._bad_among(indices):
+            return None
+        return OpenFile(Path(self.paths[places["file"][0]]))
+
+    def fingerprint(self) -> str:
+        """Of a large folder's files, only a spread is looked at."""
+        stamps = []
+        for number in range(0, len(self.paths), max(len(self.paths) // _MOST_STAMPED, 1)):
+            with contextlib.suppress(LoaderError):
+                stamps.append(OpenFile(Path(self.paths[number])).stamp)
+        return digest(self.paths, self.places, stamps)
 
     def files(self, indices: np.ndarray) -> list[Path]:
         return [Path(self.paths[n]) for n in np.unique(self.places["file"][indices]).tolist()]

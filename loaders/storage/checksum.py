@@ -14,6 +14,14 @@ def checksum(data: Any) -> int:
     return xxhash.xxh3_64_intdigest(data) & MASK
 
 
+def digest(*parts: Any) -> str:
+    """Of arrays, and of other values by their repr."""
+    hashed = xxhash.xxh3_64()
+    for part in parts:
+        hashed.update(part.tobytes() if hasattr(part, "tobytes") else ascii(part).encode())
+    return hashed.hexdigest()
+
+
 @functools.cache
 def native_hash() -> Any:
     """XXH3-64 as a C function of (address, length), which kernels call without the GIL."""

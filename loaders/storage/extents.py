@@ -1,5 +1,6 @@
 """Where a stored value lies, and reading it without the GIL."""
 
+import mmap
 import os
 
 import numpy as np
@@ -20,7 +21,8 @@ _open = types.ExternalFunction("open", types.int32(types.int64, types.int32))
 _close = types.ExternalFunction("close", types.int32(types.int32))
 _lseek = types.ExternalFunction("lseek", types.int64(types.int32, types.int64, types.int32))
 _pread = types.ExternalFunction("pread", types.int64(types.int32, *[types.int64] * 3))
-_call_hash = c_caller("qqq")
+_call_hash, _call_fadvise = c_caller("qqq"), c_caller("iiqqi")
+_PAGE_BYTES, _DONT_NEED = mmap.PAGESIZE, getattr(os, "POSIX_FADV_DONTNEED", 0)
 _READ_ONLY = np.int32(os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC)  # A FIFO would hang.
 _FROM_END = np.int32(os.SEEK_END)
 _TRIES = 3  # A signal can interrupt a read from a network share.
@@ -40,6 +42,15 @@ def open_extent(extent: Struct) -> bool:
 def close_extent(extent: Struct) -> None:
     if extent.path and extent.descriptor >= 0:
         _close(np.int32(extent.descriptor))
+
+
+@kernel
+def drop_from_cache(extent: Struct, fadvise: int) -> None:
+    """With the pages that it shares with its neighbours, since only whole ones are dropped."""
+    if extent.descriptor >= 0:
+        start = extent.offset & -_PAGE_BYTES
+        length = extent.offset - start + extent.length + _PAGE_BYTES - 1
+        _call_fadvise(fadvise, (extent.descriptor, start, length, _DONT_NEED))
 
 
 @kernel

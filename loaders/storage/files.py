@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import glob
+import mmap
 import os
 import secrets
 import weakref
@@ -37,7 +38,18 @@ class OpenFile:
         with reporting_os_errors("open", path):
             self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would hang.
             weakref.finalize(self, os.close, self.descriptor).atexit = False
-            self.size_bytes = os.fstat(self.descriptor).st_size
+            status = os.fstat(self.descriptor)
+        self.size_bytes, self.stamp = status.st_size, (status.st_size, status.st_mtime_ns)
+
+    def drop_from_cache(self, offset: int, length: int) -> None:
+        if hasattr(os, "posix_fadvise"):  # Only whole pages are dropped.
+            start = offset - offset % mmap.PAGESIZE
+            os.posix_fadvise(
+                self.descriptor,
+                start,
+                offset - start + length + mmap.PAGESIZE - 1,
+                os.POSIX_FADV_DONTNEED,
+            )
 
     def read(self, offset: int, length: int) -> bytes:
         parts = []

@@ -24,6 +24,9 @@ class Strings:
     def __getitem__(self, index: int) -> str:
         return os.fsdecode(self._bytes[self._starts[index] : self._starts[index + 1] - 1].tobytes())
 
+    def tobytes(self) -> bytes:
+        return self._bytes.tobytes()
+
     def tolist(self) -> list[str]:
         return os.fsdecode(self._bytes.tobytes()).split("\0")[:-1]
 

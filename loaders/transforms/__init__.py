@@ -4,20 +4,50 @@ They are frozen data, not functions. The Loader compiles a list of them into one
 only the crop.
 """
 
-from loaders.transforms.steps import (
+from loaders.transforms.base import Transform
+from loaders.transforms.batchwise import CutMix, MixUp, OneHot, RandomChoice
+from loaders.transforms.photometric import (
+    ColorJitter,
+    Cutout,
+    Grayscale,
+    RandAugment,
+    RandomErasing,
+    RandomGrayscale,
+    TrivialAugmentWide,
+)
+from loaders.transforms.spatial import (
     CenterCrop,
-    Normalize,
+    RandomCrop,
     RandomHorizontalFlip,
     RandomResizedCrop,
+    RandomTranslate,
+    RandomVerticalFlip,
     Resize,
-    Transform,
 )
+from loaders.transforms.steps import FiveCrop, Normalize, TenCrop, Views
 
 __all__ = [
     "CenterCrop",
+    "ColorJitter",
+    "CutMix",
+    "Cutout",
+    "FiveCrop",
+    "Grayscale",
+    "MixUp",
     "Normalize",
+    "OneHot",
+    "RandAugment",
+    "RandomChoice",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RandomTranslate",
+    "RandomVerticalFlip",
     "Resize",
+    "TenCrop",
     "Transform",
+    "TrivialAugmentWide",
+    "Views",
 ]

@@ -1,137 +1,199 @@
-"""Compiling lists of transforms to the tables that the kernels run."""
+"""What the workers do to one view of one field."""
 
-from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any, cast
+import contextlib
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from loaders import fields
 from loaders.errors import LoaderError
-from loaders.fields import Image
-from loaders.native import address_of, int_struct, new_struct
-from loaders.transforms import geometry
-from loaders.transforms.functions import FunctionCaller
-from loaders.transforms.geometry import STEP
-from loaders.transforms.steps import (
-    CenterCrop,
-    Function,
-    Normalize,
-    RandomHorizontalFlip,
-    RandomResizedCrop,
-    Resize,
-    Transform,
+from loaders.native import Struct, address_of, new_struct
+from loaders.transforms import geometry, run
+from loaders.transforms import rows as kinds
+from loaders.transforms.chains import Numbered
+from loaders.transforms.compiling import rows_of
+from loaders.transforms.functions import Finished, FunctionCaller
+from loaders.transforms.normalising import affine_of, table_of
+from loaders.transforms.retouch import retouch
+from loaders.transforms.rows import STEP
+from loaders.transforms.steps import Function, Normalize
+
+Size = tuple[int, int]
+_FIXING = (
+    kinds.RANDOM_RESIZED_CROP,
+    kinds.CENTER_RESIZED_CROP,
+    kinds.RESIZE,
+    kinds.CENTER_CROP,
+    kinds.PLACED_CROP,
+    kinds.RANDOM_CROP,
 )
 
-PLAN = int_struct("steps step_count channels table table_entry_bytes is_planar is_upright")
-"""`steps` is the address of STEP rows. `table`, if not 0, maps each channel's bytes to outputs."""
+
+class Layout(NamedTuple):
+    channels_last: bool = True
+    for_device: bool = False
+    """Then the workers stop at channels-last uint8, and a plan's `affine` stands for its table."""
 
 
 class Plan:
-    """What happens to one image field: geometry, then a table look-up into the batch.
+    """Its steps, and then a table look-up into the batch.
 
-    For a device, the workers stop at channels-last uint8, and `affine` stands for the table.
+    Python functions are tried on noise, at the size that `example` gives if theirs is not fixed.
     """
 
     def __init__(
-        self, steps: Sequence[Any], field: Image, channels_last: bool, for_device: bool = False
+        self,
+        steps: Numbered,
+        field: fields.Image | fields.Follower,
+        example: Callable[[], Size],
+        layout: Layout = Layout(),  # noqa: B008
+        image_channels: int = 3,
     ) -> None:
-        channels = field.channels
-        self.channels, self.channels_last = channels, channels_last or for_device
+        self.field, self._example = field, example
         self.errors: dict[int, BaseException] = {}
         """What Python functions raised, by the sample's draw number."""
-        self._callers = {
-            n: FunctionCaller(step, channels, self.errors)
-            for n, step in enumerate(steps)
-            if isinstance(step, Function)
-        }
-        rows = [
-            new_struct(STEP, kind=geometry.FUNCTION, callback=self._callers[n].address)
-            if n in self._callers
-            else compile_step(step)
-            for n, step in enumerate(steps)
-            if not isinstance(step, Normalize)
-        ]
-        self._steps = np.array(rows, STEP)
-        # The same rows as plain objects, from which Python reads far faster.
-        self._readable_steps = [
-            SimpleNamespace(**dict(zip(STEP.fields or (), row, strict=True)))
-            for row in self._steps.tolist()
-        ]
-        normalize = steps[-1] if steps and isinstance(steps[-1], Normalize) else None
-        table = _table(normalize, channels)
-        self.output_dtype, self.affine = table.dtype, _affine(normalize, channels)
-        self._table = table if not for_device and (normalize or not channels_last) else None
-        self.dtype = torch.uint8 if for_device else table.dtype
-        """Of what the workers write."""
+        self.finished: Finished | None = None
+        self.fixed_size: Size | None = None
+        self.callers: dict[int, FunctionCaller] = {}
+        self.rows: Any = []
+        self.labels: list[str] = []
+        """The name of each row's step."""
+        self._sizes: dict[Size, Size] = {}
+        self._mask = (field.dtype, image_channels) if isinstance(field, fields.Mask) else None
+        kind, self.channels = _kind_and_channels(field)
+        self._input_channels = self.channels
+        normalize = next((step for _, step in steps if isinstance(step, Normalize)), None)
+        self._compile([pair for pair in steps if pair[1] is not normalize], image_channels)
+        if normalize:
+            self._check_is_image("Normalize")
+
+        is_image = kind == run.IMAGE and not self.finished
+        self.for_device, self.channels_last = (
+            layout.for_device and is_image,
+            layout.channels_last or layout.for_device,
+        )
+        table = table_of(normalize, self.channels)
+        self.output_dtype, self.affine = table.dtype, affine_of(normalize, self.channels)
+        self._table = (
+            table
+            if is_image and not self.for_device and (normalize or not self.channels_last)
+            else None
+        )
+        self.dtype = torch.uint8 if self.for_device else table.dtype
+        """Of the images that the workers write."""
+        self.rows = np.array(self.rows, STEP).view(np.recarray)
         row = new_struct(
-            PLAN,
-            steps=address_of(self._steps),
-            step_count=len(rows),
-            channels=channels,
+            run.PLAN,
+            kind=kind,
+            steps=address_of(self.rows),
+            step_count=len(self.rows),
+            channels=self._input_channels,
+            is_upright=getattr(field, "upright", True),
             table=0 if self._table is None else self._table.data_ptr(),
             table_entry_bytes=self.dtype.itemsize,
-            is_upright=field.upright,
             is_planar=not self.channels_last,
+            is_finished_in_python=bool(self.finished),
         )
-        self._row = np.array([row], PLAN)
+        self._row = np.array([row], run.PLAN)
         self.address = address_of(self._row)
-        follows_input = (geometry.FLIP, geometry.RESIZE_SHORT_SIDE, geometry.FUNCTION)
-        fixing = [n for n, row in enumerate(rows) if row.kind not in follows_input]
-        self.fixes_size, self._sizing_from = bool(fixing), max(fixing, default=0)
 
-    def output_size(self, height: int, width: int) -> tuple[int, int]:
-        for n in range(self._sizing_from, len(self._steps)):
-            if n in self._callers:
-                height, width = self._callers[n].size_after(height, width)
-            else:
-                height, width = geometry.size_after(self._readable_steps[n], height, width)
-        return height, width
+    def _compile(self, steps: Numbered, image_channels: int) -> None:
+        for is_python, group in itertools.groupby(
+            steps, lambda pair: isinstance(pair[1], Function)
+        ):
+            numbered: Any = list(group)
+            self._check_is_image(type(numbered[0][1]).__name__)
+            if is_python:
+                self._add_functions(dict(numbered))
+                continue
+            for stream, step in numbered:
+                channels = image_channels if isinstance(self.field, fields.Boxes) else self.channels
+                for row in rows_of(step, channels, self._mask and self._mask[0]):
+                    row.stream, row.callback = (
+                        stream,
+                        retouch.address if row.kind >= kinds.PAD else 0,
+                    )
+                    self._add(row, type(step).__name__)
+                    self.channels = int(row.channels) if row.kind == kinds.GREY else self.channels
+                    if self.fixed_size or row.kind in _FIXING:
+                        self.fixed_size = _size_after(row, *self.fixed_size or (1, 1))
 
+    def _add(self, row: Struct, label: str) -> None:
+        self.rows.append(row)
+        self.labels.append(label)
 
-def compile_step(step: Transform) -> Any:
-    match step:
-        case RandomResizedCrop((height, width), (min_scale, max_scale), (min_ratio, max_ratio)):
-            return new_struct(
-                STEP,
-                kind=geometry.RANDOM_RESIZED_CROP,
-                height=height,
-                width=width,
-                min_scale=min_scale,
-                max_scale=max_scale,
-                min_ratio=min_ratio,
-                max_ratio=max_ratio,
+    def _add_functions(self, functions: dict[int, Function]) -> None:
+        caller = FunctionCaller(functions, self.errors, self._mask)
+        size = self.fixed_size or self.output_size(*self._example())
+        found = caller.chain.probe(*size, self.channels)
+        row = new_struct(STEP, kind=kinds.FUNCTION, callback=caller.address, channels=self.channels)
+        self.callers[len(self.rows)], self._sizes = caller, {}
+        self._add(row, caller.chain.steps[-1].label)
+        if isinstance(found, Finished):
+            self.finished, self.fixed_size = found, (1, 1)
+            return
+        is_fixed = bool(self.fixed_size)
+        with contextlib.suppress(LoaderError):  # It may take only the data's own size.
+            is_fixed = is_fixed or found == caller.chain.probe(
+                size[0] + 17, size[1] + 40, self.channels
             )
-        case Resize((height, width)):
-            return new_struct(STEP, kind=geometry.RESIZE, height=height, width=width)
-        case Resize(side, max_size=max_size):
-            kind = geometry.RESIZE_SHORT_SIDE
-            return new_struct(STEP, kind=kind, short_side=side, max_size=max_size or 0)
-        case CenterCrop((height, width)):
-            return new_struct(STEP, kind=geometry.CENTER_CROP, height=height, width=width)
-        case RandomHorizontalFlip(p):
-            return new_struct(STEP, kind=geometry.FLIP, probability=p)
-    raise AssertionError(f"{step!r} has no kernel")
+        self.fixed_size, self.channels = (found[0], found[1]) if is_fixed else None, found[2]
+
+    def _check_is_image(self, following: str) -> None:
+        if self.finished:
+            raise LoaderError(
+                f"The transform {self.labels[-1]} must give uint8 of shape (height, width, "
+                f"channels) for {following} "
+                f"to follow it, not {self.finished.dtype} {self.finished.shape}."
+            )
+
+    def output_size(self, height: int, width: int) -> Size:
+        """For an input of this size."""
+        if self.fixed_size or (height, width) in self._sizes:
+            return self.fixed_size or self._sizes[height, width]
+        size: Any = height, width
+        for n, row in enumerate(self.rows):
+            if n in self.callers:
+                size = self.callers[n].chain.probe(size[0], size[1], int(row.channels))[:2]
+            else:
+                size = _size_after(row, *size)
+        self._sizes = {(height, width): size}
+        return self._sizes[height, width]
+
+    def output_shape(self, height: int, width: int) -> Finished:
+        """Of one image in the batch."""
+        return self.finished or Finished(
+            (self.channels, *self.output_size(height, width)), self.dtype
+        )
+
+    def step_costs_s(self) -> dict[str, float]:
+        """The mean time per image of each step that has a pass of its own."""
+        costs = {
+            label: row.spent_ns / row.calls / 1e9
+            for label, row in zip(self.labels, self.rows, strict=True)
+            if row.calls
+        }
+        for chain in (caller.chain for caller in self.callers.values() if caller.chain.calls):
+            costs |= {
+                step.label: spent_s / chain.calls
+                for step, spent_s in zip(chain.steps, chain.spent_s, strict=True)
+            }
+        return costs
 
 
-def _table(step: Normalize | None, channels: int) -> torch.Tensor:
-    """Each value is computed as torchvision computes it, and then rounded to the dtype."""
-    if step is None:
-        return torch.from_numpy(np.tile(np.arange(256, dtype=np.uint8), (channels, 1)))
-    mean, std = _mean_and_std(step, channels)[..., None]
-    levels = np.arange(256, dtype=np.float32) / np.float32(255)
-    return torch.from_numpy((levels - mean) / std).to(cast(torch.dtype, getattr(torch, step.dtype)))
+def _size_after(row: Struct, height: int, width: int) -> Size:
+    height, width = geometry.size_after(row, height, width)
+    return int(height), int(width)
 
 
-def _affine(step: Normalize | None, channels: int) -> torch.Tensor:
-    """A factor and an offset per channel."""
-    if step is None:
-        return torch.from_numpy(np.array([[1] * channels, [0] * channels], np.float32))
-    mean, std = _mean_and_std(step, channels)
-    return torch.from_numpy(np.array([1 / (255 * std), -mean / std], np.float32))
-
-
-def _mean_and_std(step: Normalize, channels: int) -> np.ndarray:
-    if not {np.size(step.mean), np.size(step.std)} <= {1, channels}:
-        raise LoaderError(f"{step!r} does not fit images of {channels} channel(s).")
-    return np.array([np.broadcast_to(n, channels) for n in (step.mean, step.std)], np.float32)
+def _kind_and_channels(field: Any) -> tuple[int, int]:
+    if isinstance(field, fields.Mask):
+        return run.MASK, np.dtype(field.dtype).itemsize
+    return (
+        (run.BOXES, field.columns)
+        if isinstance(field, fields.Boxes)
+        else (run.IMAGE, field.channels)
+    )

@@ -1,112 +1,26 @@
-"""The transforms that users list. Each checks its arguments when it is made."""
+"""The steps that shape a whole chain: normalising, Python functions, and several views."""
 
 import inspect
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Number
 from typing import Any
 
-from loaders.errors import (
-    LoaderError,
-    check_choice,
-    check_flag,
-    checked_float,
-    checked_int,
-    checked_positive,
-)
+import torch
 
-MAX_SIDE = 32_768
+from loaders.errors import LoaderError, check_choice, check_flag, checked_float, checked_positive
+from loaders.transforms.base import Transform
+from loaders.transforms.spatial import PlacedCrop, RandomHorizontalFlip
+
 FLOAT_DTYPES = ("float32", "float16", "bfloat16")
-
-
-@dataclass(frozen=True)
-class Transform:
-    """The base of every transform."""
-
-    def _set(self, **checked: Any) -> None:
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
-
-    def _values(self, name: str, *counts: int) -> list[Any]:
-        value = getattr(self, name)
-        value = value.tolist() if hasattr(value, "tolist") else value
-        values = [value] if isinstance(value, Number) else value
-        if not isinstance(values, list | tuple) or len(values) not in counts:
-            wanted = " or ".join(map(str, counts))
-            raise LoaderError(f"{self._label(name)} takes {wanted} numbers, not {value!r}.")
-        return list(values)
-
-    def _label(self, name: str) -> str:
-        return f"{type(self).__name__}'s {name}"
-
-    def _sides(self) -> list[int]:
-        return [
-            checked_int(self._label("size"), n, 1, MAX_SIDE) for n in self._values("size", 1, 2)
-        ]
-
-    def _height_and_width(self) -> tuple[int, int]:
-        sides = self._sides()
-        return sides[0], sides[-1]
-
-    def _range(self, name: str, lowest: float) -> tuple[float, float]:
-        low, high = (
-            checked_float(self._label(name), n, lowest, 1e6) for n in self._values(name, 2)
-        )
-        if low > high:
-            raise LoaderError(f"{self._label(name)} must be (low, high), not {(low, high)}.")
-        return low, high
-
-
-@dataclass(frozen=True)
-class RandomResizedCrop(Transform):
-    """Crops a random share (`scale`) of the area at a random aspect `ratio`, and resizes it."""
-
-    size: int | Sequence[int]
-    scale: Sequence[float] = (0.08, 1.0)
-    ratio: Sequence[float] = (3 / 4, 4 / 3)
-
-    def __post_init__(self) -> None:
-        scale, ratio = self._range("scale", 0), self._range("ratio", 1e-6)
-        self._set(size=self._height_and_width(), scale=scale, ratio=ratio)
-
-
-@dataclass(frozen=True)
-class Resize(Transform):
-    """Resizes to (height, width), or the shorter side to `size` and the longer in `max_size`."""
-
-    size: int | Sequence[int]
-    _: KW_ONLY
-    max_size: int | None = None
-
-    def __post_init__(self) -> None:
-        sides = self._sides()
-        self._set(size=sides[0] if len(sides) == 1 else tuple(sides))
-        if self.max_size is not None:
-            if len(sides) == 2:
-                raise LoaderError("Resize takes max_size only when size is one number.")
-            label = self._label("max_size")
-            self._set(max_size=checked_int(label, self.max_size, sides[0] + 1, MAX_SIDE))
-
-
-@dataclass(frozen=True)
-class CenterCrop(Transform):
-    """Crops the middle. A smaller image is padded with zeros."""
-
-    size: int | Sequence[int]
-
-    def __post_init__(self) -> None:
-        self._set(size=self._height_and_width())
-
-
-@dataclass(frozen=True)
-class RandomHorizontalFlip(Transform):
-    """Mirrors left and right with probability `p`."""
-
-    p: float = 0.5
-
-    def __post_init__(self) -> None:
-        self._set(p=checked_float(self._label("p"), self.p, 0, 1))
+ARRAY, PIL, TENSOR, PREVIOUS, ALBUMENTATIONS = FORMS = (
+    "array",
+    "pil",
+    "tensor",
+    "previous",
+    "albumentations",
+)
+"""What a Python function takes. "previous" is whatever the function before it gave."""
+_FIVE_PLACES = ((0, 0), (0, 1), (1, 0), (1, 1), (0.5, 0.5))
 
 
 @dataclass(frozen=True)
@@ -138,17 +52,26 @@ class Function(Transform):
 
     label: str
     takes_rng: bool = False
+    takes: str = ARRAY
     function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         check_flag(self._label("takes_rng"), self.takes_rng)
+        self._check_choice("takes", FORMS)
         if not isinstance(self.label, str) or not (
             self.function is None or callable(self.function)
         ):
             raise LoaderError(f"A Function has a name as its label, not {self.label!r}.")
 
     @classmethod
-    def of(cls, function: Callable[..., Any]) -> "Function":
+    def of(cls, function: Any, takes: str | None = None) -> "Function":
+        if library_of(function) == ALBUMENTATIONS:
+            names = (type(step).__name__ for step in getattr(function, "transforms", [function]))
+            return cls(f"albumentations({', '.join(names)})", False, ALBUMENTATIONS, function)
+        if library_of(function) == "torchvision":
+            inner = getattr(function, "lambd", None)
+            label = f"Lambda({cls.of(inner).label})" if inner else " ".join(repr(function).split())
+            return cls(label, False, takes or PIL, function)
         # A partial or an instance has state that its function's or its class's name lacks.
         inner = getattr(function, "func", function)
         label = getattr(
@@ -158,40 +81,56 @@ class Function(Transform):
             takes_rng = "rng" in inspect.signature(function).parameters
         except (TypeError, ValueError):
             takes_rng = False
-        return cls(label, takes_rng, function)
+        usual = TENSOR if isinstance(function, torch.nn.Module) else ARRAY
+        return cls(label, takes_rng, takes or usual, function)
 
 
-BY_NAME: dict[str, type[Transform]] = {
-    step.__name__: step
-    for step in (RandomResizedCrop, Resize, CenterCrop, RandomHorizontalFlip, Normalize, Function)
-}
-Steps = Sequence[Transform | Callable[..., Any]]
-Transforms = Steps | Mapping[str, Steps]
-"""A list for the image, or a list per field."""
+def library_of(step: Any) -> str:
+    return type(step).__module__.partition(".")[0]
 
 
-def checked_steps(steps: Any) -> tuple[Transform, ...]:
-    if not isinstance(steps, list | tuple):
-        raise LoaderError(f"transforms must be a list from loaders.transforms, not {steps!r}.")
-    checked = tuple(map(_checked_step, steps))
-    for step, following in itertools.pairwise(checked):
-        if isinstance(step, Normalize):
-            raise LoaderError(f"Normalize must come last, but {following!r} follows it.")
-    return checked
+@dataclass(frozen=True)
+class Branching(Transform):
+    """The batch gets a list with a tensor per view. Each image is still read once."""
+
+    def branches(self) -> Sequence[Sequence[Transform]]:
+        raise NotImplementedError
 
 
-def _checked_step(step: Any) -> Transform:
-    if isinstance(step, Transform) and type(step) in BY_NAME.values():
-        return step
-    if not callable(step) or isinstance(step, type):
-        raise LoaderError(
-            f"The loader cannot run the transform {step!r}. It runs instances from "
-            "loaders.transforms, and functions from one uint8 array to another."
-        )
-    return Function.of(step)
+@dataclass(frozen=True)
+class Views(Branching):
+    """A view for each list of transforms. The steps before it draw once, and the rest for each."""
+
+    chains: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        from loaders.transforms.chains import checked_chain  # Which is made of all the steps.
+
+        if not (isinstance(self.chains, list | tuple) and self.chains):
+            raise LoaderError(f"Views takes a list of lists of transforms, not {self.chains!r}.")
+        self._set(chains=tuple(map(checked_chain, self.chains)))
+
+    def branches(self) -> Sequence[Sequence[Transform]]:
+        return self.chains
 
 
-def to_json(step: Transform) -> dict[str, Any]:
-    given = {k: v for k, v in vars(step).items() if v is not None and not callable(v)}
-    listed = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items()}
-    return {"name": type(step).__name__} | listed
+@dataclass(frozen=True)
+class FiveCrop(Branching):
+    """Views of the top left, top right, bottom left, bottom right and middle."""
+
+    size: int | Sequence[int]
+
+    def __post_init__(self) -> None:
+        self._set(size=self._height_and_width())
+
+    def branches(self) -> Sequence[Sequence[Transform]]:
+        return [[PlacedCrop(self.size, place)] for place in _FIVE_PLACES]
+
+
+@dataclass(frozen=True)
+class TenCrop(FiveCrop):
+    """FiveCrop's views, and then those of the mirrored image."""
+
+    def branches(self) -> Sequence[Sequence[Transform]]:
+        five = super().branches()
+        return [*five, *([RandomHorizontalFlip(1), *crop] for crop in five)]

@@ -1,9 +1,9 @@
 """One source image to its stored form, as the write settings say."""
 
-import os
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+import simplejpeg
 from PIL import Image
 
 from loaders import fields
@@ -11,7 +11,9 @@ from loaders.errors import LoaderError
 from loaders.imaging import formats
 from loaders.imaging.checking import check_decodes
 from loaders.imaging.encode import encode_compressed, encode_raw
+from loaders.imaging.formats import file_bytes, in_memory
 from loaders.imaging.lossless import with_markers
+from loaders.imaging.resizing import empty_pixels, resized
 from loaders.settings import WriteSettings
 
 _GOLDEN_RATIO_64 = 0x9E3779B97F4A7C15
@@ -36,11 +38,12 @@ def store_image(
 
     height, width = capped_size(image.height, image.width, settings)
     is_compressed = _is_compressed(height * width * field.channels, position, settings)
-    if data is None:  # An image that the user opened is taken as it stands.
-        image = _resized(formats.to_channels(image, field.channels), (width, height), None)
-    else:
-        image = _decoded(image, field, (width, height), is_compressed)
-    stored = encode_compressed(image, settings.jpeg_quality) if is_compressed else encode_raw(image)
+    image = _capped(image, data, field, (height, width))
+    stored = (
+        encode_compressed(image, settings.jpeg_quality, settings.jpeg_optimize)
+        if is_compressed
+        else encode_raw(image)
+    )
     return stored, (image.height, image.width)
 
 
@@ -65,55 +68,51 @@ def capped_size(height: int, width: int, settings: WriteSettings) -> tuple[int, 
     return max(round(height * scale), 1), max(round(width * scale), 1)
 
 
-def file_bytes(value: Any) -> bytes | None:
-    if isinstance(value, str | os.PathLike):
-        try:
-            return Path(value).read_bytes()
-        except (OSError, ValueError) as error:
-            raise LoaderError(f"it cannot be read: {error}") from error
-    return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
-
-
-def in_memory(value: Any) -> Image.Image:
-    if not isinstance(value, Image.Image):
-        if not hasattr(value, "__array__"):
-            raise LoaderError(f"a {type(value).__name__} is not an image")
-        return formats.from_array(value)
-    formats.check_pixel_count(value.height, value.width)
-    return value
-
-
-def _decoded(
-    image: Image.Image, field: fields.Image, size: tuple[int, int], for_jpeg: bool
+def _capped(
+    image: Image.Image, data: bytes | None, field: fields.Image, size: tuple[int, int]
 ) -> Image.Image:
-    orientation = formats.orientation(image) if field.upright else 1
-    # From one JPEG to another, colours need not go through RGB.
-    stays_ycbcr = for_jpeg and field.channels == 3 and _is_ycbcr(image)
+    """Upright and of this size.
+
+    An image that the user opened, so has no `data`, is taken as it stands.
+    """
+    orientation = formats.orientation(image) if data and field.upright else 1
     # Decoding at a half, a quarter or an eighth is much faster, and still leaves detail to spare.
-    drafted = image.draft("YCbCr" if stays_ycbcr else None, (2 * size[0], 2 * size[1]))
-    if stays_ycbcr:
-        with formats.reporting_bad_images():
-            image.load()
-    else:
-        image = formats.to_channels(image, field.channels)
-    return formats.upright(_resized(image, size, drafted[1] if drafted else None), orientation)
-
-
-def _is_ycbcr(image: Any) -> bool:
-    is_colour_jpeg = image.format == "JPEG" and image.mode == "RGB"
-    return bool(
-        is_colour_jpeg
-        and image.info.get("adobe_transform", 1) == 1
-        and image.layer[0][0] != ord("R")
+    drafted = image.draft(None, (2 * size[1], 2 * size[0])) if data else None
+    is_resized = image.size != size[::-1]
+    pixels = (
+        _quickly_decoded(data, image, 3 if is_resized else 4)
+        if data and field.channels == 3
+        else None
     )
+    if pixels is None:
+        image = formats.to_channels(image, field.channels)
+        if not is_resized:
+            return formats.upright(image, orientation)
+        pixels = empty_pixels(image.height, image.width, len(image.getbands()))
+        pixels[...] = formats.to_array(image)
+    if is_resized:
+        pixels = resized(pixels, size, drafted[1][:1:-1] if drafted else pixels.shape[:2])
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    else:
+        image = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
+    return formats.upright(image, orientation)
 
 
-def _resized(image: Image.Image, size: tuple[int, int], box: Any) -> Image.Image:
-    if image.size == size:
-        return image
-    if image.mode == "RGBA":  # Band by band: Pillow would weight the colours by the fourth channel.
-        return Image.merge("RGBA", [_resized(band, size, box) for band in image.split()])
-    return image.resize(size, Image.Resampling.BICUBIC, box)
+def _quickly_decoded(data: bytes, image: Image.Image, channels: int) -> np.ndarray | None:
+    """A colour JPEG, to Pillow's pixels in one call. None leaves it to Pillow."""
+    if image.format != "JPEG" or image.mode != "RGB":
+        return None
+    pixels, least = (
+        empty_pixels(image.height, image.width, channels),
+        {"min_height": image.height, "min_width": image.width},
+    )
+    try:
+        decoded = simplejpeg.decode_jpeg(
+            data, "RGBX"[:channels], buffer=pixels.reshape(-1), **least
+        )
+    except ValueError:
+        return None
+    return pixels if decoded.shape == pixels.shape else None
 
 
 def _is_compressed(raw_bytes: int, position: int, settings: WriteSettings) -> bool:

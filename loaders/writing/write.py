@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from loaders.cores import usable_cores
 from loaders.errors import LoaderError, check_choice, checked_int
-from loaders.fields import Field, Image
+from loaders.fields import Field, Follower, Image, check_followers
 from loaders.imaging.lossless import check_can_add_markers
 from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.values import encode_value
@@ -23,6 +23,7 @@ from loaders.records.writer import RecordWriter
 from loaders.settings import MAX_THREADS, WriteSettings
 from loaders.sources import open_source
 from loaders.storage.files import PathLike, as_path, atomic_write
+from loaders.writing.followers import source_size, store_follower
 from loaders.writing.images import OriginalBytesError, check_image, store_image
 from loaders.writing.parallel import ordered_map
 from loaders.writing.progress import Progress, counting
@@ -55,7 +56,7 @@ class WriteSummary:
 
 
 class _Encoded(NamedTuple):
-    values: list[bytes]
+    values: dict[str, bytes]
     name: str
     position: int
     image_sizes: dict[str, tuple[int, int]]
@@ -72,6 +73,7 @@ def write(
     compress_probability: float = WriteSettings.compress_probability,
     smart_threshold: int = WriteSettings.smart_threshold,
     restart_markers: bool = False,
+    jpeg_optimize: bool = False,
     fields: Mapping[str, Field] | None = None,
     classes: Any = None,
     indices: Sequence[int] | np.ndarray | None = None,
@@ -93,6 +95,7 @@ def write(
         smart_threshold: In "smart" mode, images of more raw bytes than this are stored as JPEG.
         restart_markers: In "original" mode, adds the markers by which a JPEG's crop can be decoded
             alone. No pixel changes. It needs libjpeg-turbo 3.
+        jpeg_optimize: Fits each JPEG's Huffman tables to it. That is smaller, and slower to write.
         fields: Types from `loaders.fields` by name, where the inferred ones will not do. A type
             for every value of a tuple also names them.
         classes: The class names in order, or the training data to take them from.
@@ -111,6 +114,7 @@ def write(
         compress_probability,
         smart_threshold,
         restart_markers,
+        jpeg_optimize,
     )
     if "restart_markers" in settings.in_effect():
         check_can_add_markers()
@@ -119,6 +123,7 @@ def write(
     threads = checked_int("num_workers", threads, 0, MAX_THREADS)
     target = as_path("The file to write", path)
     opened = open_source(source, fields, classes=classes)
+    check_followers(opened.fields)
     chosen = _checked_indices(indices, opened)
     if os.path.exists(target) and opened.uses(target):
         raise LoaderError(f"{target} is the source. Write to another path.")
@@ -196,22 +201,15 @@ class _Encoder:
 
     def encode(self, item: tuple[int, Fetch]) -> _Encoded | tuple[str, SampleError]:
         (index, fetch), source = item, self.source
-        encoded = _Encoded([], source.name(index), source.positions(np.array([index])).item(), {})
+        encoded = _Encoded({}, source.name(index), source.positions(np.array([index])).item(), {})
         try:
             sample = fetch()
         except SampleError as error:
             return encoded.name, error
-        for (name, field), value in zip(source.fields.items(), sample, strict=True):
+        values = dict(zip(source.fields, sample, strict=True))
+        for name in sorted(values, key=lambda name: isinstance(source.fields[name], Follower)):
             try:
-                if not isinstance(field, Image):
-                    encoded.values.append(encode_value(field, value))
-                elif self.only_checks:
-                    check_image(value)
-                else:
-                    stored, encoded.image_sizes[name] = store_image(
-                        value, field, encoded.position, self.settings
-                    )
-                    encoded.values.append(stored)
+                encoded.values[name] = self._store(name, values, encoded)
             except OriginalBytesError:
                 raise
             except LoaderError as error:
@@ -219,3 +217,19 @@ class _Encoder:
                     index, error if name == "image" else f"in field {name!r}, {error}"
                 )
         return encoded
+
+    def _store(self, name: str, values: dict[str, Any], encoded: _Encoded) -> bytes:
+        types: Any = self.source.fields
+        field, value = types[name], values[name]
+        if isinstance(field, Follower):
+            size = source_size(values[field.of], types[field.of])
+            return store_follower(value, field, size, encoded.image_sizes.get(field.of, size))
+        if not isinstance(field, Image):
+            return encode_value(field, value)
+        if self.only_checks:
+            check_image(value)
+            return b""
+        stored, encoded.image_sizes[name] = store_image(
+            value, field, encoded.position, self.settings
+        )
+        return stored

@@ -46,7 +46,7 @@ def test_a_reader_written_from_the_specification_finds_everything(tmp_path):
     assert data[12:16] == check(data[struct.unpack_from("<Q", data, 24)[0] :])
     metadata = metadata_of(data)
     assert metadata["fields"] == [
-        {"name": "image", "kind": "image", "channels": 3},
+        {"name": "image", "kind": "image", "channels": 3, "upright": True},
         {"name": "label", "kind": "int"},
         {"name": "field_2", "kind": "array", "dtype": "int16", "shape": [None]},
         {"name": "field_3", "kind": "text"},
@@ -175,7 +175,7 @@ def test_garbled_images_with_true_checksums_give_pixels_or_an_error(tmp_path, de
         (tmp_path / "a").unlink(missing_ok=True)
         with (tmp_path / "a").open("wb") as file:
             writer = RecordWriter(file, {"image": fields.Image()}, tmp_path)
-            writer.add([bytes(data)], "garbled", 0)
+            writer.add({"image": bytes(data)}, "garbled", 0)
             writer.finish(classes=None, write_settings={}, image_sizes={})
             writer.close()
         steps = [T.RandomResizedCrop(16)]

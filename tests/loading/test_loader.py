@@ -151,7 +151,7 @@ def test_images_of_different_sizes_need_a_transform(tmp_path):
 @pytest.mark.parametrize("num_workers", [0, 2])
 def test_a_damaged_sample_is_named_after_the_good_batches(records, tmp_path, num_workers):
     data = bytearray(records.read_bytes())
-    data[data.index(loaders.Dataset(records)._reader.read("image", 45)) + 900] ^= 1
+    data[data.index(loaders.Dataset(records)._source.read("image", 45)) + 900] ^= 1
     (tmp_path / "a").write_bytes(data)
     batches = iter(Loader(tmp_path / "a", 20, transforms=AUGMENT, num_workers=num_workers))
     next(batches), next(batches)
@@ -239,18 +239,15 @@ def test_workers_finish_batches_while_the_caller_holds_the_gil(records, decoder)
         sys.setswitchinterval(interval_s)
 
 
-def test_ctrl_c_interrupts_a_wait_on_storage(tmp_path):
-    (tmp_path / "cat").mkdir()
-    stuck = tmp_path / "cat" / "a.jpg"
-    stuck.touch()
-    batches_of = Loader(tmp_path, transforms=AUGMENT, read_concurrency=1)
-    stuck.unlink()
-    os.mkfifo(stuck)  # Opening it blocks until there is a writer.
-    batches = iter(batches_of)
+def test_ctrl_c_interrupts_a_wait_on_storage(records, monkeypatch):
+    loader, (outlet, inlet) = Loader(records, transforms=AUGMENT, read_concurrency=1), os.pipe()
+    monkeypatch.setattr(loader._reader, "locate", lambda *call: call[2]["descriptor"].fill(-1))
+    monkeypatch.setattr(loader._reader, "read", lambda *_: os.read(outlet, 1))
+    batches = iter(loader)
     threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         next(batches)
-    os.close(os.open(stuck, os.O_WRONLY))
+    os.close(inlet)
     for thread in loader_threads():
         thread.join()
 

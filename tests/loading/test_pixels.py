@@ -96,7 +96,7 @@ def test_splicing_changes_no_pixel(tmp_path, decoder, size, subsampling, unit, i
 def test_only_the_crop_is_decoded(tmp_path, decoder):
     """Tiles outside the crop are garbled, which would show, or send the image to Pillow."""
     path = write([photo(256, 256)], tmp_path / "a.records")
-    data = bytearray(loaders.Dataset(path)._reader.read("image", 0))
+    data = bytearray(loaders.Dataset(path)._source.read("image", 0))
     start, end = data.index(b"\xff\xda") + 14, data.index(b"\xff\xd0")
     data[start:end] = b"\x01" * (end - start + 200)
     (tmp_path / "cat").mkdir()

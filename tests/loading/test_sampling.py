@@ -131,9 +131,11 @@ def test_a_state_that_does_not_fit_is_refused_and_what_may_not_repeat_is_named(r
     with pytest.raises(LoaderError, match="state_dict"):
         Loader(records, **JOB).load_state_dict({"epoch": 1})
     loader = Loader(
-        records, sampler=RandomSampler(range(160)), transforms=[np.copy, lambda x, rng: x]
+        records,
+        sampler=RandomSampler(range(160)),
+        transforms=[*AUGMENT, np.copy, lambda x, rng: x, np.random.permutation],
     )
-    with pytest.warns(LoaderWarning, match="numbers: copy, RandomSampler"):
+    with pytest.warns(LoaderWarning, match="seed: permutation, RandomSampler"):
         loader.load_state_dict(loader.state_dict())
 
 

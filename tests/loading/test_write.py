@@ -15,7 +15,7 @@ from tests.support import TRAIN, VAL, encoded, photo, psnr_db, run_python, write
 
 
 def stored_images(path):
-    reader = Dataset(path)._reader
+    reader = Dataset(path)._source
     return [reader.read("image", index) for index in range(len(reader))]
 
 

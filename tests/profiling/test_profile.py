@@ -146,7 +146,7 @@ def test_a_profile_opens_again_with_all_of_its_views(profile, tmp_path):
 def test_cold_evicts_only_the_datasets_own_files(records, tmp_path):
     if place_of(tmp_path).file_system == "tmpfs" or not hasattr(os, "posix_fadvise"):
         pytest.skip("files here cannot be made cold")
-    ours, other = (loaders.Dataset(shutil.copy(records, tmp_path / n))._reader for n in "ab")
+    ours, other = (loaders.Dataset(shutil.copy(records, tmp_path / n))._source for n in "ab")
     everything = np.arange(160)
     assert cache.prepare(ours, everything, "cold")
     assert (cache.resident_share(ours, everything), cache.resident_share(other, everything)) == (

@@ -203,7 +203,7 @@ def test_a_python_dataset_of_small_grey_images_with_the_default_grid(tmp_path, i
 
 
 def test_a_cold_pass_reads_no_sample_twice_and_a_window_spans_five_queues(records, monkeypatch):
-    reader, passes = loaders.Dataset(records)._reader, [[]]
+    reader, passes = loaders.Dataset(records)._source, [[]]
     locate, prepare = reader.locate, trials.cache.prepare
     monkeypatch.setattr(
         reader, "locate", lambda f, i, e: passes[-1].extend(i.tolist()) or locate(f, i, e)

@@ -71,7 +71,7 @@ def test_paths_stay_strings_in_the_snippet(study):
     tree = ast.parse(study.recommend().snippet())
     assert [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)].count(
         HOSTILE
-    ) == 2
+    ) == 3
 
 
 def test_the_same_choice_exports_the_same_bytes(tmp_path):

@@ -200,6 +200,9 @@ class Watcher:
             raise AttributeError(name)
         return getattr(self._loader, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._loader, name, value) if name[0] != "_" else super().__setattr__(name, value)
+
     def profile(self) -> Profile:
         """The profile so far. It may be asked for inside the loop."""
         result = self._recorder.result("watched", CacheState())
@@ -215,7 +218,8 @@ class Watcher:
                 shown_s = time.monotonic()
 
     def _show(self, verdict: str) -> None:
-        if "ipykernel" not in sys.modules:
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        if not hasattr(shell, "kernel"):
             print(verdict, file=sys.stderr, flush=True)
             return
         from IPython.display import DisplayHandle

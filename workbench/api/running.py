@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from loaders import LoaderError, config
 from loaders.fields import Image
-from loaders.transforms.plan import Plan
+from loaders.transforms.program import plans_of
 from workbench.measuring.machine import this_machine
 from workbench.measuring.splits import open_training
 from workbench.results.study import StudyResult
@@ -51,7 +51,7 @@ class Run:
                 f"{len(opened):,}."
             )
         transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
-        Plan(transforms, Image(survey.channels), True)  # Names any function that is still missing.
+        plans_of(transforms, Image(survey.channels), survey.sizes[0])  # Names any missing function.
         return cls(Sweep(study, opened, transforms, baseline, model))
 
     def execute(self, on_change: Callable[[str], None]) -> None:

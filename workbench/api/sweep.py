@@ -29,6 +29,7 @@ def sweep(
     compress_probability: Values[float] = None,
     smart_threshold: Values[int] = None,
     restart_markers: Values[bool] = None,
+    jpeg_optimize: Values[bool] = None,
     num_workers: Values[int] = None,
     read_concurrency: Values[int] = None,
     batch_size: Values[int] = None,
@@ -58,7 +59,7 @@ def sweep(
 ) -> Study:
     """Measures every combination of the settings on a sample, and forecasts the whole dataset.
 
-    The first fourteen keywords are those of `loaders.write` and `loaders.Loader`, each a value or a
+    The keywords up to `decode` are those of `loaders.write` and `loaders.Loader`, each a value or a
     list. With no storage setting given, a grid is chosen from the data and the crop size. Where
     there is a GPU, batches go to it, and decoding is tried on both sides. Ctrl-C
     stops early and gives the study so far.
@@ -93,6 +94,7 @@ def sweep(
             "compress_probability": compress_probability,
             "smart_threshold": smart_threshold,
             "restart_markers": restart_markers,
+            "jpeg_optimize": jpeg_optimize,
             "num_workers": num_workers,
             "read_concurrency": read_concurrency,
             "batch_size": batch_size,

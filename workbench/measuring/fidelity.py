@@ -14,13 +14,16 @@ from scipy import ndimage
 
 from loaders import LoaderError
 from loaders.cores import usable_cores
-from loaders.imaging.axis import trimmed, whole
+from loaders.imaging.axis import BILINEAR, trimmed, whole
 from loaders.imaging.formats import to_array
 from loaders.records.base import Source
+from loaders.transforms.chains import views_of
+from loaders.transforms.compiling import rows_of
 from loaders.transforms.draws import derive
 from loaders.transforms.geometry import apply_step
-from loaders.transforms.plan import compile_step
-from loaders.transforms.steps import Function, Normalize
+from loaders.transforms.rows import PAD
+from loaders.transforms.spatial import Spatial
+from loaders.transforms.steps import Normalize
 from loaders.writing.parallel import ordered_map
 from workbench.measuring.pictures import as_picture
 from workbench.measuring.survey import upright_image
@@ -51,13 +54,21 @@ class Crop(NamedTuple):
 
 
 def draw_crop(transforms: Sequence[Any], height: int, width: int, key: int) -> Crop:
-    """Where the geometric steps would crop. Python functions and flips are left out."""
+    """Where the first view's spatial steps would crop. Flips and padding are left out."""
     rows, columns = whole(height), whole(width)
     with np.errstate(over="ignore"):
-        for n, step in enumerate(transforms):
-            if not isinstance(step, Normalize | Function):
-                rows, columns = apply_step(compile_step(step), rows, columns, derive(key, n))
-    rows, columns = trimmed(rows), trimmed(columns)
+        for n, step in views_of(transforms)[0]:
+            for row in (
+                rows_of(step, np.size(getattr(step, "fill", 0)))
+                if isinstance(step, Spatial)
+                else ()
+            ):
+                if row.kind < PAD:
+                    rows, columns = apply_step(row, rows, columns, derive(key, n))
+    rows, columns = (
+        trimmed(axis, BILINEAR) if axis.first < axis.end else whole(side)
+        for axis, side in ((rows, height), (columns, width))
+    )
     (left, right), (top, bottom) = (
         np.clip(sorted([axis.start / side, (axis.start + axis.size * axis.step) / side]), 0, 1)
         for axis, side in ((columns, width), (rows, height))

@@ -31,6 +31,8 @@ from workbench.results.profile import CacheState, ProfileResult, StorageProbe
 Step = Callable[[Any], object]
 _MIN_BATCHES = 8
 _MOST_SAMPLES, _MOST_COLD_FILES, _PROBED_SAMPLES, _CONVERTED_SAMPLES = 50_000, 8192, 1024, 96
+_MOST_SHUFFLE_BYTES = 32_000_000
+"""A short run would otherwise end before the first runs were used up."""
 _PROBE_S, _TRY_S, _WARM_UP_S = 0.5, 0.25, 15.0
 
 
@@ -79,12 +81,25 @@ class Bench:
                 np.arange(loader._rank, order.length, loader._world)[:_MOST_SAMPLES]
             )
             chosen = np.array(list(dict.fromkeys(chosen.tolist())))  # A repeat would not be cold.
+            if is_quasi := bool(loader._sampling.run_sizes):  # Neighbours, so that there are runs.
+                chosen = np.unique(order.indices)[:_MOST_SAMPLES]  # type: ignore[arg-type]
+                settings = overridden(
+                    settings, {"shuffle_bytes": min(settings.shuffle_bytes, _MOST_SHUFFLE_BYTES)}
+                )
             reader: Reader = View(whole, chosen)
             reader = View(whole, chosen[: _affordable(reader, state, loader.batch_size)])
             is_random = loader._sampling.is_random or loader._sampling.sampler is not None
             drop_last = settings.drop_last and len(reader) >= loader.batch_size
             settings = overridden(
-                settings, {"order": "random" if is_random else "sequential", "drop_last": drop_last}
+                settings,
+                {
+                    "order": settings.order
+                    if is_quasi
+                    else "random"
+                    if is_random
+                    else "sequential",
+                    "drop_last": drop_last,
+                },
             )
             return cls(loader_with(reader, settings), state, reader, None, settings, len(whole))
         if found := dataloader.image_folder_of(loader):
@@ -160,7 +175,7 @@ class Bench:
     def read_rate(self, concurrency: int, size_share: float = 1.0) -> Any:
         assert self.reader
         indices = np.arange(len(self.reader))
-        if self.settings is None or self.settings.order == "random":
+        if self.settings is None or self.settings.order != "sequential":
             indices = np.random.default_rng(0).permutation(indices)
         indices = indices[:_PROBED_SAMPLES]
         self._prepare(indices)

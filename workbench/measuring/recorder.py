@@ -110,6 +110,9 @@ class Recorder:
                 f"There were {len(observed)}."
             )
         skipped = self.turn if len(observed) >= 2 * self.turn else 1
+        costs = stalls.costs(observed[skipped:])
+        if costs and self.subject.kind == "loaders":
+            costs.steps_s = self._source._program.step_costs_s()
         return ProfileResult(
             created=timestamp(),
             machine=this_machine(),
@@ -119,7 +122,7 @@ class Recorder:
             first_batch_s=self.first_batch_s or 0,
             waits=self._attribute(observed)[skipped:],
             spans=stalls.spans(observed),
-            costs=stalls.costs(observed[skipped:]),
+            costs=costs,
         )
 
 

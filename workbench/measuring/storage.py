@@ -49,7 +49,7 @@ def read_only(
             data = reader.read(names[n % len(names)], int(groups[number][n // len(names)]))
             return data[: int(len(data) * size_share)]
 
-        engine.submit(number % _SLOTS, values.reshape(-1), read)
+        engine.submit(number % _SLOTS, values, read)
         queued.append(number)
 
     try:

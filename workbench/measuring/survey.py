@@ -10,8 +10,8 @@ from loaders import LoaderError, fields
 from loaders.cores import usable_cores
 from loaders.imaging import formats
 from loaders.imaging.checking import check_decodes
+from loaders.imaging.formats import file_bytes, in_memory
 from loaders.records.base import Reader, SampleError, Source, Stored
-from loaders.writing.images import file_bytes, in_memory
 from loaders.writing.parallel import ordered_map
 from workbench.measuring.machine import place_of
 from workbench.measuring.pictures import as_picture

@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,11 @@ from loaders.cores import usable_cores
 from loaders.records.base import Reader, Source
 from loaders.records.view import View
 from loaders.settings import LoadSettings
-from loaders.transforms import steps
 from workbench.measuring import cache
+from workbench.measuring.baseline import PillowDataset
 from workbench.measuring.recorder import Recorder, count_samples
 from workbench.measuring.selection import loader_with
 from workbench.measuring.storage import read_only
-from workbench.measuring.survey import upright_image
 from workbench.results.base import CAUSES, Cache
 from workbench.results.profile import Wait
 from workbench.results.study import Timing
@@ -83,7 +82,8 @@ def _time_cold(loader: Loader, window_s: float) -> Timing:
         recorder, start_cpu_s = Recorder(loader), time.process_time()
         sum(1 for _ in recorder)
         waits, cpu_s = recorder.waits(), time.process_time() - start_cpu_s
-        passes.append((waits[1:] or waits, cpu_s))  # The first also waits for the pipeline to fill.
+        # The first also waits for the pipeline to fill, unless it read runs that the others need.
+        passes.append((waits if loader._sampling.run_sizes else waits[1:] or waits, cpu_s))
         elapsed_s += sum(wait.wait_s for wait in waits)
     kept = passes[1:] or passes  # A first pass that was short is mostly start-up.
     waits = [wait for waits, _ in kept for wait in waits]
@@ -118,7 +118,7 @@ def time_torchvision(
     rate_hint: float | None,
 ) -> Timing:
     """A torch DataLoader, Pillow and torchvision's transforms, on the source itself."""
-    dataset = _PillowDataset(source, settings.transforms)  # type: ignore[arg-type]
+    dataset = PillowDataset(source, settings.transforms)  # type: ignore[arg-type]
     workers = max(settings.num_workers or 0, 1)
     if rate_hint is None:
         start_s, pilot = time.perf_counter(), indices[:4].tolist()
@@ -168,38 +168,3 @@ def _time_batches(batches: Iterator[Any], skipped: int, seconds: float, least: i
         if number >= least and number % max(skipped, 1) == 0 and elapsed_s >= seconds:
             break
     return Timing(images=images, seconds=elapsed_s)
-
-
-class _PillowDataset(torch.utils.data.Dataset[Any]):
-    def __init__(self, source: Source, transforms: Sequence[steps.Transform]) -> None:
-        self._source, self._steps = (
-            source,
-            [part for s in transforms for part in _as_torchvision(s)],
-        )
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        image: Any = torch.from_numpy(np.atleast_3d(np.array(upright_image(self._source, index))))
-        image = image.permute(2, 0, 1)
-        for step in self._steps:
-            image = step(image)
-        return image  # type: ignore[no-any-return]
-
-
-def _as_torchvision(step: Any) -> list[Any]:
-    from torchvision.transforms import v2
-
-    if isinstance(step, steps.Function):
-        function: Any = step.function
-
-        def call(image: torch.Tensor) -> torch.Tensor:
-            extra = {"rng": np.random.default_rng()} if step.takes_rng else {}
-            result = function(image.permute(1, 2, 0).numpy(), **extra)
-            return torch.from_numpy(np.atleast_3d(np.array(result))).permute(2, 0, 1)
-
-        return [call]
-    if isinstance(step, steps.Normalize):
-        return [
-            v2.ToDtype(getattr(torch, step.dtype), scale=True),
-            v2.Normalize(step.mean, step.std),
-        ]
-    return [getattr(v2, type(step).__name__)(**vars(step))]

@@ -65,6 +65,14 @@ class Costs(Result):
     python_calls: float
     device_s: float = 0
     """Copying and GPU stages, by CUDA events."""
+    steps_s: dict[Text, float] = {}
+    """The parts of `transform_s` that are not fused with decoding, by step."""
+
+    @property
+    def slowest_step(self) -> str | None:
+        """One that takes a good part of the transforms' time."""
+        label = max(self.steps_s, key=self.steps_s.__getitem__, default=None)
+        return label if label and self.steps_s[label] > self.transform_s / 4 else None
 
     @property
     def work_s(self) -> float:

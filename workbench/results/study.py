@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from loaders import Dataset, config
 from loaders.settings import LoadSettings, WriteSettings
 from loaders.sources.options import SourceOptions
+from loaders.transforms import chains
 from workbench.results.base import Cache, Cause, Count, Document, Place, Positive, Result, Text
 
 Picture = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
@@ -200,9 +201,9 @@ class StudyResult(Document):
             config.overridden(WriteSettings(), variant.write or {})
         for candidate in self.candidates:
             self.load_settings(candidate.load)
-        config.transforms_from_json(self.recipe.val_transforms or [])
+        chains.from_json(self.recipe.val_transforms or [])
         return self
 
     def load_settings(self, load: dict[str, Any]) -> LoadSettings:
-        transforms = config.transforms_from_json(self.recipe.transforms)
+        transforms = chains.from_json(self.recipe.transforms)
         return config.overridden(LoadSettings(transforms=transforms), load)

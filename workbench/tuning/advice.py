@@ -11,14 +11,15 @@ from typing import Any
 from loaders import LoaderError
 from loaders.fields import Image
 from loaders.settings import MAX_THREADS
-from loaders.transforms.plan import Plan
+from loaders.transforms.program import plans_of
+from loaders.transforms.rows import RESIZE_SHORT_SIDE
 from workbench.measuring.profiling import Bench
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.profile import Advice, ProfileResult
 from workbench.tuning.grid import short_side_for
 
 WORTHWHILE_GAIN = 1.15
-_GIL_BOUND_SHARE = 0.3
+_GIL_BOUND_SHARE, _USUAL_SIZE = 0.3, (375, 500)
 
 
 def advise(result: ProfileResult, bench: Bench | None = None) -> Advice:
@@ -128,12 +129,13 @@ class _Model:
     def _conversions(self, bench: Bench) -> Iterator[Advice]:
         steps: Any = bench.settings and bench.settings.transforms
         try:
-            plan = Plan(steps if isinstance(steps, tuple) else (), Image(), True)
-            cap = (
-                {"max_short_side": short_side_for(max(plan.output_size(1, 1)))}
-                if plan.fixes_size
-                else {}
+            plans = plans_of(steps if isinstance(steps, tuple) else (), Image(), _USUAL_SIZE)
+            side = max(max(plan.output_shape(*_USUAL_SIZE).shape[-2:]) for plan in plans)
+            # Without a resize, a cap would change what a crop shows.
+            resizes = all(
+                plan.fixed_size and (plan.rows.kind <= RESIZE_SHORT_SIDE).any() for plan in plans
             )
+            cap = {"max_short_side": short_side_for(side)} if resizes else {}
             for mode in ("jpg", "raw") if self.result.cache.asked == "warm" else ("jpg",):
                 yield from self._conversion(bench, {"write_mode": mode} | cap)
         except LoaderError:
@@ -174,7 +176,7 @@ class _Model:
                 self.work,
             )
         elif bottleneck == "transform" and costs.decode_s:
-            step = "Make the transforms cheaper, or use more cores"
+            step = f"Make {costs.slowest_step or 'the transforms'} cheaper, or use more cores"
             rate = min(self.work * costs.work_s / costs.decode_s, self.read)
         else:
             step, rate = "Use more cores, or find a cheaper format with workbench.sweep", self.read

@@ -1,5 +1,6 @@
 """From a request to a study with no trials yet: the sample, the candidates, and their cost."""
 
+import math
 import shutil
 import time
 from dataclasses import dataclass
@@ -8,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from loaders import LoaderError, config
+from loaders import LoaderError
 from loaders import transforms as T
 from loaders.cores import usable_cores
 from loaders.imaging.lossless import check_can_add_markers
 from loaders.records.base import Reader, Source
 from loaders.settings import LoadSettings, WriteSettings
 from loaders.storage.files import reporting_os_errors
-from loaders.transforms.plan import Plan
+from loaders.transforms import chains
+from loaders.transforms.program import plans_of
 from loaders.writing.images import capped_size, store_image
 from workbench.measuring import cache
 from workbench.measuring.machine import place_of, this_machine, timestamp
@@ -67,14 +69,13 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         crop = request.crop_size or min(_CROP, int(np.median(np.min(pilot.sizes, axis=1))))
         transforms = [T.RandomResizedCrop(crop), T.RandomHorizontalFlip()]
     transforms = _chain(transforms)
-    config.by_label([*transforms, *_chain(request.val_transforms or ())])
-    plan = Plan(transforms, image_field(source)[1], True)
-    outputs = {plan.output_size(*size) for size in pilot.sizes}
-    if len(outputs) > 1:
+    chains.functions_by_label([*transforms, *_chain(request.val_transforms or ())])
+    plans = plans_of(transforms, image_field(source)[1], pilot.sizes[0])
+    if any(len({plan.output_size(*size) for size in pilot.sizes}) > 1 for plan in plans):
         raise LoaderError(
             "The transforms must bring all images to one size, as RandomResizedCrop does."
         )
-    height, width = outputs.pop()
+    shapes = [plan.output_shape(*pilot.sizes[0]) for plan in plans]
 
     with reporting_os_errors("use the scratch folder", scratch):
         free_bytes = shutil.disk_usage(
@@ -88,7 +89,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         rounds=request.rounds,
         window_s=request.window_s,
     )
-    writes = grids.write_variants(grid, pilot, max(height, width))
+    writes = grids.write_variants(grid, pilot, max(max(shape[-2:]) for shape, _ in shapes))
     write_s, stored_bytes = _cost_per_image(source, pilot, writes)
     count = _sample_count(len(source), request.sample_size, budget, write_s, stored_bytes)
     survey = population.survey(count)
@@ -114,11 +115,11 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         goal=request.goal,
         budget=budget,
         recipe=Recipe(
-            transforms=config.transforms_to_json(transforms),
+            transforms=chains.to_json(transforms),
             val_transforms=None
             if request.val_transforms is None
-            else config.transforms_to_json(_chain(request.val_transforms)),
-            output_bytes=height * width * pilot.channels * plan.dtype.itemsize,
+            else chains.to_json(_chain(request.val_transforms)),
+            output_bytes=sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes),
             is_assumed=is_assumed,
         ),
         survey=survey,

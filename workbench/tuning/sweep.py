@@ -21,6 +21,7 @@ from loaders.records.base import Reader, Source
 from loaders.records.reader import RecordReader
 from loaders.records.view import View
 from loaders.sources.catalogue import FileReader
+from loaders.transforms import chains
 from workbench.measuring import cache, trials
 from workbench.measuring.fidelity import Judge, Model
 from workbench.measuring.process import StoppedError, TrialError, TrialProcess, scratch_folder
@@ -86,7 +87,7 @@ class Sweep:
         study, indices = self.study, self.study.survey.good_indices
         self.report("cropping the originals")
         self.source.hold(indices)
-        val_transforms: Any = config.transforms_from_json(study.recipe.val_transforms or [])
+        val_transforms: Any = chains.from_json(study.recipe.val_transforms or [])
         val_transforms = val_transforms or config.for_validation(study.load_settings({})).transforms
         judge = Judge(self.source, indices, self.transforms, val_transforms, self.model)
         as_it_is = study.variants[0]

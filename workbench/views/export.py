@@ -6,6 +6,7 @@ from typing import Any
 import tomlkit
 
 from loaders import config
+from loaders.transforms import chains
 from workbench.results.study import Opening, StudyResult
 from workbench.tuning.forecast import Row, Scenario
 
@@ -30,10 +31,10 @@ def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
     lines += ['# For split="val". What is not set here is taken from [load].']
     if val is None:
         lines += [
-            "# A random crop became Resize and CenterCrop. Flips, and functions that take rng,",
-            "# were left out. Other functions were kept: remove any that is random.",
+            "# A random crop became a centre crop, and other random steps were left out. Python",
+            "# functions were kept unless they take rng: remove any that is random.",
         ]
-        val = config.transforms_to_json(config.for_validation(train).transforms)
+        val = chains.to_json(config.for_validation(train).transforms)
     lines += [
         "[load.val]",
         *_pairs({"order": "sequential", "drop_last": False}),
@@ -49,13 +50,21 @@ def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
 
 
 def _pairs(table: dict[str, Any]) -> list[str]:
-    return [
-        f"{tomlkit.key(k).as_string()} = {tomlkit.item(v).as_string()}" for k, v in table.items()
-    ]
+    return [f"{tomlkit.key(k).as_string()} = {_inline(v)}" for k, v in table.items()]
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_pairs(value))} }}"
+    return (
+        f"[{', '.join(map(_inline, value))}]"
+        if isinstance(value, list)
+        else tomlkit.item(value).as_string()
+    )
 
 
 def _transforms(steps: list[dict[str, Any]]) -> list[str]:
-    return ["transforms = [", *(f"  {{ {', '.join(_pairs(step))} }}," for step in steps), "]"]
+    return ["transforms = [", *(f"  {_inline(step)}," for step in steps), "]"]
 
 
 def _opening(data: Opening) -> str:
@@ -69,9 +78,10 @@ def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> s
     sources = {"train": _opening(survey.origin) if survey.origin else "train_dataset"}
     if survey.validation:
         sources["val"] = _opening(survey.validation)
-    steps = [*study.recipe.transforms, *(study.recipe.val_transforms or [])]
-    labels = dict.fromkeys(step["label"] for step in steps if step["name"] == "Function")
-    names = [label if label.isidentifier() else "your_function" for label in labels]
+    labels = chains.functions_by_label(
+        chains.from_json([*study.recipe.transforms, *(study.recipe.val_transforms or [])])
+    )
+    names = dict.fromkeys(label if label.isidentifier() else "your_transforms" for label in labels)
     functions = f", functions=[{', '.join(names)}]" if names else ""
     lines = ["import loaders", ""]
     if row.write:

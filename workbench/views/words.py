@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from loaders import config
+from loaders.transforms import chains
 from workbench.results.profile import ProfileResult, main_cause
 from workbench.results.study import Goal, StudyResult
 from workbench.results.units import (
@@ -59,6 +59,11 @@ def _verdict(result: ProfileResult) -> list[str]:
             f"{number_text(result.demand)}."
         )
     sentences = [f"{finding} The bottleneck is {_doing(result.bottleneck, result.is_from_memory)}."]
+    if result.bottleneck == "transform" and result.costs and (slowest := result.costs.slowest_step):
+        sentences[0] += (
+            f" The slowest is {slowest}, at {duration_text(result.costs.steps_s[slowest])} per "
+            "image."
+        )
     if advice := result.advice:
         sentences.append(f"Next step: {advice.step[0].lower()}{advice.step[1:]}.")
         if advice.images_per_s:
@@ -101,6 +106,8 @@ def profile_facts(result: ProfileResult) -> dict[str, str]:
         facts["Waiting for the GIL"] = (
             f"{result.costs.gil_wait_s / max(result.costs.work_s, 1e-12):.0%} of the workers' time"
         )
+        by_cost = sorted(result.costs.steps_s.items(), key=lambda pair: -pair[1])
+        facts["Steps, per image"] = ", ".join(f"{label} {duration_text(s)}" for label, s in by_cost)
     if storage := result.storage:
         facts["Storage"] = (
             f"{bytes_text(storage.bandwidth_bytes_per_s)}/s at best, and "
@@ -133,6 +140,7 @@ def storage_label(write: dict[str, Any] | None) -> str:
         "smart_threshold": "over {:,} B",
         "restart_markers": "with markers",
         "jpeg_quality": "q{}",
+        "jpeg_optimize": "optimised",
         "max_short_side": "short {}",
         "max_resolution": "long {}",
     }
@@ -206,7 +214,7 @@ def study_verdict(
 
 
 def assumptions(study: StudyResult, row: Row, scenario: Scenario) -> str:
-    steps: Any = config.transforms_from_json(study.recipe.transforms)
+    steps: Any = chains.from_json(study.recipe.transforms)
     names = [
         getattr(s, "label", type(s).__name__) + (f"({_size(s.size)})" if hasattr(s, "size") else "")
         for s in steps

@@ -11,6 +11,7 @@ from typing import Any
 from loaders import LoaderError
 from loaders.records.base import Source
 from loaders.settings import LoadSettings
+from loaders.transforms.chains import every_step
 from loaders.transforms.steps import Function
 from workbench.api.study import Recommendation, Study
 from workbench.measuring.splits import open_training
@@ -66,7 +67,7 @@ class State:
             if run
             else LoadSettings(transforms=self.options.get("transforms") or ()).transforms
         )
-        return [step.function for step in steps if isinstance(step, Function)]
+        return [step.function for step in every_step(steps) if isinstance(step, Function)]
 
     def view(self) -> StudyView | None:
         return self.study._view(self.goal, self.scenario, self.picked) if self.study else None

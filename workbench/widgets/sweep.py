@@ -26,6 +26,7 @@ _MORE = {
     "compress_probability": ("Share as JPEG", "0.5, 0.9"),
     "smart_threshold": ("Smart threshold", "200000"),
     "restart_markers": ("Restart markers", "true, false"),
+    "jpeg_optimize": ("Optimise JPEGs", "true, false"),
     "read_concurrency": ("Concurrent reads", "8, 32"),
     "batches_ahead": ("Batches ahead", "3, 6"),
     "order": ("Order", "random, sequential"),

@@ -11,12 +11,12 @@ from typing import Any
 import ipywidgets as w
 
 from loaders import LoaderError
-from loaders.config import transforms_to_json
 from loaders.errors import suggestion
 from loaders.records.base import Origin
 from loaders.settings import LoadSettings
 from loaders.sources.paths import exists
 from loaders.storage.files import PathLike, as_path
+from loaders.transforms import chains
 from workbench.api.opening import load
 from workbench.api.study import Recommendation, Study, checked_goal
 from workbench.api.sweep import sweep
@@ -140,7 +140,7 @@ def _is_same_job(study: StudyResult, source: Any, options: dict[str, Any]) -> bo
     recipe, crop = study.recipe, options.get("crop_size")
     if options.get("transforms") is not None:
         is_same = (
-            transforms_to_json(LoadSettings(transforms=options["transforms"]).transforms)
+            chains.to_json(LoadSettings(transforms=options["transforms"]).transforms)
             == recipe.transforms
         )
     else:

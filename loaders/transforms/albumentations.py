@@ -1,0 +1,50 @@
+"""Calling an albumentations pipeline from many threads. The library itself is not imported."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from loaders.errors import LoaderError
+
+
+def _parts(pipeline: Any) -> Iterator[Any]:
+    yield pipeline
+    for step in getattr(pipeline, "transforms", ()):
+        yield from _parts(step)
+
+
+def may_move_pixels(pipeline: Any) -> bool:
+    return any(
+        kind.__name__ == "DualTransform" for part in _parts(pipeline) for kind in type(part).__mro__
+    )
+
+
+class Seeded:
+    """Each thread has its own copy.
+
+    With `image_channels`, it moves a mask as it would its image.
+    """
+
+    def __init__(
+        self, pipeline: Any, mask_dtype: str | None = None, image_channels: int = 3
+    ) -> None:
+        if not hasattr(pipeline, "set_random_seed"):
+            raise LoaderError("Seeding an albumentations pipeline needs its version 2 or later.")
+        self._pipeline, self._copies = pipeline, threading.local()
+        self._mask_dtype, self._image_channels = mask_dtype, image_channels
+
+    def __call__(self, pixels: np.ndarray, key: int) -> Any:
+        if not hasattr(self._copies, "parts"):
+            self._copies.parts = list(_parts(copy.deepcopy(self._pipeline)))
+        # The library would give all parts one seed, so that all would act or none.
+        for n, part in enumerate(self._copies.parts):
+            part.set_random_seed(key + n)
+        pipeline = self._copies.parts[0]
+        if self._mask_dtype is None:
+            return pipeline(image=pixels)["image"]
+        blank = np.zeros((*pixels.shape[:2], self._image_channels), np.uint8)
+        mask = pipeline(image=blank, mask=pixels.view(self._mask_dtype)[..., 0])["mask"]
+        return np.ascontiguousarray(np.asarray(mask), self._mask_dtype)[..., None].view(np.uint8)

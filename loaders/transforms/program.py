@@ -1,0 +1,241 @@
+"""A loader's transforms, compiled: a plan per view of each field, and then the batch's steps."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaders import fields
+from loaders.errors import LoaderError, check_choice
+from loaders.native import address_of
+from loaders.records.base import Stored
+from loaders.transforms import albumentations, torchvision
+from loaders.transforms.base import Transform
+from loaders.transforms.batchwise import Batchwise, OneHot
+from loaders.transforms.chains import Numbered, views_of
+from loaders.transforms.compiling import rows_of
+from loaders.transforms.photometric import Policy, RandomErasing
+from loaders.transforms.plan import Layout, Plan, Size
+from loaders.transforms.retouch import draw_erased_boxes
+from loaders.transforms.rows import STEP
+from loaders.transforms.spatial import Spatial
+from loaders.transforms.steps import ALBUMENTATIONS, Branching, Function, Normalize
+
+_LABEL = "label"
+
+
+def split_view(view: Numbered) -> tuple[Numbered, Numbered]:
+    """The steps for the workers, and those for the finished batch."""
+    ends = [
+        n + isinstance(s, Normalize)
+        for n, (_, s) in enumerate(view)
+        if isinstance(s, Normalize | Batchwise)
+    ]
+    end = min(ends, default=len(view))
+    return view[:end], view[end:]
+
+
+def plans_of(chain: Sequence[Transform], field: fields.Image, size: Size) -> list[Plan]:
+    """To learn what a chain makes of images like one of this size."""
+    return [Plan(split_view(view)[0], field, lambda: size) for view in views_of(chain)]
+
+
+class Program:
+    def __init__(
+        self, transforms: Any, source: Stored, names: Sequence[str], layout: Layout
+    ) -> None:
+        self._source, self._names = source, names
+        self.chains = _chains_by_field(transforms, source, names)
+        self.plans: dict[str, list[Plan]] = {}
+        self.late: dict[str, list[Numbered]] = {}
+        """By field and view, the steps for the finished batch."""
+        self.listed: set[str] = set()
+        """The fields that have views."""
+        self._classes = len(source.classes) if source.classes else None
+        for name in names:
+            field = source.fields.get(name)
+            image = field.of if isinstance(field, fields.Follower) else name
+            chain = self.chains.get(image, ())
+            views = [split_view(view) for view in views_of(chain)]
+            if any(isinstance(step, Branching) for step in chain):
+                self.listed.add(name)
+            if isinstance(field, fields.Image | fields.Follower):
+                example = functools.partial(_example_size, source, image)
+                self.plans[name] = [self._plan(name, early, example, layout) for early, _ in views]
+            if any(late for _, late in views):
+                self._check_late(name, [step for _, late in views for _, step in late])
+                self.late |= {name: [late for _, late in views]} if image == name else {}
+
+    def _plan(
+        self, name: str, steps: Numbered, example: Callable[[], Size], layout: Layout
+    ) -> Plan:
+        types: Any = self._source.fields
+        field = types[name]
+        if isinstance(field, fields.Image):
+            return Plan(steps, field, example, layout)
+        followed = [pair for pair in steps if _is_followed(pair[1], name, field)]
+        own, of_image = (
+            Plan(followed, field, example, layout, types[field.of].channels),
+            Plan(steps, types[field.of], example),
+        )
+        size = example()
+        is_same = (
+            of_image.finished.shape[-2:] == own.output_size(*size)
+            if of_image.finished
+            else of_image.output_size(*size) == own.output_size(*size)
+        )
+        if not is_same:
+            raise LoaderError(
+                f"The field {name!r} cannot follow a Python function that changes the image's size."
+            )
+        return own
+
+    def _check_late(self, name: str, steps: list[Transform]) -> None:
+        for step in steps:
+            if isinstance(step, RandomErasing):
+                if (
+                    step.value != "random"
+                    and name not in self._followers()
+                    and len(step.value) not in (1, self.plans[name][0].channels)
+                ):
+                    raise LoaderError(f"{step!r} does not fit the channels of {name!r}.")
+                continue
+            assert isinstance(step, Batchwise)
+            kind, label = type(step).__name__, self._source.fields.get(_LABEL)
+            if not isinstance(step, OneHot) and (name in self.listed or name in self._followers()):
+                raise LoaderError(f"{kind} cannot be used with views, masks or boxes.")
+            if _LABEL not in self._names or not (
+                label in (fields.Int(), fields.Float()) or getattr(label, "is_fixed", False)
+            ):
+                raise LoaderError(f"{kind} needs a field called 'label' in the batch, of numbers.")
+            if label == fields.Int() and not step.class_count(self._classes):
+                raise LoaderError(
+                    f"{self._source.path} has no class names, so {kind} needs num_classes."
+                )
+
+    def _followers(self) -> list[str]:
+        return [
+            name
+            for name, field in self._source.fields.items()
+            if isinstance(field, fields.Follower)
+        ]
+
+    def check_labels(self, indices: np.ndarray) -> None:
+        """On the host, since a GPU would only assert."""
+        steps = (step for views in self.late.values() for _, step in views[0])
+        counts = [
+            step.class_count(self._classes) or 0 for step in steps if isinstance(step, Batchwise)
+        ]
+        if counts and self._source.fields[_LABEL] == fields.Int():
+            labels = self._source.column(_LABEL, indices)
+            for row in np.flatnonzero((labels < 0) | (labels >= min(counts)))[:1]:
+                raise self._source.error(
+                    indices[row],
+                    f"its label is {labels[row]}, and there are {min(counts):,} classes",
+                )
+
+    def finish(self, values: tuple[Any, ...], epoch_key: int, draws: np.ndarray) -> tuple[Any, ...]:
+        """Runs the late steps, on whatever device the values are."""
+        if not self.late:
+            return values
+        batch = dict(zip(self._names, values, strict=True))
+        for name, views in self.late.items():
+            for view, steps in enumerate(views):
+                for stream, step in steps:
+                    if isinstance(step, RandomErasing):
+                        _erase(
+                            batch[name][view] if name in self.listed else batch[name],
+                            step,
+                            stream,
+                            epoch_key,
+                            draws,
+                        )
+                    elif isinstance(step, Batchwise):
+                        rng = np.random.default_rng([epoch_key, int(draws[0]), stream])
+                        batch[name], batch[_LABEL] = step.apply(
+                            batch[name], batch[_LABEL], self._classes, rng
+                        )
+        return tuple(batch.values())
+
+    def _every_plan(self) -> Iterator[Plan]:
+        return (plan for plans in self.plans.values() for plan in plans)
+
+    def unrepeatable(self) -> list[str]:
+        """The Python functions that draw from a global generator."""
+        chains = (caller.chain for plan in self._every_plan() for caller in plan.callers.values())
+        return sorted({label for chain in chains for label in chain.unrepeatable})
+
+    def step_costs_s(self) -> dict[str, float]:
+        """Per sample, for all of its views."""
+        costs: dict[str, float] = {}
+        for plan in self._every_plan():
+            for label, seconds in plan.step_costs_s().items():
+                costs[label] = costs.get(label, 0) + float(seconds)
+        return costs
+
+
+def _example_size(source: Stored, field: str) -> Size:
+    for index in range(min(len(source), 16) - 1):
+        with contextlib.suppress(LoaderError):  # A bad sample waits for its batch.
+            return source.image_size(field, index)
+    return source.image_size(field, len(source) - 1)
+
+
+def _chains_by_field(
+    transforms: Any, source: Stored, names: Sequence[str]
+) -> dict[str, Sequence[Transform]]:
+    used = {getattr(source.fields.get(name), "of", name) for name in names}
+    images = [
+        n for n, field in source.fields.items() if n in used and isinstance(field, fields.Image)
+    ]
+    if not isinstance(transforms, Mapping):
+        if transforms and len(images) != 1:
+            raise LoaderError(
+                f"A list of transforms is for one image field, and the batch has {images}. Give a "
+                "dict with a list for each."
+            )
+        return dict.fromkeys(images, transforms)
+    for name, chain in transforms.items():
+        if not (name == _LABEL and all(isinstance(step, OneHot) for step in chain)):
+            check_choice("A field in transforms", name, images)
+    return dict(transforms)
+
+
+def _is_followed(step: Transform, name: str, field: fields.Follower) -> bool:
+    is_albumentations = isinstance(step, Function) and step.takes == ALBUMENTATIONS
+    if isinstance(step, Function):
+        moves = (albumentations if is_albumentations else torchvision).may_move_pixels(
+            step.function
+        )
+    else:
+        moves = isinstance(step, Policy)
+    if moves and not (is_albumentations and isinstance(field, fields.Mask)):
+        raise LoaderError(
+            f"The field {name!r} cannot follow {getattr(step, 'label', type(step).__name__)}, "
+            "which may move pixels."
+        )
+    return moves or isinstance(step, Spatial)
+
+
+def _erase(
+    images: torch.Tensor, step: RandomErasing, stream: int, epoch_key: int, draws: np.ndarray
+) -> None:
+    row = np.array(rows_of(dataclasses.replace(step, value=0), 1), STEP)
+    row["stream"], boxes = stream, np.zeros((len(draws), 5), np.int64)
+    boxes[:, 0] = draws
+    draw_erased_boxes(address_of(row), *images.shape[-2:], epoch_key, address_of(boxes), len(draws))
+    generator = torch.Generator(images.device) if step.value == "random" else None
+    for n in np.flatnonzero(boxes[:, 3] * boxes[:, 4]).tolist():
+        key, top, left, height, width = boxes[n].tolist()
+        patch = images[n, :, top : top + height, left : left + width]
+        if generator:
+            patch.normal_(generator=generator.manual_seed(key))
+        elif len(step.value) == 1:
+            patch.fill_(step.value[0])
+        else:
+            for plane, value in zip(patch, step.value, strict=True):
+                plane.fill_(value)

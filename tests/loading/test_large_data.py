@@ -1,0 +1,211 @@
+"""The quasi-random order, the page cache, and staging."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loaders import Dataset, Loader, LoaderError, LoaderWarning
+from loaders.loading import loader as loader_module
+from loaders.loading.quasi_random import RunSizes, quasi_random
+from loaders.storage.files import OpenFile
+from tests.support import AUGMENT, VAL, write
+from workbench.measuring import cache
+from workbench.measuring.machine import place_of
+
+QUASI = {"order": "quasi_random", "shuffle_bytes": 2e6}
+
+
+@pytest.fixture(scope="module")
+def numbered(tmp_path_factory):
+    """3,000 samples of 4 kB, each an image and an array that spell its index."""
+    samples = [(np.full((32, 32, 3), n % 251, np.uint8), np.full(128, n), n) for n in range(3000)]
+    return write(samples, tmp_path_factory.mktemp("numbered") / "a.records", write_mode="raw")
+
+
+def indices_of(loader):
+    seen = []
+    for images, arrays, numbers in loader:
+        assert (images.flatten(1) == numbers[:, None] % 251).all()
+        assert (arrays == numbers[:, None]).all()
+        seen += numbers.tolist()
+    return seen
+
+
+@given(
+    st.lists(st.integers(0, 400)) | st.integers(0, 400),
+    st.integers(1, 20),
+    st.integers(1, 30),
+    st.integers(1, 5),
+)
+def test_the_order_is_a_permutation_and_ranks_share_almost_no_run(given, samples, open_runs, world):
+    members = None if isinstance(given, int) else np.sort(np.array(given, int))
+    wanted = list(range(given)) if members is None else sorted(given)
+    order = quasi_random(members, len(wanted), RunSizes(samples, open_runs, 0), world, 7)
+    assert sorted(order) == wanted
+    runs = [set(order[rank::world] // samples) for rank in range(world)]
+    assert sum(map(len, runs)) < len(set(order // samples)) + world
+
+
+def test_batches_of_a_file_in_class_order_mix_nearly_as_well_as_at_random():
+    """ImageNet's counts, and the default memory for samples of 110 kB."""
+    order = quasi_random(None, 1_280_000, RunSizes(9, 757, 0), 1, 0)
+    shuffled = np.random.default_rng(0).permutation(1_280_000)
+    for size in (256, 512):
+        ours, random = (
+            np.mean([len(set(row)) for row in (x // 1280).reshape(-1, size)[::20]])
+            for x in (order, shuffled)
+        )
+        assert ours > 0.85 * random
+    first, last = np.full(142_223, len(order)), np.zeros(142_223, int)
+    np.minimum.at(first, order // 9, np.arange(len(order)))
+    np.maximum.at(last, order // 9, np.arange(len(order)))
+    places = np.arange(0, len(order), 999)
+    assert (
+        np.sort(first).searchsorted(places, "right") - np.sort(last).searchsorted(places)
+    ).max() <= 757
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+def test_it_reads_long_runs_once_within_its_memory(numbered, monkeypatch, workers):
+    loader, reads, read = Loader(numbered, 50, num_workers=workers, **QUASI), [], OpenFile.read
+    indices_of(loader)  # Which loads the index.
+    monkeypatch.setattr(OpenFile, "read", lambda *call: reads.append(call[1:]) or read(*call))
+    held, locate = [], loader_module.Runs.locate
+    monkeypatch.setattr(
+        loader_module.Runs,
+        "locate",
+        lambda runs, *call: (locate(runs, *call), held.append(runs.held_bytes))[0],
+    )
+    order = indices_of(loader)
+    assert sorted(order) == list(range(3000)) != order
+    assert sum(length for _, length in reads) == 3000 * (16 + 3072 + 1024)
+    assert np.median([length for _, length in reads]) > 128_000
+    assert 1.5e6 < max(held) <= 2e6
+    assert held[-1] == 0
+
+
+def test_it_takes_subsets_and_folders_and_names_damage(numbered, tmp_path):
+    subset = [*range(0, 900, 7), *range(1000, 2000), 1500]
+    assert Counter(indices_of(Loader(numbered, 50, indices=subset, **QUASI))) == Counter(subset)
+    assert sum(len(labels) for _, labels in Loader(VAL, 8, transforms=AUGMENT, **QUASI)) == 40
+    spoilt = bytearray(numbered.read_bytes())
+    spoilt[64 + 4112 * 77 + 100] ^= 1
+    (tmp_path / "a").write_bytes(spoilt)
+    with pytest.raises(LoaderError, match=r"Sample 77 .*fails its checksum"):
+        list(Loader(tmp_path / "a", 50, **QUASI))
+
+
+def test_it_resumes_exactly_and_loses_nothing_when_the_ranks_change(numbered, monkeypatch):
+    def ranks(world, state=None):
+        for rank in range(world):
+            monkeypatch.setattr(
+                loader_module, "rank_and_world", lambda *_, rank=rank: (rank, world)
+            )
+            loader = Loader(numbered, 32, **QUASI)
+            if state:
+                loader.load_state_dict(state)
+            yield loader
+
+    whole, seen, state = [indices_of(loader) for loader in ranks(3)], [], None
+    for world in (3, 2, 2, 5):
+        for loader in ranks(world, state):
+            batches = iter(loader)
+            seen += indices_of(next(batches) for _ in range(4))
+        state = loader.state_dict()
+        if world == 3:
+            assert [indices_of(again) for again in ranks(3, state)] == [
+                order[128:] for order in whole
+            ]
+    assert sorted(seen + indices_of(*ranks(1, state))) == list(range(3000))
+
+
+@pytest.mark.parametrize("order", ["sequential", "random", "quasi_random"])
+def test_the_page_cache_can_be_left_alone(records, tmp_path, order):
+    if place_of(tmp_path).file_system == "tmpfs" or not hasattr(os, "posix_fadvise"):
+        pytest.skip("files here cannot be made cold")
+    reader, everything = Dataset(shutil.copy(records, tmp_path))._source, np.arange(160)
+    for os_cache in (False, True):
+        assert cache.prepare(reader, everything, "cold")
+        list(Loader(reader, 16, transforms=AUGMENT, order=order, os_cache=os_cache))
+        assert cache.resident_share(reader, everything) == pytest.approx(int(os_cache), abs=0.1)
+
+
+def spoil_in_place(path):
+    status = path.stat()
+    with path.open("r+b") as file:
+        file.seek(64)
+        file.write(bytes(3000 * 4112))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("order", ["random", "quasi_random"])
+def test_after_one_epoch_the_source_is_not_read_again(numbered, tmp_path, order):
+    path, stage = shutil.copy(numbered, tmp_path / "a"), tmp_path / "stage"
+    first = indices_of(Loader(path, 50, order=order, stage_to=stage))
+    spoil_in_place(path)
+    assert indices_of(Loader(path, 50, order=order, stage_to=stage)) == first
+    os.utime(path)  # Now it is another file.
+    with pytest.raises(LoaderError, match="fails its checksum"):
+        indices_of(Loader(path, 50, order=order, stage_to=stage))
+
+
+def test_processes_stage_together(numbered, tmp_path):
+    path = shutil.copy(numbered, tmp_path / "a")
+    code = (
+        "import sys, loaders; list(loaders.Loader(sys.argv[1], 50, order='random', "
+        "seed=int(sys.argv[3]), stage_to=sys.argv[2]))"
+    )
+    with ThreadPoolExecutor() as pool:
+        list(
+            pool.map(
+                lambda n: subprocess.check_call(
+                    [sys.executable, "-c", code, path, tmp_path / "stage", n]
+                ),
+                "012",
+            )
+        )
+    spoil_in_place(path)
+    assert indices_of(Loader(path, 50, stage_to=tmp_path / "stage")) == list(range(3000))
+
+
+@pytest.mark.parametrize("name", ["data", "index"])
+def test_a_damaged_stage_is_mended(numbered, tmp_path, name):
+    loader = Loader(numbered, 50, stage_to=tmp_path)
+    indices_of(loader)
+    [file] = tmp_path.glob(f"*/{name}")
+    content = np.fromfile(file, np.uint8)
+    content[::1001] += 1
+    content[: len(content) * 9 // 10].tofile(file)
+    assert indices_of(loader) == list(range(3000))
+
+
+def test_the_stage_keeps_to_its_limit_and_survives_a_full_disk(numbered, tmp_path, monkeypatch):
+    loader = Loader(numbered, 50, stage_to=tmp_path / "a", stage_bytes=1e6)
+    assert indices_of(loader) == indices_of(loader) == list(range(3000))
+    assert 0.99e6 < next(tmp_path.glob("a/*/data")).stat().st_size <= 1e6
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "pwrite", full)
+    with pytest.warns(LoaderWarning, match="No space left"):
+        assert indices_of(Loader(numbered, 50, stage_to=tmp_path / "b")) == list(range(3000))
+
+
+def test_a_folder_can_be_staged(tmp_path):
+    folder = shutil.copytree(VAL, tmp_path / "val")
+    loader = Loader(folder, 40, transforms=AUGMENT, stage_to=tmp_path / "stage")
+    [first], [plain] = loader, Loader(VAL, 40, transforms=AUGMENT)
+    assert torch.equal(first[0], plain[0])
+    assert next(tmp_path.glob("stage/*/data")).stat().st_size == sum(
+        f.stat().st_size for f in VAL.glob("*/*")
+    )

@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+
+from tests.support import ROOT
+
+SCRIPT = """
+import json, sys, lightning, torch, loaders
+from loaders import transforms as T
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.seen = torch.nn.Linear(3, 8), []
+
+    def loader(self, **options):
+        steps = [T.RandomResizedCrop(8), T.Normalize(0, 1)]
+        fields = ["image", "label", "sample_index"]
+        return loaders.Loader(
+            sys.argv[1], 16, transforms=steps, fields=fields, indices=range(97), distributed=True,
+            **options,
+        )
+
+    def train_dataloader(self):
+        return self.loader(order="random")
+
+    def val_dataloader(self):
+        return self.loader()
+
+    def training_step(self, batch, _):
+        self.seen.append(["train", self.current_epoch, batch[2].tolist()])
+        return torch.nn.functional.cross_entropy(self.layer(batch[0].mean((2, 3))), batch[1])
+
+    def validation_step(self, batch, _):
+        self.seen.append(["val", self.current_epoch, batch[2].tolist()])
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+def fit(start=None, **options):
+    trainer = lightning.Trainer(
+        accelerator="cpu", devices=2, strategy="ddp", logger=False, enable_checkpointing=False,
+        num_sanity_val_steps=0, enable_progress_bar=False, **options,
+    )
+    trainer.fit(model := Model(), ckpt_path=start)
+    trainer.save_checkpoint("saved.ckpt")
+    return model.seen
+
+runs = [fit(max_epochs=3), fit(max_epochs=1)]
+runs += [fit("saved.ckpt", max_steps=6), fit("saved.ckpt", max_epochs=3)]
+json.dump(runs, open(f"{torch.distributed.get_rank()}.json", "w"))
+"""
+
+
+def test_a_lightning_trainer_shares_epochs_among_ranks_and_resumes(records, tmp_path):
+    (tmp_path / "train.py").write_text(SCRIPT)
+    environment = os.environ | {
+        "MASTER_ADDR": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "PYTHONPATH": str(ROOT),
+    }
+    done = subprocess.run(
+        [sys.executable, "train.py", records],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=250,
+    )
+    assert done.returncode == 0, done.stderr
+    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
+    epochs = {}
+    for phase, epoch, indices in ranks[0][0] + ranks[1][0]:
+        epochs.setdefault((phase, epoch), []).extend(indices)
+    assert [sorted(indices) for indices in epochs.values()] == [list(range(97))] * 6
+    assert len({tuple(indices) for indices in epochs.values()}) == 4
+    for runs in ranks:
+        whole, *parts = ([step for step in run if step[0] == "train"] for run in runs)
+        assert [step for part in parts for step in part] == whole
