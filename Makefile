@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo lab test lint benchmark gpu
+.PHONY: demo lab test lint benchmark test-peers gpu
 
 demo: $(INSTALLED)
 	$(BIN)/workbench tune data_samples/train --out tuned
@@ -11,7 +11,7 @@ lab: $(INSTALLED)
 	$(BIN)/workbench lab
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -23,6 +23,9 @@ IMAGES ?= data_samples/train
 
 benchmark: .venv-peers/.installed
 	.venv-peers/bin/python -m benchmarks.throughput "$(IMAGES)" $(OPTIONS)
+
+test-peers: .venv-peers/.installed
+	.venv-peers/bin/python -m pytest tests/front_ends/test_beton.py
 
 gpu: $(INSTALLED)
 	$(BIN)/python -m benchmarks.gpu "$(IMAGES)"

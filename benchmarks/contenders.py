@@ -1,9 +1,12 @@
 """The same job in each library: a random resized crop to 224 px and a flip, to uint8 batches.
 
+With `augments`, RandAugment and normalising to float32 follow.
+
 Each function writes its own data, and gives its files and a function that makes its loader.
 A loader is an iterable of batch sizes.
 """
 
+import importlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -32,43 +35,57 @@ class Job:
         return Image.open(self.files[index % len(self.files)]).convert("RGB"), index
 
 
-def _checked(images: Any) -> int:
+def _checked(images: Any, augments: bool = False) -> int:
     assert sorted(images.shape[1:]) == [3, CROP, CROP], images.shape
-    assert str(images.dtype).endswith("uint8"), images.dtype
+    assert str(images.dtype).endswith("float32" if augments else "uint8"), images.dtype
     return len(images)
 
 
-def ours(job: Job, write_mode: str, library: str = "") -> Contender:
+def _compose(augments: bool, start: list[Any]) -> Any:
+    import torch
+    from torchvision.transforms import v2
+
+    floats = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.45], [0.225])]
+    steps = [*start, v2.RandomResizedCrop(CROP), v2.RandomHorizontalFlip()]
+    return v2.Compose(steps + [v2.RandAugment(), *floats] * augments)
+
+
+def ours(
+    job: Job, write_mode: str, library: str = "", augments: bool = False, optimize: bool = False
+) -> Contender:
     import loaders
-    from loaders import transforms as T
 
     os.environ["LOADERS_TURBOJPEG"] = library or os.environ.get("LOADERS_TURBOJPEG", "")
-    path = job.scratch / f"{write_mode}.records"
+    path = job.scratch / f"{write_mode}-{optimize}.records"
     if not path.exists():
         settings: Any = {"write_mode": write_mode, "max_resolution": SIDE, "jpeg_quality": QUALITY}
-        loaders.write(job, path, progress=False, **settings)
+        loaders.write(job, path, jpeg_optimize=optimize, progress=False, **settings)
 
     def make() -> RunEpoch:
-        transforms = [T.RandomResizedCrop(CROP), T.RandomHorizontalFlip()]
+        transforms = _compose(augments, [])
         loader = loaders.Loader(
             path, job.batch_size, transforms=transforms, order="random", num_workers=job.workers
         )
         if not library and loader.decoder == "simplejpeg":
             raise ImportError("there is no system TurboJPEG")
-        return lambda: (_checked(images) for images, _ in loader)
+        return lambda: (_checked(images, augments) for images, _ in loader)
 
     return [path], make
 
 
-def ffcv(job: Job, write_mode: str) -> Contender:
-    from ffcv import DatasetWriter, Loader, fields, transforms
-    from ffcv.fields import decoders
-    from ffcv.loader import OrderOption
+def ffcv(job: Job, write_mode: str, library: str = "ffcv") -> Contender:
+    """The file is always the real FFCV's."""
+    from ffcv import DatasetWriter, fields
 
+    decoders, transforms, loading = (
+        importlib.import_module(f"{library}.{name}")
+        for name in ("fields.decoders", "transforms", "loader")
+    )
     path = job.scratch / f"{write_mode}.beton"
     image = fields.RGBImageField(write_mode, max_resolution=SIDE, jpeg_quality=QUALITY)
     writer = DatasetWriter(str(path), {"image": image, "label": fields.IntField()})
-    writer.from_indexed_dataset(job)
+    if not path.exists():
+        writer.from_indexed_dataset(job)
 
     def make() -> RunEpoch:
         pipelines = {
@@ -79,11 +96,11 @@ def ffcv(job: Job, write_mode: str) -> Contender:
             ],
             "label": [decoders.IntDecoder(), transforms.ToTensor()],
         }
-        loader = Loader(
+        loader = loading.Loader(
             str(path),
             job.batch_size,
             job.workers,
-            order=OrderOption.RANDOM,
+            order=loading.OrderOption.RANDOM,
             drop_last=False,
             pipelines=pipelines,
         )
@@ -128,7 +145,7 @@ def dali(job: Job) -> Contender:
     return paths, make
 
 
-def torchvision(job: Job) -> Contender:
+def torchvision(job: Job, augments: bool = False) -> Contender:
     from torch.utils.data import DataLoader
     from torchvision import datasets
     from torchvision.transforms import v2
@@ -136,8 +153,9 @@ def torchvision(job: Job) -> Contender:
     paths = plain_jpegs(job)
 
     def make() -> RunEpoch:
-        steps = [v2.PILToTensor(), v2.RandomResizedCrop(CROP), v2.RandomHorizontalFlip()]
-        dataset = datasets.ImageFolder(job.scratch / "plain", v2.Compose(steps))
+        # Tensors resize faster than PIL images, and are augmented more slowly.
+        steps = _compose(augments, [] if augments else [v2.PILToTensor()])
+        dataset = datasets.ImageFolder(job.scratch / "plain", steps)
         loader = DataLoader(
             dataset,
             job.batch_size,
@@ -146,7 +164,7 @@ def torchvision(job: Job) -> Contender:
             persistent_workers=True,
             multiprocessing_context="fork",
         )
-        return lambda: (_checked(images) for images, _ in loader)
+        return lambda: (_checked(images, augments) for images, _ in loader)
 
     return paths, make
 
@@ -154,10 +172,20 @@ def torchvision(job: Job) -> Contender:
 CONTENDERS: dict[str, tuple[str, Callable[[Job], Contender]]] = {
     "loaders, jpg": ("FFCV, jpg", lambda job: ours(job, "jpg")),
     "loaders, jpg, simplejpeg": ("FFCV, jpg", lambda job: ours(job, "jpg", library="none")),
+    "loaders, jpg, jpeg_optimize": ("FFCV, jpg", lambda job: ours(job, "jpg", optimize=True)),
+    "loaders.ffcv, on FFCV's file": ("FFCV, jpg", lambda job: ffcv(job, "jpg", "loaders.ffcv")),
     "FFCV, jpg": ("FFCV, jpg", lambda job: ffcv(job, "jpg")),
     "DALI, CPU": ("FFCV, jpg", dali),
     "torchvision": ("FFCV, jpg", torchvision),
     "loaders, raw": ("FFCV, raw", lambda job: ours(job, "raw")),
     "FFCV, raw": ("FFCV, raw", lambda job: ffcv(job, "raw")),
+    "loaders, RandAugment": (
+        "torchvision, RandAugment",
+        lambda job: ours(job, "jpg", augments=True),
+    ),
+    "torchvision, RandAugment": (
+        "torchvision, RandAugment",
+        lambda job: torchvision(job, augments=True),
+    ),
 }
 """By name: the contender that it is compared with, and its set-up."""

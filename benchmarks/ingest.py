@@ -94,6 +94,9 @@ def writing(files: list[Path], scratch: Path, rounds: int) -> None:
     writers = {
         "FFCV, jpg": ffcv,
         "loaders, jpg": functools.partial(ours, max_resolution=SIDE, jpeg_quality=QUALITY),
+        "loaders, jpg, jpeg_optimize": functools.partial(
+            ours, max_resolution=SIDE, jpeg_optimize=True
+        ),
         "loaders, original": functools.partial(ours, write_mode="original"),
     }
     runs = [{name: seconds(writer) for name, writer in writers.items()} for _ in range(rounds)]

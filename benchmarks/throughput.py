@@ -90,7 +90,7 @@ def compare(job: Job, names: list[str], rounds: int) -> None:
             ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         medians = (f"{statistics.median(values):,.0f}" for values in (rates, cpu_us))
         rows.append((name, ratio, *medians, f"{first_batch_s[name]:.2f}"))
-    print_table(("Loader", "Against FFCV", "img/s", "CPU µs per image", "First batch, s"), rows)
+    print_table(("Loader", "Against its peer", "img/s", "CPU µs per image", "First batch, s"), rows)
 
 
 def main() -> None:

@@ -5,7 +5,8 @@ from loaders.dataset import Dataset, Table
 from loaders.errors import LoaderError, LoaderWarning
 from loaders.loading.loader import Loader
 from loaders.loading.single import transform
-from loaders.writing.write import WriteSummary, write
+from loaders.writing.conversion import WriteSummary
+from loaders.writing.write import write
 
 __all__ = [
     "Dataset",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_float, checked_int
 from loaders.transforms.chains import Transforms, checked_chain
@@ -30,6 +30,7 @@ class _Settings:
 class WriteSettings(_Settings):
     """How images are stored. `loaders.write` describes each."""
 
+    interpolation: ClassVar[str] = "bicubic"
     write_mode: str = "jpg"
     max_resolution: int | None = None
     max_short_side: int | None = None
@@ -53,6 +54,13 @@ class WriteSettings(_Settings):
                 raise LoaderError(
                     f"write_mode='original' keeps each file's bytes, so it takes no {cap}."
                 )
+
+    def capped_size(self, height: int, width: int) -> tuple[int, int]:
+        long, short = max(height, width), min(height, width)
+        scale = min(
+            1.0, (self.max_resolution or long) / long, (self.max_short_side or short) / short
+        )
+        return max(round(height * scale), 1), max(round(width * scale), 1)
 
     def in_effect(self) -> dict[str, Any]:
         """Only the settings that change what is stored in this mode."""

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support import TRAIN
 from workbench.measuring.process import TrialProcess
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts ignoring it.
 settings.register_profile(
     "default", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )

@@ -10,6 +10,8 @@ from loaders import fields
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.loading import outputs
+from loaders.loading.frameworks import as_numpy
+from loaders.loading.front import Front
 from loaders.loading.outputs import Memory
 from loaders.loading.stages import UNREADABLE, VALUE
 from loaders.loading.supply import Supply
@@ -31,6 +33,7 @@ class Recipe(NamedTuple):
     """By field, view, and whether a device copies from it."""
     key: int
     stages_jpegs: bool
+    front: Front | None
 
 
 class Batch:
@@ -83,10 +86,21 @@ class Batch:
         for failed in np.flatnonzero(self.values["status"])[:1].tolist():
             raise self._read_errors.get(failed) or self._error(*divmod(failed, len(self._columns)))
         self._recipe.program.check_labels(self.indices)
-        return tuple(map(self._output, self._recipe.names))
+        on_host = self._recipe.front.host_fields if self._recipe.front else ()
+        return tuple(
+            as_numpy(self._output(name)) if name in on_host else self._output(name)
+            for name in self._recipe.names
+        )
 
     def finish(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        return self._recipe.program.finish(values, self._recipe.key, self._draws)
+        values, front = (
+            self._recipe.program.finish(values, self._recipe.key, self._draws),
+            self._recipe.front,
+        )
+        return front.prepare(values) if front and front.prepare else values
+
+    def present(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return self._recipe.front.present(values) if self._recipe.front else values
 
     def _output(self, name: str) -> Any:
         reader = self._recipe.reader

@@ -12,7 +12,6 @@ from loaders.loading.batch import Batch
 from loaders.loading.engine import Engine
 from loaders.loading.pending import Pending
 from loaders.loading.progress import Place
-from loaders.loading.runs import Runs
 from loaders.loading.sharding import Steps
 from loaders.timeline import BatchTiming, now_ns
 
@@ -32,7 +31,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
         engine: Engine,
         batches_ahead: int,
         memory: dict[Any, Any],
-        runs: Runs | None,
+        on_stop: Callable[[], None],
         uploader: Uploader | None,
         executor: Executor | None,
         timeline: deque[BatchTiming],
@@ -43,7 +42,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
         self._slots, self._timeline = batches_ahead + 1, timeline
         self._engine: Engine | None = engine
         self._uploader, self._executor = uploader, executor
-        self._stop = weakref.finalize(self, _stop, engine, executor, runs)
+        self._stop = weakref.finalize(self, _stop, engine, executor, on_stop)
         self._forget_memory = weakref.finalize(self, memory.clear)
         self._queued: deque[Pending | LoaderError] = deque()
         self._delivered = 0
@@ -101,6 +100,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
             values = batch.finish(self._uploader.receive(sent))
             if self._queued and isinstance(self._queued[0], Pending):
                 self._queued[0].upload_if_ready()
+        values = batch.present(values)
         self._delivered += 1
         self._place.samples_used = self._steps.used_before(self._delivered)
         if self._delivered == self._batches:
@@ -115,9 +115,8 @@ class Epoch(Iterator[tuple[Any, ...]]):
         return values
 
 
-def _stop(engine: Engine, executor: Executor | None, runs: Runs | None) -> None:
-    if runs:
-        runs.close()
+def _stop(engine: Engine, executor: Executor | None, on_stop: Callable[[], None]) -> None:
+    on_stop()
     engine.stop()
     if executor and engine.belongs_here():
         executor.shutdown(wait=False, cancel_futures=True)

@@ -29,7 +29,7 @@ class Fallback:
                 data = results.data = np.frombuffer(read(number), np.uint8)
                 value = values[number]
                 value["descriptor"], value["path"], value["checksum"] = IN_MEMORY, 0, NO_CHECKSUM
-                value["offset"], value["length"] = address_of(data), len(data)
+                value["offset"], value["length"], value["raw_size"] = address_of(data), len(data), 0
             except BaseException as error:
                 if not isinstance(error, LoaderError):  # Such as Ctrl-C.
                     failures.append(error)

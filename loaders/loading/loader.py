@@ -18,6 +18,8 @@ from loaders.imaging import turbo
 from loaders.loading.batch import Batch, Recipe
 from loaders.loading.engine import Engine
 from loaders.loading.epoch import Epoch
+from loaders.loading.frameworks import NumpyBatches, tf_dataset
+from loaders.loading.front import Front
 from loaders.loading.local_copy import Stage
 from loaders.loading.memory import Memories
 from loaders.loading.order import Sampling
@@ -143,6 +145,7 @@ class Loader:
         if order == "quasi_random":
             self._sampling.run_sizes = RunSizes.of(self._reader, self._settings.shuffle_bytes)
         self._rank, self._world = rank_and_world(distributed, sampler is not None)
+        self._front: Front | None = None
         self._attach()
         self._progress = Progress()
         if len(self._sampling) < (self.batch_size * self._world if drop_last else 1):
@@ -200,6 +203,14 @@ class Loader:
     def transforms(self, transforms: Transforms) -> None:
         settings = config.overridden(self._settings, {"transforms": transforms})
         self._settings, self._program = settings, self._compiled(settings)
+
+    def numpy(self) -> NumpyBatches:
+        """The same epochs as NumPy arrays, with images as (batch, height, width, channels)."""
+        return NumpyBatches(self)
+
+    def tf_dataset(self) -> Any:
+        """Those arrays as a `tf.data.Dataset`, for Keras. Each pass over it is an epoch."""
+        return tf_dataset(self)
 
     def explain(self) -> str:
         """Which steps are fused with decoding, which are native, and which run in Python."""
@@ -281,14 +292,30 @@ class Loader:
             settings.decode == "gpu",
         )
         recipe = Recipe(
-            self._reader, supply, self._names, self._program, self._memory, key, decodes
+            self._reader,
+            supply,
+            self._names,
+            self._program,
+            self._memory,
+            key,
+            decodes,
+            self._front,
         )
 
         ahead = settings.batches_ahead if workers else 0
         engine = Engine(
             ahead + 1, self.read_concurrency, workers, key, self._library, settings.os_cache
         )
-        blocks_host = decodes or (self._program.late and not self._uploader)
+        has_late_work = self._program.late or (self._front and self._front.prepare)
+        blocks_host = decodes or (has_late_work and not self._uploader)
+        progress = self._progress
+
+        def on_stop() -> None:
+            if len(steps):
+                progress.close(place)
+            if runs:
+                runs.close()
+
         return Epoch(
             place,
             steps,
@@ -296,7 +323,7 @@ class Loader:
             engine,
             ahead,
             self._memory,
-            runs,
+            on_stop,
             self._uploader,
             ThreadPoolExecutor(1, "loaders-finish") if blocks_host and workers else None,
             self._timeline,
@@ -333,6 +360,12 @@ class Loader:
         vars(self).update(state)
         self._attach()
 
+    def _with_front(self, front: Front | None) -> Self:
+        self._front = front
+        self._program = self._compiled(self._settings) if front else self._program
+        return self
+
     def _compiled(self, settings: LoadSettings) -> Program:
-        layout = Layout(settings.channels_last, bool(self._uploader))
+        host_fields = self._front.host_fields if self._front else frozenset()
+        layout = Layout(settings.channels_last, bool(self._uploader), host_fields)
         return Program(settings.transforms, self._reader, self._names, layout)

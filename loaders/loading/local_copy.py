@@ -87,6 +87,7 @@ class Stage:
         for name, values in (
             ("descriptor", self._data),
             ("path", 0),
+            ("raw_size", 0),
             ("offset", entries["end"] - entries["length"]),
             ("length", entries["length"]),
             ("checksum", entries["checksum"] & MASK),

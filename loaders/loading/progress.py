@@ -31,6 +31,14 @@ class Progress:
             self.current = None
         self.next_epoch = epoch
 
+    def close(self, place: Place) -> None:
+        """An iterator that is dropped unused was no epoch.
+
+        Lightning makes one, to see that it can.
+        """
+        if place is self.current and self._is_untouched() and self.next_epoch == place.epoch + 1:
+            self.next_epoch = place.epoch
+
     def _is_untouched(self) -> bool:
         return bool(self.current and self.current.samples_used == self.began_at)
 

@@ -14,7 +14,7 @@ from loaders.loading.quasi_random import RunSizes
 from loaders.native import address_of
 from loaders.records.base import Reader
 from loaders.storage.checksum import checksum
-from loaders.storage.extents import EXTENT, IN_MEMORY, NO_CHECKSUM, NOT_FOR_KERNELS
+from loaders.storage.extents import EXTENT, IN_MEMORY, NO_CHECKSUM, NOT_FOR_KERNELS, with_raw_header
 
 _CHUNK = 1 << 16
 
@@ -93,10 +93,10 @@ class Runs:
         run = self._alive.get(index // self._sizes.samples)
         if loaded := run and _result(run):
             self._reader.locate(field, np.array([index]), extent := np.zeros(1, EXTENT))
-            offset, length, expected = extent[["offset", "length", "checksum"]].item()
+            *_, offset, length, expected, raw_size = extent.item()
             data = loaded.data[offset - loaded.offset :][:length]
             if expected in (NO_CHECKSUM, checksum(data)):
-                return data
+                return with_raw_header(data, raw_size)
         return self._reader.read(field, index)
 
     def _read_ahead(self) -> None:

@@ -1,5 +1,6 @@
-"""Transforming one image that is in no dataset."""
+"""Transforming images that are in no dataset."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,33 @@ from loaders.storage.strings import Strings
 from loaders.transforms.chains import Steps
 
 
-class _OneImage(FileReader):
-    def __init__(self, data: bytes) -> None:
+class _InMemory(FileReader):
+    def __init__(self, images: list[bytes], channels: int) -> None:
+        places = np.zeros(len(images), PLACE)
+        places["offset"] = np.arange(len(images))
         super().__init__(
-            Path("the call"), Strings.of([""]), np.zeros(1, PLACE), Strings.of(["the image"])
+            Path("the call"), Strings.of([""]), places, Strings.of(["in memory"] * len(images))
         )
-        self._data = data
+        self._images, self.fields = images, {"image": fields.Image(channels)}
 
     def _kernel_paths(self, places: np.ndarray) -> int:
         return 0
 
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
-        return self._data
+        return self._images[offset]
+
+
+def transform_batch(images: Iterable[Any], transforms: Steps, seed: int, channels: int) -> Any:
+    stored = [
+        encode_raw(formats.to_channels(in_memory(image), channels)) if data is None else data
+        for image in images
+        for data in [file_bytes(image)]
+    ]
+    reader = _InMemory(stored, channels)
+    [(batch,)] = Loader(
+        reader, len(stored), transforms=transforms, seed=seed, num_workers=0, distributed=False
+    )
+    return batch
 
 
 def transform(image: Any, transforms: Steps, *, seed: int = 0, channels: int = 3) -> Any:
@@ -34,11 +50,5 @@ def transform(image: Any, transforms: Steps, *, seed: int = 0, channels: int = 3
 
     `image` is a path, a file's bytes, a PIL image, or a uint8 array or tensor.
     """
-    field = fields.Image(channels)
-    data = file_bytes(image)
-    reader = _OneImage(
-        encode_raw(formats.to_channels(in_memory(image), channels)) if data is None else data
-    )
-    reader.fields = {"image": field}
-    [(batch,)] = Loader(reader, transforms=transforms, seed=seed, num_workers=0, distributed=False)
+    batch = transform_batch([image], transforms, seed, channels)
     return [view[0] for view in batch] if isinstance(batch, list) else batch[0]

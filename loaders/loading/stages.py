@@ -25,7 +25,15 @@ from loaders.native import (
     store_i64,
     struct_reader,
 )
-from loaders.storage.extents import EXTENT, close_extent, drop_from_cache, open_extent, read_extent
+from loaders.storage.extents import (
+    EXTENT,
+    RAW_PREFIX_BYTES,
+    close_extent,
+    drop_from_cache,
+    open_extent,
+    read_extent,
+    write_raw_header,
+)
 from loaders.timeline import JOB_TIMING
 from loaders.transforms.draws import derive
 from loaders.transforms.run import DONE, PLAN, run_plan
@@ -112,11 +120,15 @@ def _read_value(shared: Struct, value: Struct, buffer: int, room: int) -> bool:
     if worked:
         target = value.output
         if _is_buffered(value):
-            target = reserve(shared.buffers, buffer, value.buffered_at + value.length + 64)
+            target = reserve(shared.buffers, buffer, value.buffered_at + value.length + 128)
             target += value.buffered_at
+            if value.raw_size:
+                write_raw_header(target, value.raw_size)
+                target += RAW_PREFIX_BYTES
         worked = read_extent(value, target, shared.hash_function)
         if shared.fadvise:
             drop_from_cache(value, shared.fadvise)
+        value.length += RAW_PREFIX_BYTES if value.raw_size else 0
     close_extent(value)
     return worked
 

@@ -1,7 +1,6 @@
 """Reading a record file. Nothing in it is trusted until it has been checked."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +10,18 @@ from loaders import fields
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.records import layout
-from loaders.records.base import Reader
 from loaders.records.columns import Column, stored_bytes
+from loaders.records.one_file import OneFileReader
 from loaders.records.values import decode_text
-from loaders.storage.checksum import checksum, digest
+from loaders.storage.checksum import checksum
 from loaders.storage.extents import EXTENT
-from loaders.storage.files import OpenFile
 
 
-class RecordReader(Reader):
+class RecordReader(OneFileReader):
     """Opening reads the header and the metadata, however many samples there are."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._file = path, OpenFile(path)
+        super().__init__(path)
         text = self._read_header()
         try:
             self._read_metadata(json.loads(text))
@@ -31,12 +29,6 @@ class RecordReader(Reader):
             raise LoaderError(f"Cannot open {path}: {str(error).removesuffix('.')}.") from error
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise self._damaged(f"its metadata is not valid ({error!r})") from error
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.path,)
-
-    def _damaged(self, how: str) -> LoaderError:
-        return LoaderError(f"{self.path} is damaged: {how}.")
 
     def _read_header(self) -> bytes:
         size_bytes = self._file.size_bytes
@@ -126,20 +118,6 @@ class RecordReader(Reader):
         if checksum(data) != extent["checksum"].item():
             raise self.error(index, f"its {field!r} value is damaged: it fails its checksum")
         return data
-
-    def expect(self, is_sequential: bool) -> None:
-        if hasattr(os, "posix_fadvise"):  # Reading ahead of a random read wastes bandwidth.
-            advice = os.POSIX_FADV_NORMAL if is_sequential else os.POSIX_FADV_RANDOM
-            os.posix_fadvise(self._file.descriptor, 0, 0, advice)
-
-    def container(self, indices: np.ndarray) -> OpenFile:
-        return self._file
-
-    def fingerprint(self) -> str:
-        return digest(self._file.stamp, self._file.read(0, layout.HEADER_BYTES))
-
-    def files(self, indices: np.ndarray) -> list[Path]:
-        return [self.path]
 
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
         starts, ends = self._columns[layout.OFFSETS][

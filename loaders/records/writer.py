@@ -36,6 +36,9 @@ class RecordWriter:
         self._columns[layout.OFFSETS].write(_INT64.pack(self._end))
         self._columns[layout.NAME_OFFSETS].write(_INT64.pack(0))
 
+    def check(self, values: Mapping[str, bytes]) -> None:
+        """A record file holds any sample."""
+
     def add(self, values: Mapping[str, bytes], name: str, position: int) -> None:
         columns = self._columns
         for field in self._fields:

@@ -10,6 +10,7 @@ from typing import Any
 from loaders.errors import LoaderError, some, warn
 from loaders.fields import Field
 from loaders.records.base import Origin, Reader, Source
+from loaders.records.beton_reader import BetonReader
 from loaders.records.reader import RecordReader
 from loaders.sources import arrow, folder, listing, objects, paths, shards, splits
 from loaders.sources.adapting import Classes, adapted
@@ -192,13 +193,13 @@ def _open_files(path: Path, files: list[str], options: SourceOptions) -> Source:
 
 
 def _open_kind(kind: str, path: Path, files: list[str], options: SourceOptions) -> Source:
-    if kind in (paths.RECORDS, paths.TABLE) and len(files) > 1:
+    if kind in (paths.RECORDS, paths.BETON, paths.TABLE) and len(files) > 1:
         raise LoaderError(
             f"{path} matches {len(files):,} files, which are not shards of a known kind."
         )
-    if kind == paths.RECORDS:
-        options.allow_only("a record file")
-        return RecordReader(Path(files[0]))
+    if kind in (paths.RECORDS, paths.BETON):
+        options.allow_only("a record or .beton file")
+        return (RecordReader if kind == paths.RECORDS else BetonReader)(Path(files[0]))
     if kind == paths.TABLE:
         return open_table(
             read_sheet(Path(files[0]), options.encoding), Path(files[0]), options, _images_in

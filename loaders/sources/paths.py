@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from loaders.errors import LoaderError
+from loaders.records.beton_layout import SUFFIXES, is_beton
 from loaders.records.layout import MAGIC
 from loaders.sources.listing import is_hidden, is_image
 from loaders.sources.sequential import STREAM_ERRORS, open_stream
@@ -23,6 +24,7 @@ SHARD_NAME = re.compile(
     r".*(\.(tar|tgz|tfrecords?|tfrec|parquet)|-\d+-of-\d+)(\.(gz|bz2|xz))?",
     re.IGNORECASE | re.DOTALL,
 )
+BETON = ".beton"
 _BRACES = re.compile(r"\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*,[^{}]*))\}")
 _TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".lst", ".list")
 _MOST_SHARDS = 1_000_000
@@ -73,6 +75,8 @@ def kind_of(path: str, has_root: bool = False) -> str:
                     f"{path} is a workbook. Save it as CSV, or give pandas.read_excel's DataFrame."
                 )
             return kind
+    if is_beton(start) or path.lower().endswith(SUFFIXES):
+        return BETON
     if has_root or path.lower().endswith(_TABLE_ENDINGS):
         return TABLE
     if start and not is_tfrecord(start):

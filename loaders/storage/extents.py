@@ -2,15 +2,21 @@
 
 import mmap
 import os
+import struct
+from typing import Any
 
 import numpy as np
 from numba import types
 
-from loaders.native import Struct, c_caller, copy_bytes, int_struct, kernel
+from loaders.native import Struct, c_caller, copy_bytes, int_struct, kernel, store_i64, store_u32
 from loaders.storage.checksum import MASK
 
-EXTENT = int_struct("descriptor path offset length checksum")
-"""A range of an open file or, if `path` is the address of a C string, of the file of that name."""
+EXTENT = int_struct("descriptor path offset length checksum raw_size")
+"""A range of an open file or, if `path` is the address of a C string, of the file of that name.
+
+If the range is RGB pixels without a header, `raw_size` is their width << 32 | their height.
+"""
+RAW_PREFIX_BYTES, _RAW_MAGIC = 16, 0x57415289
 NO_CHECKSUM = -1
 WHOLE_FILE = -1
 """An offset: the value is all of the file, which must have the length that was found for it."""
@@ -26,6 +32,17 @@ _PAGE_BYTES, _DONT_NEED = mmap.PAGESIZE, getattr(os, "POSIX_FADV_DONTNEED", 0)
 _READ_ONLY = np.int32(os.O_RDONLY | os.O_NONBLOCK | os.O_CLOEXEC)  # A FIFO would hang.
 _FROM_END = np.int32(os.SEEK_END)
 _TRIES = 3  # A signal can interrupt a read from a network share.
+
+
+def with_raw_header(data: Any, raw_size: int) -> Any:
+    return struct.pack("<IQI", _RAW_MAGIC, raw_size, 3) + bytes(data) if raw_size else data
+
+
+@kernel
+def write_raw_header(target: int, raw_size: int) -> None:
+    store_u32(target, _RAW_MAGIC)
+    store_i64(target + 4, raw_size)
+    store_u32(target + 12, 3)
 
 
 @kernel

@@ -53,6 +53,8 @@ def _own_values(step: Any, channels: int) -> list[dict[str, Any]]:
             ]
         case spatial.Resize():
             return [{"kind": kinds.RESIZE}]
+        case spatial.FittedResize(height, width, covers):
+            return [{"kind": kinds.FITTED_RESIZE, "height": height, "width": width, "mode": covers}]
         case spatial.CenterCrop():
             return [{"kind": kinds.CENTER_CROP, "low": 0.5}]
         case spatial.PlacedCrop(_, place):

@@ -84,6 +84,10 @@ def size_after(step: Struct, height: int, width: int) -> tuple[int, int]:
         return padded_size(step, height, width)
     if step.kind >= kinds.TRANSLATE:
         return height, width
+    if step.kind == kinds.FITTED_RESIZE:
+        down, across = step.height / height, step.width / width
+        scale = max(down, across) if step.mode or not down * across else min(down, across)
+        return max(int(height * scale + 0.5), 1), max(int(width * scale + 0.5), 1)
     if step.kind != kinds.RESIZE_SHORT_SIDE:
         return step.height, step.width
     short, long = step.short_side, step.short_side * max(height, width) // min(height, width)

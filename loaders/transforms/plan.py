@@ -36,6 +36,7 @@ class Layout(NamedTuple):
     channels_last: bool = True
     for_device: bool = False
     """Then the workers stop at channels-last uint8, and a plan's `affine` stands for its table."""
+    host_fields: frozenset[str] = frozenset()
 
 
 class Plan:

@@ -76,7 +76,8 @@ class Program:
         types: Any = self._source.fields
         field = types[name]
         if isinstance(field, fields.Image):
-            return Plan(steps, field, example, layout)
+            is_sent = layout.for_device and name not in layout.host_fields
+            return Plan(steps, field, example, layout._replace(for_device=is_sent))
         followed = [pair for pair in steps if _is_followed(pair[1], name, field)]
         own, of_image = (
             Plan(followed, field, example, layout, types[field.of].channels),

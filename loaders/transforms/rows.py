@@ -6,6 +6,7 @@ from loaders.native import struct, struct_reader
     RANDOM_RESIZED_CROP,
     CENTER_RESIZED_CROP,
     RESIZE,
+    FITTED_RESIZE,
     RESIZE_SHORT_SIDE,  # Up to here they resize.
     CENTER_CROP,
     PLACED_CROP,
@@ -21,7 +22,7 @@ from loaders.native import struct, struct_reader
     RAND_AUGMENT,
     TRIVIAL_AUGMENT,
     FUNCTION,
-) = range(18)
+) = range(19)
 STEP = struct(
     **dict.fromkeys(("kind", "stream", "callback", "height", "width", "channels"), "i8"),
     **dict.fromkeys(("short_side", "max_size", "filter", "fill", "pads_to_fit", "mode"), "i8"),

@@ -151,3 +151,19 @@ class CenterResizedCrop(Spatial):
         ratio = checked_float(self._label("ratio"), self.ratio, 1e-6, 1)
         self._set(size=self._height_and_width(), ratio=ratio)
         self._check_choice("interpolation", FILTERS)
+
+
+@dataclass(frozen=True)
+class FittedResize(Spatial):
+    """Keeps the shape, and fits inside a box or else `covers` it. A side of 0 sets no bound."""
+
+    height: int
+    width: int
+    covers: bool = False
+    interpolation: Any = "bilinear"
+
+    def __post_init__(self) -> None:
+        self._check_int("height", 0)
+        self._check_int("width", 0 if self.height else 1)
+        check_flag(self._label("covers"), self.covers)
+        self._check_choice("interpolation", FILTERS)

@@ -15,6 +15,7 @@ from loaders.imaging.formats import file_bytes, in_memory
 from loaders.imaging.lossless import with_markers
 from loaders.imaging.resizing import empty_pixels, resized
 from loaders.settings import WriteSettings
+from loaders.transforms.spatial import FILTERS
 
 _GOLDEN_RATIO_64 = 0x9E3779B97F4A7C15
 
@@ -36,9 +37,9 @@ def store_image(
         check_decodes(data, image)
         return stored, size
 
-    height, width = capped_size(image.height, image.width, settings)
+    height, width = settings.capped_size(image.height, image.width)
     is_compressed = _is_compressed(height * width * field.channels, position, settings)
-    image = _capped(image, data, field, (height, width))
+    image = _capped(image, data, field, (height, width), settings.interpolation)
     stored = (
         encode_compressed(image, settings.jpeg_quality, settings.jpeg_optimize)
         if is_compressed
@@ -59,17 +60,12 @@ class OriginalBytesError(LoaderError):
     """A fault of the settings, so it is never skipped as if it were one sample's."""
 
 
-def capped_size(height: int, width: int, settings: WriteSettings) -> tuple[int, int]:
-    scale = min(
-        1.0,
-        (settings.max_resolution or max(height, width)) / max(height, width),
-        (settings.max_short_side or min(height, width)) / min(height, width),
-    )
-    return max(round(height * scale), 1), max(round(width * scale), 1)
-
-
 def _capped(
-    image: Image.Image, data: bytes | None, field: fields.Image, size: tuple[int, int]
+    image: Image.Image,
+    data: bytes | None,
+    field: fields.Image,
+    size: tuple[int, int],
+    interpolation: str,
 ) -> Image.Image:
     """Upright and of this size.
 
@@ -91,7 +87,12 @@ def _capped(
         pixels = empty_pixels(image.height, image.width, len(image.getbands()))
         pixels[...] = formats.to_array(image)
     if is_resized:
-        pixels = resized(pixels, size, drafted[1][:1:-1] if drafted else pixels.shape[:2])
+        pixels = resized(
+            pixels,
+            size,
+            drafted[1][:1:-1] if drafted else pixels.shape[:2],
+            FILTERS.index(interpolation),
+        )
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     else:
         image = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)

@@ -11,6 +11,7 @@ from typing import Any
 from loaders import Dataset, Loader, LoaderError
 from loaders import transforms as T
 from loaders.errors import check_choice, checked_float, checked_positive
+from loaders.loading.front import native
 from loaders.storage.files import PathLike, as_path, write_text
 from workbench.measuring.flame import record_flame
 from workbench.measuring.profiling import Bench, as_step
@@ -161,7 +162,7 @@ def profile(
     step_ms = None if step_ms is None else checked_float("step_ms", step_ms, 0)
     if isinstance(loader, str | os.PathLike | Dataset):
         loader = usual_loader(loader)
-    on_batch, state = as_step(step, step_ms), cache
+    loader, on_batch, state = native(loader), as_step(step, step_ms), cache
     bench = Bench.around(loader, state)  # type: ignore[arg-type]
     trainer = "step" if step is not None else "sleep" if step_ms else "none"
     result = bench.profile(loader, on_batch, trainer, seconds)

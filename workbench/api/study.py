@@ -74,6 +74,10 @@ class Recommendation:
         """Python that writes and loads the data, given the exported config."""
         return self._view.snippet(str(config))
 
+    def ffcv_snippet(self) -> str:
+        """Python that uses these settings with FFCV itself, as far as it has them."""
+        return self._view.ffcv_snippet()
+
     def report(self, path: PathLike, *, private: bool = False) -> Path:
         """Writes the study's report, with this as its verdict. See `Study.report`."""
         return _report(self._view, path, private)

@@ -11,7 +11,7 @@ from loaders.records.base import Source
 from loaders.transforms import probing
 from loaders.transforms.batchwise import Batchwise
 from loaders.transforms.chains import views_of
-from loaders.transforms.spatial import CenterResizedCrop, PlacedCrop
+from loaders.transforms.spatial import CenterResizedCrop, FittedResize, PlacedCrop
 from loaders.transforms.steps import ALBUMENTATIONS, TENSOR, Function
 from workbench.measuring.survey import upright_image
 
@@ -74,6 +74,8 @@ def _as_torchvision(step: Any) -> list[Any]:
             return [_as_tensor, lambda image: v2.RandomCrop(image.shape[1:], padding)(image)]
         case T.Cutout():
             theirs = v2.RandomErasing(1)
+        case FittedResize(height, width):
+            theirs = v2.Resize(max(height, width))
         case PlacedCrop(size):
             theirs = v2.CenterCrop(size)
         case CenterResizedCrop(size):

@@ -101,7 +101,8 @@ class Bench:
                     "drop_last": drop_last,
                 },
             )
-            return cls(loader_with(reader, settings), state, reader, None, settings, len(whole))
+            narrowed = loader_with(reader, settings)._with_front(loader._front)
+            return cls(narrowed, state, reader, None, settings, len(whole))
         if found := dataloader.image_folder_of(loader):
             folder, indices = found
             with torch.random.fork_rng(

@@ -8,6 +8,7 @@ import numpy as np
 
 from loaders import Loader, LoaderError
 from loaders.cores import usable_cores
+from loaders.loading.front import native
 from loaders.timeline import JOB_TIMING, BatchTiming, now_ns
 from workbench.measuring import clocks, dataloader, stalls
 from workbench.measuring.machine import place_of, this_machine, timestamp
@@ -42,9 +43,9 @@ class Recorder:
         """A DataLoader's workers deliver in turn, a batch each, and the first turn is start-up."""
         self.first_batch_s: float | None = None
         self.subject = Subject(kind="iterable", description=type(loader).__name__)
-        if isinstance(loader, Loader):
-            self._depth = loader._settings.batches_ahead
-            self.subject = subject_of(loader)
+        if isinstance(native(loader), Loader):
+            self._depth = native(loader)._settings.batches_ahead
+            self.subject = subject_of(native(loader))
         elif found := dataloader.image_folder_of(loader):
             self._source = dataloader.timed_copy(loader, batches_of_indices, workers)
             loader_workers = self._source.num_workers
@@ -65,7 +66,7 @@ class Recorder:
             if self.first_batch_s is None:
                 self.first_batch_s = (now_ns() - start_ns) / 1e9
             if self.subject.kind == "loaders":
-                timing = self._source._timeline[-1]
+                timing = native(self._source)._timeline[-1]
                 samples, jobs = timing.samples, timing.jobs
             elif self.subject.kind == "dataloader":
                 batch, jobs = batch
@@ -112,7 +113,7 @@ class Recorder:
         skipped = self.turn if len(observed) >= 2 * self.turn else 1
         costs = stalls.costs(observed[skipped:])
         if costs and self.subject.kind == "loaders":
-            costs.steps_s = self._source._program.step_costs_s()
+            costs.steps_s = native(self._source)._program.step_costs_s()
         return ProfileResult(
             created=timestamp(),
             machine=this_machine(),

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import WriteSettings
-from loaders.writing.images import capped_size
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.study import Fidelity, StudyResult, Trial, psnr_db
 from workbench.tuning.statistics import Rate, fit_rates
@@ -102,7 +101,7 @@ class Forecaster:
         self._cold = fit_rates(trial for trial in used if trial.cache == "cold")
         largest = max(study.survey.sizes, key=math.prod, default=(1, 1))
         self._decoded_bytes = [
-            study.survey.channels * math.prod(capped_size(*largest, WriteSettings(**v.write or {})))
+            study.survey.channels * math.prod(WriteSettings(**v.write or {}).capped_size(*largest))
             for v in study.variants
         ]
         self._trials: dict[int, list[Trial]] = defaultdict(list)

@@ -18,7 +18,7 @@ from loaders.settings import LoadSettings, WriteSettings
 from loaders.storage.files import reporting_os_errors
 from loaders.transforms import chains
 from loaders.transforms.program import plans_of
-from loaders.writing.images import capped_size, store_image
+from loaders.writing.images import store_image
 from workbench.measuring import cache
 from workbench.measuring.machine import place_of, this_machine, timestamp
 from workbench.measuring.storage import read_only
@@ -168,7 +168,7 @@ def _cost_per_image(
         seconds += (time.perf_counter() - start_s) / len(values) / usable_cores()
         per_pixel = sum(len(data) for data, _ in stored) / sum(h * w for _, (h, w) in stored)
         size_bytes += per_pixel * np.mean(
-            [np.prod(capped_size(*size, settings)) for size in pilot.sizes]
+            [np.prod(settings.capped_size(*size)) for size in pilot.sizes]
         )
     return seconds, size_bytes
 

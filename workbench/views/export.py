@@ -67,7 +67,7 @@ def _transforms(steps: list[dict[str, Any]]) -> list[str]:
     return ["transforms = [", *(f"  {_inline(step)}," for step in steps), "]"]
 
 
-def _opening(data: Opening) -> str:
+def opening(data: Opening) -> str:
     options = "".join(f", {name}={value!r}" for name, value in data.options.items())
     return f"loaders.Dataset({data.path!r}{options})" if options else repr(data.path)
 
@@ -75,9 +75,9 @@ def _opening(data: Opening) -> str:
 def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> str:
     """Text from the user goes in only through repr, or as a name that Python would take."""
     survey = study.survey
-    sources = {"train": _opening(survey.origin) if survey.origin else "train_dataset"}
+    sources = {"train": opening(survey.origin) if survey.origin else "train_dataset"}
     if survey.validation:
-        sources["val"] = _opening(survey.validation)
+        sources["val"] = opening(survey.validation)
     labels = chains.functions_by_label(
         chains.from_json([*study.recipe.transforms, *(study.recipe.val_transforms or [])])
     )

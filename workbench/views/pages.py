@@ -15,6 +15,7 @@ from workbench.tuning import choice
 from workbench.tuning.choice import Choice
 from workbench.tuning.forecast import Row, Scenario
 from workbench.views import data_plots, export, figures, flame, profile_plots, study_plots, words
+from workbench.views.ffcv_snippet import ffcv_snippet
 
 _MOST_STALL_ROWS = 6
 _HIDDEN = "(left out)"
@@ -120,6 +121,9 @@ class StudyView:
 
     def snippet(self, config_path: str = "loader.toml") -> str:
         return export.snippet(self.study, self.chosen, config_path) if self.chosen else ""
+
+    def ffcv_snippet(self) -> str:
+        return ffcv_snippet(self.study, self.chosen) if self.chosen else ""
 
 
 def without_private_data(study: StudyResult) -> StudyResult:

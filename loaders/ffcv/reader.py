@@ -1,0 +1,13 @@
+"""The facts of a file."""
+
+from typing import Any
+
+from loaders.sources import open_reader
+
+
+class Reader:
+    def __init__(self, fname: Any) -> None:
+        self._source = open_reader(fname)
+        self.file_name, self.num_samples = str(self._source.path), len(self._source)
+        self.field_names = list(self._source.fields)
+        self.page_size = getattr(self._source, "page_bytes", None)

@@ -1,0 +1,105 @@
+"""DatasetWriter."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loaders.cores import usable_cores
+from loaders.errors import LoaderError, checked_int, needed
+from loaders.ffcv.fields import kinds
+from loaders.records.beton_layout import USUAL_PAGE_BYTES, is_page_size
+from loaders.settings import MAX_THREADS, WriteSettings
+from loaders.sources import open_source
+from loaders.storage.files import PathLike, as_path
+from loaders.writing.conversion import Job, convert
+
+
+class DatasetWriter:
+    """Writes a .beton file, whatever its name ends in. `fields` are in the order of a sample."""
+
+    def __init__(
+        self,
+        fname: PathLike,
+        fields: Mapping[str, kinds.Field],
+        page_size: int = USUAL_PAGE_BYTES,
+        num_workers: int = -1,
+    ) -> None:
+        self.fname, self.fields = as_path("fname", fname), dict(fields)
+        for name, field in self.fields.items():
+            if type(field).__module__ != kinds.__name__ or type(field) is kinds.Field:
+                raise LoaderError(
+                    f"The field {name!r} is a {type(field).__name__}. Custom fields are not "
+                    "supported."
+                )
+        self.page_size = checked_int("page_size", page_size, 1)
+        if not is_page_size(self.page_size):
+            raise LoaderError(
+                f"page_size must be a power of two from 2 MiB to 2 GiB, not {page_size}."
+            )
+        self.num_workers = min(num_workers, MAX_THREADS) if num_workers > 0 else usable_cores()
+
+    def from_indexed_dataset(
+        self,
+        dataset: Any,
+        indices: Sequence[int] | None = None,
+        chunksize: int = 100,
+        shuffle_indices: bool = False,
+    ) -> None:
+        chosen: Any = indices
+        if shuffle_indices:  # From NumPy's global generator, which is what a script has seeded.
+            chosen = np.random.permutation(len(dataset) if indices is None else indices)
+        self._write(_Indexed(dataset, self._plain), chosen)
+
+    def from_webdataset(self, shards: Sequence[str], pipeline: Callable[[Any], Any]) -> None:
+        webdataset = needed("webdataset", "webdataset", "from_webdataset")
+
+        def samples() -> Iterator[tuple[Any, ...]]:
+            for shard in shards:
+                yield from map(
+                    self._plain, pipeline(webdataset.WebDataset(shard, shardshuffle=False))
+                )
+
+        self._write(_Repeatable(samples), None)
+
+    def _plain(self, sample: Any) -> tuple[Any, ...]:
+        if len(sample) != len(self.fields):
+            raise LoaderError(
+                f"A sample has {len(sample)} values for the fields {list(self.fields)}."
+            )
+        return tuple(
+            field._plain(value) for field, value in zip(self.fields.values(), sample, strict=True)
+        )
+
+    def _write(self, samples: Any, indices: Any) -> None:
+        source = open_source(samples, {name: field._type() for name, field in self.fields.items()})
+        settings = {
+            n: f._settings() for n, f in self.fields.items() if isinstance(f, kinds.RGBImageField)
+        }
+        convert(
+            Job(source, WriteSettings(), self.num_workers, "raise", settings, self.page_size),
+            self.fname,
+            indices,
+            True,
+        )
+
+
+@dataclasses.dataclass
+class _Indexed:
+    dataset: Any
+    plain: Callable[[Any], Any]
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.plain(self.dataset[index])
+
+
+@dataclasses.dataclass
+class _Repeatable:
+    start: Callable[[], Iterator[Any]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.start()

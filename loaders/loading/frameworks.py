@@ -1,0 +1,81 @@
+"""Batches for frameworks other than torch."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaders import fields
+from loaders.errors import LoaderError, needed
+
+
+def as_numpy(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(as_numpy, value))
+    if isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
+        raise LoaderError("NumPy has no bfloat16. Normalise to float16 or float32.")
+    return value.numpy() if isinstance(value, torch.Tensor) else value
+
+
+class NumpyBatches:
+    """A loader's epochs as NumPy arrays, with images as (batch, height, width, channels)."""
+
+    def __init__(self, loader: Any) -> None:
+        if loader._uploader:
+            raise LoaderError(
+                "Batches for NumPy or TensorFlow must stay on the CPU. Leave device unset."
+            )
+        self._loader, self._types = loader, list(loader.dataset.fields.values())
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        for batch in self._loader:
+            yield tuple(map(_channels_last, map(as_numpy, batch), self._types))
+
+
+def _channels_last(value: Any, field: fields.Field) -> Any:
+    if isinstance(field, fields.Image) and isinstance(value, list):
+        return tuple(_channels_last(view, field) for view in value)
+    return (
+        value.transpose(0, 2, 3, 1)
+        if isinstance(field, fields.Image) and value.ndim == 4
+        else value
+    )
+
+
+def tf_dataset(loader: Any) -> Any:
+    tf = needed("tensorflow", "tensorflow", "A tf.data.Dataset")
+    for name, field in loader.dataset.fields.items():
+        if field.kind in ("json", "boxes") or not getattr(field, "is_fixed", True):
+            raise LoaderError(
+                f"The field {name!r} is not one tensor per batch. Leave it out of fields, or use "
+                "numpy()."
+            )
+
+    def spec(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return tf.TensorSpec((None, *value.shape[1:]), value.dtype)
+        return (
+            tuple(map(spec, value))
+            if not isinstance(value[0], str | bytes)
+            else tf.TensorSpec([None], tf.string)
+        )
+
+    def nested(value: Any) -> Any:
+        return (
+            tuple(value) if isinstance(value, list) and isinstance(value[0], np.ndarray) else value
+        )
+
+    def batches() -> Iterator[Any]:
+        return (tuple(map(nested, batch)) for batch in NumpyBatches(loader))
+
+    twin = copy.copy(loader)
+    twin._progress = copy.deepcopy(loader._progress)  # So that the look costs no epoch.
+    dataset = tf.data.Dataset.from_generator(
+        batches, output_signature=spec(next(iter(NumpyBatches(twin))))
+    )
+    return dataset.apply(tf.data.experimental.assert_cardinality(len(loader)))

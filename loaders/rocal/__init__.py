@@ -1,0 +1,1 @@
+"""rocAL's classification API on this package's Loader. docs/migration.md lists the differences."""

@@ -1,0 +1,31 @@
+"""Batches of ([images], labels), as torch tensors."""
+
+from typing import Any
+
+from loaders.errors import LoaderError
+from loaders.rocal.graph import strict
+from loaders.rocal.plugin import Batches, check_size, only_pipeline
+
+
+class ROCALClassificationIterator(Batches):
+    @strict
+    def __init__(
+        self,
+        pipelines: Any,
+        size: int = 0,
+        auto_reset: bool = False,
+        fill_last_batch: bool = True,
+        dynamic_shape: bool = False,
+        last_batch_padded: bool = False,
+        display: bool = False,
+        device: str = "cpu",
+        device_id: int = 0,
+    ) -> None:
+        if display:
+            raise LoaderError("display is not supported.")
+        pipeline = only_pipeline(pipelines, fill_last_batch, last_batch_padded)
+        super().__init__(pipeline._loader("cpu" if device == "cpu" else f"cuda:{device_id}"))
+        check_size(size, self._native)
+
+    def __len__(self) -> int:
+        return len(self._native)
