@@ -38,17 +38,18 @@ class Model(lightning.LightningModule):
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
 
-def fit(start=None, **options):
+def fit(start=None, callbacks=()):
     trainer = lightning.Trainer(
-        accelerator="cpu", devices=2, strategy="ddp", logger=False, enable_checkpointing=False,
-        num_sanity_val_steps=0, enable_progress_bar=False, **options,
+        accelerator="cpu", devices=2, strategy="ddp", logger=False, max_epochs=3,
+        num_sanity_val_steps=0, enable_progress_bar=False, callbacks=list(callbacks),
     )
     trainer.fit(model := Model(), ckpt_path=start)
-    trainer.save_checkpoint("saved.ckpt")
     return model.seen
 
-runs = [fit(max_epochs=3), fit(max_epochs=1)]
-runs += [fit("saved.ckpt", max_steps=6), fit("saved.ckpt", max_epochs=3)]
+Saving = lightning.pytorch.callbacks.ModelCheckpoint
+saving = [Saving(".", "{epoch}", save_top_k=-1)]
+saving += [Saving(".", "{step}", save_top_k=-1, every_n_train_steps=6)]
+runs = [fit(None, saving), fit("epoch=0.ckpt"), fit("step=6.ckpt")]
 json.dump(runs, open(f"{torch.distributed.get_rank()}.json", "w"))
 """
 
@@ -77,4 +78,4 @@ def test_a_lightning_trainer_shares_epochs_among_ranks_and_resumes(records, tmp_
     assert len({tuple(indices) for indices in epochs.values()}) == 4
     for runs in ranks:
         whole, *parts = ([step for step in run if step[0] == "train"] for run in runs)
-        assert [step for part in parts for step in part] == whole
+        assert parts == [whole[4:], whole[6:]]
