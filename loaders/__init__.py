@@ -6,6 +6,7 @@ from loaders.errors import LoaderError, LoaderWarning
 from loaders.loading.loader import Loader
 from loaders.loading.single import transform
 from loaders.writing.conversion import WriteSummary
+from loaders.writing.join import join
 from loaders.writing.write import write
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Table",
     "WriteSummary",
     "fields",
+    "join",
     "transform",
     "transforms",
     "write",

@@ -39,7 +39,7 @@ class Dataset:
     (height, width, channels). A Dataset can stand wherever a path can, and carries its options.
 
     Args:
-        data: A path, a pattern such as "train-{000..146}.tar", or a Hugging Face dataset.
+        data: A path or URL, a pattern such as "train-{000..146}.tar", or a Hugging Face dataset.
         fields: The values of an item and their order. It may also name "source_name",
             "source_position" and "sample_index".
         split: Which to take, where the data holds several, such as "train" and "val".

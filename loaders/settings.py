@@ -123,8 +123,8 @@ def _device_name(device: Any) -> str:
     return name
 
 
-def default_readers(num_workers: int) -> int:
-    return max(num_workers, 8)
+def default_readers(num_workers: int, is_remote: bool = False) -> int:
+    return max(num_workers, 32 if is_remote else 8)
 
 
 def checked_field_names(names: Any) -> tuple[str, ...]:

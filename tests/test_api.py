@@ -13,6 +13,7 @@ def test_the_public_names():
         "Table",
         "WriteSummary",
         "fields",
+        "join",
         "transform",
         "transforms",
         "write",

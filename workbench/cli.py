@@ -27,7 +27,7 @@ app = typer.Typer(
 )
 _MISSED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 Data = Annotated[
-    str, Argument(help="A folder, a record file, a table, or shards such as 'a-*.tar'.")
+    str, Argument(help="A folder, a record file, a table, or shards such as 'a-*.tar'. Or a URL.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress bar.")]
@@ -122,7 +122,7 @@ def tune(
     decode: List = None,
     ranks: Annotated[int | None, Option(help="Training processes per host.")] = None,
     scratch: Annotated[
-        Path | None, Option(help="Where the dataset will live. Default: --out.")
+        str | None, Option(help="Where the dataset will live: a folder or URL. Default: --out.")
     ] = None,
     scratch_budget: Annotated[
         str | None, Option(help="The most for trial files, such as 2GB.")
@@ -212,7 +212,7 @@ def tune(
 def write(
     source_options: dict[str, Any],
     source: Data,
-    out: Annotated[Path, Argument(help="The record file to write.")],
+    out: Annotated[str, Argument(help="The record file, or the folder of shards. Or a URL.")],
     config: Annotated[Path | None, Option(help="A loader.toml. Other options override it.")] = None,
     write_mode: Annotated[
         str | None, Option(help="jpg, raw, smart, proportion or original.")
@@ -226,9 +226,14 @@ def write(
     jpeg_optimize: Annotated[bool | None, Option(help="Smaller, and slower to write.")] = None,
     on_error: Annotated[str, Option(help="raise, or skip to leave out bad images.")] = "raise",
     num_workers: int | None = None,
+    shard_samples: Annotated[int | None, Option(help="Write shards of so many samples.")] = None,
+    shard_size: Annotated[str | None, Option(help="Or of about this size, such as 1GB.")] = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Write the shards on this Ray cluster.")
+    ] = None,
     quiet: Quiet = False,
 ) -> None:
-    """Convert images to a record file."""
+    """Convert images to a record file, or to shards. An interrupted write of shards resumes."""
     import loaders
     from loaders.config import read_config
 
@@ -252,10 +257,24 @@ def write(
         loaders.Dataset(source, **source_options),
         out,
         on_error=on_error,
+        shard_samples=shard_samples,
+        shard_bytes=_size_bytes(shard_size),
+        ray=ray,
         progress=not quiet,
         **settings,
     )
     print(*(f"Skipped {name}: {reason}." for name, reason in summary.skipped), summary, sep="\n")
+
+
+@app.command()
+def join(
+    datasets: Annotated[list[str], Argument(help="Record files, or folders of shards.")],
+    out: Annotated[str, Option(help="The folder to make, or one of the datasets to add to.")],
+) -> None:
+    """Make one dataset of several, without encoding again."""
+    import loaders
+
+    print(loaders.join(datasets, out))
 
 
 @_source_command
@@ -270,6 +289,7 @@ def profile(
     batch_size: int | None = None,
     num_workers: int | None = None,
     read_concurrency: int | None = None,
+    order: Annotated[str | None, Option(help="sequential, random or quasi_random.")] = None,
     device: Annotated[str | None, Option(help="Such as cuda.")] = None,
     decode: Annotated[str | None, Option(help="cpu or gpu.")] = None,
     min_rate: Annotated[float | None, Option(help="Exit with 1 below this many img/s.")] = None,
@@ -290,6 +310,7 @@ def profile(
         batch_size=batch_size,
         num_workers=num_workers,
         read_concurrency=read_concurrency,
+        order=order,
         device=device,
         decode=decode,
     )

@@ -188,7 +188,8 @@ class Loader:
             self.fname, self.batch_size, indices=self.indices, pipelines=only, drop_last=False
         )
         is_kept = [bool(condition(value)) for (values,) in scan for value in values]
-        return Loader(**self._arguments | {"indices": np.asarray(self.indices)[is_kept]})
+        kept: dict[str, Any] = {"indices": np.asarray(self.indices)[is_kept]}
+        return Loader(**self._arguments | kept)
 
 
 def _outputs(types: dict[str, fields.Field], pipelines: Mapping[str, Any]) -> list[Output]:

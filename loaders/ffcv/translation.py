@@ -48,10 +48,8 @@ class Output:
         self._decoder: Any = (
             rest.pop(0) if rest and isinstance(rest[0], decoders.Decoder) else usual
         )
-        if (
-            type(self._decoder) not in (*_DECODERS, *_CROPPING)
-            or field.kind not in self._decoder._kinds
-        ):
+        is_ours = bool(type(self._decoder) in (*_DECODERS, *_CROPPING))
+        if not is_ours or field.kind not in self._decoder._kinds:
             raise LoaderError(
                 f"The field {source!r} is {field}, which {type(self._decoder).__name__} cannot "
                 "decode. Custom decoders are not supported."

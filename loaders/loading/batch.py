@@ -75,6 +75,8 @@ class Batch:
 
     def read(self, number: int) -> Any:
         row, column = divmod(number, len(self._columns))
+        if min(self._read_errors.copy(), default=number) < number:  # Retries would add up.
+            raise LoaderError("An earlier sample has failed the batch.")
         try:
             return self._recipe.supply.read(self._columns[column][0], int(self.indices[row]))
         except LoaderError as error:

@@ -59,7 +59,7 @@ class Loader:
     arrays are tensors too, and other fields are lists.
 
     Args:
-        data: A path, or a Dataset.
+        data: A path, a URL such as "s3://bucket/train", or a Dataset.
         batch_size: Samples per batch.
         transforms: A list for the image, or a dict of lists by field. It may hold steps from
             `loaders.transforms`, torchvision and albumentations, and functions of a (height, width,
@@ -72,7 +72,8 @@ class Loader:
         channels_last: False gives images that are contiguous in (batch, channels, height, width).
         num_workers: Threads that decode and transform, by default this rank's share of the usable
             cores. With 0 all work is done in the caller's thread.
-        read_concurrency: Threads that read, by default as many as the workers and at least 8.
+        read_concurrency: Threads that read, by default as many as the workers and at least 8,
+            or 32 for object storage.
         batches_ahead: How many batches are prepared while the caller uses one.
         device: Where the batch's tensors are: "cpu", "cuda", "cuda:1", "mps", or a torch.device.
             They are ready on the stream that is current when the batch is taken.
@@ -227,7 +228,9 @@ class Loader:
 
     @property
     def read_concurrency(self) -> int:
-        return self._settings.read_concurrency or default_readers(self.num_workers)
+        return self._settings.read_concurrency or default_readers(
+            self.num_workers, self._reader.is_remote
+        )
 
     @property
     def decoder(self) -> str:
@@ -335,7 +338,10 @@ class Loader:
         stage = (
             Stage(reader, self._stage_to, self._stage_bytes) if self._stage_to and blobs else None
         )
-        if sizes and order is not None and blobs and reader.container(np.zeros(1, np.int64)):
+        if reader.is_remote and self._sampling.is_ascending:
+            sizes = RunSizes.in_order(reader, self._settings.shuffle_bytes)
+        if sizes and blobs and reader.container(np.zeros(1, np.int64)):
+            order = np.arange(len(reader), dtype=np.uint32) if order is None else order
             wanted = order[steps.start + steps.rank :: steps.world]
             wanted = stage.lacking(blobs, wanted) if stage else wanted
             runs = Runs(

@@ -53,6 +53,11 @@ class Sampling:
             None if weights is None else _checked_weights(weights, len(self)).cumsum()
         )
 
+    @property
+    def is_ascending(self) -> bool:
+        is_sorted = self._indices is None or bool((np.diff(self._indices) >= 0).all())
+        return is_sorted and not self.is_random and self.sampler is None
+
     def __len__(self) -> int:
         if self.sampler is not None:
             return len(self.sampler)

@@ -13,6 +13,7 @@ from loaders.records.base import Reader
 from loaders.transforms.draws import derive, uniform
 
 _WANTED_RUNS, _SHORTEST_BYTES, _LONGEST_BYTES, _MOST_SAMPLES = 1024, 1 << 17, 1 << 23, 256
+_IN_ORDER_BYTES, _IN_ORDER_RUNS = 1 << 26, 32
 _OPEN_SHARE = 0.75
 """Of the memory. The rest is for reading ahead."""
 
@@ -25,12 +26,22 @@ class RunSizes(NamedTuple):
 
     @classmethod
     def of(cls, reader: Reader, budget_bytes: int) -> "RunSizes":
-        examples = np.unique(np.linspace(0, len(reader) - 1, 64).astype(np.int64))
-        sample_bytes = max(float(reader.sample_bytes(examples).mean()), 1)
+        sample_bytes = _mean_bytes(reader)
         wanted_bytes = min(max(budget_bytes / _WANTED_RUNS, _SHORTEST_BYTES), _LONGEST_BYTES)
         samples = min(max(round(wanted_bytes / sample_bytes), 1), _MOST_SAMPLES)
         runs = min(int(_OPEN_SHARE * budget_bytes / (samples * sample_bytes)), 4 * _WANTED_RUNS)
         return cls(samples, max(runs, 1), budget_bytes)
+
+    @classmethod
+    def in_order(cls, reader: Reader, budget_bytes: int) -> "RunSizes":
+        """For reading ahead of a sequential order."""
+        held_bytes = min(budget_bytes, _IN_ORDER_BYTES)
+        return cls(max(int(held_bytes / _IN_ORDER_RUNS / _mean_bytes(reader)), 1), 1, held_bytes)
+
+
+def _mean_bytes(reader: Reader) -> float:
+    examples = np.unique(np.linspace(0, len(reader) - 1, 64).astype(np.int64))
+    return max(float(reader.sample_bytes(examples).mean()), 1)
 
 
 def quasi_random(

@@ -1,5 +1,6 @@
-"""Reading a quasi-random epoch's runs ahead, each in one piece, and keeping them until used up."""
+"""Reading runs of neighbouring samples ahead, each in one piece, and keeping them until used up."""
 
+import ctypes
 import os
 import weakref
 from collections.abc import Iterator
@@ -17,11 +18,15 @@ from loaders.storage.checksum import checksum
 from loaders.storage.extents import EXTENT, IN_MEMORY, NO_CHECKSUM, NOT_FOR_KERNELS, with_raw_header
 
 _CHUNK = 1 << 16
+_LEAST_SHARE, _LEAST_REMOTE_SHARE = 1 / 2, 1 / 8
+"""How much of a run must be wanted for all of it to be read. A request costs more than bytes."""
 
 
 class _Loaded(NamedTuple):
-    data: np.ndarray
-    offset: int
+    pieces: list[np.ndarray]
+    """One per file that the run lies in."""
+    bases: list[int]
+    """For each sample, the address at which its file would start."""
 
 
 @dataclass
@@ -54,6 +59,7 @@ class Runs:
         self._alive: weakref.WeakValueDictionary[int, _Run] = weakref.WeakValueDictionary()
         """With those that only a batch still holds."""
         self.held_bytes = 0
+        self._least_share = _LEAST_REMOTE_SHARE if reader.is_remote else _LEAST_SHARE
         self._pool, self._process = ThreadPoolExecutor(threads, "loaders-runs"), os.getpid()
 
     def close(self) -> None:
@@ -63,7 +69,7 @@ class Runs:
     def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> list[_Run]:
         self._read_ahead()
         self._reader.locate(field, indices, extents)
-        numbers = indices // self._sizes.samples
+        numbers, places = np.divmod(indices, self._sizes.samples)
         runs, shifts, descriptors = (
             [],
             np.zeros(len(indices), np.int64),
@@ -75,10 +81,7 @@ class Runs:
                 if not run.future.done():
                     descriptors[row] = NOT_FOR_KERNELS
                 elif loaded := _result(run):
-                    descriptors[row], shifts[row] = (
-                        IN_MEMORY,
-                        address_of(loaded.data) - loaded.offset,
-                    )
+                    descriptors[row], shifts[row] = IN_MEMORY, loaded.bases[places[row]]
                 else:
                     continue
                 extents["path"][row] = 0
@@ -94,7 +97,7 @@ class Runs:
         if loaded := run and _result(run):
             self._reader.locate(field, np.array([index]), extent := np.zeros(1, EXTENT))
             *_, offset, length, expected, raw_size = extent.item()
-            data = loaded.data[offset - loaded.offset :][:length]
+            data = ctypes.string_at(loaded.bases[index % self._sizes.samples] + offset, length)
             if expected in (NO_CHECKSUM, checksum(data)):
                 return with_raw_header(data, raw_size)
         return self._reader.read(field, index)
@@ -106,13 +109,11 @@ class Runs:
                     return
                 self._next = number, int(self._reader.sample_bytes(self._samples(number)).sum())
             number, size_bytes = self._next
-            is_worth_it = 2 * self._uses_left[number] >= len(self._samples(number)) * len(
-                self._fields
-            )
-            if is_worth_it and size_bytes <= self._sizes.held_bytes:
+            used_share = self._uses_left[number] / len(self._samples(number)) / len(self._fields)
+            if used_share >= self._least_share and size_bytes <= self._sizes.held_bytes:
                 if self.held_bytes + size_bytes > self._sizes.held_bytes:
                     return
-                job = self._reader, self._fields, self._samples(number), size_bytes, self._os_cache
+                job = self._reader, self._fields, self._samples(number), self._os_cache
                 self._held[number] = self._alive[number] = _Run(
                     self._pool.submit(_load, *job), size_bytes
                 )
@@ -140,19 +141,21 @@ def _first_uses(wanted: np.ndarray, run_samples: int, count: int) -> Iterator[in
         yield from fresh
 
 
-def _load(
-    reader: Reader, fields: list[str], indices: np.ndarray, size_bytes: int, os_cache: bool
-) -> _Loaded | None:
+def _load(reader: Reader, fields: list[str], indices: np.ndarray, os_cache: bool) -> _Loaded | None:
     """None if the samples do not lie together."""
-    if (file := reader.container(indices)) is None:
-        return None
-    extents = np.zeros((len(fields), len(indices)), EXTENT)
-    for field, row in zip(fields, extents, strict=True):
-        reader.locate(field, indices, row)
-    start, end = int(extents["offset"].min()), int((extents["offset"] + extents["length"]).max())
-    if end - start > 2 * size_bytes + 4096 * len(indices):
-        return None
-    data = np.frombuffer(file.read(start, end - start), np.uint8)
-    if not os_cache:
-        file.drop_from_cache(start, end - start)
-    return _Loaded(data, start)
+    loaded, edges = _Loaded([], []), np.flatnonzero(np.diff(reader.file_numbers(indices))) + 1
+    for part in np.split(indices, edges):
+        if (file := reader.container(part)) is None:
+            return None
+        extents = np.zeros((len(fields), len(part)), EXTENT)
+        for field, row in zip(fields, extents, strict=True):
+            reader.locate(field, part, row)
+        start = int(extents["offset"].min())
+        length = int((extents["offset"] + extents["length"]).max()) - start
+        if length > 2 * reader.sample_bytes(part).sum() + 4096 * len(part):
+            return None
+        loaded.pieces.append(np.frombuffer(file.read(start, length), np.uint8))
+        loaded.bases.extend([address_of(loaded.pieces[-1]) - start] * len(part))
+        if not os_cache:
+            file.drop_from_cache(start, length)
+    return loaded

@@ -3,7 +3,6 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,8 @@ from loaders.imaging import formats
 from loaders.records.layout import blob_fields
 from loaders.records.values import decode_value
 from loaders.storage.files import OpenFile
+from loaders.storage.locations import Location, is_same
+from loaders.storage.remote import RemoteFile, Url
 
 Fetch = Callable[[], Sequence[Any]]
 
@@ -30,7 +31,7 @@ class Source(ABC):
 
     fields: dict[str, fields.Field]
     classes: list[str] | None = None
-    path: Path | None = None
+    path: Location | None = None
     origin: Origin | None = None
     splits: Sequence[str] = ()
     """All of those that lie beside this one."""
@@ -38,6 +39,8 @@ class Source(ABC):
     """By kind, how many files or members were passed over."""
     is_counted = True
     """False for an iterable whose length is not known yet."""
+    is_iterable = False
+    """Whether any sample but the next costs a pass from the start."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -71,9 +74,9 @@ class Source(ABC):
     def hold(self, indices: Sequence[int]) -> None:  # noqa: B027
         """Keeps these samples in memory, if this source can only be read from its start."""
 
-    def uses(self, file: Path) -> bool:
-        """Whether this existing file holds the source, or a part of it."""
-        return bool(self.path and self.path.exists() and file.samefile(self.path))
+    def uses(self, file: Location) -> bool:
+        """Whether this file or folder holds the source, or a part of it."""
+        return bool(self.path and is_same(file, self.path))
 
     def error(self, index: int, reason: object) -> "SampleError":
         where = f" of {self.path}" if self.path else ""
@@ -94,7 +97,7 @@ class SampleError(LoaderError):
 class Stored(Source):
     """A source in storage. Some fields are bytes that are read, and the rest are looked up."""
 
-    path: Path
+    path: Location
     write_settings: dict[str, Any] | None = None
 
     @property
@@ -163,14 +166,23 @@ class Reader(Stored):
         """
 
     @abstractmethod
-    def files(self, indices: np.ndarray) -> list[Path]:
-        """The local files that hold these samples."""
+    def files(self, indices: np.ndarray) -> list[Location]:
+        """The files that hold these samples."""
 
     @abstractmethod
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
         """What each of these samples takes in storage."""
 
-    def container(self, indices: np.ndarray) -> OpenFile | None:
+    @property
+    def is_remote(self) -> bool:
+        """Whether the samples are in object storage."""
+        return isinstance(self.path, Url)
+
+    def file_numbers(self, indices: np.ndarray) -> np.ndarray:
+        """Equal for samples that are in one file."""
+        return np.zeros(len(indices), np.int64)
+
+    def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
         """The one file of which these samples' extents are ranges, if there is one."""
         return None
 

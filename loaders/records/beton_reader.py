@@ -3,7 +3,6 @@
 import functools
 import json
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from loaders.errors import LoaderError
 from loaders.records import beton_layout as layout
 from loaders.records.one_file import OneFileReader
 from loaders.storage.extents import EXTENT, NO_CHECKSUM, with_raw_header
+from loaders.storage.locations import Location
 
 _SIMPLE = {
     layout.FLOAT: fields.Float(),
@@ -24,7 +24,7 @@ _SIMPLE = {
 
 
 class BetonReader(OneFileReader):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         super().__init__(path)
         start = self._file.read(0, min(layout.HEADER.size, self._file.size_bytes))
         if not layout.is_beton(start):

@@ -5,7 +5,6 @@ import json
 import shutil
 import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -49,14 +48,14 @@ class BetonWriter:
         self,
         file: BinaryIO,
         all_fields: dict[str, fields.Field],
-        spool_folder: Path,
+        spool_folder: str | None,
         most_samples: int,
         page_bytes: int,
     ) -> None:
         self._file, self._fields, self._page_bytes = file, all_fields, page_bytes
         self._types = {name: _type_of(name, field) for name, field in all_fields.items()}
         self._row = layout.row_dtype(self._types)
-        spool = functools.partial(tempfile.SpooledTemporaryFile, 1 << 20, dir=str(spool_folder))
+        spool = functools.partial(tempfile.SpooledTemporaryFile, 1 << 20, dir=spool_folder)
         self._rows, self._allocations = spool(), spool()
         self._table = layout.HEADER.size + len(all_fields) * layout.DESCRIPTOR.size
         self._end, self.samples = self._table + most_samples * self._row.itemsize, 0
@@ -127,7 +126,7 @@ class BetonWriter:
         self._rows.write(row.tobytes())
         self.samples += 1
 
-    def finish(self, **_: Any) -> int:
+    def finish(self, *_: Any, **__: Any) -> int:
         """The format has no place for class names, sample names or settings."""
         self._turn_page()
         for spool in (self._rows, self._allocations):

@@ -33,3 +33,8 @@ def column_dtypes(all_fields: dict[str, fields.Field]) -> dict[str, str]:
         for name, field in all_fields.items()
         if field.kind in fields.SCALAR_DTYPES
     }
+
+
+def loaded_columns(all_fields: dict[str, fields.Field]) -> list[str]:
+    """Those that a batch needs, unless it asks where its samples came from."""
+    return [n for n in column_dtypes(all_fields) if n not in (POSITIONS, NAME_OFFSETS, NAMES)]

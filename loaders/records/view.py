@@ -1,12 +1,12 @@
 """Another reader's samples: some of them, in any order and with repeats, or with other labels."""
 
-from pathlib import Path
-
 import numpy as np
 
 from loaders.records.base import Reader, SampleError
 from loaders.storage.checksum import digest
 from loaders.storage.files import OpenFile
+from loaders.storage.locations import Location
+from loaders.storage.remote import RemoteFile
 
 
 class View(Reader):
@@ -47,13 +47,20 @@ class View(Reader):
     def read(self, field: str, index: int) -> bytes:
         return self._whole.read(field, self._one(index))
 
-    def container(self, indices: np.ndarray) -> OpenFile | None:
+    @property
+    def is_remote(self) -> bool:
+        return self._whole.is_remote
+
+    def file_numbers(self, indices: np.ndarray) -> np.ndarray:
+        return self._whole.file_numbers(self._all(indices))
+
+    def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
         return self._whole.container(self._all(indices))
 
     def fingerprint(self) -> str:
         return digest(self._whole.fingerprint(), self._indices, self.blobs)
 
-    def files(self, indices: np.ndarray) -> list[Path]:
+    def files(self, indices: np.ndarray) -> list[Location]:
         return self._whole.files(self._all(indices))
 
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:

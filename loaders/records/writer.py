@@ -4,15 +4,16 @@ import json
 import struct
 import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import xxhash
 
 from loaders import fields
 from loaders.errors import LoaderError
 from loaders.records import layout
 from loaders.records.columns import write_column
+from loaders.records.description import Description
 from loaders.records.values import encode_text
 from loaders.storage.checksum import checksum
 
@@ -23,12 +24,12 @@ class RecordWriter:
     """Appends samples to `file`. The index waits in `spool_folder`, so memory stays flat."""
 
     def __init__(
-        self, file: BinaryIO, all_fields: dict[str, fields.Field], spool_folder: Path
+        self, file: BinaryIO, all_fields: dict[str, fields.Field], spool_folder: str | None
     ) -> None:
         self._file, self._fields = file, all_fields
         self._dtypes = layout.column_dtypes(all_fields)
         self._columns = {
-            name: tempfile.SpooledTemporaryFile(1 << 20, dir=str(spool_folder))  # noqa: SIM115
+            name: tempfile.SpooledTemporaryFile(1 << 20, dir=spool_folder)  # noqa: SIM115
             for name in self._dtypes
         }
         self.samples = 0
@@ -54,16 +55,15 @@ class RecordWriter:
         columns[layout.NAME_OFFSETS].write(_INT64.pack(columns[layout.NAMES].tell()))
         self.samples += 1
 
-    def finish(self, **metadata: Any) -> int:
+    def finish(self, description: Description, **metadata: Any) -> int:
         """Writes the index, the metadata and the header, and gives the file's size."""
-        places = {}
+        places, hashed = {}, xxhash.xxh3_64()
         for name, content in self._columns.items():
             length = content.tell() // np.dtype(self._dtypes[name]).itemsize
             places[name] = {"offset": self._file.tell(), "length": length}
             content.seek(0)
-            write_column(content, self._file)
-        described = [{"name": name} | fields.to_json(field) for name, field in self._fields.items()]
-        metadata = {"fields": described, "columns": places} | metadata
+            write_column(content, self._file, hashed.update)
+        metadata |= description.to_json() | {"columns": places, "digest": hashed.hexdigest()}
         text = json.dumps(metadata, separators=(",", ":")).encode()
         if len(text) > layout.MAX_METADATA_BYTES:
             raise LoaderError("The class names take more room than a record file has for them.")

@@ -16,7 +16,8 @@ from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import Sequential
 from loaders.storage.checksum import digest
 from loaders.storage.extents import NO_CHECKSUM
-from loaders.storage.files import OpenFile
+from loaders.storage.files import URL
+from loaders.storage.locations import Location, open_binary, read_whole
 from loaders.storage.strings import Strings
 
 _BATCH_ROWS = 32
@@ -26,13 +27,16 @@ def _parquet() -> Any:
     return needed("pyarrow.parquet", "parquet", "Reading Parquet")
 
 
+def _for_arrow(path: str) -> Any:
+    return open_binary(path) if URL.match(path) else path
+
+
 def _image_bytes(cell: Any, folder: str) -> bytes:
     data, path = (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
     if data is None and path is None:
         raise LoaderError("it has no image")
     if data is None:
-        file = OpenFile(Path(folder, str(path)))
-        return file.read(0, file.size_bytes)
+        return read_whole(os.path.join(folder, str(path)))
     return bytes(data)
 
 
@@ -113,7 +117,7 @@ class _Rows:
 
     def __init__(self, path: str, column: str) -> None:
         self.folder, self._column = os.path.dirname(path), column
-        self._file = _parquet().ParquetFile(path, buffer_size=1 << 20)
+        self._file = _parquet().ParquetFile(_for_arrow(path), buffer_size=1 << 20)
         groups = range(self._file.num_row_groups)
         self._starts = np.cumsum([0, *(self._file.metadata.row_group(n).num_rows for n in groups)])
         self._group, self._first = -1, 0
@@ -142,7 +146,7 @@ class ParquetSource(Sequential):
 
 
 def open_parquet(
-    path: Path, files: list[str], options: SourceOptions
+    path: Location, files: list[str], options: SourceOptions
 ) -> ParquetSource | dict[str, list[Any]]:
     """Or the columns of a table, if none of them holds images."""
     parquet = _parquet()
@@ -150,7 +154,7 @@ def open_parquet(
     def each(use: Callable[[Any], Any]) -> Iterator[Any]:
         for file in files:
             try:
-                with parquet.ParquetFile(file) as opened:
+                with parquet.ParquetFile(_for_arrow(file)) as opened:
                     yield use(opened)
             except (OSError, ValueError, LookupError) as error:
                 raise LoaderError(f"Cannot read {file}: {error}") from error
@@ -181,8 +185,7 @@ class HuggingFaceReader(FileReader):
     images: Any
     """The dataset's image column alone, in Arrow's format."""
 
-    def _kernel_paths(self, places: np.ndarray) -> int:
-        return 0
+    _is_verbatim = False
 
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
         return _image_bytes(self.images[offset].column(0)[0].as_py(), "")
@@ -190,7 +193,7 @@ class HuggingFaceReader(FileReader):
     def fingerprint(self) -> str:
         return digest(self.images._fingerprint, self.places)
 
-    def files(self, indices: np.ndarray) -> list[Path]:
+    def files(self, indices: np.ndarray) -> list[Location]:
         return [Path(file["filename"]) for file in self.images.cache_files]
 
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:

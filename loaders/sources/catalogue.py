@@ -5,7 +5,6 @@ import copy
 import os
 from abc import abstractmethod
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -16,7 +15,9 @@ from loaders.native import int_struct
 from loaders.records.base import Reader, Stored
 from loaders.storage.checksum import checksum, digest
 from loaders.storage.extents import NO_CHECKSUM, NOT_FOR_KERNELS, WHOLE_FILE
-from loaders.storage.files import OpenFile
+from loaders.storage.files import URL, OpenFile
+from loaders.storage.locations import Location, is_same, location, open_file, read_whole
+from loaders.storage.remote import RemoteFile
 from loaders.storage.strings import Strings
 
 PLACE = int_struct("file offset length checksum")
@@ -25,7 +26,7 @@ _STAT_THREADS, _MOST_STAMPED = 16, 256
 
 
 class Catalogue(Stored):
-    def __init__(self, path: Path, paths: Strings, places: np.ndarray, names: Strings) -> None:
+    def __init__(self, path: Location, paths: Strings, places: np.ndarray, names: Strings) -> None:
         self.path, self.paths, self.places, self.names = path, paths, places, names
         self.fields = {"image": fields.Image()}
         self.values: dict[str, np.ndarray] = {}
@@ -62,9 +63,9 @@ class Catalogue(Stored):
     def name(self, index: int) -> str:
         return self.names[index]
 
-    def uses(self, file: Path) -> bool:
+    def uses(self, file: Location) -> bool:
         alike = (path for path in self.paths.tolist() if path.endswith(file.name))
-        return super().uses(file) or any(os.path.exists(p) and file.samefile(p) for p in alike)
+        return super().uses(file) or any(is_same(file, location(path)) for path in alike)
 
     def labels(self) -> np.ndarray:
         return self.values["label"]
@@ -102,8 +103,11 @@ def checked(data: bytes, length: int, expected: int) -> bytes:
 class FileReader(Catalogue, Reader):
     """Each image is a file, or a range of one."""
 
+    _is_verbatim = True
+    """False where only `_read` can make an image's bytes of what is stored."""
+
     @classmethod
-    def of_files(cls, root: Path, paths: Strings, names: Strings) -> "FileReader":
+    def of_files(cls, root: Location, paths: Strings, names: Strings) -> "FileReader":
         places = np.zeros(len(paths), PLACE)
         places["file"] = np.arange(len(paths))
         places["offset"], places["checksum"] = WHOLE_FILE, NO_CHECKSUM
@@ -113,39 +117,49 @@ class FileReader(Catalogue, Reader):
         places = self.places[indices]
         for name in ("offset", "length", "checksum"):
             extents[name] = places[name]
-        extents["descriptor"], extents["path"] = NOT_FOR_KERNELS, self._kernel_paths(places)
+        extents["descriptor"], extents["path"] = NOT_FOR_KERNELS, 0
+        if self._is_verbatim and not self.is_remote:
+            extents["path"] = self.paths.addresses(places["file"])
         extents["path"][self._bad_among(indices)] = 0
 
-    def _kernel_paths(self, places: np.ndarray) -> np.ndarray | int:
-        return self.paths.addresses(places["file"])
+    @property
+    def is_remote(self) -> bool:
+        return bool(URL.match(self.paths[0]))
 
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
-        file = OpenFile(Path(path))
         if offset == WHOLE_FILE:
-            return file.read(0, file.size_bytes)
-        return checked(file.read(offset, length), length, expected)
+            return read_whole(path)
+        return checked(open_file(path).read(offset, length), length, expected)
 
-    def container(self, indices: np.ndarray) -> OpenFile | None:
+    def file_numbers(self, indices: np.ndarray) -> np.ndarray:
+        return np.asarray(self.places["file"][indices])
+
+    def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
         places = self.places[indices]
-        is_ranges = np.all(self._kernel_paths(places)) and (places["offset"] != WHOLE_FILE).all()
+        is_ranges = self._is_verbatim and (places["offset"] != WHOLE_FILE).all()
         if not is_ranges or np.ptp(places["file"]) or self._bad_among(indices):
             return None
-        return OpenFile(Path(self.paths[places["file"][0]]))
+        return open_file(self.paths[places["file"][0]])
 
     def fingerprint(self) -> str:
         """Of a large folder's files, only a spread is looked at."""
-        stamps = []
+        stamps: list[object] = []
+        if self.is_remote and self.places["offset"][0] == WHOLE_FILE:  # The listing gave sizes.
+            return digest(self.paths, self.places)
         for number in range(0, len(self.paths), max(len(self.paths) // _MOST_STAMPED, 1)):
             with contextlib.suppress(LoaderError):
-                stamps.append(OpenFile(Path(self.paths[number])).stamp)
+                stamps.append(open_file(self.paths[number]).stamp)
         return digest(self.paths, self.places, stamps)
 
-    def files(self, indices: np.ndarray) -> list[Path]:
-        return [Path(self.paths[n]) for n in np.unique(self.places["file"][indices]).tolist()]
+    def files(self, indices: np.ndarray) -> list[Location]:
+        return [location(self.paths[n]) for n in np.unique(self.places["file"][indices]).tolist()]
 
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
         places = self.places[indices]
-        sizes, whole = places["length"], np.flatnonzero(places["offset"] == WHOLE_FILE)
+        sizes, whole = (
+            places["length"],
+            np.flatnonzero((places["offset"] == WHOLE_FILE) & (not self.is_remote)),
+        )
 
         def measure(part: np.ndarray) -> None:
             for n in part.tolist():

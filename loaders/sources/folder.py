@@ -12,6 +12,7 @@ from loaders.sources import splits
 from loaders.sources.catalogue import Catalogue, FileReader
 from loaders.sources.listing import EXTENSIONS, Tree, is_image, passed_over, paths_in, tree_of
 from loaders.sources.options import SourceOptions
+from loaders.storage.locations import Location
 from loaders.storage.strings import Strings
 
 _LOOSE = "outside the class folders"
@@ -60,10 +61,12 @@ def layout_of(tree: Tree, what: object, is_labelled: bool) -> Layout:
     return Layout([place for _, place in found_in], list(numbers), labels.astype(np.int64), ignored)
 
 
-def open_folder(root: Path, tree: Tree, is_labelled: bool) -> FileReader:
+def open_folder(root: Location, tree: Tree, is_labelled: bool) -> FileReader:
     layout = layout_of(tree, root, is_labelled)
     paths, names = (Strings(paths_in(tree, layout.places, root=top)) for top in (str(root), ""))
     reader = FileReader.of_files(root, paths, names)
+    if reader.is_remote:
+        reader.places["length"] = [n for place in layout.places for n in tree[place].image_bytes]
     layout.describe(reader)
     return reader
 

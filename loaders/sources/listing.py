@@ -3,13 +3,15 @@
 import os
 import time
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from loaders.storage import cache
 from loaders.storage.files import reporting_os_errors
+from loaders.storage.locations import Location
+from loaders.storage.remote import Url
 
 EXTENSIONS = (
     *[".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".ppm", ".bmp", ".pgm"],
@@ -35,6 +37,8 @@ class Folder(NamedTuple):
     others: str
     subfolders: list[str]
     hidden: int
+    image_bytes: Sequence[int] = ()
+    """Only from object storage, which lists sizes too."""
 
 
 Tree = dict[str, Folder]
@@ -49,17 +53,23 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
 
 
-def subfolders(root: Path) -> list[str]:
+def subfolders(root: Location) -> list[str]:
+    if isinstance(root, Url):
+        return sorted(
+            n for n, is_folder in root.entries().items() if is_folder and not is_hidden(n)
+        )
     with reporting_os_errors("list", root), os.scandir(root) as entries:
         return sorted(
             e.name for e in entries if not is_hidden(e.name) and not is_image(e.name) and e.is_dir()
         )
 
 
-def list_tree(root: Path) -> Tree:
+def list_tree(root: Location) -> Tree:
     """Links are followed, except back to a folder above."""
+    if isinstance(root, Url):
+        return _list_objects(root)
     start_s, key = time.monotonic(), ["tree", os.path.realpath(root)]
-    known = {place: Folder(*folder) for place, folder in (cache.recall(key) or {}).items()}
+    known = {place: Folder(*folder[:5]) for place, folder in (cache.recall(key) or {}).items()}
     tree: Tree = {}
     finished: SimpleQueue[Future[Any]] = SimpleQueue()
     pool = ThreadPoolExecutor(_THREADS, "loaders-list")
@@ -101,6 +111,16 @@ def list_tree(root: Path) -> Tree:
         known or files >= WORTH_KEEPING_FILES or time.monotonic() - start_s > _WORTH_KEEPING_S
     ):
         cache.keep(key, tree)
+    return tree
+
+
+def _list_objects(root: Url) -> Tree:
+    """Never cached: nothing shows that a prefix has changed."""
+    sizes = root.sizes_below()
+    tree = tree_of(list(sizes))
+    for place, folder in tree.items():
+        names = paths_in(tree, [place]).split("\0")[:-1]
+        tree[place] = folder._replace(image_bytes=[sizes[name] for name in names])
     return tree
 
 

@@ -15,6 +15,7 @@ from loaders import fields
 from loaders.errors import LoaderError
 from loaders.records.base import Fetch, Source
 from loaders.sources import inference
+from loaders.storage.locations import Location
 
 _PROBES = 32
 _GREY, _COLOURS = fields.Image(1), (fields.Image(3), fields.Image(4))
@@ -44,6 +45,7 @@ class _Retyped(Source):
     def __init__(self, source: Source, types: dict[str, fields.Field]) -> None:
         self._inner, self.fields = source, types
         self.classes, self.path, self.ignored = source.classes, source.path, source.ignored
+        self.is_counted, self.is_iterable = source.is_counted, source.is_iterable
 
     def __len__(self) -> int:
         return len(self._inner)
@@ -60,7 +62,7 @@ class _Retyped(Source):
     def positions(self, indices: np.ndarray) -> np.ndarray:
         return self._inner.positions(indices)
 
-    def uses(self, file: Path) -> bool:
+    def uses(self, file: Location) -> bool:
         return self._inner.uses(file)
 
 
@@ -146,7 +148,7 @@ class IndexedSource(ObjectSource):
 class IterableSource(ObjectSource):
     """Its length is known after one pass. An iterator allows no second."""
 
-    is_counted = False
+    is_counted, is_iterable = False, True
 
     def __init__(
         self, iterable: Iterable[Any], classes: list[str] | None, declared: Declared

@@ -4,14 +4,15 @@ import dataclasses
 import os
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from loaders.errors import LoaderError, some, warn
 from loaders.fields import Field
+from loaders.records import manifest
 from loaders.records.base import Origin, Reader, Source
 from loaders.records.beton_reader import BetonReader
 from loaders.records.reader import RecordReader
+from loaders.records.sharded import ShardedReader
 from loaders.sources import arrow, folder, listing, objects, paths, shards, splits
 from loaders.sources.adapting import Classes, adapted
 from loaders.sources.catalogue import Catalogue
@@ -20,7 +21,7 @@ from loaders.sources.spreadsheet import read_sheet
 from loaders.sources.table import open_table, sheet_of
 from loaders.sources.tar import scan_tar
 from loaders.sources.zip import zip_members
-from loaders.storage.files import as_path
+from loaders.storage.locations import Location, as_location, is_file, is_folder, location
 
 _KEYS = ("split", "image", "label", "name", "extra", "label_type")
 
@@ -62,7 +63,7 @@ def open_source(data: Any, fields: Mapping[str, Field] | None = None, **given: A
     result = adapted(source, options, wanted, is_new)
 
     origin = (
-        Origin(str(as_path("The data", data).absolute()), {})
+        Origin(str(as_location("The data", data).absolute()), {})
         if isinstance(data, str | os.PathLike)
         else source.origin
     )
@@ -94,7 +95,7 @@ def _are_shards(data: Any) -> bool:
     return (
         isinstance(first, str | os.PathLike)
         and bool(paths.SHARD_NAME.fullmatch(str(first)))
-        and os.path.isfile(first)
+        and is_file(as_location("A shard", first))
     )
 
 
@@ -113,15 +114,15 @@ def _classes(given: Any) -> Classes:
 
 def _open(data: Any, options: SourceOptions, fields: Mapping[str, Field] | None) -> Source:
     if isinstance(data, str | os.PathLike):
-        path = as_path("The data", data).absolute()
+        path = as_location("The data", data).absolute()
         return (
             _open_folder(path, options)
-            if os.path.isdir(path)
+            if is_folder(path)
             else _open_files(path, paths.expanded(path), options)
         )
     if _are_shards(data):
-        files = [str(as_path("A shard", file).absolute()) for file in data]
-        return _open_files(Path(os.path.commonpath(files)), files, options)
+        files = [str(as_location("A shard", file).absolute()) for file in data]
+        return _open_files(paths.common_folder(files), files, options)
     if _is_frame(data):
         return open_table(
             sheet_of({name: list(data[name]) for name in data.columns}), None, options, _images_in
@@ -139,7 +140,7 @@ def _open(data: Any, options: SourceOptions, fields: Mapping[str, Field] | None)
     return objects.open_object(data, fields)
 
 
-def _open_folder(root: Path, options: SourceOptions) -> Source:
+def _open_folder(root: Location, options: SourceOptions) -> Source:
     below = listing.subfolders(root)
     if splits.are_splits(below):
         source = _open_unsplit(
@@ -151,9 +152,17 @@ def _open_folder(root: Path, options: SourceOptions) -> Source:
     return _open_unsplit(root, options)
 
 
-def _open_unsplit(root: Path, options: SourceOptions) -> Source:
+def _open_unsplit(root: Location, options: SourceOptions) -> Source:
+    if is_file(root / manifest.NAME):
+        options.allow_only("a folder of record files")
+        return ShardedReader(root)
     tree = listing.list_tree(root)
     others = listing.paths_in(tree, sorted(tree), "others").split("\0")
+    if any(map(manifest.SHARD_NAME.fullmatch, others)):
+        raise LoaderError(
+            f"{root} has shards and no {manifest.NAME}, so its writing has not finished. The same "
+            "write goes on where it stopped."
+        )
     found = [name for name in others if paths.SHARD_NAME.fullmatch(name)]
     if found and not any(place.images for place in tree.values()):
         return _open_files(root, [str(root / name) for name in found], options)
@@ -167,20 +176,20 @@ def _open_unsplit(root: Path, options: SourceOptions) -> Source:
     return folder.open_folder(root, tree, options.label is not False)
 
 
-def _open_files(path: Path, files: list[str], options: SourceOptions) -> Source:
+def _open_files(path: Location, files: list[str], options: SourceOptions) -> Source:
     common = os.path.commonpath([os.path.dirname(file) for file in files])
     by_split: dict[str | None, list[str]] = {}
     for file in files:
         by_split.setdefault(splits.split_in(os.path.relpath(file, common)), []).append(file)
     names = [name for name in by_split if name]
-    if len(names) > 1 or (names and options.split and os.path.isdir(path)):
+    if len(names) > 1 or (names and options.split and is_folder(path)):
         files = by_split[splits.chosen(path, names, options.split)]
         options = dataclasses.replace(options, split=None)
     else:
         names = []
-    if os.path.isdir(path):
+    if is_folder(path):
         shards.point_out_gaps(files)
-    kinds = {paths.kind_of(file, options.root is not None): file for file in files}
+    kinds = paths.kinds_of(files, options.root is not None)
     if len(kinds) > 1:
         raise LoaderError(
             f"{path} mixes kinds of file, such as {some(kinds.values())}. Give a narrower pattern."
@@ -192,24 +201,28 @@ def _open_files(path: Path, files: list[str], options: SourceOptions) -> Source:
     return source
 
 
-def _open_kind(kind: str, path: Path, files: list[str], options: SourceOptions) -> Source:
+def _open_kind(kind: str, path: Location, files: list[str], options: SourceOptions) -> Source:
     if kind in (paths.RECORDS, paths.BETON, paths.TABLE) and len(files) > 1:
         raise LoaderError(
             f"{path} matches {len(files):,} files, which are not shards of a known kind."
+            + " loaders.join makes one dataset of record files." * (kind == paths.RECORDS)
         )
     if kind in (paths.RECORDS, paths.BETON):
         options.allow_only("a record or .beton file")
-        return (RecordReader if kind == paths.RECORDS else BetonReader)(Path(files[0]))
+        return (RecordReader if kind == paths.RECORDS else BetonReader)(location(files[0]))
     if kind == paths.TABLE:
         return open_table(
-            read_sheet(Path(files[0]), options.encoding), Path(files[0]), options, _images_in
+            read_sheet(location(files[0]), options.encoding),
+            location(files[0]),
+            options,
+            _images_in,
         )
     if kind == paths.PARQUET:
         opened = arrow.open_parquet(path, files, options)
         return (
             opened
             if isinstance(opened, Source)
-            else open_table(sheet_of(opened), Path(files[0]), options, _images_in)
+            else open_table(sheet_of(opened), location(files[0]), options, _images_in)
         )
     if kind == paths.ZIP:
         options.allow_only("a zip archive", "split")
@@ -231,8 +244,8 @@ def _open_kind(kind: str, path: Path, files: list[str], options: SourceOptions) 
 
 def _images_in(root: Any) -> Catalogue:
     """All that lie in a folder or an archive, for a table to choose from."""
-    path, options = as_path("root", root).absolute(), SourceOptions(label=False)
-    if os.path.isdir(path):
+    path, options = as_location("root", root).absolute(), SourceOptions(label=False)
+    if is_folder(path):
         return folder.open_folder(path, listing.list_tree(path), is_labelled=False)
     files = paths.expanded(path)
     if paths.kind_of(files[0]) == paths.ZIP:

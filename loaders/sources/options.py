@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_int, suggestion
+from loaders.storage.locations import as_location
 
 LABEL_TYPES = ("class", "multi", "int", "float", "text")
 _FOR_ANY = ("classes", "class_order", "label_offset", "upright")
@@ -73,7 +74,7 @@ class SourceOptions:
         plain = self.given()
         for name in plain.keys() & {"root", "classes"}:
             if isinstance(plain[name], str | os.PathLike):
-                plain[name] = os.path.abspath(os.path.expanduser(plain[name]))
+                plain[name] = str(as_location(name, plain[name]).absolute())
             elif isinstance(plain[name], list | tuple | range):
                 plain[name] = list(map(str, plain[name]))
             elif (

@@ -3,14 +3,15 @@
 import glob
 import os
 import re
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 from loaders.errors import LoaderError
 from loaders.records.beton_layout import SUFFIXES, is_beton
 from loaders.records.layout import MAGIC
 from loaders.sources.listing import is_hidden, is_image
-from loaders.sources.sequential import STREAM_ERRORS, open_stream
-from loaders.storage.files import OpenFile
+from loaders.sources.sequential import STREAM_ERRORS, decompressor, open_stream
+from loaders.storage.locations import Location, location, open_file
+from loaders.storage.remote import Url
 
 RECORDS, TAR, ZIP, TFRECORD, PARQUET, TABLE = (
     "records",
@@ -27,13 +28,13 @@ SHARD_NAME = re.compile(
 BETON = ".beton"
 _BRACES = re.compile(r"\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*,[^{}]*))\}")
 _TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".lst", ".list")
-_MOST_SHARDS = 1_000_000
+_MOST_SHARDS, _THREADS = 1_000_000, 16
 
 
-def expanded(pattern: Path) -> list[str]:
+def expanded(pattern: Location) -> list[str]:
     """The files of train-{000..146}.tar or train-*.tar. A path that exists is no pattern."""
     text = str(pattern)
-    if os.path.lexists(text):
+    if not re.search("[*?[{]", text) if isinstance(pattern, Url) else os.path.lexists(text):
         return [text]
     if found := _BRACES.search(text):
         numbers = range(int(found[1]), int(found[2]) + 1) if found[1] else range(1)
@@ -47,9 +48,10 @@ def expanded(pattern: Path) -> list[str]:
         return [
             file
             for c in choices
-            for file in expanded(Path(text[: found.start()] + c + text[found.end() :]))
+            for file in expanded(location(text[: found.start()] + c + text[found.end() :]))
         ]
-    matches = [file for file in glob.glob(text) if not is_hidden(os.path.basename(file))]
+    found_files = pattern.matches() if isinstance(pattern, Url) else glob.glob(text)
+    matches = [file for file in found_files if not is_hidden(os.path.basename(file))]
     if not matches:
         raise LoaderError(f"Cannot open {pattern}: No such file or directory.")
     return sorted(matches)
@@ -57,16 +59,29 @@ def expanded(pattern: Path) -> list[str]:
 
 def exists(pattern: str) -> bool:
     try:
-        return bool(expanded(Path(pattern)))
+        return location(expanded(location(pattern))[0]).exists()
     except LoaderError:
         return False
+
+
+def common_folder(files: list[str]) -> Location:
+    try:
+        return location(re.sub(r"^([^/]+:/)", r"\1/", os.path.commonpath(files)))
+    except ValueError as error:
+        raise LoaderError("The shards must be all local, or all in object storage.") from error
+
+
+def kinds_of(files: list[str], has_root: bool) -> dict[str, str]:
+    """With a file of each."""
+    with ThreadPoolExecutor(_THREADS) as pool:  # Each may be a round trip.
+        return dict(zip(pool.map(lambda f: kind_of(f, has_root), files), files, strict=True))
 
 
 def kind_of(path: str, has_root: bool = False) -> str:
     """By its content. A file that is nothing else is left for the record reader to refuse."""
     from loaders.sources.tfrecord import is_tfrecord
 
-    file = OpenFile(Path(path))
+    file = open_file(path)
     start = file.read(0, min(file.size_bytes, 512))
     for magic, kind in ((MAGIC, RECORDS), (b"PK\3\4", ZIP), (b"PK\5\6", ZIP), (b"PAR1", PARQUET)):
         if start.startswith(magic):
@@ -79,7 +94,7 @@ def kind_of(path: str, has_root: bool = False) -> str:
         return BETON
     if has_root or path.lower().endswith(_TABLE_ENDINGS):
         return TABLE
-    if start and not is_tfrecord(start):
+    if start and not is_tfrecord(start) and decompressor(path):
         try:
             with open_stream(path) as stream:
                 start = stream.read(512)

@@ -16,6 +16,8 @@ from typing import IO, Any
 from loaders.errors import LoaderError
 from loaders.records.base import Fetch, SampleError
 from loaders.sources.catalogue import Catalogue, checked
+from loaders.storage.files import URL
+from loaders.storage.locations import open_binary, open_file
 
 _COMPRESSIONS: dict[bytes, Any] = {
     b"\x1f\x8b\x08": gzip.open,
@@ -29,15 +31,17 @@ _IN_ORDER, _OUT_OF_ORDER = 16, 1024
 
 def decompressor(path: str) -> Any:
     """The function that opens this file, if it is compressed."""
-    with open(path, "rb") as file:
-        start = file.read(8)
+    file = open_file(path)
+    start = file.read(0, min(file.size_bytes, 8))
     return next(
         (opener for magic, opener in _COMPRESSIONS.items() if start.startswith(magic)), None
     )
 
 
 def open_stream(path: str) -> IO[bytes]:
-    stream: IO[bytes] = (decompressor(path) or open)(path, "rb")
+    if (opener := decompressor(path)) is None:
+        return open_binary(path)
+    stream: IO[bytes] = opener(open_binary(path) if URL.match(path) else path, "rb")
     return stream
 
 

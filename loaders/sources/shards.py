@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,8 @@ from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import STREAM_ERRORS, Compressed, decompressor, open_stream
 from loaders.storage import cache
 from loaders.storage.extents import NO_CHECKSUM
-from loaders.storage.files import reporting_os_errors
+from loaders.storage.files import URL, reporting_os_errors
+from loaders.storage.locations import Location, open_file
 from loaders.storage.strings import Strings
 
 WORTH_KEEPING_S = 0.05
@@ -49,6 +49,7 @@ class Scan:
     ignored: dict[str, int] = field(default_factory=dict)
     is_tree: bool = False
     """A plain archive. Its rows are all of its files."""
+    is_compressed: bool = False
     damage: str | None = None
     """Why the file could not be read to its end."""
 
@@ -63,20 +64,19 @@ class DamageError(Exception):
 def scan_all(files: list[str], scanner: Scanner, options: SourceOptions) -> list[Scan]:
     def scan(file: str) -> Scan:
         with reporting_os_errors("read", file):
-            status, start_s = os.stat(file), time.monotonic()
+            stamp, start_s = _stamp(file), time.monotonic()
             key = [
-                os.path.realpath(file),
+                file if URL.match(file) else os.path.realpath(file),
                 options.image,
                 options.label,
                 options.name,
                 options.extra,
             ]
-            stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
             if (kept := cache.recall(key)) and kept.pop("stamp") == stamp:
                 return Scan(**kept | {"rows": [Row(*row) for row in kept["rows"]]})
             with open_stream(file) as stream:
                 try:
-                    scanner(stream, options, found := Scan())
+                    scanner(stream, options, found := Scan(is_compressed=bool(decompressor(file))))
                 except (DamageError, *STREAM_ERRORS) as error:
                     found.damage = (
                         f"the file is damaged or cut short after {len(found.rows):,} samples: "
@@ -97,7 +97,16 @@ def scan_all(files: list[str], scanner: Scanner, options: SourceOptions) -> list
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def catalogue_of(path: Path, files: list[str], scans: list[Scan]) -> tuple[Catalogue, list[Row]]:
+def _stamp(file: str) -> list[Any]:
+    if URL.match(file):
+        return list(open_file(file).stamp)
+    status = os.stat(file)
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def catalogue_of(
+    path: Location, files: list[str], scans: list[Scan]
+) -> tuple[Catalogue, list[Row]]:
     """The lost end of a damaged file stands as one bad sample."""
     rows, numbers = [], []
     for number, (file, scan) in enumerate(zip(files, scans, strict=True)):
@@ -107,7 +116,7 @@ def catalogue_of(path: Path, files: list[str], scans: list[Scan]) -> tuple[Catal
         rows += scan.rows + lost
         numbers += [number] * (len(scan.rows) + len(lost))
     places = np.array([(n, *row[1:4]) for n, row in zip(numbers, rows, strict=True)], PLACE)
-    kind = Compressed if any(map(decompressor, files)) else FileReader
+    kind = Compressed if any(scan.is_compressed for scan in scans) else FileReader
     catalogue = kind(path, Strings.of(files), places, Strings.of(row.name for row in rows))
     catalogue.problems = {index: row.problem for index, row in enumerate(rows) if row.problem}
     catalogue.ignored = sum((Counter(scan.ignored) for scan in scans), Counter())
@@ -115,7 +124,7 @@ def catalogue_of(path: Path, files: list[str], scans: list[Scan]) -> tuple[Catal
 
 
 def with_samples(
-    path: Path,
+    path: Location,
     files: list[str],
     scans: list[Scan],
     options: SourceOptions,

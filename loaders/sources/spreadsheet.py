@@ -5,12 +5,12 @@ import csv
 import io
 import re
 from collections import Counter
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from loaders.errors import LoaderError, warn
 from loaders.sources.listing import EXTENSIONS
 from loaders.storage.files import reporting_os_errors
+from loaders.storage.locations import Location
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -35,7 +35,7 @@ class Sheet(NamedTuple):
     """None if the cells are not text that is still to be understood."""
 
 
-def read_sheet(path: Path, encoding: str | None) -> Sheet:
+def read_sheet(path: Location, encoding: str | None) -> Sheet:
     with reporting_os_errors("read", path):
         text = _decoded(path.read_bytes(), encoding, path)
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
@@ -50,7 +50,7 @@ def read_sheet(path: Path, encoding: str | None) -> Sheet:
     return Sheet([row for _, row in found], [line for line, _ in found], delimiter)
 
 
-def _decoded(data: bytes, encoding: str | None, path: Path) -> str:
+def _decoded(data: bytes, encoding: str | None, path: Location) -> str:
     encoding = encoding or next(
         (name for mark, name in _MARKS.items() if data.startswith(mark)), None
     )

@@ -16,6 +16,7 @@ from loaders.sources.listing import is_image
 from loaders.sources.matching import Matcher, as_id
 from loaders.sources.options import SourceOptions
 from loaders.sources.spreadsheet import MISSING, Sheet, as_numbers
+from loaders.storage.locations import Location
 from loaders.storage.strings import Strings
 
 _PROBED_ROWS = 200
@@ -39,7 +40,10 @@ def sheet_of(columns: dict[Any, list[Any]]) -> Sheet:
 
 
 def open_table(
-    sheet: Sheet, path: Path | None, options: SourceOptions, images_in: Callable[[Any], Catalogue]
+    sheet: Sheet,
+    path: Location | None,
+    options: SourceOptions,
+    images_in: Callable[[Any], Catalogue],
 ) -> Catalogue:
     options.allow_only(
         "a table", "root", "image", "label", "name", "extra", "label_type", "encoding"
@@ -76,7 +80,7 @@ def open_table(
     return result
 
 
-def _named_files(sheet: Sheet, path: Path | None) -> Catalogue | None:
+def _named_files(sheet: Sheet, path: Location | None) -> Catalogue | None:
     """If cells are paths as they stand, nothing needs listing."""
     for folder in [path.parent, Path.cwd()] if path else [Path.cwd()]:
         columns = {

@@ -12,6 +12,7 @@ from loaders.imaging import formats
 from loaders.sources.options import SourceOptions
 from loaders.sources.shards import DamageError, Row, Scan, first_of
 from loaders.storage.checksum import checksum
+from loaders.storage.locations import is_file, location, read_whole
 
 HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _IMAGE_KEYS, _LABEL_KEYS = ("image/encoded", "image"), ("image/class/label", "label")
@@ -134,7 +135,7 @@ def _varint(record: bytes, place: int) -> tuple[int, int]:
 
 def tfds_classes(files: list[str], options: SourceOptions) -> list[str] | None:
     """TensorFlow Datasets keeps the names in a file beside the shards."""
-    listed = Path(files[0]).with_name(
+    listed = location(files[0]).with_name(
         f"{(options.label_key() or 'label').replace('/', '-')}.labels.txt"
     )
-    return listed.read_text("utf-8", "replace").splitlines() if listed.is_file() else None
+    return read_whole(listed).decode(errors="replace").splitlines() if is_file(listed) else None

@@ -3,13 +3,13 @@
 import struct
 import zipfile
 import zlib
-from pathlib import Path
 
 import numpy as np
 
 from loaders.errors import LoaderError
 from loaders.sources.catalogue import PLACE, FileReader
-from loaders.storage.files import OpenFile, reporting_os_errors
+from loaders.storage.files import reporting_os_errors
+from loaders.storage.locations import Location, open_binary, open_file
 from loaders.storage.strings import Strings
 
 _LOCAL_HEADER = struct.Struct("<4s4xH16xHH")  # Magic, method, and the lengths of two names.
@@ -20,11 +20,10 @@ _MOST_IMAGE_BYTES = 2**31
 class ZipReader(FileReader):
     """An offset is that of a member's header, and a checksum is its CRC-32."""
 
-    def _kernel_paths(self, places: np.ndarray) -> int:
-        return 0
+    _is_verbatim = False
 
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
-        file = OpenFile(Path(path))
+        file = open_file(path)
         magic, method, *names = _LOCAL_HEADER.unpack(file.read(offset, _LOCAL_HEADER.size))
         if magic != b"PK\3\4":
             raise LoaderError("it is damaged: the archive has no member there")
@@ -39,11 +38,15 @@ class ZipReader(FileReader):
         return data
 
 
-def zip_members(path: Path, archives: list[str]) -> ZipReader:
+def zip_members(path: Location, archives: list[str]) -> ZipReader:
     members = []
     for number, archive in enumerate(archives):
         try:
-            with reporting_os_errors("read", archive), zipfile.ZipFile(archive) as opened:
+            with (
+                reporting_os_errors("read", archive),
+                open_binary(archive) as file,
+                zipfile.ZipFile(file) as opened,
+            ):
                 members += [(number, m) for m in opened.infolist() if not m.is_dir()]
         except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
             raise LoaderError(f"{archive} is damaged or cut short: {error}.") from error

@@ -12,7 +12,7 @@ from loaders.errors import LoaderError
 from loaders.storage.files import atomic_write
 
 VARIABLE = "LOADERS_CACHE"
-_VERSION = 1
+_VERSION = 2
 
 
 def recall(key: object) -> Any:

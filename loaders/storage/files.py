@@ -5,6 +5,7 @@ import fcntl
 import glob
 import mmap
 import os
+import re
 import secrets
 import weakref
 from collections.abc import Iterator
@@ -14,11 +15,17 @@ from typing import BinaryIO
 from loaders.errors import LoaderError
 
 PathLike = str | os.PathLike[str]
+URL = re.compile(r"[a-z][a-z0-9+]+://")
+_URL_AS_PATH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?|s?ftp):/")
 
 
 def as_path(what: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or "\0" in str(value) or value == "":
         raise LoaderError(f"{what} must be a path, not {value!r}.")
+    if URL.match(str(value)):
+        raise LoaderError(f"{what} must be a local path, not a URL.")
+    if _URL_AS_PATH.match(str(value)):
+        raise LoaderError(f"{what} is a URL that was made a Path, which drops a slash. Give a str.")
     return Path(os.path.expanduser(value))
 
 

@@ -2,36 +2,37 @@
 
 import contextlib
 import math
-import os
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
 from loaders.errors import LoaderError, checked_int
 from loaders.fields import check_followers
-from loaders.records.base import SampleError, Source
+from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.beton_writer import BetonWriter
+from loaders.records.description import Description
 from loaders.records.writer import RecordWriter
 from loaders.settings import WriteSettings
-from loaders.storage.files import atomic_write
-from loaders.writing.encoding import Encoded, Encoder
+from loaders.storage.locations import Location, replacing
+from loaders.writing.encoding import Bad, Encoded, Encoder
 from loaders.writing.parallel import ordered_map
 from loaders.writing.progress import Progress, counting
 
-_HOPELESS, _MOST_LISTED = 64, 1000
+HOPELESS, _MOST_LISTED = 64, 1000
 """With so many bad samples and no good one, the fault is not theirs."""
+Items = Iterable[tuple[int, Fetch]]
 
 
 @dataclass(frozen=True)
 class WriteSummary:
     """What `write` wrote, and what it left out."""
 
-    path: Path
+    path: Location
     samples: int
     size_bytes: int
     elapsed_s: float
@@ -39,14 +40,20 @@ class WriteSummary:
     """The name of each bad sample, and the reason."""
     ignored: dict[str, int]
     """By kind, how many files were not taken as samples, such as hidden ones."""
+    shards: int = 0
+    resumed_shards: int = 0
+    """Those that an interrupted write had finished."""
 
     def __str__(self) -> str:
+        shards = f" in {self.shards:,} shards" if self.shards > 1 else ""
+        resumed = f"; {self.resumed_shards:,} were already there" if self.resumed_shards else ""
         skipped = f"; skipped {len(self.skipped):,}" if self.skipped else ""
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.ignored.items())
         ignored = f" Files passed over: {kinds}." if kinds else ""
         return (
-            f"Wrote {self.samples:,} samples to {self.path} "
-            f"({self.size_bytes / 1e6:,.1f} MB in {self.elapsed_s:.1f} s){skipped}.{ignored}"
+            f"Wrote {self.samples:,} samples{shards} to {self.path} "
+            f"({self.size_bytes / 1e6:,.1f} MB in {self.elapsed_s:.1f} s){resumed}{skipped}."
+            + ignored
         )
 
 
@@ -60,51 +67,92 @@ class Job:
     beton_page_bytes: int | None = None
     """None makes a record file."""
 
+    def encoder(self, check: Callable[[Mapping[str, bytes]], None] = lambda _: None) -> Encoder:
+        settings = self.settings_by_field or dict.fromkeys(self.source.fields, self.settings)
+        return Encoder(self.source, settings, check)
 
-def convert(job: Job, target: Path, indices: Any, progress: Progress) -> WriteSummary:
-    start_s, opened, settings, on_error = (
-        time.perf_counter(),
-        job.source,
-        job.settings,
-        job.on_error,
-    )
-    check_followers(opened.fields)
-    chosen = _checked_indices(indices, opened)
-    if os.path.exists(target) and opened.uses(target):
-        raise LoaderError(f"{target} is the source. Write to another path.")
+    def checked(self, target: Location, indices: Any) -> Sequence[int] | None:
+        """Gives the indices."""
+        check_followers(self.source.fields)
+        if self.source.uses(target):
+            raise LoaderError(f"{target} is the source. Write to another path.")
+        if indices is None:
+            return None
+        chosen = indices.tolist() if hasattr(indices, "tolist") else indices
+        if not isinstance(chosen, Sequence) or not chosen:
+            raise LoaderError(
+                f"indices must be a list of one or more whole numbers, not {indices!r:.60}."
+            )
+        last = len(self.source) - 1 if self.source.is_counted else math.inf
+        return [checked_int("Each of indices", index, 0, last) for index in chosen]
 
-    total = (
-        len(chosen)
-        if chosen
-        else len(opened)
-        if opened.is_counted or job.beton_page_bytes
-        else None
-    )
-    bad: list[tuple[str, SampleError]] = []
+
+class Written(NamedTuple):
+    samples: int
+    size_bytes: int
+    bad: list[Bad]
+
+
+class BadSamplesError(LoaderError):
+    """All of those that were found among so many."""
+
+    def __init__(self, errors: list[SampleError], checked: int, outcome: str = "written") -> None:
+        super().__init__(errors, checked, outcome)
+        self.errors, self.checked, self._outcome = errors, checked, outcome
+
+    def __str__(self) -> str:
+        count = len(self.errors)
+        lines = [
+            f"Nothing was {self._outcome}, because {count:,} of {self.checked:,} samples are bad.",
+            *map(str, self.errors[:_MOST_LISTED]),
+            *["`workbench verify` lists the rest."] * (count > _MOST_LISTED),
+        ]
+        return "\n".join([*lines, "To leave out bad samples, use on_error='skip'."])
+
+
+def convert(job: Job, target: Location, indices: Any, progress: Progress) -> WriteSummary:
+    start_s, source, chosen = time.perf_counter(), job.source, job.checked(target, indices)
+    is_known = source.is_counted or job.beton_page_bytes
+    total = len(chosen) if chosen else len(source) if is_known else None
+    with counting(progress, f"Writing {target.name}", total) as advance:
+        items = source.stream(chosen)
+        samples, size_bytes, bad = write_file(job, target, items, advance, progress is True, total)
+    skipped = [(name, error.reason) for _, name, error in bad]
+    elapsed_s = time.perf_counter() - start_s
+    return WriteSummary(target, samples, size_bytes, elapsed_s, skipped, dict(source.ignored))
+
+
+def write_file(
+    job: Job,
+    target: Location,
+    items: Items,
+    advance: Callable[[], object],
+    is_loud: bool = False,
+    total: int | None = None,
+    is_shard: bool = False,
+) -> Written:
+    """A shard may be empty, and lists what it skipped, so that a resumed write knows."""
+    source, spool = job.source, str(target.parent) if isinstance(target, Path) else None
+    bad: list[Bad] = []
     sizes: dict[str, tuple[int, int] | None] = {}
     with contextlib.ExitStack() as stack:
-        file = stack.enter_context(atomic_write(target))
+        file = stack.enter_context(replacing(target))
         writer: RecordWriter | BetonWriter
         if job.beton_page_bytes:
-            writer = BetonWriter(
-                file, opened.fields, target.parent, total or 0, job.beton_page_bytes
-            )
+            writer = BetonWriter(file, source.fields, spool, total or 0, job.beton_page_bytes)
         else:
-            writer = RecordWriter(file, opened.fields, target.parent)
+            writer = RecordWriter(file, source.fields, spool)
         stack.callback(writer.close)
-        encoder = Encoder(
-            opened, job.settings_by_field or dict.fromkeys(opened.fields, settings), writer.check
-        )
-        results = ordered_map(encoder.encode, opened.stream(chosen), job.threads)
+        encoder = job.encoder(writer.check)
+        results = ordered_map(encoder.encode, items, job.threads)
         stack.callback(results.close)
-        advance = stack.enter_context(counting(progress, f"Writing {target.name}", total))
         for done, result in enumerate(results, 1):
             if not isinstance(result, Encoded):
                 bad.append(result)
-                if on_error == "raise" and len(bad) == 1 and progress is True:
-                    tqdm.write(f"{result[1]} Looking for other bad samples.", sys.stderr)
-                encoder.only_checks = on_error == "raise"
-                if encoder.only_checks and len(bad) == done == _HOPELESS:
+                encoder.only_checks = job.on_error == "raise"
+                if encoder.only_checks and len(bad) == 1 and is_loud:
+                    tqdm.write(f"{result.error} Looking for other bad samples.", sys.stderr)
+                if encoder.only_checks and len(bad) == done == HOPELESS:
                     break
             elif not encoder.only_checks:
                 writer.add(result.values, result.name, result.position)
@@ -112,40 +160,17 @@ def convert(job: Job, target: Path, indices: Any, progress: Progress) -> WriteSu
                     sizes[name] = size if sizes.get(name, size) == size else None
             advance()
         if encoder.only_checks:
-            raise _all_at_once([error for _, error in bad], done) from bad[0][1].__cause__
-        if not writer.samples:
-            raise LoaderError(
-                f"No sample could be written. {bad[0][1]}" if bad else "The source has no samples."
-            )
-        size_bytes = writer.finish(
-            classes=opened.classes,
-            write_settings=settings.in_effect(),
-            image_sizes={name: size for name, size in sizes.items() if size},
-        )
-    skipped = [(name, error.reason) for name, error in bad]
-    elapsed_s = time.perf_counter() - start_s
-    return WriteSummary(
-        target, writer.samples, size_bytes, elapsed_s, skipped, dict(opened.ignored)
+            raise BadSamplesError([one.error for one in bad], done) from bad[0].error.__cause__
+        if not writer.samples and not is_shard:
+            raise nothing_to_write(bad)
+        common = {name: size for name, size in sizes.items() if size}
+        description = Description(source.fields, source.classes, job.settings.in_effect(), common)
+        skipped = [(position, name, error.reason) for position, name, error in bad]
+        size_bytes = writer.finish(description, **{"skipped": skipped} if is_shard else {})
+    return Written(writer.samples, size_bytes, bad)
+
+
+def nothing_to_write(bad: list[Bad]) -> LoaderError:
+    return LoaderError(
+        f"No sample could be written. {bad[0].error}" if bad else "The source has no samples."
     )
-
-
-def _checked_indices(indices: Any, source: Source) -> Sequence[int] | None:
-    if indices is None:
-        return None
-    chosen = indices.tolist() if hasattr(indices, "tolist") else indices
-    if not isinstance(chosen, Sequence) or not chosen:
-        raise LoaderError(
-            f"indices must be a list of one or more whole numbers, not {indices!r:.60}."
-        )
-    last = len(source) - 1 if source.is_counted else math.inf
-    return [checked_int("Each of indices", index, 0, last) for index in chosen]
-
-
-def _all_at_once(errors: list[SampleError], checked: int) -> LoaderError:
-    lines = [
-        f"Nothing was written, because {len(errors):,} of {checked:,} samples are bad.",
-        *map(str, errors[:_MOST_LISTED]),
-    ]
-    if len(errors) > _MOST_LISTED:
-        lines.append("`workbench verify` lists the rest.")
-    return LoaderError("\n".join([*lines, "To leave out bad samples, use on_error='skip'."]))

@@ -22,6 +22,13 @@ class Encoded(NamedTuple):
     image_sizes: dict[str, tuple[int, int]]
 
 
+class Bad(NamedTuple):
+    number: int
+    """The sample's index."""
+    name: str
+    error: SampleError
+
+
 @dataclass
 class Encoder:
     source: Source
@@ -32,13 +39,13 @@ class Encoder:
     only_checks: bool = False
     """Set once the write has failed, and is only looking for more bad samples."""
 
-    def encode(self, item: tuple[int, Fetch]) -> Encoded | tuple[str, SampleError]:
+    def encode(self, item: tuple[int, Fetch]) -> Encoded | Bad:
         (index, fetch), source = item, self.source
         encoded = Encoded({}, source.name(index), source.positions(np.array([index])).item(), {})
         try:
             sample = fetch()
         except SampleError as error:
-            return encoded.name, error
+            return Bad(index, encoded.name, error)
         values = dict(zip(source.fields, sample, strict=True))
         for name in sorted(values, key=lambda name: isinstance(source.fields[name], Follower)):
             try:
@@ -46,13 +53,12 @@ class Encoder:
             except OriginalBytesError:
                 raise
             except LoaderError as error:
-                return encoded.name, source.error(
-                    index, error if name == "image" else f"in field {name!r}, {error}"
-                )
+                reason = error if name == "image" else f"in field {name!r}, {error}"
+                return Bad(index, encoded.name, source.error(index, reason))
         try:
             self.check({} if self.only_checks else encoded.values)
         except LoaderError as error:
-            return encoded.name, source.error(index, error)
+            return Bad(index, encoded.name, source.error(index, error))
         return encoded
 
     def _store(self, name: str, values: dict[str, Any], encoded: Encoded) -> bytes:

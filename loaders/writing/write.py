@@ -1,4 +1,4 @@
-"""`write`: from any source to a record file."""
+"""`write`: from any source to a record file, or a folder of them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from loaders.cores import usable_cores
-from loaders.errors import check_choice, checked_int
+from loaders.errors import LoaderError, check_choice, checked_int, checked_positive
 from loaders.fields import Field
 from loaders.imaging.lossless import check_can_add_markers
 from loaders.records.beton_layout import SUFFIXES, USUAL_PAGE_BYTES
 from loaders.settings import MAX_THREADS, WriteSettings
 from loaders.sources import open_source
-from loaders.storage.files import PathLike, as_path
+from loaders.storage.files import PathLike
+from loaders.storage.locations import as_location
+from loaders.writing.cluster import Cluster
 from loaders.writing.conversion import Job, WriteSummary, convert
 from loaders.writing.progress import Progress
+from loaders.writing.sharding import USUAL_SHARD_BYTES, Sharding, convert_to_shards
 
 
 def write(
@@ -34,13 +37,16 @@ def write(
     indices: Sequence[int] | np.ndarray | None = None,
     on_error: str = "raise",
     num_workers: int | None = None,
+    shard_samples: int | None = None,
+    shard_bytes: float | None = None,
+    ray: str | None = None,
     progress: Progress = True,
 ) -> WriteSummary:
-    """Writes a record file, which appears only when it is whole.
+    """Writes a record file or a folder of shards, which appears only when it is whole.
 
     Args:
-        source: A path or a Dataset; any dataset with a length and items; or any iterable.
-        path: The file to write. One that ends in .beton or .ffcv gets FFCV's format.
+        source: A path, a URL or a Dataset; any dataset with a length and items; or any iterable.
+        path: A path or a URL. One that ends in .beton or .ffcv gets FFCV's format.
         write_mode: "jpg" encodes JPEGs of which a crop can be decoded alone. "raw" stores pixels.
             "smart" and "proportion" mix the two. "original" keeps each source file's bytes.
         max_resolution: A cap on the longer side. Images are never enlarged.
@@ -58,6 +64,11 @@ def write(
         on_error: "raise" names all bad samples and writes nothing. "skip" leaves them out.
         num_workers: Threads, by default one per usable core. They never change the bytes written.
             With 0 the source is used only from the caller's thread.
+        shard_samples: Makes `path` a folder of shards with so many samples each. After an
+            interruption, the same call goes on from the shards that were finished.
+        shard_bytes: The same, with as many samples as make about this size.
+        ray: The address of a Ray cluster, or "auto", to run a task per shard on. `num_workers` is
+            then per task, and 1 by default. Shards are of 500 MB unless you say otherwise.
         progress: Whether to show a progress bar; or a function of (done, total) to call instead.
     """
     settings = WriteSettings(
@@ -73,11 +84,27 @@ def write(
     if "restart_markers" in settings.in_effect():
         check_can_add_markers()
     check_choice("on_error", on_error, ("raise", "skip"))
-    threads = usable_cores() if num_workers is None else num_workers
+    threads = (1 if ray else usable_cores()) if num_workers is None else num_workers
     threads = checked_int("num_workers", threads, 0, MAX_THREADS)
-    target = as_path("The file to write", path)
+    sharding = _sharding(shard_samples, shard_bytes, ray)
+    target = as_location("The file to write", path)
     page_bytes = USUAL_PAGE_BYTES if target.suffix.lower() in SUFFIXES else None
-    job = Job(
-        open_source(source, fields, classes=classes), settings, threads, on_error, None, page_bytes
-    )
+    if sharding and page_bytes:
+        raise LoaderError(f"A {target.suffix} file cannot be written in shards.")
+    opened = open_source(source, fields, classes=classes)
+    job = Job(opened, settings, threads, on_error, None, page_bytes)
+    if sharding:
+        return convert_to_shards(job, target.absolute(), indices, progress, sharding)
     return convert(job, target, indices, progress)
+
+
+def _sharding(samples: int | None, size_bytes: float | None, ray: str | None) -> Sharding | None:
+    if samples is None and size_bytes is None and ray is None:
+        return None
+    if samples is not None and size_bytes is not None:
+        raise LoaderError("Give shard_samples or shard_bytes, not both.")
+    return Sharding(
+        None if samples is None else checked_int("shard_samples", samples, 1),
+        USUAL_SHARD_BYTES if size_bytes is None else checked_positive("shard_bytes", size_bytes),
+        None if ray is None else Cluster(ray),
+    )

@@ -5,7 +5,9 @@ from typing import Any
 
 from loaders import Dataset, LoaderError, fields
 from loaders.cores import usable_cores
-from loaders.records.base import Fetch
+from loaders.records.base import Fetch, Stored
+from loaders.records.sharded import ShardedReader
+from loaders.storage.locations import is_file, open_file
 from loaders.writing.parallel import ordered_map
 from loaders.writing.progress import Progress, counting
 
@@ -15,12 +17,19 @@ def describe(data: Any) -> dict[str, Any]:
     return {
         "path": str(reader.path),
         "samples": len(reader),
-        "size_bytes": reader.path.stat().st_size if reader.path.is_file() else None,
+        "size_bytes": _size_bytes(reader),
+        "shards": len(reader.manifest.shards) if isinstance(reader, ShardedReader) else None,
         "fields": {name: fields.to_json(field) for name, field in reader.fields.items()},
         "classes": reader.classes,
         "write_settings": reader.write_settings,
         "passed_over": dict(reader.ignored) or None,
     }
+
+
+def _size_bytes(reader: Stored) -> int | None:
+    if isinstance(reader, ShardedReader):
+        return sum(shard.header.size_bytes for shard in reader.manifest.shards)
+    return open_file(reader.path).size_bytes if is_file(reader.path) else None
 
 
 def damage(data: Any, progress: Progress) -> list[str]:

@@ -13,9 +13,10 @@ from loaders.errors import check_choice, checked_float, checked_positive, sugges
 from loaders.records.view import View
 from loaders.sources import open_reader, open_source
 from loaders.storage.files import PathLike, as_path, write_text
+from loaders.storage.locations import location
 from workbench.api.profile import Profile, profile
 from workbench.api.running import Run
-from workbench.measuring.process import scratch_folder
+from workbench.measuring.scratch import scratch_folder
 from workbench.measuring.selection import loader_with
 from workbench.measuring.splits import open_training
 from workbench.results.study import Goal, StudyResult
@@ -98,7 +99,7 @@ class Recommendation:
         settings, indices = study.load_settings(self.load), study.survey.good_indices
         if demand and "step" not in options:
             options.setdefault("step_ms", 1e3 * settings.batch_size / demand)
-        with scratch_folder(Path(study.scratch.path)) as folder:
+        with scratch_folder(location(study.scratch.path)) as folder:
             if self.write:
                 self.convert(opened, folder / "sample", indices=indices, progress=False)
                 opened, indices = open_source(folder / "sample"), list(range(len(indices)))

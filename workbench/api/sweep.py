@@ -7,6 +7,7 @@ from loaders import LoaderError
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import MAX_SEED
 from loaders.storage.files import PathLike, as_path
+from loaders.storage.locations import as_location
 from workbench.api.running import Run
 from workbench.api.study import Study, checked_goal
 from workbench.measuring.splits import open_training
@@ -74,7 +75,7 @@ def sweep(
         baseline: Your present loader, to compare with. The default is torchvision's DataLoader.
         model: A classifier, whose predictions on stored images are compared with the originals'.
         ranks: The training processes that will share this host.
-        scratch: A folder on the storage where the dataset will live. Trial files go there.
+        scratch: A folder or URL on the storage where the dataset will live. Trial files go there.
         sample_size: By default up to 1,000 images, as the budgets allow.
         time_budget_s: By default 165 s for the default grid, and no limit for yours.
         scratch_budget_bytes: By default 4 GB, or half of the free space.
@@ -118,7 +119,7 @@ def sweep(
         goal=checked_goal(Goal(), demand, max_bytes, min_psnr_db),
         has_baseline=baseline is not None,
         ranks=checked_int("ranks", ranks, 1),
-        scratch=as_path("scratch", scratch).absolute(),
+        scratch=as_location("scratch", scratch).absolute(),
         sample_size=None if sample_size is None else checked_int("sample_size", sample_size, 2),
         time_budget_s=_optional("time_budget_s", time_budget_s),
         scratch_budget_bytes=_optional("scratch_budget_bytes", scratch_budget_bytes),

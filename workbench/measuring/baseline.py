@@ -17,7 +17,7 @@ from workbench.measuring.survey import upright_image
 
 
 class PillowDataset(torch.utils.data.Dataset[Any]):
-    """Steps on whole batches are left out, which favtheirs it."""
+    """Steps on whole batches are left out, which favours it."""
 
     def __init__(self, source: Source, transforms: Sequence[T.Transform]) -> None:
         self._source = source

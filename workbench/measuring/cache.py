@@ -5,13 +5,13 @@ import ctypes
 import mmap
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 from loaders.native import LIBC, address_of
 from loaders.records.base import Reader
 from loaders.storage.extents import EXTENT, WHOLE_FILE
+from loaders.storage.locations import Location
 from workbench.measuring.selection import spread
 from workbench.measuring.storage import read_only
 from workbench.results.base import Cache, Place
@@ -38,6 +38,8 @@ def prepare(reader: Reader, indices: np.ndarray, cache: Cache) -> bool:
     """Makes these samples warm or cold, and tells whether the kernel confirms it."""
     if not reader.blobs:
         return False
+    if reader.is_remote:
+        return cache == "cold"
     if cache == "warm":
         if resident_share(reader, indices) != 1:
             read_only(reader, np.unique(indices), _THREADS)
@@ -50,7 +52,9 @@ def prepare(reader: Reader, indices: np.ndarray, cache: Cache) -> bool:
 
 def describe(cache: Cache, verified: bool, place: Place) -> CacheState:
     notes = []
-    if cache == "cold" and not verified:
+    if place.is_remote:
+        notes.append("Object storage is never cached on this host, so every run is a cold one.")
+    elif cache == "cold" and not verified:
         if place.file_system in _IN_MEMORY:
             reason = f"{place.file_system} keeps its files in memory"
         elif not hasattr(os, "posix_fadvise"):
@@ -65,8 +69,8 @@ def describe(cache: Cache, verified: bool, place: Place) -> CacheState:
     return CacheState(asked=cache, verified=verified, notes=notes)
 
 
-def _evict(path: Path) -> None:
-    with contextlib.suppress(OSError, AttributeError), path.open("rb", buffering=0) as file:
+def _evict(path: Location) -> None:
+    with contextlib.suppress(OSError, AttributeError), open(path, "rb", buffering=0) as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         if _resident_pages(file.fileno(), 0, mmap.PAGESIZE).any():  # Dirty pages are kept.
             os.fsync(file.fileno())
@@ -81,7 +85,7 @@ def resident_share(reader: Reader, indices: np.ndarray) -> float | None:
 
     def pages(n: int) -> np.ndarray:
         offset, length = extents[["offset", "length"]][n].item()
-        with reader.files(chosen[n : n + 1])[0].open("rb", buffering=0) as file:
+        with open(reader.files(chosen[n : n + 1])[0], "rb", buffering=0) as file:
             return _resident_pages(
                 file.fileno(), *((0, 1 << 62) if offset == WHOLE_FILE else (offset, length))
             )

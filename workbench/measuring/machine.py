@@ -11,6 +11,8 @@ import psutil
 
 from loaders.cores import cgroup_values, usable_cores
 from loaders.imaging import turbo
+from loaders.storage.locations import Location
+from loaders.storage.remote import Url
 from workbench.results.base import Machine, Place
 
 _PACKAGES = ("loader-workbench", "torch", "torchvision", "numba", "pillow")
@@ -52,7 +54,9 @@ def _cpu_name() -> str:
     return platform.processor() or platform.machine()
 
 
-def place_of(path: Path) -> Place:
+def place_of(path: Location) -> Place:
+    if isinstance(path, Url):
+        return Place(path=path, mount=path.bucket, file_system=path.partition(":")[0])
     real = Path(os.path.realpath(path))
     mounts = {p.mountpoint: p.fstype for p in psutil.disk_partitions(all=True)}
     mount = next((str(folder) for folder in (real, *real.parents) if str(folder) in mounts), "/")

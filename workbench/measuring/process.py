@@ -1,28 +1,25 @@
-"""The process that trials run in, and the scratch folder. Neither outlives its owner.
+"""The process that trials run in, which does not outlive its owner.
 
-Both watch a pipe from the owner, which closes however the owner ends: a kernel restart, kill -9.
+It watches a pipe from the owner, which closes however the owner ends: a kernel restart, kill -9.
 """
 
 import contextlib
 import multiprocessing
 import os
 import pickle
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
 
 from loaders.errors import LoaderError
-from loaders.storage.files import reporting_os_errors
 
 Answer = TypeVar("Answer")
 _TIMEOUT_S, _POLL_S = 600, 0.05
@@ -34,28 +31,6 @@ class TrialError(Exception):
 
 class StoppedError(Exception):
     """The user asked to stop, or time is up."""
-
-
-@contextlib.contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    with reporting_os_errors("make a scratch folder in", parent):
-        parent.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=".workbench-scratch-", dir=parent)).absolute()
-    # The first shell leaves at once, so that whoever kills the owner's children misses the second.
-    script = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") &'
-    janitor = subprocess.Popen(
-        ["sh", "-c", script, folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    with janitor:
-        janitor.wait()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 class TrialProcess:

@@ -31,8 +31,6 @@ from workbench.results.profile import CacheState, ProfileResult, StorageProbe
 Step = Callable[[Any], object]
 _MIN_BATCHES = 8
 _MOST_SAMPLES, _MOST_COLD_FILES, _PROBED_SAMPLES, _CONVERTED_SAMPLES = 50_000, 8192, 1024, 96
-_MOST_SHUFFLE_BYTES = 32_000_000
-"""A short run would otherwise end before the first runs were used up."""
 _PROBE_S, _TRY_S, _WARM_UP_S = 0.5, 0.25, 15.0
 
 
@@ -70,11 +68,13 @@ class Bench:
     settings: LoadSettings | None = None
     """Those with which our Loader would do this job."""
     total_samples: int = 0
+    whole: Reader | None = None
 
     @classmethod
     def around(cls, loader: Any, state: Cache | None) -> "Bench":
         if isinstance(loader, Loader) and loader._reader.blobs:
             whole, settings = loader._reader, loader._settings
+            state = "cold" if state and whole.is_remote else state
             with torch.random.fork_rng(devices=[]):  # A sampler may draw from torch's generator.
                 order = loader._sampling.of_epoch(0)
             chosen, _ = order.at(
@@ -83,9 +83,6 @@ class Bench:
             chosen = np.array(list(dict.fromkeys(chosen.tolist())))  # A repeat would not be cold.
             if is_quasi := bool(loader._sampling.run_sizes):  # Neighbours, so that there are runs.
                 chosen = np.unique(order.indices)[:_MOST_SAMPLES]  # type: ignore[arg-type]
-                settings = overridden(
-                    settings, {"shuffle_bytes": min(settings.shuffle_bytes, _MOST_SHUFFLE_BYTES)}
-                )
             reader: Reader = View(whole, chosen)
             reader = View(whole, chosen[: _affordable(reader, state, loader.batch_size)])
             is_random = loader._sampling.is_random or loader._sampling.sampler is not None
@@ -102,7 +99,7 @@ class Bench:
                 },
             )
             narrowed = loader_with(reader, settings)._with_front(loader._front)
-            return cls(narrowed, state, reader, None, settings, len(whole))
+            return cls(narrowed, state, reader, None, settings, len(whole), whole)
         if found := dataloader.image_folder_of(loader):
             folder, indices = found
             with torch.random.fork_rng(
@@ -217,6 +214,17 @@ class Bench:
             return batches / elapsed_s
 
         return float(np.median([rate(workers) / rate(self.settings.num_workers) for _ in range(3)]))
+
+    def try_quasi_random(self) -> float:
+        """Our Loader's img/s in that order, with no trainer."""
+        assert self.whole
+        assert self.settings
+        first = View(self.whole, np.arange(min(len(self.whole), _MOST_SAMPLES)))
+        bench = Bench(loader_with(first, self.settings, order="quasi_random"), None)
+        recorder, _ = bench.run(
+            lambda _: None, lambda r, s: s > 8 * _TRY_S and len(r) > _MIN_BATCHES
+        )
+        return recorder.result("none", CacheState()).images_per_s
 
     def try_dataloader_workers(self, workers: int) -> float:
         """Its img/s with this many workers. Batches are small, so that it takes few reads."""

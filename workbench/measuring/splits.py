@@ -1,15 +1,15 @@
 """The training split of some data, and the validation split that goes with it."""
 
 import contextlib
-import os
-from pathlib import Path
 from typing import Any
 
 from loaders import LoaderError
 from loaders.errors import some
 from loaders.records.base import Source
+from loaders.records.sharded import ShardedReader
 from loaders.sources import open_source, splits
 from loaders.sources.listing import subfolders
+from loaders.storage.locations import is_folder, location
 from workbench.results.study import Opening
 
 
@@ -24,15 +24,17 @@ def validation_of(source: Source, notes: list[str]) -> Opening | None:
     """Found by name, without listing its files."""
     if source.origin is None:
         return None
-    path, options = Path(source.origin.path), source.origin.options
+    path, options = location(source.origin.path), source.origin.options
     if source.splits:
         found = splits.find(source.splits, splits.VALIDATION)
         return Opening(path=str(path), options=options | {"split": found}) if found else None
-    if not (path.name.lower() in splits.TRAINING and os.path.isdir(path)):
+    if not (path.name.lower() in splits.TRAINING and is_folder(path)):
         return None
     with contextlib.suppress(LoaderError):
         if (found := splits.find(subfolders(path.parent), splits.VALIDATION)) is None:
             return None
+        if isinstance(source, ShardedReader):
+            return Opening(path=str(path.with_name(found)), options=options)
         classes = subfolders(path.with_name(found))
         if source.classes and not (classes and set(classes) <= set(source.classes)):
             unknown = some(sorted(set(classes) - set(source.classes)))

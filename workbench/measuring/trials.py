@@ -36,7 +36,7 @@ def time_loader(
     reader: Reader, settings: LoadSettings, state: Cache, window_s: float, rate_hint: float | None
 ) -> Timing:
     """The batch shrinks if five prefetch queues would take too long, or too many samples."""
-    example = loader_with(reader, settings)
+    example, state = loader_with(reader, settings), "cold" if reader.is_remote else state
     if rate_hint is None:
         pilot = np.arange(min(len(reader), _PILOT_IMAGES))
         cache.prepare(reader, pilot, state)

@@ -46,6 +46,11 @@ class Place(Result):
     mount: Text
     file_system: Text
 
+    @property
+    def is_remote(self) -> bool:
+        """Object storage, where `mount` is the bucket."""
+        return self.mount.startswith(f"{self.file_system}://")
+
 
 class Document(Result):
     """A result that is a file of its own."""

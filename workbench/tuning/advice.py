@@ -8,6 +8,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from loaders import LoaderError
 from loaders.fields import Image
 from loaders.settings import MAX_THREADS
@@ -43,6 +45,12 @@ def advise(result: ProfileResult, bench: Bench | None = None) -> Advice:
     return model.last_resort()
 
 
+def _has_a_request_per_sample(bench: Bench) -> bool:
+    """Though the samples lie together."""
+    whole, is_random = bench.whole, bench.settings and bench.settings.order == "random"
+    return bool(whole and whole.is_remote and is_random and whole.container(np.zeros(1, np.int64)))
+
+
 class _Model:
     def __init__(self, result: ProfileResult) -> None:
         assert result.costs
@@ -73,6 +81,12 @@ class _Model:
                 "conda's libjpeg-turbo), so that the workers stop waiting for the GIL",
                 images_per_s=min(min(self.workers, self.cores) / self.cpu_s, self.read),
                 is_upper_bound=True,
+            )
+        if bench and self.waits_on_storage and _has_a_request_per_sample(bench):
+            yield Advice(
+                step="Set order='quasi_random', which reads many samples with each request",
+                load={"order": "quasi_random"},
+                images_per_s=bench.try_quasi_random(),
             )
         yield from self._more_threads(bench) if self.is_ours else self._more_processes(bench)
         if bench and bench.reader and bench.settings:
@@ -170,7 +184,10 @@ class _Model:
 
     def last_resort(self) -> Advice:
         costs, bottleneck = self.costs, self.result.bottleneck
-        if self.waits_on_storage:
+        place = self.result.subject.place
+        if self.waits_on_storage and place and place.is_remote:
+            step, rate = "Set stage_to to a local disk, for the epochs after the first", self.work
+        elif self.waits_on_storage:
             step, rate = (
                 "Move the data to faster storage, or give it room in the page cache",
                 self.work,

@@ -152,7 +152,8 @@ class Forecaster:
             return min(cold_rate if is_bound else host, host / ranks)
 
         memory_bytes = CACHE_SHARE_OF_MEMORY * (scenario.memory_bytes or study.machine.memory_bytes)
-        cached_share = min(memory_bytes / max(size.value, 1), 1)
+        place = study.scratch if candidate.variant else study.survey.place
+        cached_share = 0 if place and place.is_remote else min(memory_bytes / max(size.value, 1), 1)
         least, most = hit_shares(cached_share, load["order"])
         steady = Band(
             *(

@@ -1,10 +1,8 @@
 """From a request to a study with no trials yet: the sample, the candidates, and their cost."""
 
 import math
-import shutil
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,12 +13,14 @@ from loaders.cores import usable_cores
 from loaders.imaging.lossless import check_can_add_markers
 from loaders.records.base import Reader, Source
 from loaders.settings import LoadSettings, WriteSettings
-from loaders.storage.files import reporting_os_errors
+from loaders.storage.locations import Location
+from loaders.storage.remote import Url
 from loaders.transforms import chains
 from loaders.transforms.program import plans_of
 from loaders.writing.images import store_image
 from workbench.measuring import cache
 from workbench.measuring.machine import place_of, this_machine, timestamp
+from workbench.measuring.scratch import free_bytes
 from workbench.measuring.storage import read_only
 from workbench.measuring.survey import Population, image_field, image_value
 from workbench.results.study import Budget, Candidate, Goal, Recipe, StudyResult, Survey, Variant
@@ -45,7 +45,7 @@ class Request:
     goal: Goal
     has_baseline: bool
     ranks: int
-    scratch: Path
+    scratch: Location
     sample_size: int | None
     time_budget_s: float | None
     scratch_budget_bytes: float | None
@@ -77,15 +77,11 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         )
     shapes = [plan.output_shape(*pilot.sizes[0]) for plan in plans]
 
-    with reporting_os_errors("use the scratch folder", scratch):
-        free_bytes = shutil.disk_usage(
-            next(p for p in (scratch, *scratch.parents) if p.exists())
-        ).free
     budget = Budget(
         time_s=request.time_budget_s
         or (None if grid.keys() & set(grids.WRITE_AXES) else DEFAULT_TIME_BUDGET_S),
         scratch_bytes=request.scratch_budget_bytes
-        or max(min(_MOST_SCRATCH_BYTES, free_bytes / 2), 1),
+        or max(min(_MOST_SCRATCH_BYTES, free_bytes(scratch) / 2), 1),
         rounds=request.rounds,
         window_s=request.window_s,
     )
@@ -96,6 +92,8 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
 
     cores = max(usable_cores() // request.ranks, 1)
     concurrency = grid.get("read_concurrency") or _worthwhile_concurrency(source, survey, scratch)
+    if isinstance(scratch, Url):  # A request per sample would be far too slow.
+        grid = {"order": ["quasi_random"]} | grid
     loads = grids.load_variants(grid, cores, concurrency)
     candidates = [
         Candidate(variant=variant, load=load)
@@ -188,9 +186,11 @@ def _sample_count(
     return min(count, fitting)
 
 
-def _worthwhile_concurrency(source: Source, survey: Survey, scratch: Path) -> list[int | None]:
+def _worthwhile_concurrency(source: Source, survey: Survey, scratch: Location) -> list[int | None]:
     """More readers are tried only where storage is slow to answer, as a network share is."""
     slow_s, many = 0.001, max(32, 2 * usable_cores())
+    if isinstance(scratch, Url) or (isinstance(source, Reader) and source.is_remote):
+        return [many]
     if (
         isinstance(source, Reader)
         and survey.place

@@ -11,7 +11,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,12 @@ from loaders.records.base import Reader, Source
 from loaders.records.reader import RecordReader
 from loaders.records.view import View
 from loaders.sources.catalogue import FileReader
+from loaders.storage.locations import Location, location
 from loaders.transforms import chains
 from workbench.measuring import cache, trials
 from workbench.measuring.fidelity import Judge, Model
-from workbench.measuring.process import StoppedError, TrialError, TrialProcess, scratch_folder
+from workbench.measuring.process import StoppedError, TrialError, TrialProcess
+from workbench.measuring.scratch import scratch_folder
 from workbench.results.base import Cache
 from workbench.results.study import Estimate, Phase, StudyResult, Timing, Trial
 from workbench.tuning import choice
@@ -58,7 +59,7 @@ class Sweep:
         study.status, elapsed_before_s = "unfinished", study.elapsed_s
         try:
             with (
-                scratch_folder(Path(study.scratch.path)) as folder,
+                scratch_folder(location(study.scratch.path)) as folder,
                 contextlib.closing(self._process),
             ):
                 self._write_variants(folder)
@@ -83,7 +84,7 @@ class Sweep:
         if self._should_stop():
             raise StoppedError
 
-    def _write_variants(self, folder: Path) -> None:
+    def _write_variants(self, folder: Location) -> None:
         study, indices = self.study, self.study.survey.good_indices
         self.report("cropping the originals")
         self.source.hold(indices)
@@ -140,7 +141,7 @@ class Sweep:
         study = self.study
         for number, reader in self._readers.items():
             variant = study.variants[number]
-            if variant.storage_images_per_s is None:
+            if variant.storage_images_per_s is None and not reader.is_remote:
                 self.report("probing the storage")
                 with contextlib.suppress(TrialError):
                     window_s = study.budget.window_s / 2

@@ -138,7 +138,8 @@ def without_private_data(study: StudyResult) -> StudyResult:
     study.notes = [note for note in study.notes if "left out of the export" not in note]
     for place, path in ((survey.place, "path/to/train"), (study.scratch, _HIDDEN)):
         if place:
-            place.path, place.mount = path, _HIDDEN
+            place.path = path
+            place.mount = f"{place.file_system}://{_HIDDEN}" if place.is_remote else _HIDDEN
     for trial in study.trials:
         trial.error = trial.error and _HIDDEN
     for variant in study.variants:

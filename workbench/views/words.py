@@ -252,7 +252,9 @@ def study_warnings(study: StudyResult, row: Row | None) -> list[str]:
         found.append(
             f"{counted(len(failed), 'trial')} failed. The first was {': '.join(failed[0])}"
         )
-    if row and row.cached_share < 1:
+    if row and not row.cached_share:
+        found.append("Object storage is read again in every epoch, unless stage_to is set.")
+    elif row and row.cached_share < 1:
         found.append(
             f"Only {row.cached_share:.0%} of the data fits in memory, so storage can limit "
             "every epoch."

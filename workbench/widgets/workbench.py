@@ -16,6 +16,7 @@ from loaders.records.base import Origin
 from loaders.settings import LoadSettings
 from loaders.sources.paths import exists
 from loaders.storage.files import PathLike, as_path
+from loaders.storage.locations import as_location
 from loaders.transforms import chains
 from workbench.api.opening import load
 from workbench.api.study import Recommendation, Study, checked_goal
@@ -149,7 +150,7 @@ def _is_same_job(study: StudyResult, source: Any, options: dict[str, Any]) -> bo
     is_same &= set(sizes) <= {candidate.load["batch_size"] for candidate in study.candidates}
     then, now = study.survey.origin, getattr(getattr(source, "_source", None), "origin", None)
     if isinstance(source, str | os.PathLike):
-        now = Origin(str(as_path("The source", source).absolute()), {})
+        now = Origin(str(as_location("The source", source).absolute()), {})
     if then is None or now is None:
         return False
     return (

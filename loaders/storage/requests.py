@@ -1,0 +1,84 @@
+"""Requests to object storage through fsspec: tried again, and reported without secrets."""
+
+import os
+import random
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from loaders.errors import LoaderError, needed
+
+Answer = TypeVar("Answer")
+TRIES, FIRST_PAUSE_S = 8, 0.1
+_LASTING = (PermissionError, IsADirectoryError, ValueError, TypeError, NotImplementedError)
+_SECRET_NAME = re.compile(r"key|secret|token|password|credential|connection_string", re.IGNORECASE)
+_SECRET_TEXT = re.compile(
+    r"(?<=://)[^/\s]*:[^/\s]*(?=@)|(?<=\?)[^\s'\"]*=[^\s'\"]*|A[KS]IA[A-Z0-9]{16}"
+)
+_SHORTEST_SECRET, _CONNECTIONS = 6, 512
+_file_systems: dict[tuple[int, str], Any] = {}
+
+
+class MissingError(LoaderError):
+    """There is no such object."""
+
+
+def request(action: str, url: str, call: Callable[[Any, str], Answer]) -> Answer:
+    """`call` gets the file system, and the URL as that spells it.
+
+    Errors are raised from None, since a library's own may show a credential.
+    """
+    system, tries = _file_system(url), 0
+    while True:
+        try:
+            return call(system, system._strip_protocol(str(url)))
+        except FileNotFoundError:
+            raise MissingError(f"Cannot {action} {url}: No such file or directory.") from None
+        except LoaderError:
+            raise
+        except Exception as error:
+            tries += 1
+            if tries == TRIES or isinstance(error, _LASTING) or "Credentials" in repr(type(error)):
+                after = f" after {tries} tries" if tries > 1 else ""
+                raise LoaderError(f"Cannot {action} {url}{after}: {_scrubbed(error)}.") from None
+        time.sleep(FIRST_PAUSE_S * 2 ** (tries - 1) * random.SystemRandom().uniform(0.5, 1.5))
+
+
+def _file_system(url: str) -> Any:
+    """One per bucket and process. A fork cannot use its parent's connections."""
+    scheme, _, rest = url.partition("://")
+    key = os.getpid(), f"{scheme}://{rest.partition('/')[0]}"
+    if key not in _file_systems:
+        fsspec = needed("fsspec", "remote", f"Opening {url}")
+        options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
+        if is_s3 := scheme in ("s3", "s3a"):
+            needed("s3fs", "s3", f"Opening {url}")
+            ours = {"max_pool_connections": _CONNECTIONS, "retries": {"total_max_attempts": 1}}
+            users = fsspec.config.conf.get(scheme, {}).get("config_kwargs", {})
+            options["config_kwargs"] = ours | users
+        try:
+            system = fsspec.url_to_fs(str(url), **options)[0]
+        except Exception as error:
+            raise LoaderError(f"Cannot open {url}: {_scrubbed(error)}.") from None
+        if is_s3:
+            system.retries = 1  # Three layers of retries would multiply to minutes.
+        _file_systems[key] = system
+    return _file_systems[key]
+
+
+def _scrubbed(error: Exception) -> str:
+    import fsspec
+
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    for secret in (*_secrets_in(os.environ), *_secrets_in(fsspec.config.conf)):
+        text = text.replace(secret, "***")
+    return _SECRET_TEXT.sub("***", text).removesuffix(".")
+
+
+def _secrets_in(settings: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _secrets_in(value)
+        elif _SECRET_NAME.search(name) and len(str(value)) >= _SHORTEST_SECRET:
+            yield str(value)

@@ -1,0 +1,271 @@
+import collections
+import json
+import multiprocessing
+import signal
+import time
+import traceback
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import loaders
+import workbench as wb
+from loaders import Dataset, Loader, LoaderError
+from loaders.storage import requests
+from tests.scale.common import contents, epoch
+from tests.scale.conftest import SECRET
+from tests.support import AUGMENT, ROOT, TRAIN, VAL, run_python, write
+
+FIXTURES = ROOT / "tests/sources/fixtures"
+
+
+def upload(s3, local, url):
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    for file in [local] if local.is_file() else filter(Path.is_file, local.rglob("*")):
+        name = str(Path(key, file.relative_to(local)))
+        s3.put_object(Bucket=bucket, Key=name, Body=file.read_bytes())
+    return url
+
+
+def objects(s3, bucket):
+    name = bucket.removeprefix("s3://")
+    keys = [entry["Key"] for entry in s3.list_objects_v2(Bucket=name).get("Contents", [])]
+    return {key: s3.get_object(Bucket=name, Key=key)["Body"].read() for key in keys}
+
+
+@pytest.fixture
+def remote(s3, bucket, records):
+    return upload(s3, records, f"{bucket}/train.records")
+
+
+def test_writing_gives_the_local_bytes(s3, bucket, tmp_path):
+    for name, options in {"a.records": {}, "a.beton": {}, "s": {"shard_samples": 15}}.items():
+        write(VAL, tmp_path / name, **options)
+        summary = loaders.write(VAL, f"{bucket}/{name}", progress=False, **options)
+        assert epoch(summary.path) == epoch(tmp_path / name)
+    local = {str(f.relative_to(tmp_path)): f.read_bytes() for f in tmp_path.rglob("*.*")}
+    assert objects(s3, bucket) == local
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+@pytest.mark.parametrize("order", ["sequential", "quasi_random", "random"])
+def test_neighbours_share_a_request(server, bucket, remote, records, order, is_sharded):
+    if is_sharded:
+        remote = write(records, f"{bucket}/s", write_mode="original", shard_samples=70)
+    server.seen.clear()
+    assert epoch(remote, order=order) == epoch(records, order=order)
+    assert len(server.seen) > 160 if order == "random" else len(server.seen) < 25
+
+
+def test_requests_overlap(server, remote):
+    active, peaks = [], []
+
+    def wait(_):
+        active.append(1)
+        time.sleep(0.1)
+        peaks.append(len(active))
+        active.pop()
+
+    loader = Loader(remote, 80, transforms=AUGMENT, order="random")
+    server.fault = wait
+    list(loader)
+    assert max(peaks) > 4
+
+
+@pytest.mark.filterwarnings("ignore::loaders.LoaderWarning")
+@pytest.mark.parametrize(
+    ("path", "options"),
+    [
+        ("images", {}),
+        ("images/", {"label": False}),
+        ("shards", {}),
+        ("shards/part-{000..001}.tar", {}),
+        ("shards/part-00?.tar", {}),
+        ("shard.tar.gz", {}),
+        ("classic", {"split": "train"}),
+        ("classic.tfrecord.gz", {}),
+        ("tfds", {}),
+        ("images.parquet", {}),
+    ],
+)
+def test_every_source(s3, bucket, tmp_path, path, options):
+    upload(s3, FIXTURES, f"{bucket}/data")
+    here, there = (Dataset(f"{top}/{path}", **options) for top in (FIXTURES, f"{bucket}/data"))
+    one, other = (
+        write(d, tmp_path / n, write_mode="original") for d, n in ((here, "a"), (there, "b"))
+    )
+    assert one.read_bytes() == other.read_bytes()
+    if not path.endswith((".gz", ".parquet")):
+        assert epoch(there, fields=None) == epoch(here, fields=None)
+
+
+def test_a_table_and_a_zip(s3, bucket, tmp_path):
+    with zipfile.ZipFile(tmp_path / "images.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in (FIXTURES / "images").glob("*/*"):
+            archive.write(file, file.name)
+    (tmp_path / "t.csv").write_text("id,kind\nrocket1,b\ncat0,a\n")
+    upload(s3, tmp_path, f"{bucket}/d")
+    upload(s3, FIXTURES / "images", f"{bucket}/images")
+    s3.put_object(Bucket=bucket[5:], Key="images/cat/", Body=b"")  # As a web console makes.
+    expected = epoch(loaders.Table(tmp_path / "t.csv", tmp_path / "images.zip"))
+    for table in (tmp_path / "t.csv", f"{bucket}/d/t.csv"):
+        for root in (f"{bucket}/d/images.zip", f"{bucket}/images"):
+            assert epoch(loaders.Table(table, root)) == expected
+
+
+def test_another_file_system(tmp_path, records):
+    folder = write(records, f"memory://{tmp_path.name}/s", write_mode="original", shard_samples=70)
+    assert epoch(folder) == epoch(f"file://{records}")
+
+
+def test_joining_across_storage(s3, bucket, remote, records, tmp_path):
+    loaders.join([remote, write(VAL, tmp_path / "val")], f"{bucket}/all")
+    loaders.join([f"{bucket}/all"], tmp_path / "all")
+    assert epoch(tmp_path / "all")[:10] == epoch(records)
+    assert {f"all/{n}": b for n, b in contents(tmp_path / "all").items()}.items() < objects(
+        s3, bucket
+    ).items()
+
+
+def test_passing_faults_are_tried_again(server, bucket, records):
+    tries = collections.Counter()
+
+    def fail_twice(request):
+        tries[key := server.seen[-1]] += 1
+        return tries[key] <= 2 and (503, "SlowDown", "Reduce your request rate")
+
+    server.fault = fail_twice
+    remote = write(records, f"{bucket}/s", write_mode="original", shard_samples=70)
+    assert epoch(remote) == epoch(records)
+    assert min(tries.values()) > 2
+
+
+def test_a_lasting_fault_names_the_object_after_growing_pauses(server, remote, monkeypatch):
+    data, pauses = Dataset(remote), []
+    data[0]
+    server.fault = lambda _: (500, "InternalError", "It broke")
+    with pytest.raises(LoaderError, match=rf"{remote} after 8 tries: It broke"):
+        epoch(data)
+    monkeypatch.setattr(requests, "time", type("Clock", (), {"sleep": pauses.append}))
+    with pytest.raises(LoaderError, match=remote):
+        data[0]
+    assert len(pauses) == 7
+    assert pauses[-1] > 10 * pauses[0]
+
+
+def test_a_failed_write_resumes(server, s3, bucket):
+    server.fault = lambda r: r["PATH_INFO"].endswith("2.records") and (403, "AccessDenied", "No")
+    with pytest.raises(LoaderError, match=r"00002\.records"):
+        write(VAL, f"{bucket}/s", shard_samples=10)
+    server.fault = lambda _: None
+    assert loaders.write(VAL, f"{bucket}/s", shard_samples=10, progress=False).resumed_shards == 2
+
+
+def test_what_is_missing_is_named(bucket):
+    for url in (f"{bucket}/none.records", f"{bucket}/*.tar", f"{bucket}x/a"):
+        with pytest.raises(LoaderError, match="No such file") as caught:
+            Dataset(url)
+        assert url in str(caught.value)
+    with pytest.raises(LoaderError, match="made a Path"):
+        write(VAL, Path(bucket, "a.records"))
+    with pytest.raises(LoaderError, match="local path"):
+        Loader(VAL, stage_to=bucket)
+    with pytest.raises(LoaderError, match="nosuch"):
+        Dataset("nosuch://a/b")
+
+
+def test_no_credential_is_shown(server, remote):
+    data = Dataset(remote)
+    server.fault = lambda r: (403, "AccessDenied", f"{SECRET} in {r['HTTP_AUTHORIZATION']}")
+    in_urls = [f"s3://me:{SECRET}@b/a", f"{remote}?token={SECRET}"]
+    for call in (lambda: data[0], lambda: Dataset(in_urls[0]), lambda: write(VAL, in_urls[1])):
+        with pytest.raises(LoaderError) as caught:
+            call()
+        shown = "".join(traceback.format_exception(caught.value))
+        assert SECRET not in shown
+        assert "a-key-for-tests" not in shown
+
+
+@pytest.mark.parametrize("limit_bytes", [None, 1e6])
+def test_staging(server, remote, records, tmp_path, limit_bytes):
+    options = {"order": "quasi_random", "fields": ["image", "label"]}
+    data, expected = Dataset(remote), epoch(records, **options)
+    for _ in range(2):
+        server.seen.clear()
+        assert epoch(data, stage_to=tmp_path, stage_bytes=limit_bytes, **options) == expected
+    (staged,) = tmp_path.glob("*/data")
+    if limit_bytes:
+        assert 0.9e6 < staged.stat().st_size <= 1e6
+    else:
+        assert [seen[2] for seen in server.seen] == ["bytes=0-63"]  # Whether it has changed.
+
+
+def test_a_fork_makes_its_own_connections(remote):
+    data = Dataset(remote)
+    data[0]
+    child = multiprocessing.get_context("fork").Process(target=data.__getitem__, args=(1,))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_the_profiler_sees_read_stalls(server, remote):
+    server.fault = lambda _: time.sleep(0.02)
+    loader = Loader(remote, 16, transforms=AUGMENT, order="random", read_concurrency=8)
+    profile = wb.profile(loader, seconds=0.3)
+    assert profile.bottleneck == "read"
+    assert profile.advice.load == {"order": "quasi_random"}
+    assert "Object storage" in profile.cache.notes[0]
+
+
+def test_a_sweep_against_the_bucket(s3, bucket, tmp_path, in_this_process):
+    for split in ("train", "val"):
+        upload(s3, VAL, f"{bucket}/photos/{split}")
+    grid = {"jpeg_quality": 75, "num_workers": 2, "crop_size": 32, "rounds": 1, "window_s": 0.01}
+    study = wb.sweep(
+        f"{bucket}/photos/train", scratch=f"{bucket}/tmp", sample_size=12, progress=False, **grid
+    )
+    frame, choice = study.to_frame(), study.recommend()
+    assert frame.error.isna().all()
+    assert set(frame.cached_share) == {0}
+    assert choice.load["order"] == "quasi_random"
+    assert f"{bucket}/photos/val" in choice.snippet()
+    assert not [key for key in objects(s3, bucket) if key.startswith("tmp")]
+    study.save(tmp_path / "study.json")
+    choice.report(tmp_path / "report.html")
+    choice.export(tmp_path / "loader.toml")
+    for text in contents(tmp_path).values():
+        assert SECRET.encode() not in text
+        assert b"a-key-for-tests" not in text
+
+
+def test_a_kill_leaves_no_trial_file_in_the_bucket(s3, bucket):
+    code = """
+        import os, sys
+        from loaders.storage.remote import Url, upload
+        from workbench.measuring.scratch import scratch_folder
+        with scratch_folder(Url(sys.argv[1])) as folder:
+            upload(sys.argv[2], folder / "trial")
+            assert (folder / "trial").exists()
+            os.kill(os.getpid(), 9)
+    """
+    assert run_python(code, bucket, TRAIN / "coffee/00.jpg").returncode == -signal.SIGKILL
+    while s3.list_objects_v2(Bucket=bucket[5:])["KeyCount"]:  # Or the test times out.
+        time.sleep(0.1)
+
+
+def test_the_commands(bucket, capsys):
+    from workbench.cli import app
+
+    for line in (
+        f"write {VAL} {bucket}/a --shard-size 300kB --quiet",
+        f"join {bucket}/a {bucket}/a --out {bucket}/b",
+        f"inspect {bucket}/b --json",
+    ):
+        capsys.readouterr()
+        app(line.split(), standalone_mode=False)
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["path"], facts["samples"]) == (f"{bucket}/b", 80)
+    assert facts["shards"] > 2
