@@ -57,7 +57,8 @@ def server_mb_per_s(folder: Path) -> float:
         parts, wanted = urlsplit(url), {"Range": f"bytes={start}-{start + step - 1}"}
         connection = http.client.HTTPConnection(parts.netloc)
         connection.request("GET", f"{parts.path}?{parts.query}", headers=wanted)
-        assert (response := connection.getresponse()).status == 206
+        response = connection.getresponse()
+        assert response.status == 206
         return len(response.read())
 
     start_s = time.perf_counter()
@@ -74,12 +75,8 @@ def object_storage(files: list[Path], scratch: Path, weed: Path, samples: int, r
     cases = {
         "Local, quasi_random": (local, {"order": "quasi_random"}),
         "S3, quasi_random": (url, {"order": "quasi_random"}),
-        "S3, quasi_random, shuffle_bytes=4e9": (
-            url,
-            {"order": "quasi_random", "shuffle_bytes": 4e9},
-        ),
         "S3, sequential": (url, {}),
-        "S3, random": (url, {"order": "random", "indices": range(0, samples, 20)}),
+        "S3, random": (url, {"order": "random", "indices": range(0, samples, 4)}),
     }
 
     def epoch(data: object, options: dict[str, object]) -> tuple[float, float]:

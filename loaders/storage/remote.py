@@ -13,6 +13,7 @@ from loaders.errors import LoaderError
 from loaders.storage.extents import NOT_FOR_KERNELS
 from loaders.storage.files import reporting_os_errors
 from loaders.storage.requests import MissingError, request
+from loaders.storage.signed import fetch
 
 _STREAM_BYTES = 1 << 22
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
@@ -64,7 +65,7 @@ class Url(str):
         return self._kind() == "file"
 
     def read_bytes(self) -> bytes:
-        return bytes(request("read", self, lambda system, path: system.cat_file(path)))
+        return fetch(self) or request("read", self, lambda system, path: system.cat_file(path))
 
     def unlink(self) -> None:
         request("delete", self, lambda system, path: system.rm_file(path))
@@ -128,7 +129,7 @@ class RemoteFile:
     def read(self, offset: int, length: int) -> bytes:
         if not length:
             return b""
-        data: bytes = request(
+        data: bytes = fetch(self.path, offset, length) or request(
             "read",
             self.path,
             lambda system, path: system.cat_file(path, start=offset, end=offset + length),

@@ -11,12 +11,18 @@ from loaders.errors import LoaderError, needed
 
 Answer = TypeVar("Answer")
 TRIES, FIRST_PAUSE_S = 8, 0.1
+S3_SCHEMES = ("s3", "s3a")
 _LASTING = (PermissionError, IsADirectoryError, ValueError, TypeError, NotImplementedError)
 _SECRET_NAME = re.compile(r"key|secret|token|password|credential|connection_string", re.IGNORECASE)
 _SECRET_TEXT = re.compile(
     r"(?<=://)[^/\s]*:[^/\s]*(?=@)|(?<=\?)[^\s'\"]*=[^\s'\"]*|A[KS]IA[A-Z0-9]{16}"
 )
-_SHORTEST_SECRET, _CONNECTIONS = 6, 512
+_SHORTEST_SECRET = 6
+_S3_CONFIG = {
+    "max_pool_connections": 512,
+    "retries": {"total_max_attempts": 1},
+    "signature_version": "s3v4",
+}
 _file_systems: dict[tuple[int, str], Any] = {}
 
 
@@ -29,7 +35,7 @@ def request(action: str, url: str, call: Callable[[Any, str], Answer]) -> Answer
 
     Errors are raised from None, since a library's own may show a credential.
     """
-    system, tries = _file_system(url), 0
+    system, tries = file_system(url), 0
     while True:
         try:
             return call(system, system._strip_protocol(str(url)))
@@ -45,18 +51,17 @@ def request(action: str, url: str, call: Callable[[Any, str], Answer]) -> Answer
         time.sleep(FIRST_PAUSE_S * 2 ** (tries - 1) * random.SystemRandom().uniform(0.5, 1.5))
 
 
-def _file_system(url: str) -> Any:
+def file_system(url: str) -> Any:
     """One per bucket and process. A fork cannot use its parent's connections."""
     scheme, _, rest = url.partition("://")
     key = os.getpid(), f"{scheme}://{rest.partition('/')[0]}"
     if key not in _file_systems:
         fsspec = needed("fsspec", "remote", f"Opening {url}")
         options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
-        if is_s3 := scheme in ("s3", "s3a"):
+        if is_s3 := scheme in S3_SCHEMES:
             needed("s3fs", "s3", f"Opening {url}")
-            ours = {"max_pool_connections": _CONNECTIONS, "retries": {"total_max_attempts": 1}}
             users = fsspec.config.conf.get(scheme, {}).get("config_kwargs", {})
-            options["config_kwargs"] = ours | users
+            options["config_kwargs"] = _S3_CONFIG | users
         try:
             system = fsspec.url_to_fs(str(url), **options)[0]
         except Exception as error:

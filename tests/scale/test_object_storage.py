@@ -58,6 +58,19 @@ def test_neighbours_share_a_request(server, bucket, remote, records, order, is_s
     assert len(server.seen) > 160 if order == "random" else len(server.seen) < 25
 
 
+@pytest.mark.parametrize("refused", [True, False])
+def test_signed_urls_are_a_short_cut_that_may_be_refused(server, remote, records, refused):
+    signed = []
+
+    def note(request):
+        signed.append("X-Amz-Signature" in request["QUERY_STRING"])
+        return refused and signed[-1] and (403, "AccessDenied", "No signed URLs")
+
+    server.fault = note
+    assert epoch(remote, order="random", num_workers=0) == epoch(records, order="random")
+    assert sum(signed) == 8 if refused else sum(signed) > 160
+
+
 def test_requests_overlap(server, remote):
     active, peaks = [], []
 
@@ -177,7 +190,7 @@ def test_what_is_missing_is_named(bucket):
 
 def test_no_credential_is_shown(server, remote):
     data = Dataset(remote)
-    server.fault = lambda r: (403, "AccessDenied", f"{SECRET} in {r['HTTP_AUTHORIZATION']}")
+    server.fault = lambda r: (403, "AccessDenied", f"{SECRET} in {r.get('HTTP_AUTHORIZATION')}")
     in_urls = [f"s3://me:{SECRET}@b/a", f"{remote}?token={SECRET}"]
     for call in (lambda: data[0], lambda: Dataset(in_urls[0]), lambda: write(VAL, in_urls[1])):
         with pytest.raises(LoaderError) as caught:
