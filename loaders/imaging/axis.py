@@ -73,6 +73,13 @@ def mirrored(axis: Axis, source_size: int) -> Axis:
 
 
 @kernel
+def shrunk(axis: Axis, factor: int) -> Axis:
+    """The same output, from a source that has been made `factor` times smaller."""
+    start, step, size, low, high, first, end = axis
+    return Axis(start / factor, step / factor, size, low // factor, -(-high // factor), first, end)
+
+
+@kernel
 def trimmed(axis: Axis, filter: int) -> Axis:
     """Without its padding, and seeing no more of the source than its filter can reach."""
     size = axis.end - axis.first

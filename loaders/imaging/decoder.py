@@ -12,8 +12,8 @@ from loaders.errors import LoaderError
 from loaders.imaging import buffers, formats
 from loaders.imaging.axis import AREA, BILINEAR, Axis, is_scaled
 from loaders.imaging.buffers import Pixels, Window
-from loaders.imaging.header import FOREIGN, HEADER, RAW, describe_raw
-from loaders.imaging.splice import Piece, splice
+from loaders.imaging.header import FOREIGN, HEADER, JPEG, RAW, describe_raw
+from loaders.imaging.splice import Piece, splice, top_rows
 from loaders.native import (
     SLACK_BYTES,
     THREAD_CPU_CLOCK,
@@ -26,10 +26,12 @@ from loaders.native import (
     function_address,
     int_struct,
     kernel,
+    load_u8,
     memory_at,
     new_struct,
     reserve,
     store_i64,
+    store_u8,
     store_u32,
 )
 
@@ -45,6 +47,8 @@ _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
 _TURBO_RGB, _TURBO_GREY = 0, 6
 _STRICT_FLAGS = 8192 | 32768  # Stop at a warning, and limit the scans of a progressive JPEG.
 UPSAMPLING_MARGIN = 4
+_LEAST_SHRUNK_SIDE = 64
+"""TurboJPEG tells the scale from the size that is asked for, which is ambiguous for small ones."""
 
 
 class Decoder:
@@ -132,10 +136,22 @@ def decode_with_pillow(address: int, length: int, channels: int, decoder: Struct
 
 
 @kernel
+def harmless_shrink(header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct) -> int:
+    """How much smaller the JPEG can be decoded, with each plane still twice the output's size."""
+    shrink = 1
+    has_planes = header.format == JPEG and header.is_planar and decoder.handle
+    if has_planes and filter == BILINEAR and columns.high - columns.low >= _LEAST_SHRUNK_SIDE:
+        step = 8 * min(abs(rows.step) / header.mcu_height, abs(columns.step) / header.mcu_width)
+        while shrink < 8 and step >= 4 * shrink:
+            shrink *= 2
+    return shrink
+
+
+@kernel
 def decode_window(
-    header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct
+    header: Struct, rows: Axis, columns: Axis, filter: int, shrink: int, decoder: Struct
 ) -> Window:
-    """The pixels that the axes see, and perhaps more."""
+    """The pixels that the axes see, and perhaps more, `shrink` times smaller."""
     if header.format == RAW:
         pixels = Pixels(header.address, header.width * header.channels, header.channels)
         return Window(pixels, 0, 0, 0, 0, 0, 1, 1)
@@ -147,7 +163,10 @@ def decode_window(
     margin = 0 if as_planes or header.channels == 1 else UPSAMPLING_MARGIN
     piece = splice(header, rows, columns, margin, decoder.scratch)
     if as_planes:
-        window = _decode_planes(piece, header, decoder)
+        is_whole = piece.address == header.address
+        piece = top_rows(header, rows, decoder.scratch) if is_whole else piece
+        is_cut = is_whole and piece.address != header.address
+        window = _decode_planes(piece, is_cut, shrink, header, decoder)
     else:
         window = _decode_pixels(piece, header.channels, decoder)
     decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
@@ -155,22 +174,33 @@ def decode_window(
 
 
 @kernel
-def _decode_planes(piece: Piece, header: Struct, decoder: Struct) -> Window:
+def _decode_planes(
+    piece: Piece, is_cut: bool, shrink: int, header: Struct, decoder: Struct
+) -> Window:
+    height, width = -(-piece.height // shrink), -(-piece.width // shrink)
     # Each plane has room for any subsampling, in case the library reads the header otherwise.
-    stride = (piece.width + 31) & -32
-    plane_bytes = stride * ((piece.height + 31) & -32)
+    stride = (width + 31) & -32
+    plane_bytes = stride * ((height + 31) & -32)
     table = reserve(decoder.scratch, buffers.DECODED, 64 + 3 * plane_bytes)
     luma, strides = table + 64, table + 24
     for n in range(3):
         store_i64(table + 8 * n, luma + n * plane_bytes)
         store_u32(strides + 4 * n, stride)
     source = (decoder.handle, piece.address, piece.length)
-    target = (table, piece.width, strides, piece.height, _STRICT_FLAGS)
-    failed = _call_to_planes(decoder.to_planes, source + target)
+    target = (table, width, strides, height, _STRICT_FLAGS)
+    # The first warning stops the decoder. A cut piece always draws one, and is good if that came
+    # after its last pixel was written. That pixel cannot equal both marks.
+    last, failed = luma + (height - 1) * stride + width - 1, True
+    for mark in range(1, 2 + is_cut):
+        store_u8(last, mark)
+        status = _call_to_planes(decoder.to_planes, source + target)
+        if status == 0 or (is_cut and load_u8(last) != mark):
+            failed = False
+            break
     return Window(
         Pixels(0 if failed else luma, stride, 1),
-        piece.top,
-        piece.left,
+        piece.top // shrink,
+        piece.left // shrink,
         luma + plane_bytes,
         luma + 2 * plane_bytes,
         stride,

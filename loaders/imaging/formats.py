@@ -15,6 +15,8 @@ from loaders.errors import LoaderError
 
 MAX_PIXELS = 500_000_000
 """Two and a half times a 200-megapixel camera's."""
+UNQUESTIONED_PIXELS, JPEG_PIXELS_PER_BYTE, _OTHER_PIXELS_PER_BYTE = 1 << 24, 512, 10_000
+"""So that a false header costs little memory. A JPEG takes at least a bit for 64 pixels."""
 RAW_MAGIC = b"\x89RAW"
 RAW_HEADER = struct.Struct("<4sIII")  # Magic, height, width, channels.
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -57,6 +59,11 @@ def open_image(data: bytes) -> Image.Image:
     with reporting_bad_images():
         image = _opened(data)
     check_pixel_count(image.height, image.width)
+    per_byte = JPEG_PIXELS_PER_BYTE if image.format == "JPEG" else _OTHER_PIXELS_PER_BYTE
+    if image.height * image.width > max(per_byte * len(data), UNQUESTIONED_PIXELS):
+        raise LoaderError(
+            f"it is damaged: {len(data):,} bytes cannot hold {image.width} x {image.height} pixels"
+        )
     return image
 
 

@@ -3,7 +3,7 @@
 The bytes are untrusted. Whatever is not plainly understood here is FOREIGN, and goes to Pillow.
 """
 
-from loaders.imaging.formats import MAX_PIXELS, RAW_HEADER, RAW_MAGIC
+from loaders.imaging.formats import JPEG_PIXELS_PER_BYTE, MAX_PIXELS, RAW_HEADER, RAW_MAGIC
 from loaders.native import Struct, int_struct, kernel, load_u8, load_u32
 
 FOREIGN, RAW, JPEG = range(3)
@@ -128,7 +128,9 @@ def _read_frame(header: Struct, body: int, size: int) -> bool:
         is_halved_at_most = max(header.mcu_height, header.mcu_width) <= 16
         is_named_rgb = load_u8(body + 6) == ord("R")
         header.is_planar = blue == red == 0x11 and is_halved_at_most and not is_named_rgb
-    return bool(0 < header.height * header.width <= MAX_PIXELS)
+    return bool(
+        0 < header.height * header.width <= min(JPEG_PIXELS_PER_BYTE * header.length, MAX_PIXELS)
+    )
 
 
 @kernel

@@ -1,9 +1,9 @@
 """From a stored image and a geometry to finished pixels."""
 
 from loaders.imaging import buffers
-from loaders.imaging.axis import NEAREST, Axis, is_padded, is_scaled, mirrored, trimmed
+from loaders.imaging.axis import NEAREST, Axis, is_padded, is_scaled, mirrored, shrunk, trimmed
 from loaders.imaging.buffers import Pixels, Window
-from loaders.imaging.decoder import decode_window
+from loaders.imaging.decoder import decode_window, harmless_shrink
 from loaders.imaging.resample import resample
 from loaders.native import (
     Struct,
@@ -58,7 +58,9 @@ def render(
     if _BACKWARD_COLUMNS >> header.orientation & 1:
         columns = mirrored(columns, header.width)
 
-    window = decode_window(header, rows, columns, filter, decoder)
+    shrink = harmless_shrink(header, rows, columns, filter, decoder)
+    window = decode_window(header, rows, columns, filter, shrink, decoder)
+    rows, columns = shrunk(rows, shrink), shrunk(columns, shrink)
     if not window.pixels.address:
         return False
     is_copy = not (is_scaled(rows) or is_scaled(columns))

@@ -16,6 +16,7 @@ from loaders.native import (
     kernel,
     load_i64,
     load_u8,
+    load_u16,
     reserve,
     store_i64,
     store_u8,
@@ -76,6 +77,28 @@ def splice(header: Struct, rows: Axis, columns: Axis, margin: int, scratch: int)
         length += run_length
     store_u8(piece + length - 1, _END_OF_IMAGE)
     return Piece(piece, length, top, left, height, width)
+
+
+@kernel
+def top_rows(header: Struct, rows: Axis, scratch: int) -> Piece:
+    """For a JPEG that cannot be spliced: a copy that claims to end below the axis, or the whole.
+
+    libjpeg decodes that many rows, and then warns of the bytes that are left.
+    """
+    address, length = header.address, header.length
+    height = -(-rows.high // header.mcu_height) * header.mcu_height
+    if height >= header.height or not header.is_one_scan or not is_complete(header):
+        return Piece(address, length, 0, 0, header.height, header.width)
+    piece = reserve(scratch, buffers.SPLICED, length)
+    copy_bytes(piece, address, length)
+    store_u8(piece + header.frame, height >> 8)
+    store_u8(piece + header.frame + 1, height & 255)
+    return Piece(piece, length, 0, 0, height, header.width)
+
+
+@kernel
+def is_complete(header: Struct) -> bool:
+    return bool(load_u16(header.address + header.length - 2) == _END_OF_IMAGE << 8 | 0xFF)
 
 
 @kernel

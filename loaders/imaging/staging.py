@@ -3,8 +3,8 @@
 from loaders.imaging.axis import BILINEAR, Axis, is_padded, trimmed
 from loaders.imaging.decoder import UPSAMPLING_MARGIN
 from loaders.imaging.header import JPEG
-from loaders.imaging.splice import splice
-from loaders.native import Struct, copy_bytes, kernel, load_u16, reserve, struct
+from loaders.imaging.splice import is_complete, splice
+from loaders.native import Struct, copy_bytes, kernel, reserve, struct
 
 STAGED = struct(
     **dict.fromkeys(
@@ -13,7 +13,6 @@ STAGED = struct(
     axes=("f8", (2, 4)),
 )
 """A Piece, kept in a buffer of `scratch`, and each Axis's start, step, low and high within it."""
-_END_OF_IMAGE = 0xD9FF
 
 
 @kernel
@@ -23,11 +22,7 @@ def stage(header: Struct, rows: Axis, columns: Axis, staged: Struct, scratch: in
     if not is_plain or not (header.is_planar or header.channels == 1):
         return False
     # The hardware may not notice that a file is cut short.
-    if (
-        is_padded(rows)
-        or is_padded(columns)
-        or load_u16(header.address + header.length - 2) != _END_OF_IMAGE
-    ):
+    if is_padded(rows) or is_padded(columns) or not is_complete(header):
         return False
     rows, columns = trimmed(rows, BILINEAR), trimmed(columns, BILINEAR)
     piece = splice(header, rows, columns, UPSAMPLING_MARGIN, scratch)

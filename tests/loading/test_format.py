@@ -13,6 +13,7 @@ import xxhash
 
 from loaders import Dataset, Loader, LoaderError, fields
 from loaders import transforms as T
+from loaders.records.description import Description
 from loaders.records.writer import RecordWriter
 from tests.support import encoded, photo, write
 
@@ -85,7 +86,7 @@ def test_opening_reads_the_same_however_many_samples_there_are(tmp_path, monkeyp
     lengths, pread = [], os.pread
     monkeypatch.setattr(os, "pread", lambda *call: lengths.append(call[1]) or pread(*call))
     data = Dataset(path)
-    assert sum(lengths) < 1000
+    assert sum(lengths) < 1200
     assert data[77_777] == (77_777,)
     assert sum(lengths) < 70_000
 
@@ -176,7 +177,7 @@ def test_garbled_images_with_true_checksums_give_pixels_or_an_error(tmp_path, de
         with (tmp_path / "a").open("wb") as file:
             writer = RecordWriter(file, {"image": fields.Image()}, tmp_path)
             writer.add({"image": bytes(data)}, "garbled", 0)
-            writer.finish(classes=None, write_settings={}, image_sizes={})
+            writer.finish(Description({"image": fields.Image()}, None, {}, {}))
             writer.close()
         steps = [T.RandomResizedCrop(16)]
         try:

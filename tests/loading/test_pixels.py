@@ -245,3 +245,38 @@ def test_a_folder_and_its_original_bytes_give_the_same_batches(tmp_path, decoder
         *(loaders.Loader(d, 64, **options) for d in (path, TRAIN)), strict=True
     ):
         assert all(map(torch.equal, ours, theirs))
+
+
+@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4"])
+@pytest.mark.parametrize("interval", [0, 1])
+@pytest.mark.parametrize("side", [8, 16, 40, 100])
+def test_large_jpegs_that_are_decoded_smaller_match_pillow(
+    tmp_path, decoder, subsampling, interval, side
+):
+    data = jpeg((701, 933), subsampling, restart_marker_blocks=interval)
+    image, steps = (
+        Image.open(io.BytesIO(data)),
+        [T.RandomResizedCrop(side), T.RandomHorizontalFlip()],
+    )
+    loader = loaders.Loader(stored(tmp_path, [data] * 12), 12, transforms=steps)
+    scores = [psnr_db(got, reference(image, steps, n)) for n, got in enumerate(images_of(loader))]
+    assert min(scores) > 41
+    assert loader._timeline[0].jobs["python_calls"].sum() == 12 * (decoder == "simplejpeg")
+
+
+@pytest.mark.parametrize("level", [None, 1, 2])
+def test_without_markers_decoding_stops_below_the_crop(tmp_path, decoder, level):
+    """A stray marker in the last rows sends the image to Pillow only if it is reached."""
+    if decoder == "simplejpeg":
+        pytest.skip("it decodes the whole image")
+    image = photo(400, 100) if level is None else Image.new("RGB", (100, 400), (level,) * 3)
+    data = encoded(image, quality=100)
+    path = stored(tmp_path, [data[:-40] + b"\xff\xd3" + data[-38:]])
+
+    def by_pillow(steps):
+        loader = loaders.Loader(path, transforms=steps)
+        assert psnr_db(images_of(loader)[0][:20], reference(image, steps, 0)[:20]) > 40
+        return loader._timeline[0].jobs["python_calls"].sum()
+
+    assert by_pillow([T.Resize(50), T.CenterCrop(50)]) == 0
+    assert by_pillow([T.Resize(50), T.CenterCrop((198, 50))]) == 1

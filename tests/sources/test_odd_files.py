@@ -88,7 +88,9 @@ def png_header(side):
 
 
 def test_the_pixel_limit_is_above_cameras_and_is_named(tmp_path):
-    assert formats.open_image(png_header(15_000)).size == (15_000, 15_000)
+    assert formats.open_image(png_header(15_000) + bytes(10**5)).size == (15_000, 15_000)
+    with pytest.raises(LoaderError, match="67 bytes cannot hold 15000 x 15000"):
+        formats.open_image(png_header(15_000))
     folder = folder_of(tmp_path, png_header(60_000))
     for use in (
         lambda: write(folder, tmp_path / "a"),
