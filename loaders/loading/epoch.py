@@ -46,6 +46,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
         self._forget_memory = weakref.finalize(self, memory.clear)
         self._queued: deque[Pending | LoaderError] = deque()
         self._delivered = 0
+        self._successor: Epoch | None = None
         try:
             engine.start()
             self._queue(engine, batches_ahead)
@@ -57,6 +58,8 @@ class Epoch(Iterator[tuple[Any, ...]]):
         return self._batches
 
     def __next__(self) -> tuple[Any, ...]:
+        if self._successor is not None:
+            return next(self._successor)
         if self._engine is None or self._delivered == self._batches:
             self.close()
             raise StopIteration
@@ -66,7 +69,15 @@ class Epoch(Iterator[tuple[Any, ...]]):
             self.close()
             raise
 
+    def move_to(self, epoch: int, begin: Callable[[], "Epoch"]) -> None:
+        """If no batch has been taken, gives those of that epoch instead."""
+        if self._engine and not self._delivered and self._place.epoch != epoch:
+            self.close()
+            self._successor = begin()
+
     def close(self) -> None:
+        if self._successor is not None:
+            self._successor.close()
         self._stop()
         self._engine = None
         self._make_batch = None  # It holds the runs.

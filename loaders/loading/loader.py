@@ -1,5 +1,6 @@
 """The Loader."""
 
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -39,7 +40,7 @@ from loaders.transforms.plan import Layout
 from loaders.transforms.program import Program
 
 _NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "stage_bytes")
-_OF_THIS_PROCESS = ("_library", "_uploader", "_memory", "_program", "_timeline")
+_OF_THIS_PROCESS = ("_latest", "_library", "_uploader", "_memory", "_program", "_timeline")
 
 
 @dataclass
@@ -163,6 +164,7 @@ class Loader:
         self._uploader = Uploader(device, settings.channels_last, decodes) if device else None
         self._memory = Memories(device)
         self._program = self._compiled(settings)
+        self._latest: Callable[[], Epoch | None] = lambda: None
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
 
     @classmethod
@@ -249,7 +251,20 @@ class Loader:
     @property
     def sampler(self) -> "_Sampler":
         """For code that calls `loader.sampler.set_epoch`, as Lightning does."""
-        return _Sampler(self.set_epoch, len(range(self._rank, len(self._sampling), self._world)))
+        return _Sampler(
+            self._set_epoch_now, len(range(self._rank, len(self._sampling), self._world))
+        )
+
+    def _set_epoch_now(self, epoch: int) -> None:
+        """On resuming, Lightning sets the epoch of an iterator that it has already made."""
+
+        def begin() -> Epoch:
+            self.set_epoch(epoch)
+            return self._begin_epoch()
+
+        self.set_epoch(epoch)
+        if (latest := self._latest()) is not None:
+            latest.move_to(epoch, begin)
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was taken. It is the same on every rank."""
@@ -282,6 +297,9 @@ class Loader:
         return len(self._steps(len(self._sampling)))
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        return self._begin_epoch()
+
+    def _begin_epoch(self) -> Epoch:
         settings, workers = self._settings, self.num_workers
         place = self._progress.begin_epoch(self._world)
         order = self._sampling.of_epoch(place.epoch, place.shares)
@@ -319,7 +337,7 @@ class Loader:
             if runs:
                 runs.close()
 
-        return Epoch(
+        epoch = Epoch(
             place,
             steps,
             lambda number: Batch(recipe, *order.at(steps.places(number))),
@@ -331,6 +349,8 @@ class Loader:
             ThreadPoolExecutor(1, "loaders-finish") if blocks_host and workers else None,
             self._timeline,
         )
+        self._latest = weakref.ref(epoch)
+        return epoch
 
     def _supply(self, order: np.ndarray | None, steps: Steps) -> tuple[Supply, Runs | None]:
         reader, sizes, runs = self._reader, self._sampling.run_sizes, None
