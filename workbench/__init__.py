@@ -1,6 +1,7 @@
 """Profile an image loader, tune how the data is stored and loaded, and export the result."""
 
-import importlib
+import importlib.util
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -35,6 +36,21 @@ _HOMES = {
     "sweep": "api.sweep",
     "watch": "api.profile",
 }
+
+
+def _check_that_loaders_is_ours() -> None:
+    spec = importlib.util.find_spec("loaders")
+    if (
+        spec
+        and spec.origin
+        and not os.path.exists(f"{os.path.dirname(spec.origin)}/records/layout.py")
+    ):
+        raise ImportError(
+            f"{spec.origin} hides the package `loaders` that the workbench needs. Rename it."
+        )
+
+
+_check_that_loaders_is_ours()
 
 
 def __getattr__(name: str) -> Any:
