@@ -55,6 +55,16 @@ def kept_beside_busy_python(path: Path) -> float:
     return statistics.median(rate(True, step_s) / rate(False, step_s) for _ in range(5))
 
 
+def gil_us_per_image(path: Path) -> float:
+    """At most the caller's CPU time, since the other threads are never in Python."""
+    loader = loaders.Loader(path, 128, transforms=CROP, order="random")
+    list(map(len, loader))
+    start_s = time.thread_time()
+    images = sum(len(batch[0]) for _ in range(3) for batch in loader)
+    assert not any(timing.jobs["python_calls"].any() for timing in loader._timeline)
+    return (time.thread_time() - start_s) / images * 1e6
+
+
 @numba.njit
 def _read_clock(clock: int, times: int) -> int:
     return sum([clock_ns(clock) & 1 for _ in range(times)])
@@ -126,6 +136,8 @@ def main() -> None:
                 f"{statistics.median(answers_ms):.0f} ms, {max(answers_ms):.0f} ms",
             ],
         ]
+        if loaders.Loader(jpg).decoder != "simplejpeg":
+            rows.append(["The GIL held per image, at most", f"{gil_us_per_image(jpg):.1f} µs"])
         for library in (os.environ.get("LOADERS_TURBOJPEG", ""), "none"):
             os.environ["LOADERS_TURBOJPEG"] = library
             name = f"Rate kept beside a trainer busy in Python, {loaders.Loader(jpg).decoder}"

@@ -5,6 +5,8 @@ an epoch, in a new random order. A ratio is taken within a round, so drift cance
 """
 
 import argparse
+import contextlib
+import itertools
 import multiprocessing
 import os
 import random
@@ -18,9 +20,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.common import image_files, machine, print_table, warm
-from benchmarks.contenders import CONTENDERS, Job
+from benchmarks.contenders import CONTENDERS, JOBS, Job, job_named
 
-_SETTLE_S = 1.0  # DALI goes on prefetching after its last batch.
+_SETTLE_S = 0.5  # DALI goes on prefetching after its last batch.
 
 
 def cpu_s() -> float:
@@ -32,7 +34,12 @@ def serve(name: str, job: Job, driver: Connection) -> None:
     multiprocessing.set_start_method("fork", force=True)  # FFCV's writer needs it.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     try:
-        files, make_loader = CONTENDERS[name][1](job)
+        files, make_loader = CONTENDERS[name](job)
+        if hasattr(os, "sched_setaffinity"):
+            cores = sorted(os.sched_getaffinity(0))[: job.workers]
+            for thread in psutil.Process().threads():
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setaffinity(thread.id, cores)
         warm(files)
         start_s = time.perf_counter()
         run_epoch = make_loader()
@@ -52,7 +59,7 @@ def serve(name: str, job: Job, driver: Connection) -> None:
         driver.send((rate, (cpu_s() - start_cpu_s) / images * 1e6))
 
 
-def compare(job: Job, names: list[str], rounds: int) -> None:
+def compare(title: str, job: Job, names: list[str], rounds: int) -> None:
     context = multiprocessing.get_context("spawn")
     pipes, processes, first_batch_s = {}, [], {}
     runs: dict[str, list[tuple[float, float]]] = {}
@@ -67,6 +74,7 @@ def compare(job: Job, names: list[str], rounds: int) -> None:
                 print(f"Left out: {name}, because {reply}")
             else:
                 pipes[name], first_batch_s[name], runs[name] = pipe, reply, []
+        os.sync()
         for number in range(rounds):
             print(f"Round {number + 1} of {rounds}", file=sys.stderr)
             for name in random.Random(number).sample(list(pipes), len(pipes)):
@@ -83,14 +91,14 @@ def compare(job: Job, names: list[str], rounds: int) -> None:
     rows = []
     for name, results in runs.items():
         rates, cpu_us = zip(*results, strict=True)
-        reference = runs.get(CONTENDERS[name][0], [])
+        reference = runs.get(names[0], [])
         ratios = [rate / theirs for rate, (theirs, _) in zip(rates, reference, strict=False)]
         ratio = "not run"
         if ratios:
             ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         medians = (f"{statistics.median(values):,.0f}" for values in (rates, cpu_us))
         rows.append((name, ratio, *medians, f"{first_batch_s[name]:.2f}"))
-    print_table(("Loader", "Against its peer", "img/s", "CPU µs per image", "First batch, s"), rows)
+    print_table((title, f"Against {names[0]}", "img/s", "CPU µs per image", "First batch, s"), rows)
 
 
 def main() -> None:
@@ -98,21 +106,22 @@ def main() -> None:
     parser.add_argument("images", type=Path)
     parser.add_argument("--samples", type=int, default=8192)
     parser.add_argument("--batch-size", type=int, default=128)
-    parser.add_argument("--workers", type=int, default=2, help="also the cores that all must share")
+    parser.add_argument("--workers", type=int, nargs="+", default=[2], help="also the cores in use")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--scratch", type=Path, help="needs about 1.2 MB per sample")
+    parser.add_argument("--scratch", type=Path, help="needs about 2.2 MB per sample")
     options = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.workers])
     files = image_files(options.images)
     print(
         f"{len(files):,} images repeated to {options.samples:,}, batches of {options.batch_size}, "
-        f"{options.workers} workers on {machine()}; medians of {options.rounds} rounds."
+        f"on {machine()}; medians of {options.rounds} rounds."
     )
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
-        job = Job(files, options.samples, options.batch_size, options.workers, Path(scratch))
-        compare(job, options.only, options.rounds)
+        for name, workers in itertools.product(options.jobs, options.workers):
+            usual = Job(files, options.samples, options.batch_size, workers, Path(scratch))
+            names = [contender for contender in JOBS[name][2] if contender in options.only]
+            compare(f"{name}, {workers} workers", job_named(name, usual), names, options.rounds)
 
 
 if __name__ == "__main__":
