@@ -15,6 +15,10 @@ class LoaderError(Exception):
     """A problem that the user can mend. The message names the file, sample or setting."""
 
 
+class StorageError(LoaderError):
+    """Storage did not answer. That says nothing of the data, so no sample is skipped for it."""
+
+
 class LoaderWarning(UserWarning):
     """Something that works, though probably not as the user meant."""
 

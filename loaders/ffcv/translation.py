@@ -45,10 +45,9 @@ class Output:
                 f"FFCV has no decoder for the field {source!r}, which is {field}. Give it the "
                 "pipeline None."
             )
-        self._decoder: Any = (
-            rest.pop(0) if rest and isinstance(rest[0], decoders.Decoder) else usual
-        )
-        is_ours = bool(type(self._decoder) in (*_DECODERS, *_CROPPING))
+        decoder: Any = rest.pop(0) if rest and isinstance(rest[0], decoders.Decoder) else usual
+        self._decoder = decoder
+        is_ours = any(type(decoder) is kind for kind in (*_DECODERS, *_CROPPING))
         if not is_ours or field.kind not in self._decoder._kinds:
             raise LoaderError(
                 f"The field {source!r} is {field}, which {type(self._decoder).__name__} cannot "

@@ -55,8 +55,8 @@ class Manifest(NamedTuple):
         present, used = names_in(folder), {shard.file for shard in self.shards}
         if missing := sorted(used - present):
             raise LoaderError(
-                f"{folder} lacks the shards {some(missing, 3)}, which were just written. It must "
-                "be storage that all machines share, and have one writer at a time."
+                f"{folder} lacks the shards {some(missing, 3)}. It must be storage that all "
+                "machines share, and have one writer at a time."
             )
         shards = [
             {"file": file, "header": header.stored.hex(), "index_offset": offset}

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from loaders import fields
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, StorageError
 from loaders.native import int_struct
 from loaders.records.base import Reader, Stored
 from loaders.storage.checksum import checksum, digest
@@ -81,6 +81,8 @@ class Catalogue(Stored):
         file, offset, length, expected = self.places[index].tolist()
         try:
             return self._read(self.paths[file], offset, length, expected)
+        except StorageError:
+            raise
         except LoaderError as error:
             cause = error.__cause__
             reason = (
@@ -90,8 +92,24 @@ class Catalogue(Stored):
             )
             raise self.error(index, reason) from cause
 
+    def fingerprint(self) -> str:
+        """Of many files, only a spread is looked at."""
+        spread = range(0, len(self.paths), max(len(self.paths) // _MOST_STAMPED, 1))
+        with ThreadPoolExecutor(_STAT_THREADS) as pool:
+            stamps = list(pool.map(_stamp, (self.paths[n] for n in spread)))
+        return digest(self.paths, self.places, stamps)
+
     @abstractmethod
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes: ...
+
+
+def _stamp(path: str) -> object:
+    try:
+        return open_file(path).stamp
+    except StorageError:
+        raise
+    except LoaderError:
+        return None
 
 
 def checked(data: bytes, length: int, expected: int) -> bytes:
@@ -140,16 +158,6 @@ class FileReader(Catalogue, Reader):
         if not is_ranges or np.ptp(places["file"]) or self._bad_among(indices):
             return None
         return open_file(self.paths[places["file"][0]])
-
-    def fingerprint(self) -> str:
-        """Of a large folder's files, only a spread is looked at."""
-        stamps: list[object] = []
-        if self.is_remote and self.places["offset"][0] == WHOLE_FILE:  # The listing gave sizes.
-            return digest(self.paths, self.places)
-        for number in range(0, len(self.paths), max(len(self.paths) // _MOST_STAMPED, 1)):
-            with contextlib.suppress(LoaderError):
-                stamps.append(open_file(self.paths[number]).stamp)
-        return digest(self.paths, self.places, stamps)
 
     def files(self, indices: np.ndarray) -> list[Location]:
         return [location(self.paths[n]) for n in np.unique(self.places["file"][indices]).tolist()]

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from loaders import fields
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, StorageError
 from loaders.records.base import Fetch, Source
 from loaders.sources import inference
 from loaders.storage.locations import Location
@@ -141,6 +141,8 @@ class IndexedSource(ObjectSource):
     def _item(self, index: int) -> Any:
         try:
             return self._dataset[index]
+        except StorageError:
+            raise
         except Exception as error:
             raise self.error(index, f"the dataset raised {error!r}") from error
 

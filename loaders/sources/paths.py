@@ -36,6 +36,8 @@ def expanded(pattern: Location) -> list[str]:
     text = str(pattern)
     if not re.search("[*?[{]", text) if isinstance(pattern, Url) else os.path.lexists(text):
         return [text]
+    if isinstance(pattern, Url) and "[" in text and pattern.exists():
+        return [text]
     if found := _BRACES.search(text):
         numbers = range(int(found[1]), int(found[2]) + 1) if found[1] else range(1)
         if not 0 < len(numbers) <= _MOST_SHARDS:

@@ -1,6 +1,7 @@
 """Local files: reading at an offset, and replacing atomically."""
 
 import contextlib
+import errno
 import fcntl
 import glob
 import mmap
@@ -12,18 +13,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, StorageError
 
 PathLike = str | os.PathLike[str]
 URL = re.compile(r"[a-z][a-z0-9+]+://")
 _URL_AS_PATH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?|s?ftp):/")
+_OUTAGES = {
+    *(errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.ETIMEDOUT, errno.EHOSTDOWN),
+    *(errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EMFILE, errno.ENFILE, errno.ENOMEM),
+}
 
 
 def as_path(what: str, value: object) -> Path:
+    if "://" in str(value):  # It is not shown, since it may hold a password.
+        raise LoaderError(f"{what} must be a local path, not a URL.")
     if not isinstance(value, str | os.PathLike) or "\0" in str(value) or value == "":
         raise LoaderError(f"{what} must be a path, not {value!r}.")
-    if URL.match(str(value)):
-        raise LoaderError(f"{what} must be a local path, not a URL.")
     if _URL_AS_PATH.match(str(value)):
         raise LoaderError(f"{what} is a URL that was made a Path, which drops a slash. Give a str.")
     return Path(os.path.expanduser(value))
@@ -34,7 +39,8 @@ def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise LoaderError(f"Cannot {action} {path}: {error.strerror or error}.") from error
+        kind = StorageError if error.errno in _OUTAGES else LoaderError
+        raise kind(f"Cannot {action} {path}: {error.strerror or error}.") from error
 
 
 class OpenFile:

@@ -28,8 +28,12 @@ class File(Protocol):
 
 def as_location(what: str, value: object) -> Location:
     """Of what a user gave. A URL is shown in messages and saved in studies, so has no secret."""
-    if not (isinstance(value, str) and URL.match(value)):
+    if not (isinstance(value, str) and "://" in value):
         return as_path(what, value)
+    if not URL.match(value):
+        raise LoaderError(
+            f"{what} must be a path, or a URL that starts with a scheme such as s3://"
+        )
     if value.startswith("file://"):
         return as_path(what, value.removeprefix("file://"))
     if not isinstance(value, Url) and _HOLDS_SECRET.match(value):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from loaders.errors import LoaderError, needed
+from loaders.errors import LoaderError, StorageError, needed
 
 Answer = TypeVar("Answer")
 TRIES, FIRST_PAUSE_S = 8, 0.1
@@ -47,7 +47,7 @@ def request(action: str, url: str, call: Callable[[Any, str], Answer]) -> Answer
             tries += 1
             if tries == TRIES or isinstance(error, _LASTING) or "Credentials" in repr(type(error)):
                 after = f" after {tries} tries" if tries > 1 else ""
-                raise LoaderError(f"Cannot {action} {url}{after}: {_scrubbed(error)}.") from None
+                raise StorageError(f"Cannot {action} {url}{after}: {_scrubbed(error)}.") from None
         time.sleep(FIRST_PAUSE_S * 2 ** (tries - 1) * random.SystemRandom().uniform(0.5, 1.5))
 
 

@@ -61,7 +61,7 @@ def fetch(url: str, offset: int = 0, length: int | None = None) -> bytes | None:
 
 @functools.lru_cache(4096)
 def _signed(url: str, _period: float) -> SplitResult:
-    return urlsplit(file_system(url).sign(str(url), expiration=_VALID_S))
+    return urlsplit(str(file_system(url).sign(str(url), expiration=_VALID_S)))
 
 
 def _connect(target: SplitResult) -> http.client.HTTPConnection:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, StorageError
 from loaders.fields import Follower, Image
 from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.values import encode_value
@@ -50,7 +50,7 @@ class Encoder:
         for name in sorted(values, key=lambda name: isinstance(source.fields[name], Follower)):
             try:
                 encoded.values[name] = self._store(name, values, encoded)
-            except OriginalBytesError:
+            except (OriginalBytesError, StorageError):
                 raise
             except LoaderError as error:
                 reason = error if name == "image" else f"in field {name!r}, {error}"

@@ -1,11 +1,13 @@
 """`join`: several record files or folders of shards as one dataset."""
 
+import os
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from loaders import fields
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, some
 from loaders.records import manifest
 from loaders.records.manifest import Manifest, Shard
 from loaders.records.reader import RecordReader
@@ -33,13 +35,18 @@ def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
     """
     start_s, folder = time.perf_counter(), as_location("The folder to write", path).absolute()
     if not isinstance(datasets, list | tuple) or not datasets:
-        raise LoaderError(f"datasets must be a list of one or more paths, not {datasets!r:.60}.")
+        raise LoaderError("datasets must be a list of one or more paths.")
     parts = [_opened(data) for data in datasets]
+    described = [
+        p.index.description if isinstance(p, RecordReader) else p.manifest.description
+        for p in parts
+    ]
     for part in parts:
         _check_alike(parts[0], part)
-    is_added_to = any(is_same(part.path, folder) for part in parts)
-    if manifest.NAME in manifest.check_can_hold_shards(folder) and not is_added_to:
-        raise LoaderError(f"{folder} is a dataset. To add to it, name it among the datasets too.")
+    if any(part.classes != parts[0].classes for part in parts):
+        for part in parts:
+            _check_can_renumber(part)
+    _check_target(folder, parts)
 
     shards, copies = [], {}
     for part in parts:
@@ -49,10 +56,6 @@ def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
                 copies[shard.file] = file, folder / shard.file, shard
             shards.append(shard)
     list(ordered_map(_bring, copies.values(), _THREADS))
-    described = [
-        p.index.description if isinstance(p, RecordReader) else p.manifest.description
-        for p in parts
-    ]
     Manifest(manifest.combined(described), shards).commit(folder)
     samples, size_bytes = sum(map(len, parts)), sum(shard.header.size_bytes for shard in shards)
     return WriteSummary(
@@ -61,10 +64,12 @@ def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
 
 
 def _opened(data: Any) -> _Part:
+    if not isinstance(data, str | os.PathLike):
+        raise LoaderError(f"datasets must hold paths or URLs, not a {type(data).__name__}.")
     if not isinstance(source := open_source(data), RecordReader | ShardedReader):
         raise LoaderError(
             f"Only record files and folders of them can be joined, as they are stored, and "
-            f"{source.path or 'a Python dataset'} is neither. loaders.write converts it."
+            f"{source.path} is neither. loaders.write converts it."
         )
     return source
 
@@ -79,6 +84,28 @@ def _check_alike(first: _Part, other: _Part) -> None:
             f"{both} have different classes, and their labels cannot be matched by name. Write one "
             "again, with the other as its classes."
         )
+
+
+def _check_can_renumber(part: _Part) -> None:
+    classes, cannot = part.classes or [], "so its labels cannot be matched by name"
+    if twice := [name for name, count in Counter(classes).items() if count > 1]:
+        raise LoaderError(f"{part.path} has more than one class named {some(twice)}, {cannot}.")
+    if (label := part.labels().max()) >= len(classes):
+        raise LoaderError(
+            f"{part.path} has the label {label} and {len(classes)} classes, {cannot}."
+        )
+
+
+def _check_target(folder: Location, parts: list[_Part]) -> None:
+    names = manifest.check_can_hold_shards(folder)
+    held = {s.header for part in parts if is_same(part.path, folder) for _, s in _shards(part)}
+    if manifest.NAME in names and not held:
+        raise LoaderError(f"{folder} is a dataset. To add to it, name it among the datasets too.")
+    if not held and any(manifest.SHARD_NAME.fullmatch(n) and "-" in n for n in names):
+        raise LoaderError(f"{folder} holds the shards of a write that has not finished.")
+    for part in parts:
+        if not is_same(part.path, folder) and held & {shard.header for _, shard in _shards(part)}:
+            raise LoaderError(f"{folder} holds samples of {part.path} already.")
 
 
 def _shards(part: _Part) -> list[tuple[Location, Shard]]:

@@ -8,6 +8,7 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,10 @@ from loaders.records.base import Reader
 from loaders.records.description import Description
 from loaders.records.index import Index
 from loaders.records.manifest import Manifest, Shard
+from loaders.records.reader import RecordReader
 from loaders.sources.catalogue import Catalogue
 from loaders.storage.checksum import digest
-from loaders.storage.locations import Location, open_file, read_whole
+from loaders.storage.locations import Location, names_in, open_file, read_whole
 from loaders.writing.cluster import Cluster
 from loaders.writing.conversion import (
     HOPELESS,
@@ -66,6 +68,8 @@ def convert_to_shards(
     start_s, source, chosen = time.perf_counter(), job.source, job.checked(folder, indices)
     if sharding.cluster and source.is_iterable:
         raise LoaderError("Ray needs a source that its tasks can index, and this is an iterable.")
+    if source.classes and source.path and Path(folder).is_relative_to(source.path.absolute()):
+        raise LoaderError(f"{folder} is inside the source, where it would be taken for a class.")
     present = manifest.check_can_hold_shards(folder)
     wanted = chosen or (range(len(source)) if source.is_counted else None)
     pilot, items = _pilot(job, wanted, source.stream(chosen))
@@ -81,9 +85,12 @@ def convert_to_shards(
     with counting(progress, f"Writing {folder.name}", len(wanted) if wanted else None) as advance:
         parts = _streamed(items, per_shard) if source.is_iterable else _sliced(wanted, per_shard)
         for part, path in zip(parts, paths, strict=False):
-            if path.name in present and (done := _resumed(path)):
+            done = _resumed(path) if path.name in present else None
+            if done and (done.shard.header.samples == per_shard or not source.is_iterable):
+                if source.is_iterable:
+                    _pass_over(job, part, path)
                 outcomes[path], resumed = done, resumed + 1
-                advance(done.shard.header.samples + len(done.skipped))
+                advance(done.shard.header.samples)
             elif sharding.cluster:
                 tasks.append((path, part))
             else:
@@ -125,8 +132,9 @@ def _pilot(job: Job, wanted: Sequence[int] | None, items: Items) -> tuple[list[E
     else:
         assert wanted is not None
         is_slow_to_skip = isinstance(source, Catalogue) and not isinstance(source, Reader)
-        step = 1 if is_slow_to_skip else max(len(wanted) // _PILOT, 1)
-        examples = source.stream(wanted[::step][:_PILOT])
+        reach = min(len(wanted), _PILOT) if is_slow_to_skip else len(wanted)
+        spread = np.unique(np.linspace(0, reach - 1, _PILOT).round().astype(int)).tolist()
+        examples = source.stream([wanted[n] for n in spread if reach])
     results = ordered_map(job.encoder().encode, examples, job.threads)
     return [result for result in results if isinstance(result, Encoded)], items
 
@@ -135,7 +143,7 @@ def _identity(job: Job) -> str:
     source = job.source
     parts: list[Any] = [job.settings.in_effect(), source.fields, source.classes]
     parts += [None if source.is_iterable else len(source)]
-    if isinstance(source, Reader):
+    if isinstance(source, Reader | Catalogue):
         parts.append(source.fingerprint())
     if isinstance(source, Catalogue):
         parts += [source.names, source.places]
@@ -154,10 +162,36 @@ def _streamed(items: Items, count: int) -> Iterator[Any]:
 
 
 def _resumed(path: Location) -> _Finished | None:
+    """One that skipped samples is written again, since they may have been mended."""
     try:
-        return _Finished.at(path)
+        done = _Finished.at(path)
     except LoaderError:
         return None
+    return None if done.skipped else done
+
+
+def _pass_over(job: Job, part: Items, path: Location) -> None:
+    """Uses up a finished shard's part of an iterable, which may not give what it gave before."""
+    items, stored = enumerate(part), RecordReader(path)
+    ends = [next(items), *deque(items, 1)]
+
+    def is_stored(number: int, item: Any) -> bool:
+        return isinstance(encoded := job.encoder().encode(item), Encoded) and encoded.values == {
+            name: stored.read(name, number)
+            if name in stored.blobs
+            else stored.column(name, np.array([number])).tobytes()
+            for name in stored.fields
+        }
+
+    if ends[-1][0] + 1 != len(stored) or not all(itertools.starmap(is_stored, ends)):
+        stem = path.name.partition("-")[0]
+        for name in names_in(path.parent):
+            if name.startswith(f"{stem}-"):
+                (path.parent / name).unlink()
+        raise LoaderError(
+            f"The source does not give the samples that it gave for {path}, so the interrupted "
+            "write cannot go on. Its shards have been deleted. Write again, with a new iterable."
+        )
 
 
 def _write_shard(
@@ -180,10 +214,10 @@ def _checked(job: Job, outcomes: list[_Outcome]) -> tuple[list[_Finished], list[
         for one in finished
         for index, name, reason in one.skipped
     ]
-    if failed or (bad and job.on_error == "raise"):
-        errors = [one.error for one in bad] + [error for one in failed for error in one.errors]
+    if failed:
+        errors = [error for one in failed for error in one.errors]
         good = sum(one.shard.header.samples for one in finished)
-        checked = good + len(bad) + sum(one.checked for one in failed)
+        checked = good + sum(one.checked for one in failed)
         raise BadSamplesError(errors, checked, "committed")
     if filled := [one for one in finished if one.shard.header.samples]:
         return filled, bad

@@ -104,7 +104,7 @@ def _sharding(samples: int | None, size_bytes: float | None, ray: str | None) ->
     if samples is not None and size_bytes is not None:
         raise LoaderError("Give shard_samples or shard_bytes, not both.")
     return Sharding(
-        None if samples is None else checked_int("shard_samples", samples, 1),
+        None if samples is None else checked_int("shard_samples", samples, 1, 2**32),
         USUAL_SHARD_BYTES if size_bytes is None else checked_positive("shard_bytes", size_bytes),
         None if ray is None else Cluster(ray),
     )

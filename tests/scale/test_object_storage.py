@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import loaders
 import workbench as wb
@@ -15,7 +16,7 @@ from loaders import Dataset, Loader, LoaderError
 from loaders.storage import requests
 from tests.scale.common import contents, epoch
 from tests.scale.conftest import SECRET
-from tests.support import AUGMENT, ROOT, TRAIN, VAL, run_python, write
+from tests.support import AUGMENT, ROOT, TRAIN, VAL, encoded, run_python, write
 
 FIXTURES = ROOT / "tests/sources/fixtures"
 
@@ -173,6 +174,40 @@ def test_a_failed_write_resumes(server, s3, bucket):
         write(VAL, f"{bucket}/s", shard_samples=10)
     server.fault = lambda _: None
     assert loaders.write(VAL, f"{bucket}/s", shard_samples=10, progress=False).resumed_shards == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"shard_samples": 10}])
+def test_an_outage_skips_no_sample(server, s3, bucket, tmp_path, options):
+    photos = Dataset(upload(s3, VAL, f"{bucket}/photos"))
+    expected = epoch(write(photos, tmp_path / "out", **options))
+    server.fault = lambda r: "coffee" in r["PATH_INFO"] and (503, "SlowDown", "Busy")
+    with pytest.raises(LoaderError, match="after 8 tries"):
+        write(photos, tmp_path / "out", on_error="skip", **options)
+    assert epoch(tmp_path / "out") == expected
+
+
+def test_an_object_that_changes_but_keeps_its_size_is_staged_again(s3, bucket, tmp_path):
+    for level in (10, 200):
+        body = encoded(Image.new("RGB", (4, 4), (level,) * 3), "BMP")
+        s3.put_object(Bucket=bucket[5:], Key="photos/a.bmp", Body=body)
+        for _ in range(2):
+            ((images,),) = Loader(f"{bucket}/photos", stage_to=tmp_path)
+            assert images.unique().tolist() == [level]
+
+
+def test_names_that_could_be_mistaken(bucket):
+    assert len(Dataset(write(VAL, f"{bucket}/d/w[1].records"))) == 40
+    with pytest.raises(LoaderError, match="is a folder"):
+        write(VAL, f"{bucket}/d")
+
+
+@pytest.mark.parametrize("start", ["S3://", " s3://", "simplecache::s3://"])
+def test_a_mistyped_url_is_no_folder_and_shows_no_password(start):
+    url = f"{start}me:{SECRET}@b/a"
+    for call in (lambda: write(VAL, url), lambda: Dataset(url), lambda: loaders.join(url, "a")):
+        with pytest.raises(LoaderError, match="must be") as caught:
+            call()
+        assert SECRET not in str(caught.value)
 
 
 def test_what_is_missing_is_named(bucket):

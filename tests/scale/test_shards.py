@@ -1,7 +1,10 @@
+import errno
+import itertools
 import json
 import os
 import pickle
 import resource
+import shutil
 import signal
 
 import numpy as np
@@ -118,6 +121,42 @@ def test_an_iterable_resumes(tmp_path):
     assert labels(tmp_path / "s") == list(range(200))
 
 
+@pytest.mark.parametrize("order", [range(100), [*range(70), *range(199, 69, -1)]])
+def test_an_iterable_that_has_changed_is_not_resumed(tmp_path, order):
+    samples = numbered(200)
+    interrupted(iter(samples), tmp_path / "s", 130, shard_samples=30)
+    with pytest.raises(LoaderError, match="does not give the samples that it gave"):
+        write((samples[n] for n in order), tmp_path / "s", shard_samples=30)
+    assert labels(write((samples[n] for n in order), tmp_path / "s", shard_samples=30)) == [*order]
+
+
+def test_a_change_at_the_end_is_seen(tmp_path):
+    samples = numbered(127)
+    interrupted(samples, tmp_path / "s", 120, shard_samples=10)
+    samples[70:] = numbered(57)
+    assert labels(write(samples, tmp_path / "s", shard_samples=10))[70:] == list(range(57))
+
+
+def test_a_share_that_fails_costs_no_samples(tmp_path, monkeypatch):
+    data, pread = Dataset(VAL), os.pread
+
+    def stale(*arguments):
+        if next(calls) > 10:
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return pread(*arguments)
+
+    calls = itertools.count()
+    monkeypatch.setattr(os, "pread", stale)
+    with pytest.raises(LoaderError, match="Stale file handle"):
+        write(data, tmp_path / "a.records", on_error="skip")
+
+
+def test_shards_inside_their_source_would_be_a_class(tmp_path):
+    shutil.copytree(VAL, tmp_path / "val")
+    with pytest.raises(LoaderError, match="taken for a class"):
+        write(tmp_path / "val", tmp_path / "val/out", shard_samples=10)
+
+
 @pytest.mark.parametrize("change", [{"source": numbered(40, 1)}, {"jpeg_quality": 50}])
 def test_other_data_or_settings_resume_nothing(tmp_path, change):
     interrupted(numbered(40), tmp_path / "s", 25, shard_samples=10)
@@ -137,7 +176,7 @@ def test_the_old_dataset_stays_until_the_new_one_is_whole(tmp_path):
     assert len(contents(folder)) == 5
 
 
-def test_bad_samples_are_all_named_and_remembered(tmp_path):
+def test_bad_samples_are_all_named_and_tried_again(tmp_path):
     samples = [(b"no image" if n in (3, 10, 11, 12, 13, 14) else PIXEL, n) for n in range(20)]
     types = {"image": loaders.fields.Image(), "label": loaders.fields.Int()}
     options = {"shard_samples": 5, "fields": types, "progress": False}
@@ -147,8 +186,10 @@ def test_bad_samples_are_all_named_and_remembered(tmp_path):
     with pytest.raises(LoaderError, match="6 of 20"):
         loaders.write(samples, tmp_path / "s", **options)
     summary = loaders.write(samples, tmp_path / "s", on_error="skip", **options)
-    assert (summary.samples, summary.shards, summary.resumed_shards) == (14, 3, 4)
+    assert (summary.samples, summary.shards, summary.resumed_shards) == (14, 3, 2)
     assert [name for name, _ in summary.skipped] == ["3", "10", "11", "12", "13", "14"]
+    interrupted(samples, tmp_path / "t", 15, shard_samples=5, fields=types, on_error="skip")
+    assert loaders.write(samples, tmp_path / "t", on_error="skip", **options).resumed_shards == 1
 
 
 def test_joining_matches_classes_by_name(tmp_path):
@@ -171,6 +212,26 @@ def test_joining_matches_classes_by_name(tmp_path):
             (1, "dog/b.png"),
         ]
         assert data.write_settings == {"write_mode": "jpg"}
+
+
+def test_joins_that_would_spoil_data_are_refused(tmp_path):
+    def part(name, classes, count=2):
+        samples = type("Samples", (list,), {"classes": classes})(numbered(count))
+        return write(samples, tmp_path / name)
+
+    first, second, folder = part("a", ["x", "y"]), part("b", ["y", "z"]), tmp_path / "s"
+    loaders.join([first, second], folder)
+    interrupted(numbered(9), tmp_path / "unfinished", 5, shard_samples=2)
+    for datasets, target, words in [
+        ([folder, part("c", ["x", "x"])], folder, "more than one class named 'x'"),
+        ([folder, part("d", ["q", "r"], 3)], folder, "the label 2 and 2 classes"),
+        ([folder, second], folder, "already"),
+        ([first], tmp_path / "unfinished", "has not finished"),
+        ([Dataset(first)], tmp_path / "t", "must hold paths"),
+    ]:
+        with pytest.raises(LoaderError, match=words):
+            loaders.join(datasets, target)
+    assert labels(folder) == [0, 1, 1, 2]
 
 
 def test_joining_copies_where_it_cannot_link(shards, records, tmp_path, monkeypatch):

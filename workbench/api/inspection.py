@@ -5,6 +5,7 @@ from typing import Any
 
 from loaders import Dataset, LoaderError, fields
 from loaders.cores import usable_cores
+from loaders.errors import StorageError
 from loaders.records.base import Fetch, Stored
 from loaders.records.sharded import ShardedReader
 from loaders.storage.locations import is_file, open_file
@@ -44,6 +45,8 @@ def damage(data: Any, progress: Progress) -> list[str]:
                     reader.decode(name, index, value)
             for name in fields.ORIGIN_FIELDS:
                 reader.value(name, index)
+        except StorageError:
+            raise
         except LoaderError as error:
             return str(error)
         return None

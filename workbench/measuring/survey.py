@@ -8,6 +8,7 @@ from PIL import Image
 
 from loaders import LoaderError, fields
 from loaders.cores import usable_cores
+from loaders.errors import StorageError
 from loaders.imaging import formats
 from loaders.imaging.checking import check_decodes
 from loaders.imaging.formats import file_bytes, in_memory
@@ -104,6 +105,8 @@ class Population:
             image = formats.open_image(data)
             size = formats.decoded_size(image, image_field(self.source)[1].upright)
             check_decodes(data, image)
+        except StorageError:
+            raise
         except LoaderError as error:
             return error.reason if isinstance(error, SampleError) else str(error)
         return size, image.format or "raw"
