@@ -6,6 +6,7 @@ an epoch, in a new random order. A ratio is taken within a round, so drift cance
 
 import argparse
 import contextlib
+import importlib
 import itertools
 import multiprocessing
 import os
@@ -41,6 +42,7 @@ def serve(name: str, job: Job, driver: Connection) -> None:
                 with contextlib.suppress(ProcessLookupError):
                     os.sched_setaffinity(thread.id, cores)
         warm(files)
+        importlib.import_module("torchvision.transforms.v2")  # Before the clock starts.
         start_s = time.perf_counter()
         run_epoch = make_loader()
     except ImportError as error:

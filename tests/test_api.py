@@ -1,7 +1,10 @@
 """Released names must keep working, so the public ones are pinned here."""
 
+import re
+
 import loaders
 import workbench
+from tests.support import ROOT, run_python
 
 
 def test_the_public_names():
@@ -78,3 +81,16 @@ def test_the_samples_are_small_and_varied():
     sizes = {image.shape[:2] for image, _ in loaders.Dataset(workbench.sample_data())}
     assert len(sizes) > 100
     assert max(map(max, sizes)) == 500
+
+
+def test_the_manual_lists_every_public_name():
+    page = (ROOT / "docs/api.md").read_text()
+    names = [*loaders.__all__, *workbench.__all__]
+    for kind in (loaders.Loader, workbench.Profile, workbench.Study, workbench.Recommendation):
+        names += [name for name in vars(kind) if not name.startswith("_")]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
+
+
+def test_a_users_own_loaders_file_is_named(tmp_path):
+    (tmp_path / "loaders.py").touch()
+    assert "loaders.py hides the package" in run_python("import workbench", cwd=tmp_path).stderr
