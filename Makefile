@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo lab test lint benchmark test-peers gpu
+.PHONY: demo lab test lint benchmark test-peers test-release gpu
 
 demo: $(INSTALLED)
 	$(BIN)/workbench tune data_samples/train --out tuned
@@ -26,6 +26,9 @@ benchmark: .venv-peers/.installed
 
 test-peers: .venv-peers/.installed
 	.venv-peers/bin/python -m pytest tests/front_ends/test_beton.py
+
+test-release: $(INSTALLED)
+	$(BIN)/pytest tests/release.py
 
 gpu: $(INSTALLED)
 	$(BIN)/python -m benchmarks.gpu "$(IMAGES)"

@@ -201,7 +201,7 @@ def test_an_unexpected_error_in_a_worker_reaches_the_caller(records, monkeypatch
 
 
 def test_abandoned_iterators_free_threads_descriptors_and_memory(records, decoder):
-    loader, process = Loader(records, 16, transforms=[T.RandomResizedCrop(224)]), psutil.Process()
+    loader, process = Loader(records, 2, transforms=[T.RandomResizedCrop(224)]), psutil.Process()
 
     def abandon(times):
         for _ in range(times):
@@ -211,12 +211,12 @@ def test_abandoned_iterators_free_threads_descriptors_and_memory(records, decode
     gc.collect()
     gc.disable()  # Reference counts alone must do it.
     try:
-        (descriptors, resident_bytes), after = abandon(20), abandon(100)
+        (descriptors, resident_bytes), after = abandon(20), abandon(1000)
     finally:
         gc.enable()
     assert not loader_threads()
     assert after[0] == descriptors
-    assert after[1] - resident_bytes < 60e6  # A leak of the batches alone would be 1,000 MB.
+    assert after[1] - resident_bytes < 60e6  # A leak of the batches alone would be over 300 MB.
 
 
 def test_workers_finish_batches_while_the_caller_holds_the_gil(records, decoder):
