@@ -134,8 +134,8 @@ class Engine:
             self._work(0, 1)
             self._raise_failures()
         while slot not in self._finished:
+            self._raise_failures()  # First, since an earlier wait may have taken the only STOP.
             self._finished.add(self._done.take())
-            self._raise_failures()
         self._raise_failures()
         self._finished.remove(slot)
         del self._fallback.batches[slot]
