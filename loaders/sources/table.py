@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -259,15 +260,20 @@ class _Columns:
     def _point_out_doubts(self, name: str, classes: list[str]) -> None:
         where = f"The column {name!r} of {self._what}"
         words = {word for text in classes for word in re.split(r"[\s,;|]+", text)}
-        spellings = Counter(text.casefold() for text in classes)
+        spellings = Counter(map(_as_it_reads, classes))
         if len(words) < len(classes):
             warn(
                 f"{where} is read as {len(classes):,} classes, which are made of {len(words):,} "
                 "words. If a row can have several, set label_type='multi', and else 'class'."
             )
         elif twins := [
-            text for text in classes if spellings[text.casefold()] > 1 or text.lower() in MISSING
+            text for text in classes if spellings[_as_it_reads(text)] > 1 or text.lower() in MISSING
         ]:
             warn(
                 f"{where} has the classes {some(twins)}. If that is meant, set label_type='class'."
             )
+
+
+def _as_it_reads(text: str) -> str:
+    """Without case, a full stop, or the ways in which Unicode can spell one letter."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")

@@ -144,8 +144,9 @@ def test_an_id_never_takes_another_folders_file(tmp_path):
 def test_doubtful_classes_get_a_notice(table):
     with pytest.warns(LoaderWarning, match="label_type='multi'"):
         table("id,y\n7,a b\n8,a\n10,b")
-    with pytest.warns(LoaderWarning, match="'Oak', 'oak'"):
-        table("id,y\n7,Oak\n8,oak")
+    for twin in ("Chêne", "chêne.", "che\u0302ne", "\uff43hêne"):
+        with pytest.warns(LoaderWarning, match=f"has the classes .*'{twin}'"):
+            table(f"id,y\n7,{twin}\n8,chêne")
 
 
 def test_rows_without_an_image_or_a_label_are_bad_samples(table, tmp_path):
