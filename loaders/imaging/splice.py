@@ -41,7 +41,7 @@ def splice(header: Struct, rows: Axis, columns: Axis, margin: int, scratch: int)
     """The smallest piece that covers what the axes see and a margin. It may be the whole JPEG."""
     top, bottom = rows.low - margin, rows.high + margin
     left, right = columns.low - margin, columns.high + margin
-    whole = Piece(header.address, header.length, 0, 0, header.height, header.width)
+    whole = _whole(header)
     interval, mcus_per_row = header.interval, -(-header.width // header.mcu_width)
     if not interval or (mcus_per_row % interval and interval % mcus_per_row):
         return whole
@@ -62,8 +62,7 @@ def splice(header: Struct, rows: Axis, columns: Axis, margin: int, scratch: int)
         return whole
     piece = reserve(scratch, buffers.SPLICED, header.length)
     copy_bytes(piece, header.address, header.scan)
-    for n, byte in enumerate((height >> 8, height & 255, width >> 8, width & 255)):
-        store_u8(piece + header.frame + n, byte)
+    _declare_size(piece, header, height, width)
     length, markers = header.scan, 0
     for row in range(first_row, end_row):
         row_starts = starts + 8 * row * tiles_per_row
@@ -88,17 +87,27 @@ def top_rows(header: Struct, rows: Axis, scratch: int) -> Piece:
     address, length = header.address, header.length
     height = -(-rows.high // header.mcu_height) * header.mcu_height
     if height >= header.height or not header.is_one_scan or not is_complete(header):
-        return Piece(address, length, 0, 0, header.height, header.width)
+        return _whole(header)
     piece = reserve(scratch, buffers.SPLICED, length)
     copy_bytes(piece, address, length)
-    store_u8(piece + header.frame, height >> 8)
-    store_u8(piece + header.frame + 1, height & 255)
+    _declare_size(piece, header, height, header.width)
     return Piece(piece, length, 0, 0, height, header.width)
 
 
 @kernel
 def is_complete(header: Struct) -> bool:
     return bool(load_u16(header.address + header.length - 2) == _END_OF_IMAGE << 8 | 0xFF)
+
+
+@kernel
+def _whole(header: Struct) -> Piece:
+    return Piece(header.address, header.length, 0, 0, header.height, header.width)
+
+
+@kernel
+def _declare_size(piece: int, header: Struct, height: int, width: int) -> None:
+    for n, byte in enumerate((height >> 8, height & 255, width >> 8, width & 255)):
+        store_u8(piece + header.frame + n, byte)
 
 
 @kernel
