@@ -20,7 +20,6 @@ import loaders
 from loaders import Loader, LoaderError, fields
 from loaders import transforms as T
 from loaders.loading import engine
-from loaders.loading.engine import Engine
 from loaders.storage import checksum
 from loaders.timeline import now_ns
 from tests.support import AUGMENT, TRAIN, encoded, photo, run_python, write
@@ -213,10 +212,8 @@ def test_abandoned_iterators_free_threads_descriptors_and_memory(records, decode
     gc.collect()
     gc.disable()  # Reference counts alone must do it.
     try:
-        (descriptors, resident_bytes), after = (
-            abandon(20),
-            abandon(1000 if decoder == "system" else 250),
-        )
+        descriptors, resident_bytes = abandon(20)
+        after = abandon(1000 if decoder == "system" else 250)
     finally:
         gc.enable()
     assert not loader_threads()
@@ -227,11 +224,11 @@ def test_abandoned_iterators_free_threads_descriptors_and_memory(records, decode
 @pytest.mark.timeout(20)
 def test_no_wait_on_a_stopped_engine_blocks():
     """The thread that finishes batches waits for each in turn, and Python joins it at exit."""
-    engine = Engine(slots=3, readers=1, workers=1, key=0, library=None)
-    engine.stop()
+    stopped = engine.Engine(slots=3, readers=1, workers=1, key=0, library=None)
+    stopped.stop()
     for slot in range(3):
         with pytest.raises(CancelledError):
-            engine.wait(slot)
+            stopped.wait(slot)
 
 
 def test_workers_finish_batches_while_the_caller_holds_the_gil(records, decoder):
