@@ -270,7 +270,8 @@ class _Columns:
             text for text in classes if spellings[_as_it_reads(text)] > 1 or text.lower() in MISSING
         ]:
             warn(
-                f"{where} has the classes {some(twins)}. If that is meant, set label_type='class'."
+                f"{where} has the classes {some(twins)}, which read alike or as a missing value. "
+                "If that is meant, set label_type='class'."
             )
 
 
