@@ -19,6 +19,7 @@ import workbench as wb
 from benchmarks.common import image_files, machine, print_table, warm
 from benchmarks.datasets import slow_mount, varied_crops
 from benchmarks.profiler import CROP, evict, seconds_per_image
+from loaders.sources.opening import open_reader
 from workbench.measuring.survey import Population
 from workbench.tuning.statistics import estimate_total
 from workbench.views.words import storage_label
@@ -40,13 +41,13 @@ def converted(source: Path, write: dict[str, Any] | None) -> Path:
 def sizes(source: Path, study: Any, draws: int) -> None:
     """The study's own forecasts, and then those of many other samples of the same size."""
     result, rows = study._result, []
-    population = Population(loaders.Dataset(source)._reader, 0)
-    template = result.survey.model_copy()
-    file_sizes = population.source.sample_bytes(np.arange(template.samples))
+    reader, template = open_reader(source), result.survey.model_copy()
+    population = Population(reader, 0, len(template.indices))
+    file_sizes = reader.sample_bytes(np.arange(template.samples))
     samples = [population.draw(len(template.indices)) for _ in range(draws)]
     for variant in (variant for variant in result.variants if variant.write):
         path = converted(source, variant.write)
-        stored = loaders.Dataset(path)._reader.sample_bytes(np.arange(template.samples))
+        stored = open_reader(path).sample_bytes(np.arange(template.samples))
         errors, covered = [], []
         for indices in samples:
             template.source_bytes = file_sizes[indices].tolist()
