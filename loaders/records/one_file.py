@@ -1,12 +1,12 @@
 """What the readers of a single file share."""
 
-import os
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from loaders.errors import LoaderError
-from loaders.records.base import Reader
+from loaders.records.base import Fetch, Reader
 from loaders.records.description import damaged
 from loaders.storage.checksum import digest
 from loaders.storage.files import OpenFile
@@ -18,7 +18,7 @@ _HEADER_BYTES = 64
 
 class OneFileReader(Reader):
     def __init__(self, path: Location) -> None:
-        self.path, self._file = path, open_file(path)
+        self.path, self._file = path, open_file(path, reads_ahead=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.path,)
@@ -27,10 +27,13 @@ class OneFileReader(Reader):
         return damaged(self.path, how)
 
     def expect(self, is_sequential: bool) -> None:
-        # Reading ahead of a random read wastes bandwidth.
-        if hasattr(os, "posix_fadvise") and not self.is_remote:
-            advice = os.POSIX_FADV_NORMAL if is_sequential else os.POSIX_FADV_RANDOM
-            os.posix_fadvise(self._file.descriptor, 0, 0, advice)
+        if isinstance(self._file, OpenFile):  # Reading ahead of a random read wastes bandwidth.
+            self._file.set_read_ahead(is_sequential)
+
+    def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
+        if indices is None or (np.diff(indices) == 1).all():
+            self.expect(is_sequential=True)
+        return super().stream(indices)
 
     def container(self, indices: np.ndarray) -> OpenFile | RemoteFile:
         return self._file

@@ -83,7 +83,7 @@ def kind_of(path: str, has_root: bool = False) -> str:
     """By its content. A file that is nothing else is left for the record reader to refuse."""
     from loaders.sources.tfrecord import is_tfrecord
 
-    file = open_file(path)
+    file = open_file(path, reads_ahead=False)
     start = file.read(0, min(file.size_bytes, 512))
     for magic, kind in ((MAGIC, RECORDS), (b"PK\3\4", ZIP), (b"PK\5\6", ZIP), (b"PAR1", PARQUET)):
         if start.startswith(magic):

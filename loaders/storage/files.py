@@ -46,13 +46,36 @@ def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
 class OpenFile:
     """A file that stays the same file while it is open, even if its path is given to another."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, reads_ahead: bool = True) -> None:
         self.path = path
         with reporting_os_errors("open", path):
-            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would hang.
-            weakref.finalize(self, os.close, self.descriptor).atexit = False
+            self.descriptor = self._open(path)
             status = os.fstat(self.descriptor)
         self.size_bytes, self.stamp = status.st_size, (status.st_size, status.st_mtime_ns)
+        self._by_read_ahead: dict[bool, int] = {}
+        if not reads_ahead:
+            self.set_read_ahead(False)
+
+    def _open(self, path: PathLike) -> int:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would hang.
+        weakref.finalize(self, os.close, descriptor).atexit = False
+        return descriptor
+
+    def set_read_ahead(self, is_wanted: bool) -> None:
+        """Each way of reading has its own descriptor, since Linux remembers reading ahead on one.
+
+        A busy FUSE mount then takes small random reads for guesses, drops them, and fetches them
+        a page at a time, at half the rate. Reading ahead also leaves a mark in the page cache,
+        which starts it again on any descriptor, so even a record file's header is read without.
+        """
+        if not hasattr(os, "posix_fadvise"):
+            return
+        if self._by_read_ahead and is_wanted not in self._by_read_ahead:
+            with contextlib.suppress(OSError):
+                self.descriptor = self._open(f"/proc/self/fd/{self.descriptor}")
+        self.descriptor = self._by_read_ahead.setdefault(is_wanted, self.descriptor)
+        advice = os.POSIX_FADV_NORMAL if is_wanted else os.POSIX_FADV_RANDOM
+        os.posix_fadvise(self.descriptor, 0, 0, advice)
 
     def drop_from_cache(self, offset: int, length: int) -> None:
         if hasattr(os, "posix_fadvise"):  # Only whole pages are dropped.

@@ -71,9 +71,9 @@ def names_in(folder: Location) -> set[str]:
         return set(folder.entries() if isinstance(folder, Url) else os.listdir(folder))
 
 
-def open_file(known: str | Path) -> OpenFile | RemoteFile:
+def open_file(known: str | Path, reads_ahead: bool = True) -> OpenFile | RemoteFile:
     place = location(known)
-    return RemoteFile(place) if isinstance(place, Url) else OpenFile(place)
+    return RemoteFile(place) if isinstance(place, Url) else OpenFile(place, reads_ahead)
 
 
 def open_binary(known: str | Path) -> IO[bytes]:

@@ -139,6 +139,24 @@ def test_the_page_cache_can_be_left_alone(records, tmp_path, order):
         assert cache.resident_share(reader, everything) == pytest.approx(int(os_cache), abs=0.1)
 
 
+def test_random_reads_are_kept_apart_from_reading_ahead(records, tmp_path):
+    if place_of(tmp_path).file_system == "tmpfs" or not hasattr(os, "posix_fadvise"):
+        pytest.skip("files here cannot be made cold")
+    path = shutil.copy(records, tmp_path)
+    unread, everything = np.arange(10, 12), np.arange(160)
+    watcher = Dataset(path)._source
+    assert cache.prepare(watcher, everything, "cold")
+    dataset = Dataset(path)
+    [dataset[index] for index in range(9)]
+    assert cache.resident_share(watcher, unread) == 0
+
+    descriptors = []
+    for order in ("sequential", "random", "sequential", "random"):
+        list(Loader(dataset, 16, transforms=AUGMENT, order=order))
+        descriptors.append(dataset._source._file.descriptor)
+    assert descriptors[0] == descriptors[2] != descriptors[1] == descriptors[3]
+
+
 def spoil_in_place(path):
     status = path.stat()
     with path.open("r+b") as file:
