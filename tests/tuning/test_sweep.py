@@ -215,6 +215,7 @@ def test_a_cold_pass_reads_no_sample_twice_and_a_window_spans_five_queues(record
     settings = loaders.settings.LoadSettings(64, AUGMENT, order="random")
     cold = trials.time_loader(reader, settings, "cold", 0.2, 1e5)
     assert all(sorted(indices) == list(range(160)) for indices in passes[1:])
+    assert cold.images == 160 * len(passes[1:])
     warm = trials.time_loader(reader, settings, "warm", 0.001, 1e6)
     assert (160 // cold.batch_size, warm.batch_size) == (16, 64)
     assert warm.images >= 5 * 3 * 64

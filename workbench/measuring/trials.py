@@ -37,6 +37,8 @@ def time_loader(
 ) -> Timing:
     """The batch shrinks if five prefetch queues would take too long, or too many samples."""
     example, state = loader_with(reader, settings), "cold" if reader.is_remote else state
+    # A process's first batch also loads the kernels, which no timed window may include.
+    list(loader_with(View(reader, np.arange(1)), settings, batch_size=1))
     if rate_hint is None:
         pilot = np.arange(min(len(reader), _PILOT_IMAGES))
         cache.prepare(reader, pilot, state)
@@ -74,20 +76,19 @@ def _time_warm(loader: Loader, batches: int, window_s: float, verified: bool) ->
 
 
 def _time_cold(loader: Loader, window_s: float) -> Timing:
-    """Each pass starts from an emptied cache, and reads no byte twice."""
-    passes: list[tuple[list[Wait], float]] = []
-    verified, elapsed_s = True, 0.0
-    while elapsed_s < window_s:
+    """Each pass starts from an emptied cache, and reads no byte twice.
+
+    Its first wait counts, since the later batches are being read meanwhile.
+    """
+    waits: list[Wait] = []
+    verified, cpu_s = True, 0.0
+    while sum(wait.wait_s for wait in waits) < window_s:
         verified &= cache.prepare(loader._reader, np.arange(len(loader._reader)), "cold")
         recorder, start_cpu_s = Recorder(loader), time.process_time()
         sum(1 for _ in recorder)
-        waits, cpu_s = recorder.waits(), time.process_time() - start_cpu_s
-        # The first also waits for the pipeline to fill, unless it read runs that the others need.
-        passes.append((waits if loader._sampling.run_sizes else waits[1:] or waits, cpu_s))
-        elapsed_s += sum(wait.wait_s for wait in waits)
-    kept = passes[1:] or passes  # A first pass that was short is mostly start-up.
-    waits = [wait for waits, _ in kept for wait in waits]
-    return _timing(waits, loader.batch_size, sum(cpu_s for _, cpu_s in kept), verified)
+        cpu_s += time.process_time() - start_cpu_s
+        waits += recorder.waits()
+    return _timing(waits, loader.batch_size, cpu_s, verified)
 
 
 def _timing(waits: list[Wait], batch_size: int, cpu_s: float, verified: bool) -> Timing:
