@@ -103,8 +103,9 @@ def seconds_per_image(batches: Any, step_ms: float, seconds: float, is_cold: boo
     """After the first batch. A cold run stops at the end of its epoch."""
     epochs = itertools.chain.from_iterable([batches] if is_cold else itertools.repeat(batches))
     turn = getattr(batches, "num_workers", 1) if isinstance(batches, DataLoader) else 1
-    list(itertools.islice(epochs, turn))  # A DataLoader's workers all start at once.
-    time.sleep(step_ms / 1e3)
+    # A DataLoader's workers deliver in bursts, so the window starts and ends after a burst's steps.
+    for _ in itertools.islice(epochs, turn):
+        time.sleep(step_ms / 1e3)
     start_s, images = time.perf_counter(), 0
     for number, (_, labels) in enumerate(epochs, 1):
         time.sleep(step_ms / 1e3)

@@ -52,8 +52,13 @@ def as_step(step: Callable[..., object] | None, step_ms: float | None) -> Step:
 class Conversion(NamedTuple):
     """Per image, from a small trial."""
 
-    cpu_s: float
+    work_cpu_s: float
+    read_cpu_s: float
     stored_bytes: float
+
+    @property
+    def cpu_s(self) -> float:
+        return self.work_cpu_s + self.read_cpu_s
 
 
 @dataclass
@@ -259,7 +264,8 @@ class Bench:
         jobs = [np.concatenate([timing.jobs for timing in loader._timeline]) for loader in loaders]
         old, new = (
             Conversion(
-                (j["work_cpu_ns"] + j["read_cpu_ns"]).sum() / 1e9 / images,
+                max(j["work_cpu_ns"].sum(), 1) / 1e9 / images,
+                max(j["read_cpu_ns"].sum(), 1) / 1e9 / images,
                 j["read_bytes"].sum() / images,
             )
             for j in jobs

@@ -168,7 +168,11 @@ class _Model:
             and max(old.cpu_s / new.cpu_s, old.stored_bytes / new.stored_bytes) < WORTHWHILE_GAIN
         ):
             return  # It is much as the data is already.
-        work = self.work * old.cpu_s / new.cpu_s if self.is_ours else self.cores / new.cpu_s
+        work = self.cores / new.cpu_s
+        if self.is_ours:  # Each part is scaled alone, since a cold read takes far more CPU.
+            cpu_s = self.costs.work_cpu_s * new.work_cpu_s / old.work_cpu_s
+            cpu_s += self.costs.read_cpu_s * new.read_cpu_s / old.read_cpu_s
+            work = self.work * self.cpu_s / cpu_s
         read, size_share = math.inf, new.stored_bytes / old.stored_bytes
         if self.result.cache.asked != "warm":
             readers = self.result.subject.read_concurrency or max(self.cores, 8)
