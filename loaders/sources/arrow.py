@@ -211,9 +211,7 @@ def is_hugging_face(data: Any, *kinds: str) -> bool:
 
 
 def open_hugging_face(dataset: Any, options: SourceOptions) -> HuggingFaceReader:
-    options.allow_only(
-        "a Hugging Face dataset", "split", "image", "label", "name", "extra", "label_type"
-    )
+    options.allow_only("a Hugging Face dataset", "image", "label", "name", "extra", "label_type")
     files = [file["filename"] for file in dataset.cache_files]
     path = Path(files[0]).parent if files else Path("dataset")
     if (image := _image_column(dataset.features.arrow_schema, options, "The dataset")) is None:

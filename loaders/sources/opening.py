@@ -172,7 +172,7 @@ def _open_unsplit(root: Location, options: SourceOptions) -> Source:
         )
     if options.split:
         splits.chosen(root, [], options.split)
-    options.allow_only("a folder of images")
+    options.allow_only("a folder of images", is_tree=True)
     return folder.open_folder(root, tree, options.label is not False)
 
 
@@ -225,7 +225,7 @@ def _open_kind(kind: str, path: Location, files: list[str], options: SourceOptio
             else open_table(sheet_of(opened), location(files[0]), options, _images_in)
         )
     if kind == paths.ZIP:
-        options.allow_only("a zip archive", "split")
+        options.allow_only("a zip archive", "split", is_tree=True)
         return folder.as_tree(zip_members(path, files), options)
     options.allow_only(f"a {kind} file", *_KEYS)
     if kind == paths.TFRECORD:

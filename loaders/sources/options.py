@@ -59,9 +59,10 @@ class SourceOptions:
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    def allow_only(self, kind: str, *names: str) -> None:
+    def allow_only(self, kind: str, *names: str, is_tree: bool = False) -> None:
+        """A tree has no label to name, though it takes label=False."""
         for name in self.given().keys() - {*names, *_FOR_ANY}:
-            if not (name == "label" and self.label is False):
+            if not (is_tree and name == "label" and self.label is False):
                 raise LoaderError(f"The option {name} does not apply to {kind}.")
 
     def label_key(self) -> str | None:

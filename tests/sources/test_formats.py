@@ -280,6 +280,15 @@ def test_options_that_do_not_apply_are_refused():
             Dataset(IMAGES, **options)
 
 
+def test_no_split_or_label_option_is_passed_over(tmp_path):
+    with pytest.raises(LoaderError, match="split does not apply to a Hugging Face dataset"):
+        Dataset(hugging_face(), split="val")
+    for data in (write(IMAGES, tmp_path / "a"), Dataset(IMAGES)):
+        with pytest.raises(LoaderError, match="label does not apply"):
+            Dataset(data, label=False)
+    assert list(Dataset(zipped(tmp_path / "a.zip"), label=False).fields) == ["image"]
+
+
 def test_public_files(reference_data, tmp_path):
     formats = reference_data / "formats"
     digits = Dataset(write(formats / "webdataset/webdataset/sample.tgz", tmp_path / "a"))
