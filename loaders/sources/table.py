@@ -99,16 +99,25 @@ def _named_files(sheet: Sheet, path: Location | None) -> Catalogue | None:
     return None
 
 
-def _header(rows: list[list[str]], first_named: int) -> tuple[list[str], int]:
+def _header(rows: list[list[str]], first_named: int, matcher: Matcher) -> tuple[list[str], int]:
     """The header, if any, and the first sample's row. Its image may be missing, so look above."""
     sample = rows[first_named]
     filled = sum(map(bool, sample))
+    naming = {column for column, cell in enumerate(sample) if matcher.find(cell)}
     for n in reversed(range(first_named)):
-        shapes = [re.sub(r"[0-9a-f]*\d[0-9a-f]*", "0", row[0]) for row in (rows[n], sample)]
-        if not (any(map(is_image, rows[n])) or ("0" in shapes[0] and shapes[0] == shapes[1])):
+        alike = {
+            column
+            for column, (above, cell) in enumerate(zip(rows[n], sample, strict=False))
+            if "0" in _shape(above) and _shape(above) == _shape(cell)
+        }
+        if not (any(map(is_image, rows[n])) or 0 in alike or naming <= alike):
             is_title = sum(map(bool, rows[n])) < min(filled, 2) or len(rows[n]) < filled
             return [] if is_title else rows[n], n + 1
     return [], 0
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"[0-9a-f]*\d[0-9a-f]*", "0", cell)
 
 
 class _Columns:
@@ -134,7 +143,18 @@ class _Columns:
                 else "The table is empty."
             )
             raise LoaderError(f"No cell names an image in {both}. {shown}")
-        header, first = _header(sheet.rows, named[0]) if sheet.delimiter else (sheet.rows[0], 1)
+        header, first = (
+            _header(sheet.rows, named[0], matcher) if sheet.delimiter else (sheet.rows[0], 1)
+        )
+        is_below_its_like = first > 1 and 1 < sum(map(bool, header)) <= sum(
+            map(bool, sheet.rows[first - 2])
+        )
+        if is_below_its_like and not (options.image or options.label):
+            warn(
+                f"Line {sheet.lines[first - 1]} of {what}, {some(header)}, is taken as the header, "
+                "though it could be a sample whose image is missing. If it is the header, name a "
+                "column as the option image."
+            )
         body = [
             (line, row)
             for line, row in zip(sheet.lines[first:], sheet.rows[first:], strict=True)

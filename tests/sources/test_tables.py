@@ -160,6 +160,14 @@ def test_rows_without_an_image_or_a_label_are_bad_samples(table, tmp_path):
         list(Loader(data, fields=["label"]))
 
 
+def test_a_first_row_without_an_image_is_never_lost_silently(table):
+    data = table("y,id\noak,6\nelm,7\n")
+    assert (len(data), data.classes) == (2, ["elm", "oak"])
+    with pytest.warns(LoaderWarning, match="Line 2 .*'alpha', 'oak', is taken as the header"):
+        table("id,y\nalpha,oak\n7,elm\n")
+    assert_plain(table("Trees,a survey\n" + PLAIN, image="id"))
+
+
 def test_folds_and_a_submission_stay_aligned_around_a_corrupt_image(tmp_path):
     ids = [f"{n:04}" for n in np.random.default_rng(0).permutation(12)]
     root = tree(tmp_path / "images", *(f"{id}.png" for id in ids))
