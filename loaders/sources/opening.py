@@ -18,7 +18,7 @@ from loaders.sources.adapting import Classes, adapted
 from loaders.sources.catalogue import Catalogue
 from loaders.sources.options import SourceOptions
 from loaders.sources.spreadsheet import read_sheet
-from loaders.sources.table import open_table, sheet_of
+from loaders.sources.table import open_table, sheet_of, sheet_of_frame
 from loaders.sources.tar import scan_tar
 from loaders.sources.zip import zip_members
 from loaders.storage.locations import Location, as_location, is_file, is_folder, location
@@ -124,9 +124,7 @@ def _open(data: Any, options: SourceOptions, fields: Mapping[str, Field] | None)
         files = [str(as_location("A shard", file).absolute()) for file in data]
         return _open_files(paths.common_folder(files), files, options)
     if _is_frame(data):
-        return open_table(
-            sheet_of({name: list(data[name]) for name in data.columns}), None, options, _images_in
-        )
+        return open_table(sheet_of_frame(data), None, options, _images_in)
     if arrow.is_hugging_face(data, "DatasetDict", "IterableDatasetDict"):
         part = data[splits.chosen("The dataset", list(data), options.split)]
         source = _open(part, dataclasses.replace(options, split=None), fields)

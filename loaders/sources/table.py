@@ -24,8 +24,14 @@ _PROBED_ROWS = 200
 _INDEX_COLUMN = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
+def sheet_of_frame(frame: Any) -> Sheet:
+    for name in [name for name, count in Counter(frame.columns).items() if count > 1][:1]:
+        raise LoaderError(f"The table has two columns called {name!r}.")
+    return sheet_of({name: list(frame[name]) for name in frame.columns})
+
+
 def sheet_of(columns: dict[Any, list[Any]]) -> Sheet:
-    """From the columns of a DataFrame."""
+    """From columns whose cells have their types already."""
 
     def plain(cell: Any) -> Any:
         cell = cell.tolist() if hasattr(cell, "tolist") else cell
@@ -72,12 +78,12 @@ def open_table(
             )
         if not files:
             result.problems[index] = f"{images.path} has no such image"
-    used = {image, options.name, *map(table.known, options.extra or ())}
+    used = {image, *map(table.known, filter(None, [options.name, *(options.extra or ())]))}
     if options.label is not False:
         others = [name for name in table.cells if name not in used and not table.is_filler(name)]
         table.add_label(result, list(map(table.known, options.label or ())) or others)
     for name in options.extra or ():
-        add_values(result, name, table.values(table.known(name), None))
+        add_values(result, name, table.extra_values(table.known(name)))
     return result
 
 
@@ -234,6 +240,13 @@ class _Columns:
             if numbers is not None:
                 return numbers
         return [cell or None for cell in cells]
+
+    def extra_values(self, name: str) -> list[Any]:
+        """Text unless all are numbers, since no option could say which is meant."""
+        try:
+            return self.values(name, None)
+        except LoaderError:
+            return self.values(name, "text")
 
     def add_label(self, catalogue: Catalogue, names: list[str]) -> None:
         label_type = self._options.label_type

@@ -133,6 +133,18 @@ def test_what_is_ambiguous_or_wrong_is_named(table, text, message):
         table(text)
 
 
+def test_a_dataframe_with_a_column_twice_is_refused(tmp_path):
+    frame = pd.DataFrame([[7, 0, 1], [8, 1, 0]], columns=["id", "y", "y"])
+    with pytest.raises(LoaderError, match="two columns called 'y'"):
+        Table(frame, tree(tmp_path, "7.png", "8.png"))
+
+
+def test_name_and_extra_columns_are_not_labels(table):
+    data = table("id,Title,bed\n7,a,12\n8,b,13\n10,c,12a", name="title", extra="bed")
+    assert list(data.fields) == ["image", "bed"]
+    assert (column(data, "source_name"), column(data, "bed")) == (list("abc"), ["12", "13", "12a"])
+
+
 def test_an_id_never_takes_another_folders_file(tmp_path):
     root = tree(tmp_path, "train/1.png", "test/1.png", "test/2.png")
     with pytest.raises(LoaderError, match=r"'1' could be 'test/1.png', 'train/1.png'"):
