@@ -92,11 +92,7 @@ def _is_frame(data: Any) -> bool:
 
 def _are_shards(data: Any) -> bool:
     first = data[0] if type(data) in (list, tuple) and data else None
-    return (
-        isinstance(first, str | os.PathLike)
-        and bool(paths.SHARD_NAME.fullmatch(str(first)))
-        and is_file(as_location("A shard", first))
-    )
+    return isinstance(first, str | os.PathLike) and bool(paths.SHARD_NAME.fullmatch(str(first)))
 
 
 def _classes(given: Any) -> Classes:
@@ -121,7 +117,9 @@ def _open(data: Any, options: SourceOptions, fields: Mapping[str, Field] | None)
             else _open_files(path, paths.expanded(path), options)
         )
     if _are_shards(data):
-        files = [str(as_location("A shard", file).absolute()) for file in data]
+        files = [
+            file for one in data for file in paths.expanded(as_location("A shard", one).absolute())
+        ]
         return _open_files(paths.common_folder(files), files, options)
     if _is_frame(data):
         return open_table(sheet_of_frame(data), None, options, _images_in)

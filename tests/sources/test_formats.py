@@ -216,6 +216,12 @@ def test_webdataset_keys(tmp_path):
         Dataset(f"{FIXTURES}/shards/part-{{000..002}}.tar")
 
 
+def test_a_list_of_shards_is_never_written_as_text(tmp_path):
+    assert column(write([f"{FIXTURES}/shards/*.tar"], tmp_path / "a")) == LABELS
+    with pytest.raises(LoaderError, match=r"gone.tar: No such file"):
+        write([str(tmp_path / "gone.tar")], tmp_path / "b")
+
+
 def test_a_shard_is_read_through_once_until_it_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "WORTH_KEEPING_S", 0)
     path = shutil.copy(FIXTURES / "shards/part-000.tar", tmp_path / "a.tar")
