@@ -16,6 +16,7 @@ from loaders.sources.zip import member_name
 _LABEL_KEYS = ("cls", "cls2", "label")
 _INTEGER_KEYS = (*_LABEL_KEYS, "index", "inx", "id")
 _MOST_VALUE_BYTES = 1 << 20
+_NOT_HELD = "it is a link or a sparse file. Pack it with tar --dereference, and without --sparse"
 
 
 class _Member(NamedTuple):
@@ -26,6 +27,7 @@ class _Member(NamedTuple):
     length: int
     content: bytes | None
     """Only if it is wanted as a label or another value."""
+    problem: str | None = None
 
 
 def scan_tar(stream: IO[bytes], options: SourceOptions, scan: Scan) -> None:
@@ -39,14 +41,21 @@ def scan_tar(stream: IO[bytes], options: SourceOptions, scan: Scan) -> None:
     finally:
         samples = _grouped(members, scan)
         is_paired = any(len(s) > 1 and (s.keys() & {*_LABEL_KEYS, "json", "txt"}) for s in samples)
+        is_paired = is_paired or _has_label_files(members)
         scan.is_tree = not (is_paired or named or options.image) and any(
             is_image(m.name) for m in members
         )
         if scan.is_tree:
-            scan.rows = [Row(member.name, member.offset, member.length) for member in members]
+            scan.rows = [Row(m.name, m.offset, m.length, problem=m.problem) for m in members]
         else:
             scan.keys = Counter(key for sample in samples for key in sample)
             scan.rows = [_row(sample, options) for sample in samples]
+
+
+def _has_label_files(members: list[_Member]) -> bool:
+    """Even apart from their images, where reading a plain tree would lose them unseen."""
+    images = {m.name.rpartition(".")[0] for m in members if is_image(m.name)}
+    return any(m.name.endswith(".cls") and m.name.removesuffix(".cls") in images for m in members)
 
 
 def _members(stream: IO[bytes], wanted: set[str]) -> Iterator[_Member]:
@@ -58,7 +67,8 @@ def _members(stream: IO[bytes], wanted: set[str]) -> Iterator[_Member]:
             stem, _, key = base.partition(".")
             place = name, folder + slash + stem, key.lower()
             if info.islnk() and member_name(info.linkname) in files:
-                yield _Member(*place, *files[member_name(info.linkname)][3:])
+                linked = files[member_name(info.linkname)]
+                yield _Member(*place, linked.offset, linked.length, linked.content)
             elif info.isreg() and not info.issparse():
                 is_wanted = key.lower() in wanted and info.size <= _MOST_VALUE_BYTES
                 stream.seek(info.offset_data)
@@ -67,6 +77,8 @@ def _members(stream: IO[bytes], wanted: set[str]) -> Iterator[_Member]:
                     raise DamageError(f"it ends inside {name}")
                 files[name] = _Member(*place, info.offset_data, info.size, content)
                 yield files[name]
+            elif is_image(name) and not info.isdir():
+                yield _Member(*place, 0, 0, None, _NOT_HELD)
         # tarfile takes a short or damaged header for the end. The true end is followed by zeros.
         is_whole = stream.tell() == archive.offset + tarfile.BLOCKSIZE
         while is_whole and (rest := stream.read(1 << 20)):  # To a gzip's checksum, too.
@@ -112,7 +124,8 @@ def _row(sample: dict[str, _Member], options: SourceOptions) -> Row:
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         return Row(image.name, problem=f"one of its values cannot be read: {error!r}")
     name = image.name if values[0] is None else str(values[0])
-    return Row(name, image.offset, image.length, label=values[1], extra=tuple(values[2:]))
+    row = Row(name, image.offset, image.length, label=values[1], extra=tuple(values[2:]))
+    return row._replace(problem=image.problem)
 
 
 def _value(sample: dict[str, _Member], key: str | None) -> Any:

@@ -18,7 +18,17 @@ import workbench as wb
 from loaders import Dataset, Loader, LoaderError, LoaderWarning
 from loaders import transforms as T
 from loaders.sources import shards, tar
-from tests.sources.common import CLASSES, FILES, FIXTURES, IMAGES, LABELS, assert_same, column, grey
+from tests.sources.common import (
+    CLASSES,
+    FILES,
+    FIXTURES,
+    IMAGES,
+    LABELS,
+    assert_same,
+    column,
+    grey,
+    tree,
+)
 from tests.support import write
 
 CLASSIC = FIXTURES / "classic"
@@ -214,6 +224,20 @@ def test_webdataset_keys(tmp_path):
         Dataset(tar_of(tmp_path / "b.tar", {"a.png": b"", "a.jpg": b"", "a.cls": b"0"}))
     with pytest.raises(LoaderError, match=r"part-002.tar: No such file"):
         Dataset(f"{FIXTURES}/shards/part-{{000..002}}.tar")
+
+
+def test_a_tar_loses_no_link_or_label_silently(tmp_path):
+    root = tree(tmp_path / "in", "a/1.png", "b/2.png")
+    (root / "b/3.png").symlink_to("../a/1.png")
+    summary = loaders.write(shutil.make_archive(root, "tar", root), tmp_path / "a", on_error="skip")
+    [(name, reason)] = summary.skipped
+    assert (summary.samples, name, "--dereference" in reason) == (2, "b/3.png", True)
+    apart = {"a.png": grey(1), "b.png": grey(2), "a.cls": b"0", "b.cls": b"1"}
+    with (
+        pytest.warns(LoaderWarning, match="No label was found"),
+        pytest.raises(LoaderError, match="it has no image"),
+    ):
+        write(tar_of(tmp_path / "b.tar", apart), tmp_path / "b")
 
 
 def test_a_list_of_shards_is_never_written_as_text(tmp_path):
