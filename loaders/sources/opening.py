@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from loaders.errors import LoaderError, some, warn
@@ -229,13 +229,23 @@ def _open_kind(kind: str, path: Location, files: list[str], options: SourceOptio
 
         scans = shards.scan_all(files, scan_tfrecord, options)
         return shards.with_samples(path, files, scans, options, tfds_classes(files, options))
+    return _open_tars(path, files, options, lambda members: folder.as_tree(members, options))
+
+
+def _open_tars(
+    path: Location,
+    files: list[str],
+    options: SourceOptions,
+    arranged: Callable[[Catalogue], Catalogue],
+) -> Catalogue:
+    """`arranged` picks the samples from the members of plain archives."""
     scans = shards.scan_all(files, scan_tar, options)
     if not all(scan.is_tree for scan in scans):
         return shards.with_samples(path, files, scans, options)
     for file, scan in zip(files, scans, strict=True):
         if scan.damage:
             raise LoaderError(f"Cannot open {file}: {scan.damage}.")
-    return folder.as_tree(shards.catalogue_of(path, files, scans)[0], options)
+    return arranged(shards.catalogue_of(path, files, scans)[0])
 
 
 def _images_in(root: Any) -> Catalogue:
@@ -244,8 +254,11 @@ def _images_in(root: Any) -> Catalogue:
     if is_folder(path):
         return folder.open_folder(path, listing.list_tree(path), is_labelled=False)
     files = paths.expanded(path)
-    if paths.kind_of(files[0]) == paths.ZIP:
+    kind = paths.kind_of(files[0])
+    if kind == paths.ZIP:
         return folder.images_among(zip_members(path, files))
+    if kind == paths.TAR:
+        return _open_tars(path, files, options, folder.images_among)
     source = _open_files(path, files, options)
     if not isinstance(source, Catalogue):
         raise LoaderError(f"root must be a folder or an archive of images, and {path} is not.")

@@ -1,4 +1,5 @@
 import io
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -151,6 +152,13 @@ def test_an_id_never_takes_another_folders_file(tmp_path):
         Table(pd.DataFrame({"id": [1]}), root)
     with pytest.raises(LoaderError, match=r"train/2.*has no such image"):
         list(Table(pd.DataFrame({"id": ["train/1", "train/2"]}), root))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_the_root_may_be_an_archive_with_splits(tmp_path, kind):
+    root = tree(tmp_path / "in", "train/1.png", "test/1.png")
+    data = Table(pd.DataFrame({"id": ["test/1", "train/1"]}), shutil.make_archive(root, kind, root))
+    assert [image.max() for (image,) in data] == [1, 0]
 
 
 def test_doubtful_classes_get_a_notice(table):
