@@ -1,5 +1,6 @@
 """Zip archives. zipfile reads only the directory: its file position would not survive a fork."""
 
+import contextlib
 import struct
 import zipfile
 import zlib
@@ -14,7 +15,7 @@ from loaders.storage.strings import Strings
 
 _LOCAL_HEADER = struct.Struct("<4s4xH16xHH")  # Magic, method, and the lengths of two names.
 _METHODS, _ENCRYPTED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), 1
-_MOST_IMAGE_BYTES = 2**31
+_MOST_IMAGE_BYTES, _IS_UTF_8 = 2**31, 1 << 11
 
 
 class ZipReader(FileReader):
@@ -51,12 +52,20 @@ def zip_members(path: Location, archives: list[str]) -> ZipReader:
         except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
             raise LoaderError(f"{archive} is damaged or cut short: {error}.") from error
     places = [(n, m.header_offset, m.compress_size, m.CRC) for n, m in members]
-    names = Strings.of(member_name(m.filename.replace("\\", "/")) for _, m in members)
+    names = Strings.of(member_name(_filename(m).replace("\\", "/")) for _, m in members)
     reader = ZipReader(path, Strings.of(archives), np.array(places, PLACE), names)
     for index, (_, member) in enumerate(members):
         if member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
             reader.problems[index] = "it is encrypted, or compressed by another method than deflate"
     return reader
+
+
+def _filename(member: zipfile.ZipInfo) -> str:
+    """Some archivers write UTF-8 and do not say so, which zipfile takes for code page 437."""
+    if not member.flag_bits & _IS_UTF_8:
+        with contextlib.suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
 
 
 def member_name(name: str) -> str:

@@ -257,6 +257,15 @@ def test_a_shard_is_read_through_once_until_it_changes(tmp_path, monkeypatch):
     assert column(path) == LABELS[4:]
 
 
+def test_a_zips_names_may_be_utf_8_without_its_saying_so(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        for name in ("chXXne", "elm", "mYre"):
+            archive.writestr(f"{name}/1.png", grey(0))
+    data = path.read_bytes().replace(b"chXXne", "chêne".encode())
+    path.write_bytes(data.replace(b"mYre", "mûre".encode("cp437")))
+    assert Dataset(path).classes == ["chêne", "elm", "mûre"]
+
+
 def test_damaged_zips_and_parquet_are_named(tmp_path):
     path = zipped(tmp_path / "a.zip", zipfile.ZIP_STORED)
     path.write_bytes(path.read_bytes().replace(FILES[1].read_bytes()[-9:], bytes(9)))
