@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loaders import fields
-from loaders.errors import LoaderError, warn
+from loaders.errors import LoaderError, some, warn
 from loaders.sources import splits
 from loaders.sources.catalogue import Catalogue, FileReader
 from loaders.sources.listing import EXTENSIONS, Tree, is_image, passed_over, paths_in, tree_of
@@ -58,6 +58,13 @@ def layout_of(tree: Tree, what: object, is_labelled: bool) -> Layout:
     }
     found_in = sorted((numbers[place.split("/")[0]], place) for place in tree if place)
     labels = np.repeat([label for label, _ in found_in], [counts[place] for _, place in found_in])
+    # An empty folder keeps a missing class's place. One with other files may be no class at all.
+    with_others = {label for label, place in found_in if tree[place].others}
+    if doubtful := with_others - {label for label, place in found_in if counts[place]}:
+        warn(
+            f"In {what}, {some(name for name, n in numbers.items() if n in doubtful)} has files "
+            "but no images, and still counts as a class. If it is none, move it away."
+        )
     return Layout([place for _, place in found_in], list(numbers), labels.astype(np.int64), ignored)
 
 

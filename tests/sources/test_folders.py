@@ -56,6 +56,13 @@ def test_what_is_passed_over_is_counted(tmp_path):
     assert len(Dataset(root, label=False)) == 2
 
 
+def test_a_folder_of_other_files_that_shifts_the_labels_is_pointed_out(tmp_path):
+    (tree(tmp_path, "cat/1.png", "cat/notes.txt") / "bird").mkdir()
+    assert column(tmp_path) == [1]
+    with pytest.warns(LoaderWarning, match="'annotations' has files but no images"):
+        assert column(tree(tmp_path, "annotations/1.xml")) == [2]
+
+
 def test_links_are_followed_and_cycles_end(tmp_path):
     root = tree(tmp_path / "in", "a/1.png")
     (root / "b").symlink_to(tree(tmp_path / "far", "2.png"))
