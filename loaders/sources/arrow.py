@@ -58,8 +58,9 @@ def _image_column(schema: Any, options: SourceOptions, what: object) -> str | No
 
 def _class_names(feature: Any) -> list[str] | None:
     """Of a ClassLabel, or a list of them."""
-    feature = feature[0] if isinstance(feature, list) else feature
-    names: list[str] | None = feature.get("feature", feature).get("names")
+    if isinstance(feature, list) or "feature" in feature:
+        return _class_names(feature[0] if isinstance(feature, list) else feature["feature"])
+    names = feature.get("names")
     return names if isinstance(names, list) else None
 
 
@@ -213,7 +214,7 @@ def is_hugging_face(data: Any, *kinds: str) -> bool:
 def open_hugging_face(dataset: Any, options: SourceOptions) -> HuggingFaceReader:
     options.allow_only("a Hugging Face dataset", "image", "label", "name", "extra", "label_type")
     files = [file["filename"] for file in dataset.cache_files]
-    path = Path(files[0]).parent if files else Path("dataset")
+    path = Path(files[0]).parent if files else Path("Hugging Face dataset")
     if (image := _image_column(dataset.features.arrow_schema, options, "The dataset")) is None:
         raise LoaderError(
             f"None of the columns {some(dataset.column_names)} holds images. Give paths an Image "

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import pickle
 import shutil
 import tarfile
@@ -10,6 +11,7 @@ import zipfile
 import datasets
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -293,6 +295,21 @@ def test_hugging_face_splits_and_label_kinds(tmp_path):
     assert list(Dataset(splits, split="test").fields) == ["image"]
     with pytest.raises(LoaderError, match="holds the splits"):
         write(splits, tmp_path / "a")
+
+
+def test_parquet_may_describe_a_column_as_lists_of_lists(tmp_path):
+    whole = pq.read_table(FIXTURES / "images.parquet").append_column("boxes", [[[[1.0]]] * 6])
+    described = json.loads(whole.schema.metadata[b"huggingface"])
+    described["info"]["features"]["boxes"] = [[{"dtype": "float64", "_type": "Value"}]]
+    pq.write_table(
+        whole.replace_schema_metadata({"huggingface": json.dumps(described)}), tmp_path / "a"
+    )
+    assert (Dataset(tmp_path / "a").classes, column(tmp_path / "a")) == (CLASSES, LABELS)
+
+
+def test_a_dataset_in_memory_is_in_no_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert column(write(hugging_face(), "dataset/train", shard_samples=4)) == LABELS
 
 
 def test_iterables(tmp_path):
