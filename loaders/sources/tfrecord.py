@@ -60,7 +60,8 @@ def _row(record: bytes, offset: int, name: str, options: SourceOptions, scan: Sc
         items = [record[i].decode(errors="replace") if isinstance(i, slice) else i for i in items]
         return items[0] if len(items) == 1 else items or None
 
-    name = str(value(first_of(features, options.name, _NAME_KEYS)) or name)
+    if (own := value(first_of(features, options.name, _NAME_KEYS))) not in (None, ""):
+        name = str(own)
     image_key = first_of(features, options.image, _IMAGE_KEYS)
     images = _items(record, features[image_key]) if image_key else []
     if len(images) != 1 or not isinstance(images[0], slice):

@@ -170,6 +170,7 @@ def test_tfrecord_keys_can_be_remapped():
     assert data[5][1:] == (-3, [0.25, 2.0], None)
     assert column(data, "source_name")[5] == "rocket"
     assert column(FIXTURES / "tfds", "source_name") == [file.name for file in FILES]
+    assert column(FIXTURES / "tfds", "source_name", name="label") == list(map(str, LABELS))
     with pytest.raises(LoaderError, match="Did you mean 'image/encoded'"):
         Dataset(CLASSIC / "train-*", image="image/encode")
     with pytest.raises(LoaderError, match="'image/filename' is no image file"):
