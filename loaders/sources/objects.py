@@ -38,32 +38,32 @@ def open_object(data: Any, declared: Declared) -> Source:
 
 def retyped(source: Source, declared: Mapping[str, fields.Field]) -> Source:
     """For the writer, which takes a value as whatever its field says."""
-    return _Retyped(source, inference.overridden(source.fields, inference.checked(declared)))
+    return Retyped(source, inference.overridden(source.fields, inference.checked(declared)))
 
 
-class _Retyped(Source):
+class Retyped(Source):
     def __init__(self, source: Source, types: dict[str, fields.Field]) -> None:
-        self._inner, self.fields = source, types
+        self.inner, self.fields = source, types
         self.classes, self.path, self.ignored = source.classes, source.path, source.ignored
         self.is_counted, self.is_iterable = source.is_counted, source.is_iterable
 
     def __len__(self) -> int:
-        return len(self._inner)
+        return len(self.inner)
 
     def sample(self, index: int) -> Sequence[Any]:
-        return self._inner.sample(index)
+        return self.inner.sample(index)
 
     def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
-        return self._inner.stream(indices)
+        return self.inner.stream(indices)
 
     def name(self, index: int) -> str:
-        return self._inner.name(index)
+        return self.inner.name(index)
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
-        return self._inner.positions(indices)
+        return self.inner.positions(indices)
 
     def uses(self, file: Location) -> bool:
-        return self._inner.uses(file)
+        return self.inner.uses(file)
 
 
 def _plain(item: Any) -> Sequence[Any] | Mapping[str, Any]:

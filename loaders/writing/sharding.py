@@ -15,12 +15,13 @@ import numpy as np
 
 from loaders.errors import LoaderError
 from loaders.records import manifest
-from loaders.records.base import Reader
+from loaders.records.base import Reader, Source
 from loaders.records.description import Description
 from loaders.records.index import Index
 from loaders.records.manifest import Manifest, Shard
 from loaders.records.reader import RecordReader
 from loaders.sources.catalogue import Catalogue
+from loaders.sources.objects import Retyped
 from loaders.storage.checksum import digest
 from loaders.storage.locations import Location, names_in, open_file, read_whole
 from loaders.writing.cluster import Cluster
@@ -123,9 +124,13 @@ def convert_to_shards(
     )
 
 
+def _as_opened(source: Source) -> Source:
+    return source.inner if isinstance(source, Retyped) else source
+
+
 def _pilot(job: Job, wanted: Sequence[int] | None, items: Items) -> tuple[list[Encoded], Items]:
     """A few samples as they will be stored, and the items as they were."""
-    source = job.source
+    source = _as_opened(job.source)
     if source.is_iterable:
         examples: Items = list(itertools.islice(items, _PILOT))
         items = itertools.chain(examples, items)
@@ -140,8 +145,8 @@ def _pilot(job: Job, wanted: Sequence[int] | None, items: Items) -> tuple[list[E
 
 
 def _identity(job: Job) -> str:
-    source = job.source
-    parts: list[Any] = [job.settings.in_effect(), source.fields, source.classes]
+    source = _as_opened(job.source)
+    parts: list[Any] = [job.settings.in_effect(), job.source.fields, source.classes]
     parts += [None if source.is_iterable else len(source)]
     if isinstance(source, Reader | Catalogue):
         parts.append(source.fingerprint())

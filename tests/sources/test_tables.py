@@ -212,6 +212,19 @@ def test_folds_and_a_submission_stay_aligned_around_a_corrupt_image(tmp_path):
     assert frame.id.map(predictions).fillna(-1).tolist() == [0, 1, 2, 3, -1, *range(5, 12)]
 
 
+def test_a_label_that_is_mended_during_an_interrupted_write_is_written(tmp_path):
+    def stop(done, total):
+        if done > 120:
+            raise KeyboardInterrupt
+
+    root, frame = tree(tmp_path / "in", "a.png"), pd.DataFrame({"id": ["a"] * 200, "y": 0})
+    options = {"fields": {"image": loaders.fields.Image(1)}, "shard_samples": 50}
+    with pytest.raises(KeyboardInterrupt):
+        loaders.write(Table(frame, root), tmp_path / "out", progress=stop, **options)
+    frame.loc[1, "y"] = 5
+    assert column(write(Table(frame, root), tmp_path / "out", **options))[:3] == [0, 5, 0]
+
+
 def test_public_tables(reference_data, tmp_path):
     kaggle = reference_data / "formats/csv/datumaro-kaggle"
     for name in ("ann.csv", "ann_wo_ext.csv"):
