@@ -163,6 +163,10 @@ class IterableSource(ObjectSource):
         self._begun = [itertools.chain(first, items)]
         self._infer([inference.outline(_plain(item)) for item in first], declared)
 
+    @property
+    def is_iterator(self) -> bool:
+        return isinstance(self._iterable, Iterator)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_iterable": None, "_begun": []}
 
@@ -172,7 +176,7 @@ class IterableSource(ObjectSource):
         return twin
 
     def _pass(self) -> Iterator[tuple[int, Any]]:
-        if not self._begun and (self._iterable is None or isinstance(self._iterable, Iterator)):
+        if not self._begun and (self._iterable is None or self.is_iterator):
             raise LoaderError("The source is an iterator, and has been used up. Give a new one.")
         count = 0
         for count, item in enumerate(
@@ -209,7 +213,7 @@ class IterableSource(ObjectSource):
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if len(self._held) < min(count, self._length if self.is_counted else count) and not (
-            self._held and isinstance(self._iterable, Iterator)
+            self._held and self.is_iterator
         ):
             reservoir: list[tuple[int, Any]] = []
             for index, item in self._pass():

@@ -18,6 +18,7 @@ from loaders.records.beton_writer import BetonWriter
 from loaders.records.description import Description
 from loaders.records.writer import RecordWriter
 from loaders.settings import WriteSettings
+from loaders.sources.objects import IterableSource
 from loaders.storage.locations import Location, replacing
 from loaders.writing.encoding import Bad, Encoded, Encoder
 from loaders.writing.parallel import ordered_map
@@ -112,6 +113,12 @@ class BadSamplesError(LoaderError):
 
 def convert(job: Job, target: Location, indices: Any, progress: Progress) -> WriteSummary:
     start_s, source, chosen = time.perf_counter(), job.source, job.checked(target, indices)
+    is_iterator = isinstance(source, IterableSource) and source.is_iterator
+    if job.beton_page_bytes and is_iterator and not chosen:
+        raise LoaderError(
+            "A .beton file needs its samples counted first, which would use up an iterator. Give "
+            "a list, or write a record file and then convert that."
+        )
     is_known = source.is_counted or job.beton_page_bytes
     total = len(chosen) if chosen else len(source) if is_known else None
     with counting(progress, f"Writing {target.name}", total) as advance:

@@ -133,6 +133,13 @@ def test_what_the_format_cannot_hold_is_refused_by_name(tmp_path, sample, settin
     assert not list(tmp_path.iterdir())
 
 
+def test_an_iterator_is_refused_before_it_is_used_up(tmp_path):
+    samples = iter(range(99))
+    with pytest.raises(LoaderError, match="needs its samples counted first"):
+        write(samples, tmp_path / "a.beton")
+    assert list(samples)
+
+
 @pytest.mark.parametrize("library", ["loaders.ffcv", pytest.param("ffcv", marks=needs_ffcv)])
 @pytest.mark.parametrize("settings", [{"max_resolution": 99}, {"max_short_side": 99}])
 def test_the_exported_snippet_runs(tmp_path, monkeypatch, library, settings):
