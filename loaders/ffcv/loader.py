@@ -2,7 +2,7 @@
 
 import enum
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -203,6 +203,10 @@ def _outputs(types: dict[str, fields.Field], pipelines: Mapping[str, Any]) -> li
                 "field's name as its source."
             )
         check_choice("A pipeline's field", spec.source, types)
+        if not isinstance(spec.transforms, Iterable | None):
+            raise LoaderError(
+                f"The pipeline {name!r} must be a list of operations, not {given!r:.60}."
+            )
         if given is not None:
             operations = [spec.decoder] * (spec.decoder is not None) + list(spec.transforms or ())
             outputs.append(Output(name, spec.source, types[spec.source], operations))

@@ -218,6 +218,13 @@ class ToDevice(_OnTensors):
     device: Any
     non_blocking: bool = True
 
+    def __post_init__(self) -> None:
+        try:
+            if type(self.device) is not int:
+                torch.device(self.device)
+        except (RuntimeError, TypeError) as error:
+            raise LoaderError(f"ToDevice takes a torch device, not {self.device!r}.") from error
+
     def _run(self, batch: Any, context: Context) -> Any:
         # Without waiting, a copy to the host would not be there yet.
         return batch.to(self.device, non_blocking=self.non_blocking and batch.is_cpu)

@@ -31,6 +31,12 @@ def _is_built_in(operation: Any) -> bool:
     )
 
 
+def _holds_pixels(field: fields.Field) -> bool:
+    return isinstance(field, fields.Image) or (
+        isinstance(field, fields.Array) and field.dtype == "uint8" and len(field.shape) == 3
+    )
+
+
 class Output:
     """One entry of the batch."""
 
@@ -68,6 +74,7 @@ class Output:
 
     def _check(self, operations: list[Any]) -> None:
         form: type | None = np.ndarray
+        not_pixels = None if _holds_pixels(self.field) else f"the field is {self.field}"
         for op in operations:
             label = f"{type(op).__name__}, in the pipeline {self.name!r},"
             if not isinstance(op, Operation) or isinstance(op, decoders.Decoder):
@@ -81,15 +88,19 @@ class Output:
                     "follows an image's crop."
                 )
             if not _is_built_in(op):
-                form = None
+                form = not_pixels = None
                 continue
             assert isinstance(op, BuiltIn)
             if form and op._takes not in (None, form):
                 raise LoaderError(
                     f"{label} must come {'after' if form is np.ndarray else 'before'} ToTensor."
                 )
-            if op._steps() and not isinstance(self.field, fields.Image | fields.Array):
-                raise LoaderError(f"{label} is for images.")
+            if op._steps() and not_pixels:
+                raise LoaderError(f"{label} is for uint8 images, and {not_pixels}.")
+            if isinstance(op, ops.NormalizeImage | ops.Convert):
+                dtype = op.target_dtype if isinstance(op, ops.Convert) else op.type
+                is_uint8 = ops._dtype_name(dtype) == "uint8"
+                not_pixels = None if is_uint8 else f"must come before {type(op).__name__}"
             form = torch.Tensor if isinstance(op, ops.ToTensor) else form
 
     def _fuse(self, rest: list[Any]) -> None:

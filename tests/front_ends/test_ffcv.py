@@ -216,6 +216,12 @@ class Shared(programs.custom_operation("loaders.ffcv").__class__):
             "must come after ToTensor",
         ),
         ({"pipelines": {"image": [t.ToTensor(), t.Cutout(2)]}}, "must come before ToTensor"),
+        (
+            {"pipelines": {"image": [t.NormalizeImage(MEAN, STD, np.float32), t.Cutout(2)]}},
+            "must come before NormalizeImage",
+        ),
+        ({"pipelines": {"label": [t.RandomHorizontalFlip()]}}, "is for uint8 images"),
+        ({"pipelines": {"image": t.ToTensor()}}, "must be a list of operations"),
         ({"pipelines": {"image": [np.copy]}}, "cannot stand there"),
         ({"pipelines": {"image": [Shared()]}}, "shared state"),
         ({"pipelines": {"other": PipelineSpec(t.ToTensor())}}, "branches from an operation"),
@@ -234,6 +240,11 @@ def test_an_operations_error_names_it_and_a_mean_below_1_is_pointed_out(cifar):
         list(Loader(cifar, 2, pipelines={"label": [t.ToTensor(), torch.nn.Linear(5, 5)]}))
     with pytest.warns(LoaderWarning, match="scale of 0 to 255"):
         t.NormalizeImage(MEAN / 255, STD / 255, np.float32)
+
+
+def test_a_device_that_torch_does_not_know_is_named():
+    with pytest.raises(LoaderError, match="ToDevice takes a torch device, not 'gpu'"):
+        t.ToDevice("gpu")
 
 
 def test_the_paths_that_scripts_import_from():
