@@ -139,7 +139,14 @@ class Pipeline:
         )
         if count := settings.get("num_classes"):
             # rocAL's one_hot takes every label as counted from 1, which only classic TFRecords do.
-            labels = labels - (settings["reader"] == "tfrecord" and labels.min() >= 1)
+            if settings["reader"] == "tfrecord" and not source.classes and labels.min() >= 1:
+                if labels.max() < count:
+                    warn(
+                        f"The labels of {source.path} run from {labels.min()} to {labels.max()}, "
+                        "so one_hot takes them as counted from 1. If they count from 0, every "
+                        "class is in the wrong column: leave out one_hot."
+                    )
+                labels = labels - 1
             if labels.min() < 0 or labels.max() >= count:
                 raise LoaderError(
                     f"one_hot has num_classes={count}, and the labels run from {labels.min()} to "

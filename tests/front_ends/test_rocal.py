@@ -1,4 +1,5 @@
 import re
+import shutil
 import textwrap
 
 import numpy as np
@@ -151,6 +152,23 @@ def test_one_hot_rotates_no_class_and_a_file_list_gives_labels(tmp_path):
         pipe.set_outputs(fn.resize(fn.decoders.image(jpegs), resize_x=2, resize_y=2))
     [(_, hot)] = ROCALClassificationIterator(pipe.build())
     assert (hot.tolist(), hot.dtype) == ([[[0, 0, 1], [1, 0, 0]]], torch.int32)
+
+
+def test_one_hot_shifts_no_tfrecord_label_on_a_silent_guess(tmp_path):
+    def columns(path, count):
+        with Pipeline(2) as pipe:
+            inputs = fn.readers.tfrecord(path, KEYS, {})
+            fn.one_hot(inputs["image/class/label"], count)
+            pipe.set_outputs(fn.resize(fn.decoders.image(), resize_x=2, resize_y=2))
+        return next(ROCALClassificationIterator(pipe.build()))[1][0].argmax(1).tolist()
+
+    twos = FIXTURES / "classic/validation-*"
+    assert columns(twos, 3) == [1, 1]
+    with pytest.warns(LoaderWarning, match="run from 2 to 3.*counted from 1"):
+        assert columns(twos, 4) == [1, 1]
+    shutil.copy(next(twos.parent.glob(twos.name)), tmp_path / "a.tfrecord")
+    (tmp_path / "label.labels.txt").write_text("a\nb\nc\nd\n")  # With names, they count from 0.
+    assert columns(tmp_path, 4) == [2, 2]
 
 
 def test_tfrecords_are_sharded_and_keep_their_labels():
