@@ -102,6 +102,7 @@ def resize(
     if given.random_crop:
         if not is_fixed:
             raise LoaderError("After a random crop, resize needs both a width and a height.")
+        current().draw(given, "random crop")
         step = T.RandomResizedCrop((height, width), *given.random_crop, interpolation)
     elif is_fixed:
         step = T.Resize((height, width), interpolation)
@@ -144,8 +145,10 @@ def crop_mirror_normalize(
         raise LoaderError(
             "pad_output is not supported." if pad_output else "After a random crop comes a resize."
         )
-    size = tuple(crop) if any(crop) else (crop_h, crop_w)
+    size = tuple(np.ravel(crop).tolist()) if np.any(crop) else (crop_h, crop_w)
     steps: list[T.Transform] = [PlacedCrop(size, (crop_pos_y, crop_pos_x))] if any(size) else []
+    if isinstance(mirror, CoinFlip):
+        current().draw(mirror, "coin_flip")
     chance = (
         mirror.probability
         if isinstance(mirror, CoinFlip)

@@ -43,6 +43,13 @@ class Graph:
     """Readers and decoders may both give a setting. They must then agree."""
 
     settings: dict[str, Any] = field(default_factory=dict)
+    drawn: list[object] = field(default_factory=list)
+
+    def draw(self, node: object, what: str) -> None:
+        """In rocAL two operators would get the same numbers from it, and here each has its own."""
+        if any(node is used for used in self.drawn):
+            raise LoaderError(f"One {what} for two operators is not supported. Make one for each.")
+        self.drawn.append(node)
 
     def note(self, **given: Any) -> None:
         for name, value in given.items():

@@ -57,8 +57,6 @@ def tfrecord(
 ) -> dict[str, Any]:
     if reader_type:
         raise LoaderError("reader_type must be 0. Detection is not supported.")
-    for key in user_feature_key_map or {}:
-        check_choice("A key of user_feature_key_map", key, _KEYS)
     current().note(
         reader="tfrecord",
         path=str(path),
@@ -75,6 +73,8 @@ def tfrecord(
 
 
 def source_options(key_map: dict[str, str]) -> dict[str, str]:
+    for key in key_map:
+        check_choice("A key of user_feature_key_map", key, _KEYS)
     return {_KEYS[usual]: own for usual, own in key_map.items() if own != usual}
 
 

@@ -97,6 +97,7 @@ def test_cropping_mirrors_by_default_and_keeps_the_order_of_channels():
     [images], _ = next(iterator(make, output_type=types.BGR))
     wanted = (np.asarray(Image.open(FILES[0]), float)[3:7, :17:-1, ::-1] - [10, 20, 30]) / 2
     np.testing.assert_allclose(images[0], wanted, atol=1e-4)
+    assert next(iterator(lambda x: fn.crop_mirror_normalize(x, crop=4)))[0][0].shape == (1, 4, 4, 3)
     assert next(iterator(output_type=types.GRAY))[0][0].shape == (1, 16, 24, 1)
 
 
@@ -201,6 +202,23 @@ def test_tfrecords_are_sharded_and_keep_their_labels():
         (lambda images: fn.crop_mirror_normalize(images, pad_output=True), "pad_output"),
         (lambda images: fn.decoders.image_slice(), "After a random crop"),
         (lambda images: fn.decoders.image(file_root="elsewhere"), "in one place, and 'elsewhere'"),
+        (
+            lambda images: tuple(
+                fn.crop_mirror_normalize(images, mirror=coin)
+                for coin in [fn.random.coin_flip()] * 2
+            ),
+            "One coin_flip for two operators",
+        ),
+        (
+            lambda images: tuple(
+                fn.resize(crop, resize_x=2, resize_y=2) for crop in [fn.decoders.image_slice()] * 2
+            ),
+            "One random crop for two operators",
+        ),
+        (
+            lambda images: fn.decoders.image(user_feature_key_map={"x": "y"}),
+            "user_feature_key_map cannot be 'x'",
+        ),
         (lambda images: (fn.one_hot([], 2), images), "labels run from 0 to 2"),
     ],
 )
