@@ -38,32 +38,32 @@ def open_object(data: Any, declared: Declared) -> Source:
 
 def retyped(source: Source, declared: Mapping[str, fields.Field]) -> Source:
     """For the writer, which takes a value as whatever its field says."""
-    return _Retyped(source, inference.overridden(source.fields, inference.checked(declared)))
+    return Retyped(source, inference.overridden(source.fields, inference.checked(declared)))
 
 
-class _Retyped(Source):
+class Retyped(Source):
     def __init__(self, source: Source, types: dict[str, fields.Field]) -> None:
-        self._inner, self.fields = source, types
+        self.inner, self.fields = source, types
         self.classes, self.path, self.ignored = source.classes, source.path, source.ignored
         self.is_counted, self.is_iterable = source.is_counted, source.is_iterable
 
     def __len__(self) -> int:
-        return len(self._inner)
+        return len(self.inner)
 
     def sample(self, index: int) -> Sequence[Any]:
-        return self._inner.sample(index)
+        return self.inner.sample(index)
 
     def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
-        return self._inner.stream(indices)
+        return self.inner.stream(indices)
 
     def name(self, index: int) -> str:
-        return self._inner.name(index)
+        return self.inner.name(index)
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
-        return self._inner.positions(indices)
+        return self.inner.positions(indices)
 
     def uses(self, file: Location) -> bool:
-        return self._inner.uses(file)
+        return self.inner.uses(file)
 
 
 def _plain(item: Any) -> Sequence[Any] | Mapping[str, Any]:
@@ -163,6 +163,10 @@ class IterableSource(ObjectSource):
         self._begun = [itertools.chain(first, items)]
         self._infer([inference.outline(_plain(item)) for item in first], declared)
 
+    @property
+    def is_iterator(self) -> bool:
+        return isinstance(self._iterable, Iterator)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_iterable": None, "_begun": []}
 
@@ -172,7 +176,7 @@ class IterableSource(ObjectSource):
         return twin
 
     def _pass(self) -> Iterator[tuple[int, Any]]:
-        if not self._begun and (self._iterable is None or isinstance(self._iterable, Iterator)):
+        if not self._begun and (self._iterable is None or self.is_iterator):
             raise LoaderError("The source is an iterator, and has been used up. Give a new one.")
         count = 0
         for count, item in enumerate(
@@ -209,7 +213,7 @@ class IterableSource(ObjectSource):
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if len(self._held) < min(count, self._length if self.is_counted else count) and not (
-            self._held and isinstance(self._iterable, Iterator)
+            self._held and self.is_iterator
         ):
             reservoir: list[tuple[int, Any]] = []
             for index, item in self._pass():

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from loaders.errors import LoaderError, some, warn
@@ -18,7 +18,7 @@ from loaders.sources.adapting import Classes, adapted
 from loaders.sources.catalogue import Catalogue
 from loaders.sources.options import SourceOptions
 from loaders.sources.spreadsheet import read_sheet
-from loaders.sources.table import open_table, sheet_of
+from loaders.sources.table import open_table, sheet_of, sheet_of_frame
 from loaders.sources.tar import scan_tar
 from loaders.sources.zip import zip_members
 from loaders.storage.locations import Location, as_location, is_file, is_folder, location
@@ -92,11 +92,7 @@ def _is_frame(data: Any) -> bool:
 
 def _are_shards(data: Any) -> bool:
     first = data[0] if type(data) in (list, tuple) and data else None
-    return (
-        isinstance(first, str | os.PathLike)
-        and bool(paths.SHARD_NAME.fullmatch(str(first)))
-        and is_file(as_location("A shard", first))
-    )
+    return isinstance(first, str | os.PathLike) and bool(paths.SHARD_NAME.fullmatch(str(first)))
 
 
 def _classes(given: Any) -> Classes:
@@ -121,12 +117,12 @@ def _open(data: Any, options: SourceOptions, fields: Mapping[str, Field] | None)
             else _open_files(path, paths.expanded(path), options)
         )
     if _are_shards(data):
-        files = [str(as_location("A shard", file).absolute()) for file in data]
+        files = [
+            file for one in data for file in paths.expanded(as_location("A shard", one).absolute())
+        ]
         return _open_files(paths.common_folder(files), files, options)
     if _is_frame(data):
-        return open_table(
-            sheet_of({name: list(data[name]) for name in data.columns}), None, options, _images_in
-        )
+        return open_table(sheet_of_frame(data), None, options, _images_in)
     if arrow.is_hugging_face(data, "DatasetDict", "IterableDatasetDict"):
         part = data[splits.chosen("The dataset", list(data), options.split)]
         source = _open(part, dataclasses.replace(options, split=None), fields)
@@ -172,7 +168,7 @@ def _open_unsplit(root: Location, options: SourceOptions) -> Source:
         )
     if options.split:
         splits.chosen(root, [], options.split)
-    options.allow_only("a folder of images")
+    options.allow_only("a folder of images", is_tree=True)
     return folder.open_folder(root, tree, options.label is not False)
 
 
@@ -225,7 +221,7 @@ def _open_kind(kind: str, path: Location, files: list[str], options: SourceOptio
             else open_table(sheet_of(opened), location(files[0]), options, _images_in)
         )
     if kind == paths.ZIP:
-        options.allow_only("a zip archive", "split")
+        options.allow_only("a zip archive", "split", is_tree=True)
         return folder.as_tree(zip_members(path, files), options)
     options.allow_only(f"a {kind} file", *_KEYS)
     if kind == paths.TFRECORD:
@@ -233,13 +229,23 @@ def _open_kind(kind: str, path: Location, files: list[str], options: SourceOptio
 
         scans = shards.scan_all(files, scan_tfrecord, options)
         return shards.with_samples(path, files, scans, options, tfds_classes(files, options))
+    return _open_tars(path, files, options, lambda members: folder.as_tree(members, options))
+
+
+def _open_tars(
+    path: Location,
+    files: list[str],
+    options: SourceOptions,
+    arranged: Callable[[Catalogue], Catalogue],
+) -> Catalogue:
+    """`arranged` picks the samples from the members of plain archives."""
     scans = shards.scan_all(files, scan_tar, options)
     if not all(scan.is_tree for scan in scans):
         return shards.with_samples(path, files, scans, options)
     for file, scan in zip(files, scans, strict=True):
         if scan.damage:
             raise LoaderError(f"Cannot open {file}: {scan.damage}.")
-    return folder.as_tree(shards.catalogue_of(path, files, scans)[0], options)
+    return arranged(shards.catalogue_of(path, files, scans)[0])
 
 
 def _images_in(root: Any) -> Catalogue:
@@ -248,8 +254,11 @@ def _images_in(root: Any) -> Catalogue:
     if is_folder(path):
         return folder.open_folder(path, listing.list_tree(path), is_labelled=False)
     files = paths.expanded(path)
-    if paths.kind_of(files[0]) == paths.ZIP:
+    kind = paths.kind_of(files[0])
+    if kind == paths.ZIP:
         return folder.images_among(zip_members(path, files))
+    if kind == paths.TAR:
+        return _open_tars(path, files, options, folder.images_among)
     source = _open_files(path, files, options)
     if not isinstance(source, Catalogue):
         raise LoaderError(f"root must be a folder or an archive of images, and {path} is not.")

@@ -24,8 +24,14 @@ _PROBED_ROWS = 200
 _INDEX_COLUMN = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
+def sheet_of_frame(frame: Any) -> Sheet:
+    for name in [name for name, count in Counter(frame.columns).items() if count > 1][:1]:
+        raise LoaderError(f"The table has two columns called {name!r}.")
+    return sheet_of({name: list(frame[name]) for name in frame.columns})
+
+
 def sheet_of(columns: dict[Any, list[Any]]) -> Sheet:
-    """From the columns of a DataFrame."""
+    """From columns whose cells have their types already."""
 
     def plain(cell: Any) -> Any:
         cell = cell.tolist() if hasattr(cell, "tolist") else cell
@@ -72,12 +78,12 @@ def open_table(
             )
         if not files:
             result.problems[index] = f"{images.path} has no such image"
-    used = {image, options.name, *map(table.known, options.extra or ())}
+    used = {image, *map(table.known, filter(None, [options.name, *(options.extra or ())]))}
     if options.label is not False:
         others = [name for name in table.cells if name not in used and not table.is_filler(name)]
         table.add_label(result, list(map(table.known, options.label or ())) or others)
     for name in options.extra or ():
-        add_values(result, name, table.values(table.known(name), None))
+        add_values(result, name, table.extra_values(table.known(name)))
     return result
 
 
@@ -99,16 +105,25 @@ def _named_files(sheet: Sheet, path: Location | None) -> Catalogue | None:
     return None
 
 
-def _header(rows: list[list[str]], first_named: int) -> tuple[list[str], int]:
+def _header(rows: list[list[str]], first_named: int, matcher: Matcher) -> tuple[list[str], int]:
     """The header, if any, and the first sample's row. Its image may be missing, so look above."""
     sample = rows[first_named]
     filled = sum(map(bool, sample))
+    naming = {column for column, cell in enumerate(sample) if matcher.find(cell)}
     for n in reversed(range(first_named)):
-        shapes = [re.sub(r"[0-9a-f]*\d[0-9a-f]*", "0", row[0]) for row in (rows[n], sample)]
-        if not (any(map(is_image, rows[n])) or ("0" in shapes[0] and shapes[0] == shapes[1])):
+        alike = {
+            column
+            for column, (above, cell) in enumerate(zip(rows[n], sample, strict=False))
+            if "0" in _shape(above) and _shape(above) == _shape(cell)
+        }
+        if not (any(map(is_image, rows[n])) or 0 in alike or naming <= alike):
             is_title = sum(map(bool, rows[n])) < min(filled, 2) or len(rows[n]) < filled
             return [] if is_title else rows[n], n + 1
     return [], 0
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"[0-9a-f]*\d[0-9a-f]*", "0", cell)
 
 
 class _Columns:
@@ -134,7 +149,18 @@ class _Columns:
                 else "The table is empty."
             )
             raise LoaderError(f"No cell names an image in {both}. {shown}")
-        header, first = _header(sheet.rows, named[0]) if sheet.delimiter else (sheet.rows[0], 1)
+        header, first = (
+            _header(sheet.rows, named[0], matcher) if sheet.delimiter else (sheet.rows[0], 1)
+        )
+        is_below_its_like = first > 1 and 1 < sum(map(bool, header)) <= sum(
+            map(bool, sheet.rows[first - 2])
+        )
+        if is_below_its_like and not (options.image or options.label):
+            warn(
+                f"Line {sheet.lines[first - 1]} of {what}, {some(header)}, is taken as the header, "
+                "though it could be a sample whose image is missing. If it is the header, name a "
+                "column as the option image."
+            )
         body = [
             (line, row)
             for line, row in zip(sheet.lines[first:], sheet.rows[first:], strict=True)
@@ -214,6 +240,13 @@ class _Columns:
             if numbers is not None:
                 return numbers
         return [cell or None for cell in cells]
+
+    def extra_values(self, name: str) -> list[Any]:
+        """Text unless all are numbers, since no option could say which is meant."""
+        try:
+            return self.values(name, None)
+        except LoaderError:
+            return self.values(name, "text")
 
     def add_label(self, catalogue: Catalogue, names: list[str]) -> None:
         label_type = self._options.label_type

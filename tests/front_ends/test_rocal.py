@@ -1,4 +1,5 @@
 import re
+import shutil
 import textwrap
 
 import numpy as np
@@ -96,6 +97,7 @@ def test_cropping_mirrors_by_default_and_keeps_the_order_of_channels():
     [images], _ = next(iterator(make, output_type=types.BGR))
     wanted = (np.asarray(Image.open(FILES[0]), float)[3:7, :17:-1, ::-1] - [10, 20, 30]) / 2
     np.testing.assert_allclose(images[0], wanted, atol=1e-4)
+    assert next(iterator(lambda x: fn.crop_mirror_normalize(x, crop=4)))[0][0].shape == (1, 4, 4, 3)
     assert next(iterator(output_type=types.GRAY))[0][0].shape == (1, 16, 24, 1)
 
 
@@ -153,6 +155,23 @@ def test_one_hot_rotates_no_class_and_a_file_list_gives_labels(tmp_path):
     assert (hot.tolist(), hot.dtype) == ([[[0, 0, 1], [1, 0, 0]]], torch.int32)
 
 
+def test_one_hot_shifts_no_tfrecord_label_on_a_silent_guess(tmp_path):
+    def columns(path, count):
+        with Pipeline(2) as pipe:
+            inputs = fn.readers.tfrecord(path, KEYS, {})
+            fn.one_hot(inputs["image/class/label"], count)
+            pipe.set_outputs(fn.resize(fn.decoders.image(), resize_x=2, resize_y=2))
+        return next(ROCALClassificationIterator(pipe.build()))[1][0].argmax(1).tolist()
+
+    twos = FIXTURES / "classic/validation-*"
+    assert columns(twos, 3) == [1, 1]
+    with pytest.warns(LoaderWarning, match="run from 2 to 3.*counted from 1"):
+        assert columns(twos, 4) == [1, 1]
+    shutil.copy(next(twos.parent.glob(twos.name)), tmp_path / "a.tfrecord")
+    (tmp_path / "label.labels.txt").write_text("a\nb\nc\nd\n")  # With names, they count from 0.
+    assert columns(tmp_path, 4) == [2, 2]
+
+
 def test_tfrecords_are_sharded_and_keep_their_labels():
     with Pipeline(3) as pipe:
         inputs = fn.readers.tfrecord(FIXTURES / "classic/train-*", KEYS, {})
@@ -183,6 +202,23 @@ def test_tfrecords_are_sharded_and_keep_their_labels():
         (lambda images: fn.crop_mirror_normalize(images, pad_output=True), "pad_output"),
         (lambda images: fn.decoders.image_slice(), "After a random crop"),
         (lambda images: fn.decoders.image(file_root="elsewhere"), "in one place, and 'elsewhere'"),
+        (
+            lambda images: tuple(
+                fn.crop_mirror_normalize(images, mirror=coin)
+                for coin in [fn.random.coin_flip()] * 2
+            ),
+            "One coin_flip for two operators",
+        ),
+        (
+            lambda images: tuple(
+                fn.resize(crop, resize_x=2, resize_y=2) for crop in [fn.decoders.image_slice()] * 2
+            ),
+            "One random crop for two operators",
+        ),
+        (
+            lambda images: fn.decoders.image(user_feature_key_map={"x": "y"}),
+            "user_feature_key_map cannot be 'x'",
+        ),
         (lambda images: (fn.one_hot([], 2), images), "labels run from 0 to 2"),
     ],
 )

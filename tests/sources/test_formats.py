@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import pickle
 import shutil
 import tarfile
@@ -10,6 +11,7 @@ import zipfile
 import datasets
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -18,7 +20,17 @@ import workbench as wb
 from loaders import Dataset, Loader, LoaderError, LoaderWarning
 from loaders import transforms as T
 from loaders.sources import shards, tar
-from tests.sources.common import CLASSES, FILES, FIXTURES, IMAGES, LABELS, assert_same, column, grey
+from tests.sources.common import (
+    CLASSES,
+    FILES,
+    FIXTURES,
+    IMAGES,
+    LABELS,
+    assert_same,
+    column,
+    grey,
+    tree,
+)
 from tests.support import write
 
 CLASSIC = FIXTURES / "classic"
@@ -158,6 +170,7 @@ def test_tfrecord_keys_can_be_remapped():
     assert data[5][1:] == (-3, [0.25, 2.0], None)
     assert column(data, "source_name")[5] == "rocket"
     assert column(FIXTURES / "tfds", "source_name") == [file.name for file in FILES]
+    assert column(FIXTURES / "tfds", "source_name", name="label") == list(map(str, LABELS))
     with pytest.raises(LoaderError, match="Did you mean 'image/encoded'"):
         Dataset(CLASSIC / "train-*", image="image/encode")
     with pytest.raises(LoaderError, match="'image/filename' is no image file"):
@@ -216,6 +229,26 @@ def test_webdataset_keys(tmp_path):
         Dataset(f"{FIXTURES}/shards/part-{{000..002}}.tar")
 
 
+def test_a_tar_loses_no_link_or_label_silently(tmp_path):
+    root = tree(tmp_path / "in", "a/1.png", "b/2.png")
+    (root / "b/3.png").symlink_to("../a/1.png")
+    summary = loaders.write(shutil.make_archive(root, "tar", root), tmp_path / "a", on_error="skip")
+    [(name, reason)] = summary.skipped
+    assert (summary.samples, name, "--dereference" in reason) == (2, "b/3.png", True)
+    apart = {"a.png": grey(1), "b.png": grey(2), "a.cls": b"0", "b.cls": b"1"}
+    with (
+        pytest.warns(LoaderWarning, match="No label was found"),
+        pytest.raises(LoaderError, match="it has no image"),
+    ):
+        write(tar_of(tmp_path / "b.tar", apart), tmp_path / "b")
+
+
+def test_a_list_of_shards_is_never_written_as_text(tmp_path):
+    assert column(write([f"{FIXTURES}/shards/*.tar"], tmp_path / "a")) == LABELS
+    with pytest.raises(LoaderError, match=r"gone.tar: No such file"):
+        write([str(tmp_path / "gone.tar")], tmp_path / "b")
+
+
 def test_a_shard_is_read_through_once_until_it_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "WORTH_KEEPING_S", 0)
     path = shutil.copy(FIXTURES / "shards/part-000.tar", tmp_path / "a.tar")
@@ -225,6 +258,15 @@ def test_a_shard_is_read_through_once_until_it_changes(tmp_path, monkeypatch):
         assert column(path) == LABELS[:4]
     shutil.copy(FIXTURES / "shards/part-001.tar", path)
     assert column(path) == LABELS[4:]
+
+
+def test_a_zips_names_may_be_utf_8_without_its_saying_so(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        for name in ("chXXne", "elm", "mYre"):
+            archive.writestr(f"{name}/1.png", grey(0))
+    data = path.read_bytes().replace(b"chXXne", "chêne".encode())
+    path.write_bytes(data.replace(b"mYre", "mûre".encode("cp437")))
+    assert Dataset(path).classes == ["chêne", "elm", "mûre"]
 
 
 def test_damaged_zips_and_parquet_are_named(tmp_path):
@@ -256,6 +298,21 @@ def test_hugging_face_splits_and_label_kinds(tmp_path):
         write(splits, tmp_path / "a")
 
 
+def test_parquet_may_describe_a_column_as_lists_of_lists(tmp_path):
+    whole = pq.read_table(FIXTURES / "images.parquet").append_column("boxes", [[[[1.0]]] * 6])
+    described = json.loads(whole.schema.metadata[b"huggingface"])
+    described["info"]["features"]["boxes"] = [[{"dtype": "float64", "_type": "Value"}]]
+    pq.write_table(
+        whole.replace_schema_metadata({"huggingface": json.dumps(described)}), tmp_path / "a"
+    )
+    assert (Dataset(tmp_path / "a").classes, column(tmp_path / "a")) == (CLASSES, LABELS)
+
+
+def test_a_dataset_in_memory_is_in_no_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert column(write(hugging_face(), "dataset/train", shard_samples=4)) == LABELS
+
+
 def test_iterables(tmp_path):
     def samples():
         yield {"__key__": "a", "image": grey(1), "label": "dog"}
@@ -278,6 +335,15 @@ def test_options_that_do_not_apply_are_refused():
     ]:
         with pytest.raises(LoaderError, match=message):
             Dataset(IMAGES, **options)
+
+
+def test_no_split_or_label_option_is_passed_over(tmp_path):
+    with pytest.raises(LoaderError, match="split does not apply to a Hugging Face dataset"):
+        Dataset(hugging_face(), split="val")
+    for data in (write(IMAGES, tmp_path / "a"), Dataset(IMAGES)):
+        with pytest.raises(LoaderError, match="label does not apply"):
+            Dataset(data, label=False)
+    assert list(Dataset(zipped(tmp_path / "a.zip"), label=False).fields) == ["image"]
 
 
 def test_public_files(reference_data, tmp_path):

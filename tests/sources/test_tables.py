@@ -1,4 +1,5 @@
 import io
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -133,12 +134,31 @@ def test_what_is_ambiguous_or_wrong_is_named(table, text, message):
         table(text)
 
 
+def test_a_dataframe_with_a_column_twice_is_refused(tmp_path):
+    frame = pd.DataFrame([[7, 0, 1], [8, 1, 0]], columns=["id", "y", "y"])
+    with pytest.raises(LoaderError, match="two columns called 'y'"):
+        Table(frame, tree(tmp_path, "7.png", "8.png"))
+
+
+def test_name_and_extra_columns_are_not_labels(table):
+    data = table("id,Title,bed\n7,a,12\n8,b,13\n10,c,12a", name="title", extra="bed")
+    assert list(data.fields) == ["image", "bed"]
+    assert (column(data, "source_name"), column(data, "bed")) == (list("abc"), ["12", "13", "12a"])
+
+
 def test_an_id_never_takes_another_folders_file(tmp_path):
     root = tree(tmp_path, "train/1.png", "test/1.png", "test/2.png")
     with pytest.raises(LoaderError, match=r"'1' could be 'test/1.png', 'train/1.png'"):
         Table(pd.DataFrame({"id": [1]}), root)
     with pytest.raises(LoaderError, match=r"train/2.*has no such image"):
         list(Table(pd.DataFrame({"id": ["train/1", "train/2"]}), root))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_the_root_may_be_an_archive_with_splits(tmp_path, kind):
+    root = tree(tmp_path / "in", "train/1.png", "test/1.png")
+    data = Table(pd.DataFrame({"id": ["test/1", "train/1"]}), shutil.make_archive(root, kind, root))
+    assert [image.max() for (image,) in data] == [1, 0]
 
 
 def test_doubtful_classes_get_a_notice(table):
@@ -158,6 +178,14 @@ def test_rows_without_an_image_or_a_label_are_bad_samples(table, tmp_path):
     ]
     with pytest.raises(LoaderError, match="no such image"):
         list(Loader(data, fields=["label"]))
+
+
+def test_a_first_row_without_an_image_is_never_lost_silently(table):
+    data = table("y,id\noak,6\nelm,7\n")
+    assert (len(data), data.classes) == (2, ["elm", "oak"])
+    with pytest.warns(LoaderWarning, match="Line 2 .*'alpha', 'oak', is taken as the header"):
+        table("id,y\nalpha,oak\n7,elm\n")
+    assert_plain(table("Trees,a survey\n" + PLAIN, image="id"))
 
 
 def test_folds_and_a_submission_stay_aligned_around_a_corrupt_image(tmp_path):
@@ -182,6 +210,19 @@ def test_folds_and_a_submission_stay_aligned_around_a_corrupt_image(tmp_path):
             assert labels.tolist() == rows.tolist()
             predictions.update(zip(names, images[:, 0, 0, 0].tolist(), strict=True))
     assert frame.id.map(predictions).fillna(-1).tolist() == [0, 1, 2, 3, -1, *range(5, 12)]
+
+
+def test_a_label_that_is_mended_during_an_interrupted_write_is_written(tmp_path):
+    def stop(done, total):
+        if done > 120:
+            raise KeyboardInterrupt
+
+    root, frame = tree(tmp_path / "in", "a.png"), pd.DataFrame({"id": ["a"] * 200, "y": 0})
+    options = {"fields": {"image": loaders.fields.Image(1)}, "shard_samples": 50}
+    with pytest.raises(KeyboardInterrupt):
+        loaders.write(Table(frame, root), tmp_path / "out", progress=stop, **options)
+    frame.loc[1, "y"] = 5
+    assert column(write(Table(frame, root), tmp_path / "out", **options))[:3] == [0, 5, 0]
 
 
 def test_public_tables(reference_data, tmp_path):
