@@ -1,13 +1,18 @@
 """The attribution arithmetic, on a clock that the tests set. Times are in ms."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loaders import transforms as T
+from loaders.settings import LoadSettings
 from loaders.timeline import JOB_TIMING
 from workbench.measuring import stalls
 from workbench.measuring.machine import this_machine
+from workbench.measuring.profiling import Conversion
 from workbench.results.profile import CacheState, ProfileResult, StorageProbe, Subject
 from workbench.tuning.advice import advise
 
@@ -139,3 +144,20 @@ def test_no_worker_is_advised_that_has_no_core():
     advice = advise(result_of(pipeline(read=5, decode=80, transform=20, step=40), cores=1))
     assert not advice.load
     assert "more cores" in advice.step
+
+
+def test_a_conversions_gain_scales_the_cpu_of_reading_and_of_working_apart():
+    result = result_of(pipeline(read=100, decode=0, transform=2, step=0), "none", cores=1)
+    result.costs.read_cpu_s = 0.8e-3  # Four times that of the work, as for large cold reads.
+    bench = SimpleNamespace(
+        reader=True,
+        whole=None,
+        total_samples=100,
+        settings=LoadSettings(10, [T.RandomResizedCrop(224)]),
+        try_conversion=lambda **_: (Conversion(1, 0.08, 1000), Conversion(2, 0.01, 100)),
+        read_rate=lambda *_: SimpleNamespace(images_per_s=1e6),
+    )
+    result.storage = StorageProbe(read_bytes=1, latency_s=0, images_per_s={1: 100})
+    advice = advise(result, bench)
+    assert advice.write == {"write_mode": "jpg", "max_short_side": 320}
+    assert advice.images_per_s == pytest.approx(1 / (0.2e-3 * 2 + 0.8e-3 / 8))
