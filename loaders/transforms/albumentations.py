@@ -16,12 +16,6 @@ def _parts(pipeline: Any) -> Iterator[Any]:
         yield from _parts(step)
 
 
-def may_move_pixels(pipeline: Any) -> bool:
-    return any(
-        kind.__name__ == "DualTransform" for part in _parts(pipeline) for kind in type(part).__mro__
-    )
-
-
 class Seeded:
     """Each thread has its own copy.
 

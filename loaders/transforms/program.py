@@ -13,17 +13,16 @@ from loaders import fields
 from loaders.errors import LoaderError, check_choice
 from loaders.native import address_of
 from loaders.records.base import Stored
-from loaders.transforms import albumentations, torchvision
 from loaders.transforms.base import Transform
 from loaders.transforms.batchwise import Batchwise, OneHot
 from loaders.transforms.chains import Numbered, views_of
 from loaders.transforms.compiling import rows_of
-from loaders.transforms.photometric import Policy, RandomErasing
+from loaders.transforms.following import is_followed
+from loaders.transforms.photometric import RandomErasing
 from loaders.transforms.plan import Layout, Plan, Size
 from loaders.transforms.retouch import draw_erased_boxes
 from loaders.transforms.rows import STEP
-from loaders.transforms.spatial import Spatial
-from loaders.transforms.steps import ALBUMENTATIONS, Branching, Function, Normalize
+from loaders.transforms.steps import PREVIOUS, Branching, Function, Normalize
 
 _LABEL = "label"
 
@@ -78,22 +77,19 @@ class Program:
         if isinstance(field, fields.Image):
             is_sent = layout.for_device and name not in layout.host_fields
             return Plan(steps, field, example, layout._replace(for_device=is_sent))
-        followed = [pair for pair in steps if _is_followed(pair[1], name, field)]
-        own, of_image = (
-            Plan(followed, field, example, layout, types[field.of].channels),
-            Plan(steps, types[field.of], example),
-        )
-        size = example()
-        is_same = (
-            of_image.finished.shape[-2:] == own.output_size(*size)
-            if of_image.finished
-            else of_image.output_size(*size) == own.output_size(*size)
-        )
-        if not is_same:
-            raise LoaderError(
-                f"The field {name!r} cannot follow a Python function that changes the image's size."
-            )
-        return own
+        followed = [pair for pair in steps if is_followed(pair[1], name, field)]
+        image, size = types[field.of], example()
+        for n, (stream, step) in enumerate(steps, 1):  # A later resize would hide the change.
+            is_continued = n < len(steps) and getattr(steps[n][1], "takes", None) == PREVIOUS
+            if isinstance(step, Function) and not is_continued:
+                so_far = [pair for pair in followed if pair[0] <= stream]
+                own = Plan(so_far, field, example, layout, image.channels).output_size(*size)
+                if Plan(steps[:n], image, example).output_shape(*size).shape[-2:] != own:
+                    raise LoaderError(
+                        f"The field {name!r} cannot follow {step.label}, which changes the "
+                        "image's size."
+                    )
+        return Plan(followed, field, example, layout, image.channels)
 
     def _check_late(self, name: str, steps: list[Transform]) -> None:
         for step in steps:
@@ -204,22 +200,6 @@ def _chains_by_field(
         if not (name == _LABEL and all(isinstance(step, OneHot) for step in chain)):
             check_choice("A field in transforms", name, images)
     return dict(transforms)
-
-
-def _is_followed(step: Transform, name: str, field: fields.Follower) -> bool:
-    is_albumentations = isinstance(step, Function) and step.takes == ALBUMENTATIONS
-    if isinstance(step, Function):
-        moves = (albumentations if is_albumentations else torchvision).may_move_pixels(
-            step.function
-        )
-    else:
-        moves = isinstance(step, Policy)
-    if moves and not (is_albumentations and isinstance(field, fields.Mask)):
-        raise LoaderError(
-            f"The field {name!r} cannot follow {getattr(step, 'label', type(step).__name__)}, "
-            "which may move pixels."
-        )
-    return moves or isinstance(step, Spatial)
 
 
 def _erase(

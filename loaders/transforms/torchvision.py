@@ -38,26 +38,7 @@ _SAME_ARGUMENTS = {
         ),
     )
 }
-_KEEP_PLACES = (
-    *("ColorJitter", "GaussianBlur", "GaussianNoise", "Grayscale", "JPEG", "Normalize", "RGB"),
-    *("RandomAdjustSharpness", "RandomAutocontrast", "RandomChannelPermutation", "RandomEqualize"),
-    *("RandomErasing", "RandomGrayscale", "RandomInvert", "RandomPhotometricDistort", "Lambda"),
-    *(
-        "RandomPosterize",
-        "RandomSolarize",
-        "ConvertImageDtype",
-        "ToDtype",
-        "ToTensor",
-        *_FORM_AFTER,
-    ),
-)
 _PROBE_SIDE = 256
-
-
-def may_move_pixels(step: Any) -> bool:
-    if hasattr(step, "transforms"):
-        return any(map(may_move_pixels, step.transforms))
-    return _name(step) not in ("", *_KEEP_PLACES)
 
 
 def translated(given: Any) -> list[Any]:

@@ -128,14 +128,40 @@ def test_albumentations_moves_masks_too(tmp_path):
     assert len({mask.numpy().tobytes() for mask in masks}) > 25
 
 
+class OwnFlip(v2.RandomVerticalFlip):
+    pass
+
+
+class Holder:
+    def __init__(self, transforms):
+        self.transforms = transforms
+
+    def __call__(self, image):
+        return image
+
+
 @pytest.mark.parametrize(
-    "step", [T.RandAugment(), v2.RandomRotation(9), A.Rotate(), lambda image: image[1:], T.MixUp()]
+    "steps",
+    [
+        [T.RandAugment()],
+        [v2.RandomRotation(9)],
+        [A.Rotate()],
+        [T.MixUp()],
+        [torch.nn.Sequential(v2.RandomVerticalFlip())],
+        [OwnFlip()],
+        [Holder(v2.Compose([v2.RandomVerticalFlip()]))],
+        [Holder(A.Compose([A.VerticalFlip()]))],
+        [lambda image: image[1:]],
+        [lambda image: image[1:], T.Resize((8, 8))],
+    ],
 )
-def test_steps_that_they_cannot_follow_are_refused(tmp_path, step):
+def test_steps_that_they_cannot_follow_are_refused(tmp_path, steps):
     path = write([(*square(), 0)], tmp_path / "a", fields=TYPES | {"label": fields.Int()})
-    Loader(path, transforms=[v2.GaussianBlur(3), A.Blur(), np.copy])
+    blur = v2.RandomApply([v2.GaussianBlur(3)])
+    harmless = [blur, A.Blur(), np.copy, torch.nn.Sequential(blur), Holder(blur)]
+    Loader(path, transforms=[*harmless, v2.ToImage(), v2.ToDtype(torch.float32, True), blur])
     with pytest.raises(LoaderError, match=r"cannot follow|cannot be used with|needs num"):
-        Loader(path, transforms=[step])
+        Loader(path, transforms=steps)
 
 
 def test_bad_annotations_are_named(tmp_path):
