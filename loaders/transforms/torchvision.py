@@ -162,6 +162,8 @@ def _arguments(step: Any, kind: Any, form: str) -> dict[str, Any] | None:
     if kind is spatial.RandomCrop and is_v2 and step.padding:
         left, right, top, bottom = step.padding
         given["padding"] = left, top, right, bottom
+    if kind is spatial.RandomCrop and is_v2 and isinstance(step.fill, int):
+        given["mask_fill"] = step.fill
     if kind is photometric.RandomErasing and step.value is None:
         given["value"] = "random"
     if kind in (spatial.Resize, spatial.RandomResizedCrop):

@@ -67,6 +67,13 @@ def test_they_move_as_in_torchvision(tmp_path, steps):
         )
 
 
+def test_the_fill_of_torchvisions_crop_is_also_the_masks(tmp_path):
+    path = write([square()], tmp_path / "a", fields=TYPES)
+    crop = v2.RandomCrop((44, 64), 2, fill=255)
+    [(_, masks, _)] = Loader(path, transforms=[crop])
+    assert torch.equal(masks[0], crop(tv_tensors.Mask(square()[1])))
+
+
 def constant(step):
     return T.RandomCrop(step.size, step.padding, True) if isinstance(step, T.RandomCrop) else step
 
