@@ -38,6 +38,7 @@ _SAME_ARGUMENTS = {
         ),
     )
 }
+_CASTS = {"ToDtype", "ConvertImageDtype"}
 _PROBE_SIDE = 256
 
 
@@ -46,7 +47,7 @@ def translated(given: Any) -> list[Any]:
     steps = list(_flattened(given, False))
     names = [_name(step) for step, _ in steps]
     makes_tensors = {"ToImage", "PILToTensor", "ToTensor"} & set(names)
-    form = TENSOR if {"ToDtype", "ConvertImageDtype"} & set(names) and not makes_tensors else PIL
+    form = TENSOR if _CASTS & set(names) and not makes_tensors else PIL
     result: list[Any] = []
     for n, (step, is_composed) in enumerate(steps):
         rest = [step for step, _ in steps[n:]]
@@ -54,6 +55,8 @@ def translated(given: Any) -> list[Any]:
             result.append(step)
         elif names[n] in _FORM_AFTER and getattr(step, "mode", None) is None:
             form = _FORM_AFTER[names[n]] or form
+        elif names[n] in _CASTS and step.dtype == torch.uint8:
+            continue  # It is uint8 already.
         elif _float_dtype(step):
             return result + (_on_floats(rest) or _in_python(rest, form))
         elif (ours := _ours(step, form)) and getattr(ours, "value", None) != "random":

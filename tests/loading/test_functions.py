@@ -145,6 +145,11 @@ def test_the_usual_recipes_are_all_native():
         )
 
 
+def test_a_cast_to_uint8_leaves_the_crop_fused():
+    steps = [v2.ToImage(), v2.ToDtype(torch.uint8, scale=True), v2.RandomResizedCrop(32)]
+    assert Loader(VAL, transforms=v2.Compose(steps)).transforms == (T.RandomResizedCrop(32),)
+
+
 def test_steps_that_draw_from_a_global_generator_are_named_and_probing_spares_it():
     compose = v2.Compose(
         [
