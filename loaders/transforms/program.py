@@ -54,6 +54,7 @@ class Program:
         """By field and view, the steps for the finished batch."""
         self.listed: set[str] = set()
         """The fields that have views."""
+        self._mixed_field: str | None = None
         self._classes = len(source.classes) if source.classes else None
         for name in names:
             field = source.fields.get(name)
@@ -65,9 +66,11 @@ class Program:
             if isinstance(field, fields.Image | fields.Follower):
                 example = functools.partial(_example_size, source, image)
                 self.plans[name] = [self._plan(name, early, example, layout) for early, _ in views]
-            if any(late for _, late in views):
-                self._check_late(name, [step for _, late in views for _, step in late])
-                self.late |= {name: [late for _, late in views]} if image == name else {}
+            for view, (_, late) in enumerate(views):
+                for _, step in late:
+                    self._check_late(name, view, step)
+            if image == name and any(late for _, late in views):
+                self.late[name] = [late for _, late in views]
 
     def _plan(
         self, name: str, steps: Numbered, example: Callable[[], Size], layout: Layout
@@ -91,39 +94,52 @@ class Program:
                     )
         return Plan(followed, field, example, layout, image.channels)
 
-    def _check_late(self, name: str, steps: list[Transform]) -> None:
-        for step in steps:
-            if isinstance(step, RandomErasing):
-                if (
-                    step.value != "random"
-                    and name not in self._followers()
-                    and len(step.value) not in (1, self.plans[name][0].channels)
-                ):
-                    raise LoaderError(f"{step!r} does not fit the channels of {name!r}.")
-                continue
-            assert isinstance(step, Batchwise)
-            kind, label = type(step).__name__, self._source.fields.get(_LABEL)
-            if not isinstance(step, OneHot) and (name in self.listed or name in self._followers()):
-                raise LoaderError(f"{kind} cannot be used with views, masks or boxes.")
-            if _LABEL not in self._names or not (
-                label in (fields.Int(), fields.Float()) or getattr(label, "is_fixed", False)
-            ):
-                raise LoaderError(f"{kind} needs a field called 'label' in the batch, of numbers.")
-            if label == fields.Int() and not step.class_count(self._classes):
+    def _check_late(self, name: str, view: int, step: Transform) -> None:
+        field = self._source.fields[name]
+        if isinstance(step, RandomErasing) and isinstance(field, fields.Image):
+            channels = self.plans[name][view].channels
+            if step.value != "random" and len(step.value) not in (1, channels):
+                raise LoaderError(f"{step!r} does not fit the channels of {name!r}.")
+        if not isinstance(step, Batchwise):
+            return
+        self._check_label_field(step)
+        if isinstance(step, OneHot):
+            return
+        kind = type(step).__name__
+        if name in self.listed or isinstance(field, fields.Follower):
+            raise LoaderError(f"{kind} cannot be used with views, masks or boxes.")
+        if self._mixed_field not in (None, name):
+            raise LoaderError(
+                f"{kind} cannot be used with both {self._mixed_field!r} and {name!r}, since the "
+                "labels would be mixed twice."
+            )
+        self._mixed_field = name
+
+    def _check_label_field(self, step: Batchwise) -> None:
+        kind, label = type(step).__name__, self._source.fields.get(_LABEL)
+        if _LABEL not in self._names or not (
+            label in (fields.Int(), fields.Float()) or getattr(label, "is_fixed", False)
+        ):
+            raise LoaderError(f"{kind} needs a field called 'label' in the batch, of numbers.")
+        if label == fields.Int():
+            if not step.class_count(self._classes):
                 raise LoaderError(
                     f"{self._source.path} has no class names, so {kind} needs num_classes."
                 )
-
-    def _followers(self) -> list[str]:
-        return [
-            name
-            for name, field in self._source.fields.items()
-            if isinstance(field, fields.Follower)
-        ]
+            return
+        # Any other label is blended as it is, which would make nonsense of a class's number.
+        shape, count = getattr(label, "shape", ()), step.class_count(None)
+        is_whole_number = not shape and np.dtype(getattr(label, "dtype", float)).kind != "f"
+        is_not_rows = isinstance(step, OneHot) and shape in ((), (1,))
+        if is_whole_number or is_not_rows or (count and shape[-1:] != (count,)):
+            raise LoaderError(
+                f"{kind} takes a class's number as fields.Int(), or else a row with a value per "
+                f"class, and the label is {label!r}."
+            )
 
     def check_labels(self, indices: np.ndarray) -> None:
         """On the host, since a GPU would only assert."""
-        steps = (step for views in self.late.values() for _, step in views[0])
+        steps = (step for views in self.late.values() for view in views for _, step in view)
         counts = [
             step.class_count(self._classes) or 0 for step in steps if isinstance(step, Batchwise)
         ]

@@ -12,7 +12,7 @@ from PIL import Image
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
-from loaders import Dataset, Loader, LoaderError
+from loaders import Dataset, Loader, LoaderError, fields
 from loaders import transforms as T
 from loaders.config import for_validation
 from loaders.settings import LoadSettings
@@ -243,6 +243,43 @@ def test_one_hot_takes_the_datas_classes_and_names_a_label_outside_them(records,
         Loader(flat, transforms=[T.OneHot()])
     with pytest.raises(LoaderError, match=r"Sample 9 .*its label is 9, and there are 9"):
         list(Loader(flat, 2, transforms=[T.OneHot(9)]))
+
+
+@pytest.mark.parametrize(
+    ("label", "step", "wanted"),
+    [
+        (np.float64(3), T.MixUp(), 3.0),
+        (np.eye(4)[3], T.MixUp(num_classes=4), [0, 0, 0, 1]),
+        (np.float64(3), T.OneHot(), None),
+        (np.float64(3), T.MixUp(num_classes=4), None),
+        (np.array([3]), T.OneHot(), None),
+        (np.array([3]), T.CutMix(num_classes=4), None),
+        (np.array(3), T.MixUp(), None),
+    ],
+)
+def test_a_class_number_is_never_blended_as_if_it_were_a_row(tmp_path, label, step, wanted):
+    kind = fields.Float() if isinstance(label, float) else fields.Array(label.dtype, label.shape)
+    path = write(
+        [(photo(8, 8), label)], tmp_path / "a", fields={"image": fields.Image(), "label": kind}
+    )
+    if wanted is None:
+        with pytest.raises(LoaderError, match=r"class's number as fields\.Int"):
+            Loader(path, transforms=[step])
+    else:
+        assert next(iter(Loader(path, transforms=[step])))[1].tolist() == [wanted]
+
+
+def test_late_steps_are_checked_in_every_field_and_view(tmp_path):
+    types = {"left": fields.Image(), "right": fields.Image(), "label": fields.Int()}
+    path = write([(photo(8, 8), photo(8, 8), 3)], tmp_path / "a", fields=types)
+    mix, erase = [T.MixUp(num_classes=4)], [T.Normalize(0, 1), T.RandomErasing(value=(1, 2, 3))]
+    for transforms, message in (
+        ({"left": mix, "right": mix}, "mixed twice"),
+        ({"left": [T.Views([[], [T.OneHot(2)]])]}, "its label is 3"),
+        ({"left": [T.Views([[], [T.Grayscale()]]), *erase]}, "does not fit the channels"),
+    ):
+        with pytest.raises(LoaderError, match=message):
+            list(Loader(path, transforms=transforms))
 
 
 def test_views_draw_apart_share_what_comes_before_and_are_read_once(records):
