@@ -111,6 +111,9 @@ class _Chain:
         """Height, width and channels after them. The first probe sets what they must give."""
         value = probing.noise(height, width, channels)
         for n, step in enumerate(self.steps):
+            if self.calls:  # Winding the generators back would make the workers repeat draws.
+                value = self._call(n, value, 0)
+                continue
             with probing.sparing_global_generators() as used:
                 value = self._call(n, value, 0)
             self.unrepeatable |= {step.label} if any(used) else set()

@@ -1,5 +1,6 @@
 """Python functions and torchvision steps among the transforms."""
 
+import random
 import re
 
 import albumentations as A
@@ -179,6 +180,21 @@ def test_steps_that_draw_from_a_global_generator_are_named_and_probing_spares_it
     ]
     with pytest.warns(LoaderWarning, match="not be exact.*GaussianBlur"):
         loader.load_state_dict(loader.state_dict())
+
+
+def test_trying_a_new_size_does_not_wind_back_a_generator_that_is_in_use(tmp_path):
+    path = write([np.zeros((n, 9, 3), np.uint8) for n in range(5, 10)], tmp_path / "a")
+    drawn = []
+
+    def draw(image):
+        drawn.append(random.random())
+        return image
+
+    batches = iter(Loader(path, transforms=[draw], num_workers=0))
+    next(batches)
+    drawn.clear()
+    list(batches)
+    assert len(set(drawn)) == len(drawn) > 4
 
 
 def test_albumentations_keeps_its_meaning(monkeypatch):
