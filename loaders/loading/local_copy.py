@@ -26,7 +26,7 @@ from loaders.storage.files import reporting_os_errors
 
 _ENTRY = int_struct("end length checksum")
 """`end` is 0 for a value that has no copy."""
-_USED_SHARE_OF_FREE = 0.9
+_USED_SHARE = 0.9
 
 
 class Stage:
@@ -46,9 +46,8 @@ class Stage:
             if hasattr(os, "posix_fallocate"):  # On a full tmpfs, touching a hole is a crash.
                 os.posix_fallocate(self._index, 0, size_bytes)
             mapped = mmap.mmap(self._index, size_bytes, prot=mmap.PROT_READ)
-            room = (
-                os.fstat(self._data).st_size + _USED_SHARE_OF_FREE * shutil.disk_usage(folder).free
-            )
+            # With what is staged, or each epoch would take most of what the last one left.
+            room = _USED_SHARE * (os.fstat(self._data).st_size + shutil.disk_usage(folder).free)
         self._entries = np.frombuffer(mapped, _ENTRY, len(reader) * len(self._fields)).reshape(
             len(reader), -1
         )

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -199,6 +200,17 @@ def test_the_stage_keeps_to_its_limit_and_survives_a_full_disk(numbered, tmp_pat
     monkeypatch.setattr(os, "pwrite", full)
     with pytest.warns(LoaderWarning, match="No space left"):
         assert indices_of(Loader(numbered, 50, stage_to=tmp_path / "b")) == list(range(3000))
+
+
+def test_later_epochs_leave_the_same_room_on_the_disk(numbered, tmp_path, monkeypatch):
+    def staged_bytes():
+        return sum(file.stat().st_size for file in tmp_path.glob("*/data"))
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1e6 - staged_bytes()))
+    loader = Loader(numbered, 50, indices=range(500), stage_to=tmp_path)
+    for _ in range(3):
+        indices_of(loader)
+        assert 0.89e6 < staged_bytes() <= 0.9e6
 
 
 def test_a_folder_can_be_staged(tmp_path):
