@@ -53,6 +53,9 @@ class Runs:
         self._uses_left = np.zeros(count, np.int32)
         for start in range(0, len(wanted), _CHUNK):
             np.add.at(self._uses_left, wanted[start : start + _CHUNK] // sizes.samples, len(fields))
+        self._is_wanted = np.zeros(len(reader), bool)
+        """A stage in front also locates the samples that it has, which are no use of a run."""
+        self._is_wanted[wanted] = True
         self._upcoming = _first_uses(wanted, sizes.samples, count)
         self._next: tuple[int, int] | None = None
         self._held: dict[int, _Run] = {}
@@ -86,8 +89,8 @@ class Runs:
                     continue
                 extents["path"][row] = 0
         extents["descriptor"], extents["offset"] = descriptors, extents["offset"] + shifts
-        np.subtract.at(self._uses_left, numbers, 1)
-        for number in numbers[self._uses_left[numbers] == 0].tolist():
+        np.subtract.at(self._uses_left, numbers[self._is_wanted[indices]], 1)
+        for number in numbers[self._uses_left[numbers] <= 0].tolist():
             if run := self._held.pop(number, None):
                 self.held_bytes -= run.size_bytes
         return runs

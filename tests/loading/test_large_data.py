@@ -159,6 +159,15 @@ def test_after_one_epoch_the_source_is_not_read_again(numbered, tmp_path, order)
         indices_of(Loader(path, 50, order=order, stage_to=stage))
 
 
+def test_a_stage_that_is_part_full_is_filled_from_runs(numbered, tmp_path, monkeypatch):
+    indices_of(Loader(numbered, 50, indices=range(0, 3000, 3), stage_to=tmp_path))
+    loader, alone = Loader(numbered, 50, stage_to=tmp_path, **QUASI), []
+    read = loader._reader.read
+    monkeypatch.setattr(loader._reader, "read", lambda *call: alone.append(call) or read(*call))
+    assert sorted(indices_of(loader)) == list(range(3000))
+    assert not alone
+
+
 def test_processes_stage_together(numbered, tmp_path):
     path = shutil.copy(numbered, tmp_path / "a")
     code = (
