@@ -114,7 +114,7 @@ class Sampling:
 def _as_array(setting: str, given: Any) -> np.ndarray:
     try:
         return np.asarray(given)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:  # torch raises the last.
         raise LoaderError(f"{setting} must be a flat list of numbers: {error}") from error
 
 

@@ -149,6 +149,7 @@ def test_a_state_that_does_not_fit_is_refused_and_what_may_not_repeat_is_named(r
         ({"indices": []}, "no batch"),
         ({"weights": [1, 2]}, "160 numbers"),
         ({"weights": [-1] * 160}, "not negative"),
+        ({"weights": torch.ones(160, requires_grad=True)}, "requires grad"),
         ({"sampler": iter([1])}, "a length"),
         ({"sampler": [1], "order": "random"}, "takes no order"),
         ({"distributed": True}, "init_process_group"),
