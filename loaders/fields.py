@@ -1,6 +1,6 @@
 """The types that a sample's values can have."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,6 +39,7 @@ class Image(Field):
 class Follower(Field):
     """It belongs to the image field `of`, as that is decoded, and follows its resizes and crops."""
 
+    _: KW_ONLY
     of: str = "image"
 
     def __post_init__(self) -> None:

@@ -104,7 +104,7 @@ def test_masks_are_kept_exactly_and_small(tmp_path, dtype):
     noise = np.random.default_rng(0).integers(info.min, info.max, (200, 300), dtype)
     masks, types = (
         [noise, square(200, 300)[1].astype(dtype) * info.max],
-        {"image": fields.Image(), "mask": fields.Mask(dtype=dtype)},
+        {"image": fields.Image(), "mask": fields.Mask(dtype)},
     )
     path = write([(photo(200, 300), mask) for mask in masks], tmp_path / "a", fields=types)
     [(_, loaded)] = Loader(path, 2, transforms=[T.RandomHorizontalFlip(1)])
@@ -192,4 +192,6 @@ def test_bad_annotations_are_named(tmp_path):
     ):
         assert wanted in reason
     with pytest.raises(LoaderError, match="Did you mean 'image'"):
-        write([(image, mask, boxes)], tmp_path / "a", fields=TYPES | {"mask": fields.Mask("imag")})
+        write(
+            [(image, mask, boxes)], tmp_path / "a", fields=TYPES | {"mask": fields.Mask(of="imag")}
+        )
