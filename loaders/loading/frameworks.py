@@ -48,6 +48,11 @@ def _channels_last(value: Any, field: fields.Field) -> Any:
 
 
 def tf_dataset(loader: Any) -> Any:
+    if loader._progress.starts_part_way:
+        raise LoaderError(
+            "Every pass over a tf.data.Dataset has the same length, so it cannot resume within an "
+            "epoch. Finish this one with numpy(), or call set_epoch with the next."
+        )
     tf = needed("tensorflow", "tensorflow", "A tf.data.Dataset")
     for name, field in loader.dataset.fields.items():
         if field.kind in ("json", "boxes") or not getattr(field, "is_fixed", True):

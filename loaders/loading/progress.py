@@ -50,6 +50,10 @@ class Progress:
             else Place(self.next_epoch)
         )
 
+    @property
+    def starts_part_way(self) -> bool:
+        return self._start().samples_used > 0
+
     def begin_epoch(self, world: int) -> Place:
         place = self._start()
         if not place.shares or place.shares[-1][1] != world:

@@ -124,6 +124,15 @@ def test_resuming_gives_the_batches_of_an_uninterrupted_run(records, taken, sets
     assert same(list(itertools.islice(run(resumed, state["epoch"]), 16 - taken)), wanted)
 
 
+def test_a_tf_dataset_does_not_begin_within_an_epoch(records):
+    loader = Loader(records, **JOB)
+    next(iter(loader))
+    assert not loader._progress.starts_part_way
+    loader.load_state_dict(loader.state_dict())
+    with pytest.raises(LoaderError, match="cannot resume within an epoch"):
+        loader.tf_dataset()
+
+
 def test_a_state_that_does_not_fit_is_refused_and_what_may_not_repeat_is_named(records):
     state = Loader(records, **JOB).state_dict()
     with pytest.raises(LoaderError, match="seed=0, and this loader has 1"):
