@@ -38,26 +38,8 @@ _SAME_ARGUMENTS = {
         ),
     )
 }
-_KEEP_PLACES = (
-    *("ColorJitter", "GaussianBlur", "GaussianNoise", "Grayscale", "JPEG", "Normalize", "RGB"),
-    *("RandomAdjustSharpness", "RandomAutocontrast", "RandomChannelPermutation", "RandomEqualize"),
-    *("RandomErasing", "RandomGrayscale", "RandomInvert", "RandomPhotometricDistort", "Lambda"),
-    *(
-        "RandomPosterize",
-        "RandomSolarize",
-        "ConvertImageDtype",
-        "ToDtype",
-        "ToTensor",
-        *_FORM_AFTER,
-    ),
-)
+_CASTS = {"ToDtype", "ConvertImageDtype"}
 _PROBE_SIDE = 256
-
-
-def may_move_pixels(step: Any) -> bool:
-    if hasattr(step, "transforms"):
-        return any(map(may_move_pixels, step.transforms))
-    return _name(step) not in ("", *_KEEP_PLACES)
 
 
 def translated(given: Any) -> list[Any]:
@@ -65,7 +47,7 @@ def translated(given: Any) -> list[Any]:
     steps = list(_flattened(given, False))
     names = [_name(step) for step, _ in steps]
     makes_tensors = {"ToImage", "PILToTensor", "ToTensor"} & set(names)
-    form = TENSOR if {"ToDtype", "ConvertImageDtype"} & set(names) and not makes_tensors else PIL
+    form = TENSOR if _CASTS & set(names) and not makes_tensors else PIL
     result: list[Any] = []
     for n, (step, is_composed) in enumerate(steps):
         rest = [step for step, _ in steps[n:]]
@@ -73,6 +55,8 @@ def translated(given: Any) -> list[Any]:
             result.append(step)
         elif names[n] in _FORM_AFTER and getattr(step, "mode", None) is None:
             form = _FORM_AFTER[names[n]] or form
+        elif names[n] in _CASTS and step.dtype == torch.uint8:
+            continue  # It is uint8 already.
         elif _float_dtype(step):
             return result + (_on_floats(rest) or _in_python(rest, form))
         elif (ours := _ours(step, form)) and getattr(ours, "value", None) != "random":
@@ -181,6 +165,8 @@ def _arguments(step: Any, kind: Any, form: str) -> dict[str, Any] | None:
     if kind is spatial.RandomCrop and is_v2 and step.padding:
         left, right, top, bottom = step.padding
         given["padding"] = left, top, right, bottom
+    if kind is spatial.RandomCrop and is_v2 and isinstance(step.fill, int):
+        given["mask_fill"] = step.fill
     if kind is photometric.RandomErasing and step.value is None:
         given["value"] = "random"
     if kind in (spatial.Resize, spatial.RandomResizedCrop):

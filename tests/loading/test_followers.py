@@ -67,6 +67,13 @@ def test_they_move_as_in_torchvision(tmp_path, steps):
         )
 
 
+def test_the_fill_of_torchvisions_crop_is_also_the_masks(tmp_path):
+    path = write([square()], tmp_path / "a", fields=TYPES)
+    crop = v2.RandomCrop((44, 64), 2, fill=255)
+    [(_, masks, _)] = Loader(path, transforms=[crop])
+    assert torch.equal(masks[0], crop(tv_tensors.Mask(square()[1])))
+
+
 def constant(step):
     return T.RandomCrop(step.size, step.padding, True) if isinstance(step, T.RandomCrop) else step
 
@@ -97,7 +104,7 @@ def test_masks_are_kept_exactly_and_small(tmp_path, dtype):
     noise = np.random.default_rng(0).integers(info.min, info.max, (200, 300), dtype)
     masks, types = (
         [noise, square(200, 300)[1].astype(dtype) * info.max],
-        {"image": fields.Image(), "mask": fields.Mask(dtype=dtype)},
+        {"image": fields.Image(), "mask": fields.Mask(dtype)},
     )
     path = write([(photo(200, 300), mask) for mask in masks], tmp_path / "a", fields=types)
     [(_, loaded)] = Loader(path, 2, transforms=[T.RandomHorizontalFlip(1)])
@@ -128,14 +135,40 @@ def test_albumentations_moves_masks_too(tmp_path):
     assert len({mask.numpy().tobytes() for mask in masks}) > 25
 
 
+class OwnFlip(v2.RandomVerticalFlip):
+    pass
+
+
+class Holder:
+    def __init__(self, transforms):
+        self.transforms = transforms
+
+    def __call__(self, image):
+        return image
+
+
 @pytest.mark.parametrize(
-    "step", [T.RandAugment(), v2.RandomRotation(9), A.Rotate(), lambda image: image[1:], T.MixUp()]
+    "steps",
+    [
+        [T.RandAugment()],
+        [v2.RandomRotation(9)],
+        [A.Rotate()],
+        [T.MixUp()],
+        [torch.nn.Sequential(v2.RandomVerticalFlip())],
+        [OwnFlip()],
+        [Holder(v2.Compose([v2.RandomVerticalFlip()]))],
+        [Holder(A.Compose([A.VerticalFlip()]))],
+        [lambda image: image[1:]],
+        [lambda image: image[1:], T.Resize((8, 8))],
+    ],
 )
-def test_steps_that_they_cannot_follow_are_refused(tmp_path, step):
+def test_steps_that_they_cannot_follow_are_refused(tmp_path, steps):
     path = write([(*square(), 0)], tmp_path / "a", fields=TYPES | {"label": fields.Int()})
-    Loader(path, transforms=[v2.GaussianBlur(3), A.Blur(), np.copy])
+    blur = v2.RandomApply([v2.GaussianBlur(3)])
+    harmless = [blur, A.Blur(), np.copy, torch.nn.Sequential(blur), Holder(blur)]
+    Loader(path, transforms=[*harmless, v2.ToImage(), v2.ToDtype(torch.float32, True), blur])
     with pytest.raises(LoaderError, match=r"cannot follow|cannot be used with|needs num"):
-        Loader(path, transforms=[step])
+        Loader(path, transforms=steps)
 
 
 def test_bad_annotations_are_named(tmp_path):
@@ -159,4 +192,6 @@ def test_bad_annotations_are_named(tmp_path):
     ):
         assert wanted in reason
     with pytest.raises(LoaderError, match="Did you mean 'image'"):
-        write([(image, mask, boxes)], tmp_path / "a", fields=TYPES | {"mask": fields.Mask("imag")})
+        write(
+            [(image, mask, boxes)], tmp_path / "a", fields=TYPES | {"mask": fields.Mask(of="imag")}
+        )
