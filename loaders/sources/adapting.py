@@ -36,6 +36,8 @@ def adapted(source: Source, options: SourceOptions, wanted: Classes | None, is_n
         raise LoaderError(
             f"label_offset is for labels that are plain whole numbers, and those of {what} are not."
         )
+    if isinstance(source, Stored) and options.upright is not None:
+        _check_followers_stay(source, options.upright)
     if (
         is_new
         and isinstance(source, Catalogue)
@@ -86,6 +88,16 @@ class _LabelChange:
         labels = labels + self.offset if self.offset else labels
         labels = self.relabel(labels) if self.relabel else labels
         return labels.astype(np.float32 if labels.ndim > 1 else np.int64)
+
+
+def _check_followers_stay(source: Stored, upright: bool) -> None:
+    for name, field in source.fields.items():
+        image = source.fields[field.of] if isinstance(field, fields.Follower) else None
+        if isinstance(image, fields.Image) and image.upright != upright:
+            raise LoaderError(
+                f"{name!r} in {source.path} was stored for images with upright={image.upright}, "
+                "and would not line up with them otherwise."
+            )
 
 
 def _point_out_ones(source: Catalogue) -> None:

@@ -118,9 +118,10 @@ def test_a_palette_file_gives_its_numbers_in_the_upright_frame(tmp_path):
     exif[0x0112] = 6
     mask.putpalette([0, 0, 0, 200, 10, 10])
     sample = encoded(photo(40, 60), exif=exif), encoded(mask, "PNG"), []
-    [(image, masks, boxes)] = Loader(
-        write([sample], tmp_path / "a", fields=TYPES, write_mode="original")
-    )
+    path = write([sample], tmp_path / "a", fields=TYPES, write_mode="original")
+    [(image, masks, boxes)] = Loader(Dataset(path, upright=True))
+    with pytest.raises(LoaderError, match=r"'mask' in .* would not line up"):
+        Dataset(path, upright=False)
     assert (image.shape[2:], boxes[0].shape) == ((60, 40), (0, 5))
     assert np.array_equal(masks[0], mask)
 
