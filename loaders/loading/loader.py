@@ -268,11 +268,11 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was taken. It is the same on every rank."""
-        return self._progress.save(self._identity())
+        return self._progress.save(self._identity)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next `iter()` go on from there, with any workers, batch size or ranks."""
-        self._progress.load(state, self._identity())
+        self._progress.load(state, self._identity)
         unseeded, sampler = self._program.unrepeatable(), self._sampling.sampler
         if not (sampler is None or hasattr(sampler, "set_epoch") or isinstance(sampler, Sequence)):
             unseeded.append(type(sampler).__name__)
@@ -282,9 +282,9 @@ class Loader:
                 f"{', '.join(unseeded)}."
             )
 
-    def _identity(self) -> dict[str, Any]:
-        settings = self._settings
-        identity = {"seed": settings.seed, "order": settings.order, "samples": len(self._sampling)}
+    def _identity(self, epoch: int) -> dict[str, Any]:
+        settings, samples = self._settings, self._sampling.length_of(epoch)
+        identity = {"seed": settings.seed, "order": settings.order, "samples": samples}
         return identity | (
             {"shuffle_bytes": settings.shuffle_bytes} if self._sampling.run_sizes else {}
         )

@@ -63,12 +63,20 @@ class Sampling:
             return len(self.sampler)
         return self._samples if self._indices is None else len(self._indices)
 
+    def length_of(self, epoch: int) -> int:
+        """A sampler's may differ by epoch."""
+        self._tell_sampler(epoch)
+        return len(self)
+
+    def _tell_sampler(self, epoch: int) -> None:
+        if hasattr(self.sampler, "set_epoch"):
+            self.sampler.set_epoch(epoch)
+
     def of_epoch(self, epoch: int, shares: Sequence[Sequence[int]] = ((0, 1),)) -> EpochOrder:
         """`shares` are a Place's."""
         key, places = epoch_key(self._seed, epoch, ORDER_STREAM), None
         if self.sampler is not None:
-            if hasattr(self.sampler, "set_epoch"):
-                self.sampler.set_epoch(epoch)
+            self._tell_sampler(epoch)
             return _with_occurrences(self._checked("The sampler's indices", list(self.sampler)))
         if self.run_sizes:
             order = self._indices
@@ -125,8 +133,9 @@ def _checked_weights(given: Any, count: int) -> np.ndarray:
             f"weights must be {count:,} numbers, one per sample, not {weights.dtype} "
             f"{weights.shape}."
         )
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-        raise LoaderError("weights must be finite and not negative, and not all 0.")
+    with np.errstate(all="ignore"):
+        if not (0 < weights.sum(dtype=np.float64) < np.inf and (weights >= 0).all()):
+            raise LoaderError("weights must be finite and not negative, and not all 0.")
     return weights.astype(np.float64)
 
 

@@ -1,11 +1,14 @@
 """How far a loader has come, and where its next `iter()` starts."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from loaders.errors import LoaderError, checked_int
+
+Identity = Callable[[int], dict[str, Any]]
+"""For an epoch, what must be the same for its order to be."""
 
 
 @dataclass
@@ -62,25 +65,21 @@ class Progress:
         self.next_epoch += 1
         return place
 
-    def save(self, identity: dict[str, Any]) -> dict[str, Any]:
-        return asdict(self.current or self._start()) | identity
+    def save(self, identity_of: Identity) -> dict[str, Any]:
+        place = self.current or self._start()
+        return asdict(place) | identity_of(place.epoch)
 
-    def load(self, state: Any, identity: dict[str, Any]) -> None:
-        """`identity` is what must be the same for the order to be."""
-        if not isinstance(state, Mapping) or not {
-            "epoch",
-            "samples_used",
-            "shares",
-            *identity,
-        } <= set(state):
+    def load(self, state: Any, identity_of: Identity) -> None:
+        if not isinstance(state, Mapping) or not state.keys() >= vars(Place(0)).keys():
             raise LoaderError(f"Expected what a Loader's state_dict() gave, not {state!r:.80}.")
+        epoch = checked_int("The state's epoch", state["epoch"], 0)
+        identity = identity_of(epoch)
         for name, value in identity.items():
-            if state[name] != value:
+            if state.get(name) != value:
                 raise LoaderError(
-                    f"The state was saved with {name}={state[name]!r}, and this loader has "
+                    f"The state was saved with {name}={state.get(name)!r}, and this loader has "
                     f"{value!r}."
                 )
-        epoch = checked_int("The state's epoch", state["epoch"], 0)
         used = checked_int(
             "The state's samples_used", state["samples_used"], 0, identity["samples"]
         )

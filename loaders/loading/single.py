@@ -17,6 +17,8 @@ from loaders.transforms.chains import Steps
 
 
 class _InMemory(FileReader):
+    _is_verbatim = False
+
     def __init__(self, images: list[bytes], channels: int) -> None:
         places = np.zeros(len(images), PLACE)
         places["offset"] = np.arange(len(images))
@@ -24,9 +26,6 @@ class _InMemory(FileReader):
             Path("the call"), Strings.of([""]), places, Strings.of(["in memory"] * len(images))
         )
         self._images, self.fields = images, {"image": fields.Image(channels)}
-
-    def _kernel_paths(self, places: np.ndarray) -> int:
-        return 0
 
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
         return self._images[offset]

@@ -124,6 +124,34 @@ def test_resuming_gives_the_batches_of_an_uninterrupted_run(records, taken, sets
     assert same(list(itertools.islice(run(resumed, state["epoch"]), 16 - taken)), wanted)
 
 
+class Growing:
+    epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __len__(self):
+        return 4 + self.epoch
+
+    def __iter__(self):
+        return iter(range(len(self)))
+
+
+def test_a_sampler_whose_length_changes_is_resumed(records):
+    stopped, resumed = (
+        Loader(records, 2, fields=["sample_index"], sampler=Growing()) for _ in range(2)
+    )
+    stopped.set_epoch(2)
+    next(iter(stopped))
+    resumed.load_state_dict(stopped.state_dict())
+    assert [indices.tolist() for (indices,) in resumed] == [[2, 3], [4, 5]]
+
+
+def test_weights_whose_sum_overflows_are_refused(records):
+    with pytest.raises(LoaderError, match="finite"):
+        Loader(records, weights=[1e308] * 160)
+
+
 def test_a_tf_dataset_does_not_begin_within_an_epoch(records):
     loader = Loader(records, **JOB)
     next(iter(loader))
