@@ -64,6 +64,12 @@ def _class_names(feature: Any) -> list[str] | None:
     return names if isinstance(names, list) else None
 
 
+def _features(schema: Any) -> Any:
+    """As Hugging Face describes a file's columns."""
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    return described.get("info", {}).get("features", {})
+
+
 def _describe(
     catalogue: Catalogue,
     columns: list[str],
@@ -176,9 +182,18 @@ def open_parquet(
     names = _names(read(f"{image}.path") if has_paths else [None] * len(places))
     source = ParquetSource(path, Strings.of(files), places, names)
     source.image_column = image
-    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features, *others = each(lambda file: _features(file.schema_arrow))
+    for file, theirs in zip(files[1:], others, strict=True):
+        if any(
+            _class_names(kind) != _class_names(features.get(name, {}))
+            for name, kind in theirs.items()
+        ):
+            raise LoaderError(
+                f"{file} and {files[0]} name their classes differently. Write each alone, and "
+                "join the two with loaders.join."
+            )
     columns = [name for name in schema.names if name != image]
-    _describe(source, columns, described.get("info", {}).get("features", {}), read, options)
+    _describe(source, columns, features, read, options)
     return source
 
 

@@ -65,6 +65,11 @@ def layout_of(tree: Tree, what: object, is_labelled: bool) -> Layout:
             f"In {what}, {some(name for name, n in numbers.items() if n in doubtful)} has files "
             "but no images, and still counts as a class. If it is none, move it away."
         )
+    if splits.look_like_splits(numbers):
+        warn(
+            f"In {what}, {some(numbers)} are taken as classes. If they are splits, open each by "
+            "its own path."
+        )
     return Layout([place for _, place in found_in], list(numbers), labels.astype(np.int64), ignored)
 
 

@@ -17,6 +17,12 @@ def are_splits(folders: Collection[str]) -> bool:
     return bool(found) and (found == names or (len(found) > 1 and bool(found & set(TRAINING))))
 
 
+def look_like_splits(folders: Collection[str]) -> bool:
+    """Such as train2017 and val2017, which might yet be classes."""
+    found = {(split_in(name) or "").lower() for name in folders}
+    return len(found) > 1 and "" not in found and bool(found & set(TRAINING))
+
+
 def split_in(shard: str) -> str | None:
     """As in data/train-00000-of-00004.parquet or val/shard-0.tar. The last mention counts."""
     return next(reversed(_IN_NAME.findall(shard)), None)

@@ -74,6 +74,12 @@ def test_links_are_followed_and_cycles_end(tmp_path):
     assert [name for name, _ in summary.skipped] == ["a/pipe.png"]
 
 
+@pytest.mark.parametrize("names", [("train2017", "val2017"), ("seg_test", "seg_train")])
+def test_classes_that_look_like_splits_get_a_notice(tmp_path, names):
+    with pytest.warns(LoaderWarning, match="If they are splits"):
+        assert Dataset(tree(tmp_path, *(f"{name}/1.png" for name in names))).classes == [*names]
+
+
 def test_splits_are_never_classes_and_share_their_labels(tmp_path):
     root = tree(
         tmp_path / "in",

@@ -308,6 +308,14 @@ def test_parquet_may_describe_a_column_as_lists_of_lists(tmp_path):
     assert (Dataset(tmp_path / "a").classes, column(tmp_path / "a")) == (CLASSES, LABELS)
 
 
+def test_parquet_files_that_number_their_classes_differently_are_refused(tmp_path):
+    hugging_face().to_parquet(tmp_path / "a.parquet")
+    other = hugging_face().cast_column("label", datasets.ClassLabel(names=CLASSES[::-1]))
+    other.to_parquet(tmp_path / "b.parquet")
+    with pytest.raises(LoaderError, match=r"b.parquet and .*a.parquet name their classes"):
+        Dataset(tmp_path)
+
+
 def test_a_dataset_in_memory_is_in_no_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert column(write(hugging_face(), "dataset/train", shard_samples=4)) == LABELS
