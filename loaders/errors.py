@@ -19,6 +19,10 @@ class StorageError(LoaderError):
     """Storage did not answer. That says nothing of the data, so no sample is skipped for it."""
 
 
+class UnsupportedError(LoaderError, AttributeError):
+    """A name that another library has and we lack. `hasattr` still answers for it."""
+
+
 class LoaderWarning(UserWarning):
     """Something that works, though probably not as the user meant."""
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from loaders.errors import UnsupportedError
 from loaders.sources import open_reader
 
 
@@ -11,3 +12,6 @@ class Reader:
         self.file_name, self.num_samples = str(self._source.path), len(self._source)
         self.field_names = list(self._source.fields)
         self.page_size = getattr(self._source, "page_bytes", None)
+
+    def __getattr__(self, name: str) -> Any:
+        raise UnsupportedError(f"Reader.{name} is not supported. loaders.Dataset has the samples.")

@@ -8,14 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar, cast
 
 from loaders import transforms as T
-from loaders.errors import LoaderError, check_choice
+from loaders.errors import LoaderError, UnsupportedError, check_choice
 from loaders.rocal import types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class UnsupportedError(LoaderError, AttributeError):
-    pass
 
 
 def unsupported(name: str) -> NoReturn:

@@ -284,3 +284,10 @@ def test_a_public_walkthrough_runs(tmp_path, monkeypatch, reference_data):
     assert [(x.shape, x.dtype, y.shape) for x, y in names["data_loader"]] == [
         ((8, 3, 224, 224), torch.float32, (8,))
     ] * 5
+
+
+def test_what_a_reader_lacks_is_named(records):
+    reader = importlib.import_module("loaders.ffcv.reader").Reader(records)
+    assert (reader.num_samples, hasattr(reader, "handlers")) == (160, False)
+    with pytest.raises(LoaderError, match=r"Reader\.alloc_table is not supported"):
+        _ = reader.alloc_table
