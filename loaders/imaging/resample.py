@@ -16,8 +16,10 @@ from loaders.imaging.simd import (
     SIGNED_WEIGHT_UNIT,
     WEIGHT_UNIT,
     blend_32,
+    blend_64,
     blend_96,
     blend_signed_32,
+    prefetch,
     transpose_32x16,
     ycbcr_to_rgb,
 )
@@ -134,9 +136,10 @@ def _blend_rows(
         while x + 2 * LANES < width:
             blend_96(top + x, stride, weights, count, row + x)
             x += 3 * LANES
-        while x < width:
+        if x + LANES < width:
+            blend_64(top + x, stride, weights, count, row + x)
+        elif x < width:
             blend_32(top + x, stride, weights, count, row + x)
-            x += LANES
 
 
 @kernel
@@ -154,14 +157,26 @@ def _strip_stride(width: int) -> int:
 
 @kernel
 def _resize_strip(
-    plane: Pixels, rows: Taps, columns: Taps, top: int, wide: int, tall: int, target: int
+    plane: Pixels,
+    twin: int,
+    rows: Taps,
+    columns: Taps,
+    top: int,
+    spare: tuple[int, int],
+    target: int,
 ) -> None:
-    """Writes the strip transposed: for each output column and channel, its 32 rows."""
-    width, pixel = columns.span * plane.channels, LANES * plane.channels
-    corner = plane.address + rows.low * plane.stride + columns.low * plane.channels
-    stride = _strip_stride(width)
-    _blend_rows(corner, plane.stride, width, rows, top, min(top + LANES, rows.size), wide, stride)
-    _transpose(wide, stride, LANES, width, tall, LANES)
+    """Writes the strip transposed: for each output column and channel, its 32 rows.
+
+    `twin` is 0, or the address of another plane of one channel, which becomes the second.
+    """
+    (wide, tall), planes = spare, 2 if twin else 1
+    width, pixel = columns.span * plane.channels, LANES * plane.channels * planes
+    stride, end = _strip_stride(width), min(top + LANES, rows.size)
+    for n in range(planes):
+        corner = (twin if n else plane.address) + rows.low * plane.stride
+        corner += columns.low * plane.channels
+        _blend_rows(corner, plane.stride, width, rows, top, end, wide, stride)
+        _transpose(wide, stride, LANES, width, tall + n * LANES, planes * LANES)
     _blend_rows(tall, pixel, pixel, columns, 0, columns.size, target, pixel)
 
 
@@ -189,25 +204,28 @@ def resample(
     row_bytes = columns.size * target.channels
     stride = _strip_stride(row_bytes)
     strip_bytes = LANES * max(stride, _strip_stride(column_taps.span * window.pixels.channels))
+    strip_bytes = max(strip_bytes, 2 * LANES * _strip_stride(chroma_columns.span))
     plane_bytes = LANES * _strip_stride(columns.size)
     wide = reserve(scratch, buffers.STRIPS, 3 * strip_bytes + 3 * plane_bytes)
     tall, finished, luma = wide + strip_bytes, wide + 2 * strip_bytes, wide + 3 * strip_bytes
-    blue, red = luma + plane_bytes, luma + 2 * plane_bytes
+    chroma, spare = luma + plane_bytes, (wide, tall)
     converts = window.pixels.channels < target.channels
     if converts and not window.blue:
-        fill_bytes(blue, 128, 2 * plane_bytes)  # Grey is YCbCr without colour.
+        fill_bytes(chroma, 128, 2 * plane_bytes)  # Grey is YCbCr without colour.
 
     for top in range(0, rows.size, LANES):
         _resize_strip(
-            window.pixels, row_taps, column_taps, top, wide, tall, luma if converts else finished
+            window.pixels, 0, row_taps, column_taps, top, spare, luma if converts else finished
         )
         if window.blue:
-            for source, resized in ((window.blue, blue), (window.red, red)):
-                plane = Pixels(source, window.chroma_stride, 1)
-                _resize_strip(plane, chroma_rows, chroma_columns, top, wide, tall, resized)
+            blue = Pixels(window.blue, window.chroma_stride, 1)
+            _resize_strip(blue, window.red, chroma_rows, chroma_columns, top, spare, chroma)
         if converts:
             for x in range(0, columns.size * LANES, LANES):
-                ycbcr_to_rgb(luma + x, blue + x, red + x, finished + 3 * x)
+                ycbcr_to_rgb(luma + x, chroma + 2 * x, chroma + 2 * x + LANES, finished + 3 * x)
+                # The batch's memory is in no cache, and this loop leaves the bus idle.
+                prefetch(target.address + top * target.stride + 3 * x)
+                prefetch(target.address + top * target.stride + 3 * x + 64)
         _transpose(finished, LANES, row_bytes, LANES, wide, stride)
         for y in range(min(LANES, rows.size - top)):
             copy_bytes(target.address + (top + y) * target.stride, wide + y * stride, row_bytes)

@@ -78,7 +78,7 @@ def _blender(vectors: int) -> Callable[..., Any]:
     return intrinsic(blend)
 
 
-blend_32, blend_96 = _blender(1), _blender(3)
+blend_32, blend_64, blend_96 = map(_blender, (1, 2, 3))
 
 
 @intrinsic
@@ -167,14 +167,36 @@ def ycbcr_to_rgb(_: Any, luma: Any, blue: Any, red: Any, target: Any) -> Any:
 
 
 @intrinsic
-def next_marker_in_64(_: Any, address: Any) -> Any:
-    """The place of the first JPEG marker (FF, then 01 to FE) in 64 bytes, or 64 if none."""
+def markers_in_64(_: Any, address: Any) -> Any:
+    """A bit for each of 64 bytes, set where a JPEG marker (FF, then 01 to FE) starts."""
 
     def codegen(_: Any, b: Any, __: Any, arguments: Any) -> Any:
         vector = ir.VectorType(I8, 64)
         first, second = (b.load(_at(b, arguments[0], 1, n), align=1, typ=vector) for n in (0, 1))
         is_code = b.icmp_unsigned("<", b.sub(second, vector(1)), vector(-2))
         found = b.and_(b.icmp_unsigned("==", first, vector(-1)), is_code)
-        return b.cttz(b.bitcast(found, I64), ir.IntType(1)(0))
+        return b.bitcast(found, I64)
 
     return types.int64(types.int64), codegen
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Its place, or 64 if none is set."""
+
+    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+        return b.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), codegen
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Starts to bring a cache line that will be written. Any address is harmless."""
+
+    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+        prototype = ir.FunctionType(ir.VoidType(), [ir.PointerType(), I32, I32, I32])
+        function = cgutils.get_or_insert_function(b.module, prototype, "llvm.prefetch.p0")
+        b.call(function, [pointer(b, arguments[0]), I32(1), I32(3), I32(1)])
+
+    return types.void(types.int64), codegen

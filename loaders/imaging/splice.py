@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from loaders.imaging import buffers
 from loaders.imaging.axis import Axis
-from loaders.imaging.simd import next_marker_in_64
+from loaders.imaging.simd import lowest_bit, markers_in_64
 from loaders.native import (
     Struct,
     copy_bytes,
@@ -116,17 +116,23 @@ def _find_tiles(header: Struct, wanted: int, tile_count: int, scratch: int) -> i
 
     Gives 0 if the markers are not as the header promises.
     """
-    starts = reserve(scratch, buffers.RESTARTS, 8 * (wanted + 1))
-    address, length, offset = header.address, header.length, header.scan
+    starts = reserve(scratch, buffers.RESTARTS, 8 * (wanted + 64))
+    address, length, offset, found = header.address, header.length, header.scan, 0
     store_i64(starts, offset)
+    while found < wanted and offset < length:
+        markers = markers_in_64(address + offset)
+        while True:  # Stores even if there is none, since that branch could not be predicted.
+            store_i64(starts + 8 * (found + 1), offset + lowest_bit(markers) + 2)
+            found += markers != 0
+            markers &= markers - 1
+            if not markers:
+                break
+        offset += 64
+    if found < wanted:
+        return 0
     for tile in range(wanted):
-        skipped = 64
-        while skipped == 64 and offset < length:
-            skipped = next_marker_in_64(address + offset)
-            offset += skipped
-        offset += 2
+        end = load_i64(starts + 8 * (tile + 1))
         expected = _END_OF_IMAGE if tile == tile_count - 1 else _FIRST_RESTART + tile % 8
-        if offset > length or load_u8(address + offset - 1) != expected:
+        if end > length or load_u8(address + end - 1) != expected:
             return 0
-        store_i64(starts + 8 * (tile + 1), offset)
     return starts
