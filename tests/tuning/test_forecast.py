@@ -9,7 +9,7 @@ import pytest
 
 from loaders import LoaderError
 from tests.tuning.made_up import JPG, VARIANTS, made_up_study
-from workbench.results.study import Estimate, Timing, Trial
+from workbench.results.study import Estimate, Goal, Timing, Trial
 from workbench.tuning import grid
 from workbench.tuning.forecast import hit_shares
 from workbench.tuning.statistics import estimate_total, fit_rates
@@ -67,6 +67,17 @@ def test_any_other_point_can_be_picked():
     assert chosen(made_up_study().pick(3)) == (JPG, 1)
     with pytest.raises(LoaderError, match="no measured configuration"):
         made_up_study().pick(99)
+
+
+def test_a_picked_point_says_how_it_misses_the_goal():
+    study = made_up_study()
+    assert (study.pick(3).qualifies, study.pick(9).qualifies) == (True, False)
+    assert repr(study.pick(9)).startswith("Picked: jpg q50")
+    assert study.pick(9).reason.endswith("It is below 33 dB.")
+    study._result.goal = Goal(demand=2500, max_bytes=50e9)
+    assert "not safely within 50 GB, and does not safely feed 2,500" in study.pick(3).reason
+    study._result.survey.problems = {1: ("a.jpg", "empty")}
+    assert "will stop at" in study.pick(0).reason
 
 
 def test_ties_are_shown_as_ties():

@@ -27,7 +27,6 @@ from workbench.views.figures import Plot
 from workbench.views.pages import StudyView
 
 _LOOPED_SAMPLES = 20_000
-_PICKED = "It was picked by hand."
 
 
 def checked_goal(base: Goal, demand: Any, max_bytes: Any, min_psnr_db: Any) -> Goal:
@@ -235,10 +234,7 @@ class Study:
             raise LoaderError(
                 f"The study has no measured configuration {picked!r}. See to_frame()."
             )
-        ties = choice.ties_of(row, choice.within_limits(usable, goal))
-        return StudyView(
-            self._result, rows, goal, scenario, choice.Choice(row, _PICKED, True, ties)
-        )
+        return StudyView(self._result, rows, goal, scenario, choice.picked(row, usable, goal))
 
     def __repr__(self) -> str:
         result = self._result
@@ -259,7 +255,7 @@ def _scenario(what_if: dict[str, Any]) -> Scenario:
 def _report(view: StudyView, path: PathLike, private: bool) -> Path:
     if private:
         hidden = Study(pages.without_private_data(view.study))
-        picked = view.choice.row.id if view.choice and view.choice.reason == _PICKED else None
+        picked = view.choice.row.id if view.choice and view.choice.is_picked else None
         view = hidden._view(view.goal, view.scenario, picked)
     write_text(
         file := as_path("The report", path),

@@ -18,6 +18,7 @@ class Choice:
     qualifies: bool
     ties: list[Row]
     """Other ways of storing, within the limits, whose rate cannot be told from this one's."""
+    is_picked: bool = False
 
 
 def usable(study: StudyResult, rows: list[Row]) -> list[Row]:
@@ -72,9 +73,7 @@ def choose(rows: list[Row], goal: Goal) -> Choice:
     limits = f"above {floor}" + (
         f" and within {bytes_text(goal.max_bytes)}" if goal.max_bytes else ""
     )
-    safe = [
-        row for row in allowed if row.images_per_s.low >= SAFETY_MARGIN * (goal.demand or math.inf)
-    ]
+    safe = [row for row in allowed if goal.demand and _safely_feeds(row, goal.demand)]
     if safe:
         row = _most_faithful(safe)
         reason = (
@@ -95,10 +94,29 @@ def choose(rows: list[Row], goal: Goal) -> Choice:
     else:
         row = max(best_of_each_variant(rows), key=lambda row: row.psnr_db)
         reason = f"Nothing qualifies: no setting is above {floor}. This is the most faithful."
-    return Choice(row, reason, bool(safe or (allowed and not goal.demand)), ties_of(row, allowed))
+    return Choice(row, reason, bool(safe or (allowed and not goal.demand)), _ties_of(row, allowed))
 
 
-def ties_of(row: Row, rows: list[Row]) -> list[Row]:
+def picked(row: Row, rows: list[Row], goal: Goal) -> Choice:
+    """The user's own choice, with each way in which it misses the goal. `rows` are the usable."""
+    misses = []
+    if row.psnr_db < goal.min_psnr_db:
+        misses.append(f"is below {goal.min_psnr_db:g} dB")
+    if goal.max_bytes and row.dataset_bytes.high > goal.max_bytes:
+        misses.append(f"is not safely within {bytes_text(goal.max_bytes)}")
+    if goal.demand and not _safely_feeds(row, goal.demand):
+        misses.append(f"does not safely feed {rate_text(goal.demand)}")
+    if row.id not in {usable_row.id for usable_row in rows}:
+        misses.append("will stop at the images that cannot be read")
+    reason = "It was picked by hand." + (f" It {', and '.join(misses)}." if misses else "")
+    return Choice(row, reason, not misses, _ties_of(row, within_limits(rows, goal)), True)
+
+
+def _safely_feeds(row: Row, demand: float) -> bool:
+    return row.images_per_s.low >= SAFETY_MARGIN * demand
+
+
+def _ties_of(row: Row, rows: list[Row]) -> list[Row]:
     return [r for r in best_of_each_variant(rows) if r.variant != row.variant and is_tie(r, row)]
 
 

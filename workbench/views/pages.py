@@ -87,10 +87,10 @@ class StudyView:
         )
 
     def headline(self) -> str:
-        if not self.chosen:
+        if not (chosen := self.choice):
             return "No trial has succeeded yet"
-        qualifies = self.choice and self.choice.qualifies
-        return f"{'Use' if qualifies else 'Closest:'} {words.row_label(self.study, self.chosen)}"
+        lead = "Use" if chosen.qualifies else "Picked:" if chosen.is_picked else "Closest:"
+        return f"{lead} {words.row_label(self.study, chosen.row)}"
 
     def verdict(self) -> list[str]:
         if not self.choice:
