@@ -203,3 +203,11 @@ def test_a_larger_host_is_an_extrapolation_and_measurements_stay_as_measured():
     assert "scaled up" in repr(study.recommend(cores=32, ranks=8))
     assert study.recommend(cores=64).load["read_concurrency"] == 64
     assert list(study.plot("workers", cores=64).axes[0].get_xticks()) == [1, 2, 4]
+
+
+def test_warnings_follow_the_what_if():
+    study = made_up_study()
+    assert "ends after batch 5," in repr(study.recommend(samples=640, ranks=2))
+    assert "Only 99% of" in repr(study.pick(3, memory_bytes=79.9e9))
+    study._result.survey.samples = 640
+    assert "long epochs" not in repr(study.recommend(samples=10**6))

@@ -102,7 +102,7 @@ class StudyView:
         ]
 
     def warnings(self) -> list[str]:
-        return words.study_warnings(self.study, self.chosen)
+        return words.study_warnings(self.study, self.chosen, self.scenario)
 
     def plot(
         self, which: str = "forecast", reused: figures.Plot | None = None

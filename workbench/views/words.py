@@ -1,5 +1,6 @@
 """Verdicts and labels in plain words."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -238,7 +239,7 @@ def _size(size: Any) -> str:
     return "x".join(map(str, dict.fromkeys(np.atleast_1d(size).tolist())))
 
 
-def study_warnings(study: StudyResult, row: Row | None) -> list[str]:
+def study_warnings(study: StudyResult, row: Row | None, scenario: Scenario) -> list[str]:
     found, survey = [], study.survey
     if study.status != "finished":
         how = "ran out of time" if study.status == "out of time" else "is unfinished"
@@ -256,13 +257,14 @@ def study_warnings(study: StudyResult, row: Row | None) -> list[str]:
         found.append("Object storage is read again in every epoch, unless stage_to is set.")
     elif row and row.cached_share < 1:
         found.append(
-            f"Only {row.cached_share:.0%} of the data fits in memory, so storage can limit "
-            "every epoch."
+            f"Only {min(row.cached_share, 0.99):.0%} of the data fits in memory, so storage can "
+            "limit every epoch."
         )
-    if row and (batches := -(-survey.samples // row.load["batch_size"])) < _SHORT_EPOCH_BATCHES:
+    rank_samples = (scenario.samples or survey.samples) / (scenario.ranks or study.ranks)
+    if row and (batches := math.ceil(rank_samples / row.load["batch_size"])) < _SHORT_EPOCH_BATCHES:
         found.append(
-            f"The rates are those of a long epoch. One of this data has only {batches} batches or "
-            "so, and starting each epoch will take a share of its time."
+            f"These rates are for long epochs. Here an epoch ends after batch {batches}, and "
+            "starting each one takes time, so expect less."
         )
     if row and len({c.load["batch_size"] for c in study.candidates}) > 1:
         ran = {t.timing.batch_size for t in row.trials if t.timing and t.cache == "warm"}
