@@ -19,6 +19,7 @@ import workbench as wb
 from loaders import LoaderError
 from tests.support import AUGMENT, TRAIN, VAL, photo, run_python, write
 from workbench.measuring import trials
+from workbench.results.study import StudyResult, Timing
 from workbench.tuning import sweep as sweeping
 
 BRIEF = {"rounds": 1, "window_s": 0.02, "batch_size": 4, "progress": False}
@@ -108,6 +109,23 @@ def test_a_full_disk_is_a_failed_trial(tmp_path, in_this_process, monkeypatch):
         "raw": True,
         "jpg": False,
     }
+
+
+@pytest.fixture
+def untimed(in_this_process, monkeypatch):
+    """For tests of what happens around the trials."""
+    for name in ("time_loader", "time_torchvision"):
+        monkeypatch.setattr(trials, name, lambda *_: Timing(images=1, seconds=1))
+
+
+def test_a_save_that_fails_loses_no_trial(tmp_path, untimed, monkeypatch):
+    path, save = tmp_path / "study.json", StudyResult.save
+    options = {"write_mode": "raw", "sample_size": 4, "scratch": tmp_path, **BRIEF}
+    with pytest.raises(LoaderError, match="Cannot write"):
+        wb.sweep(VAL, save="/dev/null/x", **options)
+    monkeypatch.setattr(StudyResult, "save", lambda s, p: save(s, "/dev/null/x" if s.trials else p))
+    with pytest.warns(loaders.LoaderWarning, match="Cannot write.*only in memory"):
+        assert wb.sweep(VAL, save=path, **options).is_finished
 
 
 def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_process, monkeypatch):

@@ -136,3 +136,9 @@ def test_a_study_opens_again_and_damage_is_named(study, tmp_path):
         path.write_text(changed)
         with pytest.raises(LoaderError, match=message):
             wb.load(path)
+
+
+def test_an_error_that_names_a_file_in_another_encoding_can_be_saved(study, tmp_path):
+    study._result.trials[0].error = study._result.variants[1].error = "caf\udce9.jpg"
+    study.save(tmp_path / "study.json")
+    assert wb.load(tmp_path / "study.json").to_frame().error[0] == "caf?.jpg"

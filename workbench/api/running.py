@@ -9,6 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from loaders import LoaderError, config
+from loaders.errors import warn
 from loaders.fields import Image
 from loaders.transforms.program import plans_of
 from workbench.measuring.machine import this_machine
@@ -22,6 +23,8 @@ from workbench.tuning.sweep import Sweep
 class Run:
     sweep: Sweep
     save_to: Path | None = None
+    unsaved: str | None = None
+    """Why the latest save failed, if it did."""
 
     @classmethod
     def again(
@@ -55,13 +58,23 @@ class Run:
         return cls(Sweep(study, opened, transforms, baseline, model))
 
     def execute(self, on_change: Callable[[str], None]) -> None:
+        """Only the first save must succeed, so that a disk that fills up loses no trial."""
+
         def report(activity: str) -> None:
-            if self.save_to:
-                self.sweep.study.save(self.save_to)
+            try:
+                self._save()
+            except LoaderError as error:
+                self.unsaved = f"{error} The latest trials are only in memory: use Study.save."
             on_change(activity)
 
+        self._save()
         self.sweep.report = report
         self.sweep.run()
+
+    def _save(self) -> None:
+        if self.save_to:
+            self.sweep.study.save(self.save_to)
+        self.unsaved = None
 
     def to_the_end(self, progress: bool) -> None:
         """Ctrl-C stops the sweep and keeps its trials."""
@@ -89,3 +102,5 @@ class Run:
                     f"Stopped after {len(study.trials)} trials. The study can be resumed.",
                     file=sys.stderr,
                 )
+        if self.unsaved:
+            warn(self.unsaved)

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from loaders import Dataset, config
 from loaders.settings import LoadSettings, WriteSettings
@@ -106,7 +106,13 @@ def psnr_db(mean_squared_error: float) -> float:
     return 10 * math.log10(255**2 / mean_squared_error) if mean_squared_error > 0 else math.inf
 
 
-class Variant(Result):
+class _Outcome(Result):
+    """Filled in as the sweep runs. Whatever is assigned must be fit to save, errors included."""
+
+    model_config = ConfigDict(validate_assignment=True)
+
+
+class Variant(_Outcome):
     """One way of storing the images."""
 
     write: dict[str, Any] | None
@@ -140,7 +146,7 @@ class Timing(Result):
         return self.images / self.seconds
 
 
-class Trial(Result):
+class Trial(_Outcome):
     candidate: int
     phase: Phase
     round: int

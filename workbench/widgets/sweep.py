@@ -177,7 +177,9 @@ class SweepPanel(Panel):
         state.keep_earlier_study()
         run.save_to, run.sweep.stop = state.out / "study.json", state.stop
         run.execute(show)
-        if study.is_finished:
+        if run.unsaved:
+            self.say(run.unsaved, "error")
+        elif study.is_finished:
             self.say("The sweep is finished. Go on to Choose.")
 
 
