@@ -153,6 +153,7 @@ def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_pro
         wb.load(path).resume(TRAIN)
     done = wb.load(path).resume(functions=[same], progress=False)._result
     assert done.status == "finished"
+    assert wb.load(path).is_finished
     assert done.trials[: len(stopped._result.trials)] == stopped._result.trials != []
     assert max(Counter((t.candidate, t.phase, t.round, t.cache) for t in done.trials).values()) == 1
 

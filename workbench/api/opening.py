@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loaders.storage.files import PathLike
+from loaders.storage.files import PathLike, as_path
 from workbench.api.profile import Profile
 from workbench.api.study import Study
 from workbench.results.base import Document, open_document
@@ -17,4 +17,4 @@ def load(path: PathLike) -> Any:
     if isinstance(result, ProfileResult):
         return Profile(result)
     assert isinstance(result, StudyResult)
-    return Study(result)
+    return Study(result, file=as_path("The study", path).absolute())

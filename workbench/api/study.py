@@ -123,8 +123,10 @@ class Study:
     `cores`, `ranks`, `storage_mb_per_s` and `samples`.
     """
 
-    def __init__(self, result: StudyResult, run: Run | None = None) -> None:
-        self._result, self._run = result, run
+    def __init__(
+        self, result: StudyResult, run: Run | None = None, file: Path | None = None
+    ) -> None:
+        self._result, self._run, self._file = result, run, file
         self._fitted: tuple[int, Forecaster] | None = None
 
     @property
@@ -204,11 +206,12 @@ class Study:
         """Runs the trials that are left, with a fresh time budget, and gives this study.
 
         A file holds no Python object, so a study that was opened from one needs again any
-        dataset, `functions`, `baseline` and `model` that `sweep` was given.
+        dataset, `functions`, `baseline` and `model` that `sweep` was given. It is saved to that
+        file after every trial, unless `save` names another.
         """
         if not self.is_finished:
             run = self._runner(source, functions, baseline, model)
-            run.save_to = as_path("save", save) if save else run.save_to
+            run.save_to = as_path("save", save) if save else run.save_to or self._file
             run.to_the_end(progress)
         return self
 
