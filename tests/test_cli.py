@@ -31,14 +31,17 @@ def run(monkeypatch, capsys, tmp_path):
 
 def test_tune_then_write_then_profile(run, tmp_path, in_this_process):
     grid = ["--write-mode=raw", "--max-resolution=100", "--num-workers=1", "--crop-size=32"]
+    made_up_study().save("out/study.json")
     said = run("tune", VAL, "--out=out", "--rounds=1", "--max-size=1MB", "--min-psnr-db=10", *grid)
     assert "Use raw long 100, 1 worker" in said
     assert "out/report.html" in said
     assert sorted(p.name for p in (tmp_path / "out").iterdir()) == [
         "loader.toml",
         "report.html",
+        "study-1.json",
         "study.json",
     ]
+    assert len(wb.load("out/study-1.json").to_frame()) == 15
 
     assert "Wrote 40 samples" in run("write", VAL, "val.records", "--config=out/loader.toml")
     facts = json.loads(run("inspect", "val.records", "--json"))

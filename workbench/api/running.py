@@ -1,5 +1,7 @@
 """Running a sweep for a user: progress, saving after each trial, and Ctrl-C."""
 
+import contextlib
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from tqdm import tqdm
 from loaders import LoaderError, config
 from loaders.errors import warn
 from loaders.fields import Image
+from loaders.storage.files import reporting_os_errors
 from loaders.transforms.program import plans_of
 from workbench.measuring.machine import this_machine
 from workbench.measuring.splits import open_training
@@ -104,3 +107,10 @@ class Run:
                 )
         if self.unsaved:
             warn(self.unsaved)
+
+
+def move_aside(saved: Path) -> None:
+    """Renames any study.json to the first free study-1.json, study-2.json and so on."""
+    names = (saved.with_stem(f"{saved.stem}-{n}") for n in itertools.count(1))
+    with reporting_os_errors("rename", saved), contextlib.suppress(FileNotFoundError):
+        saved.rename(next(name for name in names if not name.exists()))

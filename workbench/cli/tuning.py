@@ -63,10 +63,12 @@ def tune(
     """Try storage and loader settings on a sample, and recommend one."""
     from loaders import LoaderError
     from loaders.config import read_config
+    from loaders.storage.files import as_path
+    from workbench.api.running import move_aside
     from workbench.measuring.splits import open_training
     from workbench.tuning.grid import parse_values
 
-    saved = out / "study.json"
+    saved = as_path("--out", out) / "study.json"
     if resume:
         study = _open(saved, wb.Study).resume(
             open_training(source, **source_options), save=saved, progress=not quiet
@@ -118,10 +120,11 @@ def tune(
         study = wb.sweep(
             open_training(source, **source_options),
             scratch=scratch or out,
-            save=saved,
-            progress=not quiet,
+            start=False,
             **recipe | options,
         )
+        move_aside(saved)
+        study.resume(save=saved, progress=not quiet)
     if study._result.status == "unfinished":
         print(f"To go on, run the same command with --resume. The trials so far are in {saved}.")
         raise typer.Exit(INTERRUPTED)

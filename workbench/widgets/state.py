@@ -1,7 +1,6 @@
 """What the panels share: the data, the study, the choice, and one background thread."""
 
 import contextlib
-import itertools
 import queue
 import threading
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from loaders.records.base import Source
 from loaders.settings import LoadSettings
 from loaders.transforms.chains import every_step
 from loaders.transforms.steps import Function
+from workbench.api.running import move_aside
 from workbench.api.study import Recommendation, Study
 from workbench.measuring.splits import open_training
 from workbench.results.study import Goal, Opening
@@ -84,12 +84,9 @@ class State:
 
     def keep_earlier_study(self) -> None:
         """Before the study is saved, moves any other study's file aside."""
-        if self._saved is self.study:
-            return
-        self._saved = self.study
-        with contextlib.suppress(FileNotFoundError):
-            names = (self.out / f"study-{n}.json" for n in itertools.count(1))
-            (self.out / "study.json").rename(next(name for name in names if not name.exists()))
+        if self._saved is not self.study:
+            move_aside(self.out / "study.json")
+            self._saved = self.study
 
     def in_background(self, task: Callable[[], None]) -> None:
         """Tasks run one at a time, so that none disturbs another's timings."""
