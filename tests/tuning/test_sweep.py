@@ -18,6 +18,7 @@ import loaders
 import workbench as wb
 from loaders import LoaderError
 from tests.support import AUGMENT, TRAIN, VAL, photo, run_python, write
+from tests.tuning.made_up import made_up_study
 from workbench.measuring import trials
 from workbench.results.study import StudyResult, Timing
 from workbench.tuning import sweep as sweeping
@@ -267,6 +268,11 @@ def test_an_error_in_the_users_transform_is_raised_at_once(tmp_path):
 def test_bad_requests(options, message):
     with pytest.raises(LoaderError, match=message):
         wb.sweep(VAL, **options)
+
+
+def test_a_choice_is_profiled_only_on_the_source_that_was_studied():
+    with pytest.raises(LoaderError, match="now has 40"):
+        made_up_study().pick(0).profile(VAL)
 
 
 def test_a_report_leaves_matplotlibs_settings_alone(tmp_path):

@@ -16,7 +16,7 @@ from loaders.fields import Image
 from loaders.storage.files import reporting_os_errors
 from loaders.transforms.program import plans_of
 from workbench.measuring.machine import this_machine
-from workbench.measuring.splits import open_training
+from workbench.measuring.survey import open_studied
 from workbench.results.study import StudyResult
 from workbench.tuning.planning import USERS_LOADER, planned_trials
 from workbench.tuning.sweep import Sweep
@@ -50,12 +50,8 @@ class Run:
             raise LoaderError("The study was of a Python dataset. Pass it again: resume(dataset).")
         if baseline is None and any(c.baseline == USERS_LOADER for c in study.candidates):
             raise LoaderError("The study compares with your own loader. Pass it again as baseline.")
-        opened = open_training(survey.origin.open() if source is None and survey.origin else source)
-        if len(opened) != survey.samples:
-            raise LoaderError(
-                f"The study was of {survey.samples:,} samples, and the source now has "
-                f"{len(opened):,}."
-            )
+        source = survey.origin.open() if source is None and survey.origin else source
+        opened = open_studied(source, survey)
         transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
         plans_of(transforms, Image(survey.channels), survey.sizes[0])  # Names any missing function.
         return cls(Sweep(study, opened, transforms, baseline, model))

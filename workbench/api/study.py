@@ -18,7 +18,7 @@ from workbench.api.profile import Profile, profile
 from workbench.api.running import Run
 from workbench.measuring.scratch import scratch_folder
 from workbench.measuring.selection import loader_with
-from workbench.measuring.splits import open_training
+from workbench.measuring.survey import open_studied
 from workbench.results.study import Goal, StudyResult
 from workbench.tuning import choice
 from workbench.tuning.forecast import Forecaster, Scenario
@@ -94,7 +94,8 @@ class Recommendation:
         self, source: Any, *, functions: Sequence[Callable[..., Any]] = (), **options: Any
     ) -> Profile:
         """`workbench.profile` of this configuration on the study's sample, at the goal's demand."""
-        study, demand, opened = self._view.study, self._view.goal.demand, open_training(source)
+        study, demand = self._view.study, self._view.goal.demand
+        opened = open_studied(source, study.survey)
         settings, indices = study.load_settings(self.load), study.survey.good_indices
         if demand and "step" not in options:
             options.setdefault("step_ms", 1e3 * settings.batch_size / demand)

@@ -17,7 +17,7 @@ from loaders.writing.parallel import ordered_map
 from workbench.measuring.machine import place_of
 from workbench.measuring.pictures import as_picture
 from workbench.measuring.selection import spread
-from workbench.measuring.splits import validation_of
+from workbench.measuring.splits import open_training, validation_of
 from workbench.results.study import Estimate, Opening, Survey, Thumbnail
 
 _MOST_SIZED, _THUMBNAILS, _THUMBNAIL_PX = 20_000, 12, 96
@@ -45,6 +45,16 @@ def upright_image(source: Source, index: int) -> Image.Image:
     return formats.upright(formats.to_channels(image, channels), turned).convert(
         formats.MODES[channels]
     )
+
+
+def open_studied(data: Any, survey: Survey) -> Source:
+    """The source that was surveyed. The sample's indices mean nothing in any other."""
+    source = open_training(data)
+    if len(source) != survey.samples:
+        raise LoaderError(
+            f"The study was of {survey.samples:,} samples, and the source now has {len(source):,}."
+        )
+    return source
 
 
 class Population:

@@ -11,7 +11,7 @@ from loaders.settings import WriteSettings
 from workbench.measuring.fidelity import mean_squared_error
 from workbench.measuring.pictures import as_picture
 from workbench.measuring.preview import preview
-from workbench.measuring.survey import upright_image
+from workbench.measuring.survey import open_studied, upright_image
 from workbench.results.study import StudyResult, psnr_db
 from workbench.results.units import bytes_text, psnr_text
 from workbench.views import pages, words
@@ -101,7 +101,7 @@ class QualityPanel(Panel):
             self._side.value = write.get(self._cap.value, self._side.max)
 
     def _draw_from_data(self, study: StudyResult) -> None:
-        source, survey = self.state.source, study.survey
+        source, survey = open_studied(self.state.source, study.survey), study.survey
         index = sorted(survey.good_indices)[self._number.value - 1]
         if self._opened is None or self._opened[0] != index:
             source.hold(survey.good_indices)
