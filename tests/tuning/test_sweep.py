@@ -263,6 +263,7 @@ def test_an_error_in_the_users_transform_is_raised_at_once(tmp_path):
         ({"transforms": AUGMENT, "crop_size": 8}, "not both"),
         ({"demand": -1}, "demand"),
         ({"baseline": 3}, "baseline"),
+        ({"baseline": "torchvision"}, "baseline"),
     ],
 )
 def test_bad_requests(options, message):

@@ -10,6 +10,7 @@ from loaders.storage.files import PathLike, as_path
 from loaders.storage.locations import as_location
 from workbench.api.running import Run
 from workbench.api.study import Study, checked_goal
+from workbench.measuring.recorder import check_loader
 from workbench.measuring.splits import open_training
 from workbench.results.study import Goal
 from workbench.tuning.grid import checked_grid
@@ -107,10 +108,8 @@ def sweep(
     )
     if transforms is not None and crop_size is not None:
         raise LoaderError("Give transforms or crop_size, not both.")
-    if baseline is not None and not isinstance(baseline, Iterable):
-        raise LoaderError(
-            f"baseline must be a loader, which is an iterable of batches, not {baseline!r:.60}."
-        )
+    if baseline is not None:
+        check_loader("baseline", baseline)
     request = Request(
         grid=grid,
         transforms=transforms,

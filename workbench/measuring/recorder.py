@@ -27,16 +27,18 @@ class _Seen(NamedTuple):
     timing: BatchTiming | None
 
 
+def check_loader(setting: str, value: Any) -> None:
+    if not hasattr(value, "__iter__") or isinstance(value, str | bytes | Mapping):
+        raise LoaderError(f"{setting} must be an iterable of batches, not {value!r:.80}.")
+
+
 class Recorder:
     """Each `iter()` passes one epoch of the loader through unchanged, and notes the times."""
 
     def __init__(
         self, loader: Any, batches_of_indices: Any = None, workers: int | None = None
     ) -> None:
-        if not hasattr(loader, "__iter__") or isinstance(loader, str | bytes | Mapping):
-            raise LoaderError(
-                f"Expected a loader, which is an iterable of batches, not {loader!r:.80}."
-            )
+        check_loader("loader", loader)
         self._source, self._depth = loader, 0
         self._seen: deque[_Seen] = deque(maxlen=_KEPT_BATCHES)
         self._count, self.turn = 0, 1
