@@ -74,6 +74,11 @@ def test_paths_stay_strings_in_the_snippet(study):
     ) == 3
 
 
+def test_the_snippet_does_not_write_over_its_source(study):
+    study._result.survey.origin = Opening(path="/data/train.records")
+    assert "write('/data/train.records', 'train-tuned.records'," in study.recommend().snippet()
+
+
 def test_the_same_choice_exports_the_same_bytes(tmp_path):
     first, second = (
         made_up_study(noise=noise).recommend(2500).export(tmp_path / str(noise)).read_text()

@@ -7,7 +7,7 @@ import tomlkit
 
 from loaders import config
 from loaders.transforms import chains
-from workbench.results.study import Opening, StudyResult
+from workbench.results.study import Opening, StudyResult, Survey
 from workbench.tuning.forecast import Row, Scenario
 
 
@@ -72,6 +72,12 @@ def opening(data: Opening) -> str:
     return f"loaders.Dataset({data.path!r}{options})" if options else repr(data.path)
 
 
+def records_name(survey: Survey, split: str) -> str:
+    """Never the source's own name, since nothing may be written over its source."""
+    is_taken = survey.origin and Path(survey.origin.path).name == f"{split}.records"
+    return f"{split}-tuned.records" if is_taken else f"{split}.records"
+
+
 def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> str:
     """Text from the user goes in only through repr, or as a name that Python would take."""
     survey = study.survey
@@ -85,7 +91,9 @@ def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> s
     functions = f", functions=[{', '.join(names)}]" if names else ""
     lines = ["import loaders", ""]
     if row.write:
-        records = {split: str(Path(config_path).with_name(f"{split}.records")) for split in sources}
+        records = {
+            split: str(Path(config_path).parent / records_name(survey, split)) for split in sources
+        }
         settings = row.write | ({"on_error": "skip"} if survey.problems else {})
         arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         lines += [f"storage = dict({arguments})"]

@@ -6,6 +6,7 @@ import ipywidgets as w
 
 from loaders.storage.files import as_path
 from workbench.views import pages
+from workbench.views.export import records_name
 from workbench.widgets.panel import Panel, Progress, row
 from workbench.widgets.state import State
 
@@ -61,15 +62,14 @@ class ExportPanel(Panel):
     def _write_data(self) -> None:
         state, chosen = self.state, self.state.recommendation()
         assert state.study
-        validation = state.study._result.survey.validation
-        sources = {"train": state.source, "val": validation and validation.open()}
+        survey = state.study._result.survey
+        sources = {"train": state.source, "val": survey.validation and survey.validation.open()}
         lines = [f"Wrote {chosen.export(self._path('loader.toml'))}."]
         for split, source in sources.items():
             if source is not None:
                 progress = self._progress.counting(f"Writing {split}")
-                summary = chosen.convert(
-                    source, self._path(f"{split}.records"), on_error="skip", progress=progress
-                )
+                path = self._path(records_name(survey, split))
+                summary = chosen.convert(source, path, on_error="skip", progress=progress)
                 lines += [
                     str(summary),
                     *(f"Skipped {name}: {why}." for name, why in summary.skipped),
