@@ -8,7 +8,7 @@ import pytest
 
 import loaders
 import workbench as wb
-from tests.support import VAL
+from tests.support import AUGMENT, VAL
 from tests.tuning.made_up import VARIANTS, made_up_study
 
 
@@ -77,7 +77,8 @@ def test_from_a_folder_to_converted_data(opened, tmp_path):
         loader = loaders.Loader.from_config(tmp_path / "out" / "loader.toml", data, split=split)
         assert (len(loader.dataset), loader.dataset.write_settings["jpeg_quality"]) == (40, 80)
 
-    assert opened(folder, crop_size=32).study is None  # Another job.
+    for another_job in ({"crop_size": 32}, {"ranks": 2}, {"val_transforms": AUGMENT}):
+        assert opened(folder, **another_job).study is None
     again = opened(folder, rounds=1, window_s=0.02, write_mode="raw", num_workers=1)
     assert again.study.to_frame().equals(bench.study.to_frame())
     press(again, shown(again, "sweep")._run)

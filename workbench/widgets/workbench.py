@@ -139,13 +139,15 @@ def _data_and_study(
 
 def _is_same_job(study: StudyResult, source: Any, options: dict[str, Any]) -> bool:
     recipe, crop = study.recipe, options.get("crop_size")
-    if options.get("transforms") is not None:
-        is_same = (
-            chains.to_json(LoadSettings(transforms=options["transforms"]).transforms)
-            == recipe.transforms
-        )
+    train, val = (
+        None if steps is None else chains.to_json(LoadSettings(transforms=steps).transforms)
+        for steps in (options.get("transforms"), options.get("val_transforms"))
+    )
+    if train is not None:
+        is_same = train == recipe.transforms
     else:
         is_same = recipe.is_assumed and crop in (None, recipe.transforms[0]["size"][0])
+    is_same &= val == recipe.val_transforms and options.get("ranks", 1) == study.ranks
     sizes = checked_grid({"batch_size": options.get("batch_size")}).get("batch_size", [])
     is_same &= set(sizes) <= {candidate.load["batch_size"] for candidate in study.candidates}
     then, now = study.survey.origin, getattr(getattr(source, "_source", None), "origin", None)
