@@ -4,6 +4,7 @@ import shutil
 import threading
 
 import ipywidgets
+import numpy as np
 import pytest
 
 import loaders
@@ -114,7 +115,8 @@ def test_a_panel_alone_stays_linked(opened):
 
 def test_errors_show_in_the_panel_in_words(opened, tmp_path):
     assert "No such file" in opened(tmp_path / "missing").data._message.value
-    sweep = shown(opened(VAL), "sweep")
+    sweep = shown(opened(VAL, jpeg_quality=np.array([75, 90])), "sweep")
+    assert (sweep._boxes["jpeg_quality"].value, sweep._message.value) == ("75, 90", "")
     sweep._boxes["jpeg_quality"].value = "75, 900"
     assert "jpeg_quality must be a whole number from 1 to 100" in sweep._message.value
     with pytest.raises(loaders.LoaderError, match="Did you mean 'transforms'"):

@@ -1,6 +1,7 @@
 """Panel 2: choosing what to try, and running it."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import ipywidgets as w
@@ -186,4 +187,5 @@ class SweepPanel(Panel):
 def _as_text(value: Any) -> str:
     if value is None:
         return ""
-    return ", ".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    return ", ".join(map(str, value)) if is_list else str(value)
