@@ -133,12 +133,13 @@ def _from_document(document: dict[str, Any]) -> Config:
         raise LoaderError("there is neither a [write] nor a [load] table.")
     load, tuned_for = _table(document, "load"), _table(document, "tuned_for")
     val = _table(load, "val")
+    _check_keys(load, [*vars(LoadSettings()), "val"], " in [load]")
     load.pop("val", None)
     for table in (load, val):
         if "transforms" in table:
             table["transforms"] = chains.from_json(table["transforms"])
     _check_keys(tuned_for, ["cores", "ranks"], " in [tuned_for]")
-    train = overridden(LoadSettings(), load, " in [load]")
+    train = overridden(LoadSettings(), load)
     write = overridden(WriteSettings(), _table(document, "write"), " in [write]")
     return Config(
         write if "write" in document else None,

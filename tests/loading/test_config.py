@@ -58,6 +58,7 @@ def test_files_as_editors_save_them(config, encoding, newline):
     [
         ("batch_size", "bacth_size", r"'bacth_size' in \[load\]. Did you mean 'batch_size'"),
         ("[load]", "[laod]", "Did you mean 'load'"),
+        ("[load]", "[load.valid]\n[load]", "Did you mean 'val'"),
         ("write_mode", "mode", r"in \[write\]"),
         ("RandomResizedCrop", "RandomResizeCrop", "Did you mean 'RandomResizedCrop'"),
         ("RandomHorizontalFlip", "os.system", "cannot be 'os.system'"),
