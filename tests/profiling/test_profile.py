@@ -236,3 +236,9 @@ def test_a_watched_dataloader_follows_its_dataset():
     watched = wb.watch(DataLoader(subset, 2, num_workers=1, worker_init_fn=shrink))
     subset.indices = [39, 5]
     assert [labels.tolist() for _, labels in watched] == [[7, 1]]
+
+
+def test_short_epochs_are_named_as_a_cause_of_waits():
+    assert "An epoch ends after batch 3," in repr(wb.profile([1, 2, 3], seconds=0.001))
+    assert "An epoch ends" not in repr(wb.profile(iter([1, 2, 3])))
+    assert "An epoch ends" not in repr(wb.profile(range(100), seconds=0.001))

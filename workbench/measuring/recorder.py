@@ -14,6 +14,7 @@ from workbench.measuring import clocks, dataloader, stalls
 from workbench.measuring.machine import place_of, this_machine, timestamp
 from workbench.measuring.stalls import Observed
 from workbench.results.profile import CacheState, ProfileResult, Subject, Wait
+from workbench.results.units import counted
 
 _KEPT_BATCHES = 2000
 _NO_JOBS = np.zeros(0, JOB_TIMING)
@@ -44,6 +45,8 @@ class Recorder:
         self._count, self.turn = 0, 1
         """A DataLoader's workers deliver in turn, a batch each, and the first turn is start-up."""
         self.first_batch_s: float | None = None
+        self._last_epoch_batches: int | None = None
+        self._epoch_batches: int | None = None
         self.subject = Subject(kind="iterable", description=type(loader).__name__)
         if isinstance(native(loader), Loader):
             self._depth = native(loader)._settings.batches_ahead
@@ -56,15 +59,16 @@ class Recorder:
             self.subject = Subject(
                 kind="dataloader",
                 description=f"DataLoader: batches of {loader.batch_size}, "
-                f"{loader.num_workers} workers",
+                f"{counted(loader.num_workers, 'worker')}",
                 num_workers=loader.num_workers,
                 place=place_of(dataloader.files_of(found[0], found[1][:1]).path),
             )
 
     def __iter__(self) -> Generator[Any, None, None]:
-        requested, start_ns = clocks.mark(), now_ns()
+        requested, start_ns, count_before = clocks.mark(), now_ns(), self._count
         for batch in self._source:
             delivered, jobs, timing = clocks.mark(), _NO_JOBS, None
+            self._epoch_batches = self._last_epoch_batches
             if self.first_batch_s is None:
                 self.first_batch_s = (now_ns() - start_ns) / 1e9
             if self.subject.kind == "loaders":
@@ -81,6 +85,7 @@ class Recorder:
                 resumed, self._count = clocks.mark(), self._count + 1
                 self._seen.append(_Seen(samples, (requested, delivered, resumed), jobs, timing))
             requested = resumed
+        self._last_epoch_batches = self._count - count_before
 
     def _observed(self) -> list[Observed]:
         seen, observed = list(self._seen), []
@@ -124,6 +129,7 @@ class Recorder:
             cache=cache,
             first_batch_s=self.first_batch_s or 0,
             waits=self._attribute(observed)[skipped:],
+            epoch_batches=self._epoch_batches,
             spans=stalls.spans(observed),
             costs=costs,
         )

@@ -1,10 +1,9 @@
 """Splitting the trainer's waits by cause. Pure arithmetic on timestamps.
 
 A wait is the pipeline's until the batch's last job ends; what follows is "transfer" if the batch
-goes to a device, and else "other". The pipeline's part
- is charged first to reading, as far as workers lately stood idle for want of data, because
-faster storage would have given back just that time. The rest goes to decoding and transforming,
-in the proportion of that batch's own work.
+goes to a device, and else "other". The pipeline's part is charged first to reading, as far as
+workers lately stood idle for want of data, because faster storage would have given back just that
+time. The rest goes to decoding and transforming, in the proportion of that batch's own work.
 """
 
 from collections import deque

@@ -133,6 +133,8 @@ class ProfileResult(Document):
     first_batch_s: float
     waits: list[Wait] = Field(min_length=1)
     """Without the first batch."""
+    epoch_batches: int | None = None
+    """The length of an epoch, if another began after it."""
     spans: list[Span] = []
     costs: Costs | None = None
     storage: StorageProbe | None = None

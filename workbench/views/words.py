@@ -124,7 +124,12 @@ def profile_facts(result: ProfileResult) -> dict[str, str]:
 
 
 def profile_notes(result: ProfileResult) -> list[str]:
-    notes = list(result.cache.notes)
+    notes, batches = list(result.cache.notes), result.epoch_batches
+    if batches and batches < _SHORT_EPOCH_BATCHES and result.bottleneck != "trainer":
+        notes.append(
+            f"An epoch ends after batch {batches}, and each one starts with nothing prefetched. "
+            "That adds to the waits, so a larger dataset would load faster."
+        )
     if result.trainer == "sleep":
         notes.append(
             "The step was a sleep, which frees the CPU and the GIL. A real one may wait more."
