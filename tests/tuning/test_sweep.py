@@ -8,8 +8,11 @@ import sys
 import time
 from collections import Counter
 
+import numpy as np
 import psutil
 import pytest
+import torch
+from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -17,6 +20,7 @@ from torchvision.transforms import v2
 import loaders
 import workbench as wb
 from loaders import LoaderError
+from loaders import transforms as T
 from tests.support import AUGMENT, TRAIN, VAL, photo, run_python, write
 from tests.tuning.made_up import made_up_study
 from workbench.measuring import trials
@@ -308,6 +312,30 @@ def test_any_run_of_the_sample_spans_all_file_sizes():
     survey = wb.sweep(TRAIN, start=False)._result.survey
     ranks = [survey.indices.index(index) for index in survey.good_indices[:16]]
     assert {rank // 20 for rank in ranks} == set(range(8))
+
+
+def test_a_crop_without_a_resize_gets_no_cap_unasked():
+    def planned(*transforms, **grid):
+        result = wb.sweep(VAL, transforms=transforms, start=False, sample_size=4, **grid)._result
+        return {v.write.get("max_short_side") for v in result.variants[1:]}, result.notes
+
+    flip, crop = T.RandomHorizontalFlip(), T.RandomCrop(64)
+    assert planned(flip, crop) == ({None}, [])
+    assert planned(flip, T.Resize(72), crop) == ({72, 88, 128, None}, [])
+    assert "show more of its picture" in planned(crop, max_short_side=100)[1][0]
+
+
+def test_fidelity_is_judged_at_the_size_that_a_python_function_gives(tmp_path, untimed):
+    def shrink(image):
+        return np.asarray(Image.fromarray(image).resize((48, 32)))
+
+    options = {"write_mode": "raw", "max_short_side": 128, "sample_size": 8, "scratch": tmp_path}
+    ours, usual = (
+        wb.sweep(VAL, transforms=[step], model=torch.nn.Flatten(), **options, **BRIEF)
+        for step in (shrink, T.RandomResizedCrop((32, 48)))
+    )
+    assert ours._result.variants[1].fidelity == usual._result.variants[1].fidelity
+    assert "A Python function sets" in repr(ours.recommend())
 
 
 def test_functions_that_share_a_name_are_refused():

@@ -13,17 +13,20 @@ from PIL import Image
 from scipy import ndimage
 
 from loaders import LoaderError
+from loaders import transforms as T
+from loaders.config import for_validation
 from loaders.cores import usable_cores
 from loaders.imaging.axis import BILINEAR, trimmed, whole
 from loaders.imaging.formats import to_array
 from loaders.records.base import Source
+from loaders.settings import LoadSettings
 from loaders.transforms.chains import views_of
 from loaders.transforms.compiling import rows_of
 from loaders.transforms.draws import derive
 from loaders.transforms.geometry import apply_step
 from loaders.transforms.rows import PAD
-from loaders.transforms.spatial import Spatial
-from loaders.transforms.steps import Normalize
+from loaders.transforms.spatial import PlacedCrop, Spatial
+from loaders.transforms.steps import Function, Normalize
 from loaders.writing.parallel import ordered_map
 from workbench.measuring.pictures import as_picture
 from workbench.measuring.survey import upright_image
@@ -33,6 +36,8 @@ Model = Callable[[torch.Tensor], torch.Tensor]
 _CROPS, _MODEL_CROPS, _WORST, _MODEL_BATCH = 96, 256, 2, 16
 _IMAGENET = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _SSIM_WINDOW = 7
+_KEEP_SIZE = (T.RandomHorizontalFlip, T.RandomVerticalFlip, T.RandomTranslate)
+_CUT_PIXELS = (T.CenterCrop, T.RandomCrop, PlacedCrop)
 
 
 class Crop(NamedTuple):
@@ -74,6 +79,28 @@ def draw_crop(transforms: Sequence[Any], height: int, width: int, key: int) -> C
         for axis, side in ((columns, width), (rows, height))
     )
     return Crop((left, top, right, bottom), (int(columns.size), int(rows.size)))
+
+
+def sizing_steps(transforms: Sequence[Any]) -> list[Any]:
+    """Those of the first view that may change an image's size, Python functions included."""
+    steps = (step for _, step in views_of(transforms)[0])
+    return [s for s in steps if isinstance(s, Spatial | Function) and not isinstance(s, _KEEP_SIZE)]
+
+
+def crops_unscaled(transforms: Sequence[Any]) -> bool:
+    """Whether the crop is of so many stored pixels, so that a cap changes what it shows."""
+    return any(isinstance(step, _CUT_PIXELS) for step in sizing_steps(transforms)[:1])
+
+
+def with_stand_in(
+    transforms: Sequence[Any], python_size: tuple[int, int] | None, is_training: bool = True
+) -> Sequence[Any]:
+    """Where a Python function crops is not known, so the usual crop to its size is judged."""
+    if not python_size or any(isinstance(step, Spatial) for step in sizing_steps(transforms)):
+        return transforms
+    usual = LoadSettings(transforms=[T.RandomResizedCrop(python_size)])
+    stand_in: Any = (usual if is_training else for_validation(usual)).transforms
+    return [*stand_in, *transforms]
 
 
 def mean_squared_error(left: Image.Image, right: Image.Image) -> float:

@@ -163,6 +163,8 @@ class Recipe(Result):
     output_bytes: int
     """Of one image."""
     is_assumed: bool
+    python_size: tuple[Count, Count] | None = None
+    """The output's height and width, if only Python functions bring the images to it."""
 
 
 class Budget(Result):

@@ -27,7 +27,7 @@ LOAD_AXES = (
     "decode",
 )
 DEFAULT_BATCH_SIZE = 64
-_CAPS = ("max_resolution", "max_short_side")
+CAPS = ("max_resolution", "max_short_side")
 _MOST_CANDIDATES = 2000
 Grid = dict[str, list[Any]]
 
@@ -74,7 +74,9 @@ def checked_grid(given: Mapping[str, Any]) -> Grid:
     return grid
 
 
-def write_variants(grid: Grid, survey: Survey, crop: int) -> list[dict[str, Any]]:
+def write_variants(
+    grid: Grid, survey: Survey, crop: int, may_cap: bool = True
+) -> list[dict[str, Any]]:
     axes = {name: values for name, values in grid.items() if name in WRITE_AXES}
     needs = {
         "compress_probability": "proportion",
@@ -84,9 +86,9 @@ def write_variants(grid: Grid, survey: Survey, crop: int) -> list[dict[str, Any]
     if "write_mode" not in axes and axes.keys() & needs.keys():
         axes = {"write_mode": [mode for name, mode in needs.items() if name in axes]} | axes
     variants = []
-    for settings in _product(axes) if axes else _default_variants(survey, crop):
+    for settings in _product(axes) if axes else _default_variants(survey, crop, may_cap):
         if settings.get("write_mode") == "original":
-            settings = {name: value for name, value in settings.items() if name not in _CAPS}
+            settings = {name: value for name, value in settings.items() if name not in CAPS}
         variants.append(WriteSettings(**settings).in_effect())
     return _distinct(variants)
 
@@ -119,14 +121,14 @@ def load_variants(
     return _distinct(variants)
 
 
-def _default_variants(survey: Survey, crop: int) -> list[dict[str, Any]]:
+def _default_variants(survey: Survey, crop: int, may_cap: bool) -> list[dict[str, Any]]:
     usual_short_side = np.percentile(np.min(survey.sizes, axis=1), 75)
-    caps = [short_side_for(crop, room) for room in (256 / 224, 320 / 224, 2)]
+    caps = [short_side_for(crop, room) for room in (256 / 224, 320 / 224, 2)] if may_cap else []
     caps_that_act: list[int | None] = [cap for cap in caps if cap < usual_short_side / 1.05]
     if usual_short_side <= 3 * crop:
         caps_that_act.append(None)
     variants = _product(
-        {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": caps_that_act}
+        {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": caps_that_act or [None]}
     )
     variants += _product({"write_mode": ["raw"], "max_short_side": caps_that_act[:2]})
     # Copying the files into one is worth trying only if they are files.

@@ -17,8 +17,10 @@ from loaders.storage.locations import Location
 from loaders.storage.remote import Url
 from loaders.transforms import chains
 from loaders.transforms.program import plans_of
+from loaders.transforms.spatial import Spatial
 from loaders.writing.images import store_image
 from workbench.measuring import cache
+from workbench.measuring.fidelity import crops_unscaled, sizing_steps
 from workbench.measuring.machine import place_of, this_machine, timestamp
 from workbench.measuring.scratch import free_bytes
 from workbench.measuring.storage import read_only
@@ -76,6 +78,9 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
             "The transforms must bring all images to one size, as RandomResizedCrop does."
         )
     shapes = [plan.output_shape(*pilot.sizes[0]) for plan in plans]
+    size, is_unscaled = plans[0].output_size(*pilot.sizes[0]), crops_unscaled(transforms)
+    is_native = any(isinstance(step, Spatial) for step in sizing_steps(transforms))
+    python_size = None if is_native or set(pilot.sizes) == {tuple(size)} else size
 
     budget = Budget(
         time_s=request.time_budget_s
@@ -85,7 +90,8 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         rounds=request.rounds,
         window_s=request.window_s,
     )
-    writes = grids.write_variants(grid, pilot, max(max(shape[-2:]) for shape, _ in shapes))
+    crop = max(max(shape[-2:]) for shape, _ in shapes)
+    writes = grids.write_variants(grid, pilot, crop, may_cap=not is_unscaled)
     write_s, stored_bytes = _cost_per_image(source, pilot, writes)
     count = _sample_count(len(source), request.sample_size, budget, write_s, stored_bytes)
     survey = population.survey(count)
@@ -119,6 +125,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
             else chains.to_json(_chain(request.val_transforms)),
             output_bytes=sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes),
             is_assumed=is_assumed,
+            python_size=python_size,
         ),
         survey=survey,
         scratch=place_of(scratch),
@@ -128,6 +135,16 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         expected_scratch_bytes=count * stored_bytes,
     )
     study.notes += population.notes
+    if python_size:
+        study.notes.append(
+            "A Python function sets the images' size, so fidelity is that of a random resized "
+            "crop to the same size."
+        )
+    if is_unscaled and any(write.keys() & set(grids.CAPS) for write in writes):
+        study.notes.append(
+            "The transforms crop before any resize, so a cap makes each crop show more of its "
+            "picture. The fidelity figures do not measure that."
+        )
     starts_s = (1 + FINAL_ROUNDS + 1) * _PROCESS_START_S
     expected_s = 1.5 * count * write_s + starts_s + 1.4 * budget.window_s * planned_trials(study)
     study.expected_s = min(expected_s, budget.time_s or expected_s)

@@ -23,7 +23,7 @@ from loaders.sources.catalogue import FileReader
 from loaders.storage.locations import Location, location
 from loaders.transforms import chains
 from workbench.measuring import cache, trials
-from workbench.measuring.fidelity import Judge, Model
+from workbench.measuring.fidelity import Judge, Model, with_stand_in
 from workbench.measuring.process import StoppedError, TrialError, TrialProcess
 from workbench.measuring.scratch import scratch_folder
 from workbench.results.base import Cache
@@ -90,7 +90,9 @@ class Sweep:
         self.source.hold(indices)
         val_transforms: Any = chains.from_json(study.recipe.val_transforms or [])
         val_transforms = val_transforms or config.for_validation(study.load_settings({})).transforms
-        judge = Judge(self.source, indices, self.transforms, val_transforms, self.model)
+        size = study.recipe.python_size
+        judged = with_stand_in(self.transforms, size), with_stand_in(val_transforms, size, False)
+        judge = Judge(self.source, indices, *judged, self.model)
         as_it_is = study.variants[0]
         as_it_is.fidelity = as_it_is.fidelity or judge.of_originals()
         if isinstance(self.source, Reader) and (mean := study.survey.mean_source_bytes):
