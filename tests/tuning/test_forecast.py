@@ -211,3 +211,12 @@ def test_warnings_follow_the_what_if():
     assert "Only 99% of" in repr(study.pick(3, memory_bytes=79.9e9))
     study._result.survey.samples = 640
     assert "long epochs" not in repr(study.recommend(samples=10**6))
+
+
+def test_a_function_that_validation_inherits_gets_a_warning():
+    study = made_up_study()
+    assert "Validation keeps" not in repr(study.recommend())
+    study._result.recipe.transforms.append({"name": "Function", "label": "blur"})
+    assert "Validation keeps blur." in repr(study.recommend())
+    study._result.recipe.val_transforms = study._result.recipe.transforms
+    assert "Validation keeps" not in repr(study.recommend())

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from loaders.config import for_validation
 from loaders.transforms import chains
 from workbench.results.profile import ProfileResult, main_cause
 from workbench.results.study import Goal, StudyResult
@@ -283,6 +284,13 @@ def study_warnings(study: StudyResult, row: Row | None, scenario: Scenario) -> l
             f"The rate is scaled up from {counted(study.machine.cores, 'core')}. Tune on the "
             "real machine to confirm it."
         )
+    if row and study.recipe.val_transforms is None:
+        derived = for_validation(study.load_settings({})).transforms
+        if kept := chains.functions_by_label(derived):
+            found.append(
+                f"Validation keeps {', '.join(kept)}. If that is random, give val_transforms, or "
+                "edit [load.val] in the config."
+            )
     return [*found, *study.notes]
 
 
