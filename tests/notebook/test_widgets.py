@@ -4,11 +4,12 @@ import shutil
 import threading
 
 import ipywidgets
+import numpy as np
 import pytest
 
 import loaders
 import workbench as wb
-from tests.support import VAL
+from tests.support import AUGMENT, VAL
 from tests.tuning.made_up import VARIANTS, made_up_study
 
 
@@ -77,7 +78,8 @@ def test_from_a_folder_to_converted_data(opened, tmp_path):
         loader = loaders.Loader.from_config(tmp_path / "out" / "loader.toml", data, split=split)
         assert (len(loader.dataset), loader.dataset.write_settings["jpeg_quality"]) == (40, 80)
 
-    assert opened(folder, crop_size=32).study is None  # Another job.
+    for another_job in ({"crop_size": 32}, {"ranks": 2}, {"val_transforms": AUGMENT}):
+        assert opened(folder, **another_job).study is None
     again = opened(folder, rounds=1, window_s=0.02, write_mode="raw", num_workers=1)
     assert again.study.to_frame().equals(bench.study.to_frame())
     press(again, shown(again, "sweep")._run)
@@ -113,7 +115,8 @@ def test_a_panel_alone_stays_linked(opened):
 
 def test_errors_show_in_the_panel_in_words(opened, tmp_path):
     assert "No such file" in opened(tmp_path / "missing").data._message.value
-    sweep = shown(opened(VAL), "sweep")
+    sweep = shown(opened(VAL, jpeg_quality=np.array([75, 90])), "sweep")
+    assert (sweep._boxes["jpeg_quality"].value, sweep._message.value) == ("75, 90", "")
     sweep._boxes["jpeg_quality"].value = "75, 900"
     assert "jpeg_quality must be a whole number from 1 to 100" in sweep._message.value
     with pytest.raises(loaders.LoaderError, match="Did you mean 'transforms'"):

@@ -8,8 +8,11 @@ import sys
 import time
 from collections import Counter
 
+import numpy as np
 import psutil
 import pytest
+import torch
+from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -17,8 +20,11 @@ from torchvision.transforms import v2
 import loaders
 import workbench as wb
 from loaders import LoaderError
+from loaders import transforms as T
 from tests.support import AUGMENT, TRAIN, VAL, photo, run_python, write
+from tests.tuning.made_up import made_up_study
 from workbench.measuring import trials
+from workbench.results.study import StudyResult, Timing
 from workbench.tuning import sweep as sweeping
 
 BRIEF = {"rounds": 1, "window_s": 0.02, "batch_size": 4, "progress": False}
@@ -110,6 +116,23 @@ def test_a_full_disk_is_a_failed_trial(tmp_path, in_this_process, monkeypatch):
     }
 
 
+@pytest.fixture
+def untimed(in_this_process, monkeypatch):
+    """For tests of what happens around the trials."""
+    for name in ("time_loader", "time_torchvision"):
+        monkeypatch.setattr(trials, name, lambda *_: Timing(images=1, seconds=1))
+
+
+def test_a_save_that_fails_loses_no_trial(tmp_path, untimed, monkeypatch):
+    path, save = tmp_path / "study.json", StudyResult.save
+    options = {"write_mode": "raw", "sample_size": 4, "scratch": tmp_path, **BRIEF}
+    with pytest.raises(LoaderError, match="Cannot write"):
+        wb.sweep(VAL, save="/dev/null/x", **options)
+    monkeypatch.setattr(StudyResult, "save", lambda s, p: save(s, "/dev/null/x" if s.trials else p))
+    with pytest.warns(loaders.LoaderWarning, match="Cannot write.*only in memory"):
+        assert wb.sweep(VAL, save=path, **options).is_finished
+
+
 def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_process, monkeypatch):
     calls, time_loader = [], trials.time_loader
 
@@ -135,6 +158,7 @@ def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_pro
         wb.load(path).resume(TRAIN)
     done = wb.load(path).resume(functions=[same], progress=False)._result
     assert done.status == "finished"
+    assert wb.load(path).is_finished
     assert done.trials[: len(stopped._result.trials)] == stopped._result.trials != []
     assert max(Counter((t.candidate, t.phase, t.round, t.cache) for t in done.trials).values()) == 1
 
@@ -243,11 +267,17 @@ def test_an_error_in_the_users_transform_is_raised_at_once(tmp_path):
         ({"transforms": AUGMENT, "crop_size": 8}, "not both"),
         ({"demand": -1}, "demand"),
         ({"baseline": 3}, "baseline"),
+        ({"baseline": "torchvision"}, "baseline"),
     ],
 )
 def test_bad_requests(options, message):
     with pytest.raises(LoaderError, match=message):
         wb.sweep(VAL, **options)
+
+
+def test_a_choice_is_profiled_only_on_the_source_that_was_studied():
+    with pytest.raises(LoaderError, match="now has 40"):
+        made_up_study().pick(0).profile(VAL)
 
 
 def test_a_report_leaves_matplotlibs_settings_alone(tmp_path):
@@ -282,6 +312,30 @@ def test_any_run_of_the_sample_spans_all_file_sizes():
     survey = wb.sweep(TRAIN, start=False)._result.survey
     ranks = [survey.indices.index(index) for index in survey.good_indices[:16]]
     assert {rank // 20 for rank in ranks} == set(range(8))
+
+
+def test_a_crop_without_a_resize_gets_no_cap_unasked():
+    def planned(*transforms, **grid):
+        result = wb.sweep(VAL, transforms=transforms, start=False, sample_size=4, **grid)._result
+        return {v.write.get("max_short_side") for v in result.variants[1:]}, result.notes
+
+    flip, crop = T.RandomHorizontalFlip(), T.RandomCrop(64)
+    assert planned(flip, crop) == ({None}, [])
+    assert planned(flip, T.Resize(72), crop) == ({72, 88, 128, None}, [])
+    assert "show more of its picture" in planned(crop, max_short_side=100)[1][0]
+
+
+def test_fidelity_is_judged_at_the_size_that_a_python_function_gives(tmp_path, untimed):
+    def shrink(image):
+        return np.asarray(Image.fromarray(image).resize((48, 32)))
+
+    options = {"write_mode": "raw", "max_short_side": 128, "sample_size": 8, "scratch": tmp_path}
+    ours, usual = (
+        wb.sweep(VAL, transforms=[step], model=torch.nn.Flatten(), **options, **BRIEF)
+        for step in (shrink, T.RandomResizedCrop((32, 48)))
+    )
+    assert ours._result.variants[1].fidelity == usual._result.variants[1].fidelity
+    assert "A Python function sets" in repr(ours.recommend())
 
 
 def test_functions_that_share_a_name_are_refused():

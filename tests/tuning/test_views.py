@@ -74,6 +74,11 @@ def test_paths_stay_strings_in_the_snippet(study):
     ) == 3
 
 
+def test_the_snippet_does_not_write_over_its_source(study):
+    study._result.survey.origin = Opening(path="/data/train.records")
+    assert "write('/data/train.records', 'train-tuned.records'," in study.recommend().snippet()
+
+
 def test_the_same_choice_exports_the_same_bytes(tmp_path):
     first, second = (
         made_up_study(noise=noise).recommend(2500).export(tmp_path / str(noise)).read_text()
@@ -136,3 +141,9 @@ def test_a_study_opens_again_and_damage_is_named(study, tmp_path):
         path.write_text(changed)
         with pytest.raises(LoaderError, match=message):
             wb.load(path)
+
+
+def test_an_error_that_names_a_file_in_another_encoding_can_be_saved(study, tmp_path):
+    study._result.trials[0].error = study._result.variants[1].error = "caf\udce9.jpg"
+    study.save(tmp_path / "study.json")
+    assert wb.load(tmp_path / "study.json").to_frame().error[0] == "caf?.jpg"

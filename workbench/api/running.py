@@ -1,5 +1,7 @@
 """Running a sweep for a user: progress, saving after each trial, and Ctrl-C."""
 
+import contextlib
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,10 +11,12 @@ from typing import Any
 from tqdm import tqdm
 
 from loaders import LoaderError, config
+from loaders.errors import warn
 from loaders.fields import Image
+from loaders.storage.files import reporting_os_errors
 from loaders.transforms.program import plans_of
 from workbench.measuring.machine import this_machine
-from workbench.measuring.splits import open_training
+from workbench.measuring.survey import open_studied
 from workbench.results.study import StudyResult
 from workbench.tuning.planning import USERS_LOADER, planned_trials
 from workbench.tuning.sweep import Sweep
@@ -22,6 +26,8 @@ from workbench.tuning.sweep import Sweep
 class Run:
     sweep: Sweep
     save_to: Path | None = None
+    unsaved: str | None = None
+    """Why the latest save failed, if it did."""
 
     @classmethod
     def again(
@@ -44,24 +50,30 @@ class Run:
             raise LoaderError("The study was of a Python dataset. Pass it again: resume(dataset).")
         if baseline is None and any(c.baseline == USERS_LOADER for c in study.candidates):
             raise LoaderError("The study compares with your own loader. Pass it again as baseline.")
-        opened = open_training(survey.origin.open() if source is None and survey.origin else source)
-        if len(opened) != survey.samples:
-            raise LoaderError(
-                f"The study was of {survey.samples:,} samples, and the source now has "
-                f"{len(opened):,}."
-            )
+        source = survey.origin.open() if source is None and survey.origin else source
+        opened = open_studied(source, survey)
         transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
         plans_of(transforms, Image(survey.channels), survey.sizes[0])  # Names any missing function.
         return cls(Sweep(study, opened, transforms, baseline, model))
 
     def execute(self, on_change: Callable[[str], None]) -> None:
+        """Only the first save must succeed, so that a disk that fills up loses no trial."""
+
         def report(activity: str) -> None:
-            if self.save_to:
-                self.sweep.study.save(self.save_to)
+            try:
+                self._save()
+            except LoaderError as error:
+                self.unsaved = f"{error} The latest trials are only in memory: use Study.save."
             on_change(activity)
 
+        self._save()
         self.sweep.report = report
         self.sweep.run()
+
+    def _save(self) -> None:
+        if self.save_to:
+            self.sweep.study.save(self.save_to)
+        self.unsaved = None
 
     def to_the_end(self, progress: bool) -> None:
         """Ctrl-C stops the sweep and keeps its trials."""
@@ -89,3 +101,12 @@ class Run:
                     f"Stopped after {len(study.trials)} trials. The study can be resumed.",
                     file=sys.stderr,
                 )
+        if self.unsaved:
+            warn(self.unsaved)
+
+
+def move_aside(saved: Path) -> None:
+    """Renames any study.json to the first free study-1.json, study-2.json and so on."""
+    names = (saved.with_stem(f"{saved.stem}-{n}") for n in itertools.count(1))
+    with reporting_os_errors("rename", saved), contextlib.suppress(FileNotFoundError):
+        saved.rename(next(name for name in names if not name.exists()))

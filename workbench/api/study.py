@@ -18,7 +18,7 @@ from workbench.api.profile import Profile, profile
 from workbench.api.running import Run
 from workbench.measuring.scratch import scratch_folder
 from workbench.measuring.selection import loader_with
-from workbench.measuring.splits import open_training
+from workbench.measuring.survey import open_studied
 from workbench.results.study import Goal, StudyResult
 from workbench.tuning import choice
 from workbench.tuning.forecast import Forecaster, Scenario
@@ -27,7 +27,6 @@ from workbench.views.figures import Plot
 from workbench.views.pages import StudyView
 
 _LOOPED_SAMPLES = 20_000
-_PICKED = "It was picked by hand."
 
 
 def checked_goal(base: Goal, demand: Any, max_bytes: Any, min_psnr_db: Any) -> Goal:
@@ -95,7 +94,8 @@ class Recommendation:
         self, source: Any, *, functions: Sequence[Callable[..., Any]] = (), **options: Any
     ) -> Profile:
         """`workbench.profile` of this configuration on the study's sample, at the goal's demand."""
-        study, demand, opened = self._view.study, self._view.goal.demand, open_training(source)
+        study, demand = self._view.study, self._view.goal.demand
+        opened = open_studied(source, study.survey)
         settings, indices = study.load_settings(self.load), study.survey.good_indices
         if demand and "step" not in options:
             options.setdefault("step_ms", 1e3 * settings.batch_size / demand)
@@ -124,8 +124,10 @@ class Study:
     `cores`, `ranks`, `storage_mb_per_s` and `samples`.
     """
 
-    def __init__(self, result: StudyResult, run: Run | None = None) -> None:
-        self._result, self._run = result, run
+    def __init__(
+        self, result: StudyResult, run: Run | None = None, file: Path | None = None
+    ) -> None:
+        self._result, self._run, self._file = result, run, file
         self._fitted: tuple[int, Forecaster] | None = None
 
     @property
@@ -205,11 +207,12 @@ class Study:
         """Runs the trials that are left, with a fresh time budget, and gives this study.
 
         A file holds no Python object, so a study that was opened from one needs again any
-        dataset, `functions`, `baseline` and `model` that `sweep` was given.
+        dataset, `functions`, `baseline` and `model` that `sweep` was given. It is saved to that
+        file after every trial, unless `save` names another.
         """
         if not self.is_finished:
             run = self._runner(source, functions, baseline, model)
-            run.save_to = as_path("save", save) if save else run.save_to
+            run.save_to = as_path("save", save) if save else run.save_to or self._file
             run.to_the_end(progress)
         return self
 
@@ -235,10 +238,7 @@ class Study:
             raise LoaderError(
                 f"The study has no measured configuration {picked!r}. See to_frame()."
             )
-        ties = choice.ties_of(row, choice.within_limits(usable, goal))
-        return StudyView(
-            self._result, rows, goal, scenario, choice.Choice(row, _PICKED, True, ties)
-        )
+        return StudyView(self._result, rows, goal, scenario, choice.picked(row, usable, goal))
 
     def __repr__(self) -> str:
         result = self._result
@@ -259,7 +259,7 @@ def _scenario(what_if: dict[str, Any]) -> Scenario:
 def _report(view: StudyView, path: PathLike, private: bool) -> Path:
     if private:
         hidden = Study(pages.without_private_data(view.study))
-        picked = view.choice.row.id if view.choice and view.choice.reason == _PICKED else None
+        picked = view.choice.row.id if view.choice and view.choice.is_picked else None
         view = hidden._view(view.goal, view.scenario, picked)
     write_text(
         file := as_path("The report", path),

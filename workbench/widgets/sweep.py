@@ -1,6 +1,7 @@
 """Panel 2: choosing what to try, and running it."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import ipywidgets as w
@@ -177,11 +178,14 @@ class SweepPanel(Panel):
         state.keep_earlier_study()
         run.save_to, run.sweep.stop = state.out / "study.json", state.stop
         run.execute(show)
-        if study.is_finished:
+        if run.unsaved:
+            self.say(run.unsaved, "error")
+        elif study.is_finished:
             self.say("The sweep is finished. Go on to Choose.")
 
 
 def _as_text(value: Any) -> str:
     if value is None:
         return ""
-    return ", ".join(map(str, value)) if isinstance(value, list | tuple | range) else str(value)
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    return ", ".join(map(str, value)) if is_list else str(value)
