@@ -37,7 +37,7 @@ def scan_tfrecord(stream: IO[bytes], options: SourceOptions, scan: Scan) -> None
     while header := stream.read(HEADER.size):
         if not is_tfrecord(header) or (length := HEADER.unpack(header)[0]) > _MOST_RECORD_BYTES:
             raise DamageError("a record's length fails its checksum")
-        record, stored = stream.read(length), stream.read(_CHECKSUM.size)
+        record, stored = _read_up_to(stream, length), stream.read(_CHECKSUM.size)
         if len(stored) < _CHECKSUM.size:
             raise DamageError("it ends inside a record")
         name = f"{file}:{len(scan.rows)}"
@@ -48,6 +48,15 @@ def scan_tfrecord(stream: IO[bytes], options: SourceOptions, scan: Scan) -> None
         except (ValueError, IndexError, struct.error) as error:
             scan.rows.append(Row(name, problem=f"its record is damaged: {error}"))
         offset += HEADER.size + length + _CHECKSUM.size
+
+
+def _read_up_to(stream: IO[bytes], length: int) -> bytes:
+    """In pieces, so that a false length takes no more memory than the file can fill."""
+    pieces = []
+    while length and (piece := stream.read(min(length, 1 << 24))):
+        pieces.append(piece)
+        length -= len(piece)
+    return b"".join(pieces)
 
 
 def _row(record: bytes, offset: int, name: str, options: SourceOptions, scan: Scan) -> Row:

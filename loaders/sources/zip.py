@@ -1,6 +1,7 @@
 """Zip archives. zipfile reads only the directory: its file position would not survive a fork."""
 
 import contextlib
+import os
 import struct
 import zipfile
 import zlib
@@ -40,7 +41,7 @@ class ZipReader(FileReader):
 
 
 def zip_members(path: Location, archives: list[str]) -> ZipReader:
-    members = []
+    members, sizes_bytes = [], []
     for number, archive in enumerate(archives):
         try:
             with (
@@ -48,14 +49,17 @@ def zip_members(path: Location, archives: list[str]) -> ZipReader:
                 open_binary(archive) as file,
                 zipfile.ZipFile(file) as opened,
             ):
-                members += [(number, m) for m in opened.infolist() if not m.is_dir()]
+                members += [(number, m) for m in opened.infolist() if m.filename[-1:] != "/"]
+                sizes_bytes.append(file.seek(0, os.SEEK_END))
         except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
             raise LoaderError(f"{archive} is damaged or cut short: {error}.") from error
-    places = [(n, m.header_offset, m.compress_size, m.CRC) for n, m in members]
+    places = [(n, m.header_offset % 2**63, m.compress_size % 2**63, m.CRC) for n, m in members]
     names = Strings.of(member_name(_filename(m).replace("\\", "/")) for _, m in members)
     reader = ZipReader(path, Strings.of(archives), np.array(places, PLACE), names)
-    for index, (_, member) in enumerate(members):
-        if member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
+    for index, (number, member) in enumerate(members):
+        if not 0 <= member.header_offset <= sizes_bytes[number] - member.compress_size:
+            reader.problems[index] = "it is damaged: it lies outside the archive"
+        elif member.flag_bits & _ENCRYPTED or member.compress_type not in _METHODS:
             reader.problems[index] = "it is encrypted, or compressed by another method than deflate"
     return reader
 
