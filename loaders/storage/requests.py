@@ -13,6 +13,9 @@ Answer = TypeVar("Answer")
 TRIES, FIRST_PAUSE_S = 8, 0.1
 S3_SCHEMES = ("s3", "s3a")
 _LASTING = (PermissionError, IsADirectoryError, ValueError, TypeError, NotImplementedError)
+_PASSING_STATUSES = (408, 409, 429)
+_PASSING_CODE = re.compile(r"Timeout|Incomplete|BadDigest|Mismatch|Throttl|SlowDown|LimitExceeded")
+"""S3 answers 400 to these too, though the request was sound."""
 _SECRET_NAME = re.compile(r"key|secret|token|password|credential|connection_string", re.IGNORECASE)
 _SECRET_TEXT = re.compile(
     r"(?<=://)[^/\s]*:[^/\s]*(?=@)|(?<=\?)[^\s'\"]*=[^\s'\"]*|A[KS]IA[A-Z0-9]{16}"
@@ -45,10 +48,26 @@ def request(action: str, url: str, call: Callable[[Any, str], Answer]) -> Answer
             raise
         except Exception as error:
             tries += 1
-            if tries == TRIES or isinstance(error, _LASTING) or "Credentials" in repr(type(error)):
+            if tries == TRIES or _is_lasting(error):
                 after = f" after {tries} tries" if tries > 1 else ""
                 raise StorageError(f"Cannot {action} {url}{after}: {_scrubbed(error)}.") from None
         time.sleep(FIRST_PAUSE_S * 2 ** (tries - 1) * random.SystemRandom().uniform(0.5, 1.5))
+
+
+def _is_lasting(error: Exception) -> bool:
+    status, code = _s3_answer(error)
+    if 400 <= status < 500:
+        return not (status in _PASSING_STATUSES or _PASSING_CODE.search(code))
+    return isinstance(error, _LASTING) or "Credentials" in repr(type(error))
+
+
+def _s3_answer(error: Exception) -> tuple[int, str]:
+    """The HTTP status and S3's code, which s3fs leaves in the cause. 0 and "" for other errors."""
+    response = getattr(error.__cause__, "response", None)
+    if not isinstance(response, Mapping):
+        return 0, ""
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    return status, str(response.get("Error", {}).get("Code"))
 
 
 def file_system(url: str) -> Any:

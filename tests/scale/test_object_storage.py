@@ -14,6 +14,7 @@ import loaders
 import workbench as wb
 from loaders import Dataset, Loader, LoaderError
 from loaders.storage import requests
+from loaders.storage.locations import open_file
 from tests.scale.common import contents, epoch
 from tests.scale.conftest import SECRET
 from tests.support import AUGMENT, ROOT, TRAIN, VAL, encoded, run_python, write
@@ -166,6 +167,24 @@ def test_a_lasting_fault_names_the_object_after_growing_pauses(server, remote, m
         data[0]
     assert len(pauses) == 7
     assert pauses[-1] > 10 * pauses[0]
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "tries"),
+    [
+        (400, "InvalidArgument", 1),
+        (405, "MethodNotAllowed", 1),
+        (416, "InvalidRange", 1),
+        (400, "RequestTimeout", 8),
+        (429, "TooManyRequests", 8),
+    ],
+)
+def test_only_what_may_pass_is_tried_again(server, bucket, status, code, tries):
+    server.seen.clear()
+    server.fault = lambda _: (status, code, "No")
+    with pytest.raises(LoaderError, match="Cannot read"):
+        open_file(f"{bucket}/a").read(0, 10)
+    assert len(server.seen) == 1 + tries  # The first is the signed URL's.
 
 
 def test_a_failed_write_resumes(server, s3, bucket):
