@@ -171,7 +171,7 @@ def open_object(url: Url) -> IO[bytes]:
 @contextlib.contextmanager
 def uploading(url: Url) -> Iterator[BinaryIO]:
     """A local file with no name, which a kill cannot leave behind, and is sent once it is whole."""
-    if url.is_dir():  # This also finds a wrong address or credential before the work.
+    if url.is_dir():  # This also finds a wrong address, bucket or credential before the work.
         raise LoaderError(f"Cannot write {url}: it is a folder.")
     with (
         reporting_os_errors(f"write {url} by way of", tempfile.gettempdir()),

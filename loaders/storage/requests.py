@@ -42,7 +42,9 @@ def request(action: str, url: str, call: Callable[[Any, str], Answer]) -> Answer
     while True:
         try:
             return call(system, system._strip_protocol(str(url)))
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            if _s3_answer(error)[1] == "NoSuchBucket":  # Not a name that is free to write to.
+                raise StorageError(f"Cannot {action} {url}: there is no such bucket.") from None
             raise MissingError(f"Cannot {action} {url}: No such file or directory.") from None
         except LoaderError:
             raise

@@ -230,7 +230,7 @@ def test_a_mistyped_url_is_no_folder_and_shows_no_password(start):
 
 
 def test_what_is_missing_is_named(bucket):
-    for url in (f"{bucket}/none.records", f"{bucket}/*.tar", f"{bucket}x/a"):
+    for url in (f"{bucket}/none.records", f"{bucket}/*.tar"):
         with pytest.raises(LoaderError, match="No such file") as caught:
             Dataset(url)
         assert url in str(caught.value)
@@ -240,6 +240,21 @@ def test_what_is_missing_is_named(bucket):
         Loader(VAL, stage_to=bucket)
     with pytest.raises(LoaderError, match="nosuch"):
         Dataset("nosuch://a/b")
+
+
+def test_a_missing_bucket_is_found_before_the_work(server, bucket, records):
+    url, done = f"{bucket}x/a", []
+    server.seen.clear()
+    for call in (
+        lambda: Dataset(url),
+        lambda: loaders.write(VAL, url, progress=lambda *_: done.append(1)),
+        lambda: loaders.write(VAL, url, progress=lambda *_: done.append(1), shard_samples=9),
+        lambda: loaders.join([records], url),
+    ):
+        with pytest.raises(LoaderError, match=f"{url}: there is no such bucket"):
+            call()
+    assert not done
+    assert "PUT" not in {method for method, _, _ in server.seen}
 
 
 def test_no_credential_is_shown(server, remote):
