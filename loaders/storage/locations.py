@@ -13,7 +13,7 @@ from loaders.storage.files import URL, OpenFile, as_path, atomic_write, reportin
 from loaders.storage.remote import RemoteFile, Url
 
 Location = Path | Url
-_HOLDS_SECRET = re.compile(r"[^/]*//[^/]*:[^@]*@|.*\?.*=", re.DOTALL)
+_HOLDS_SECRET = re.compile(r"[^/]*//[^/]*:[^@]*@|https?://[^/]*@|.*\?.*=", re.DOTALL)
 
 
 class File(Protocol):

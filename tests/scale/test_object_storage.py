@@ -261,7 +261,12 @@ def test_no_credential_is_shown(server, remote):
     data = Dataset(remote)
     server.fault = lambda r: (403, "AccessDenied", f"{SECRET} in {r.get('HTTP_AUTHORIZATION')}")
     in_urls = [f"s3://me:{SECRET}@b/a", f"{remote}?token={SECRET}"]
-    for call in (lambda: data[0], lambda: Dataset(in_urls[0]), lambda: write(VAL, in_urls[1])):
+    for call in (
+        lambda: data[0],
+        lambda: Dataset(in_urls[0]),
+        lambda: write(VAL, in_urls[1]),
+        lambda: Dataset(server.address.replace("//", f"//{SECRET}@") + "/a"),
+    ):
         with pytest.raises(LoaderError) as caught:
             call()
         shown = "".join(traceback.format_exception(caught.value))
