@@ -11,6 +11,7 @@ from loaders.errors import LoaderError
 from loaders.storage import remote
 from loaders.storage.files import URL, OpenFile, as_path, atomic_write, reporting_os_errors
 from loaders.storage.remote import RemoteFile, Url
+from loaders.storage.requests import S3_SCHEMES
 
 Location = Path | Url
 _HOLDS_SECRET = re.compile(r"[^/]*//[^/]*:[^@]*@|https?://[^/]*@|.*\?.*=", re.DOTALL)
@@ -41,6 +42,9 @@ def as_location(what: str, value: object) -> Location:
             f"{what} is a URL with a password or a query, which could leak. Give credentials "
             "through the environment or fsspec's configuration."
         )
+    scheme, _, rest = value.partition("://")
+    if not rest.strip("/") or (scheme in S3_SCHEMES and rest.startswith("/")):
+        raise LoaderError(f"{what} is a URL with no bucket or host after {scheme}://")
     return Url(value.rstrip("/"))
 
 

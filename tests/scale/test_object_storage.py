@@ -229,6 +229,13 @@ def test_a_mistyped_url_is_no_folder_and_shows_no_password(start):
         assert SECRET not in str(caught.value)
 
 
+def test_an_unset_bucket_writes_nowhere_else(bucket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for url in ("s3://", f"s3:///{bucket[5:]}/a"):
+        with pytest.raises(LoaderError, match="no bucket"):
+            write(VAL, url)
+
+
 def test_what_is_missing_is_named(bucket):
     for url in (f"{bucket}/none.records", f"{bucket}/*.tar"):
         with pytest.raises(LoaderError, match="No such file") as caught:
