@@ -28,7 +28,7 @@ class Header(NamedTuple):
         header = stored[: layout.HEADER.size]
         if stored != header + layout.CHECKSUM.pack(checksum(header)):
             raise damaged(path, "its header fails its checksum")
-        _, version, expected, samples, offset, length = layout.HEADER.unpack(header)
+        _, version, expected, samples, offset, length, _ = layout.HEADER.unpack(header)
         if version != layout.VERSION:
             raise LoaderError(
                 f"{path} has format version {version}, which needs a newer loader-workbench."

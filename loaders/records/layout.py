@@ -6,8 +6,12 @@ from loaders import fields
 
 MAGIC = b"\x89LWREC\r\n"
 VERSION = 1
-HEADER = struct.Struct("<8sIIQQQ20x")
-"""Magic, version, metadata checksum, sample count, metadata offset and length."""
+HEADER = struct.Struct("<8sIIQQQQ12x")
+"""Magic, version, metadata checksum, sample count, metadata offset and length, and a tag.
+
+Headers stand for their files, and among thousands of shards two checksums of 32 bits may be equal.
+The tag has 64.
+"""
 CHECKSUM = struct.Struct("<I")
 HEADER_BYTES = HEADER.size + CHECKSUM.size
 MAX_METADATA_BYTES = 1 << 28

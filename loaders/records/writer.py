@@ -67,10 +67,10 @@ class RecordWriter:
         text = json.dumps(metadata, separators=(",", ":")).encode()
         if len(text) > layout.MAX_METADATA_BYTES:
             raise LoaderError("The class names take more room than a record file has for them.")
-        offset = self._file.tell()
+        offset, tag = self._file.tell(), xxhash.xxh3_64_intdigest(text)
         self._file.write(text)
         header = layout.HEADER.pack(
-            layout.MAGIC, layout.VERSION, checksum(text), self.samples, offset, len(text)
+            layout.MAGIC, layout.VERSION, checksum(text), self.samples, offset, len(text), tag
         )
         self._file.seek(0)
         self._file.write(header + layout.CHECKSUM.pack(checksum(header)))

@@ -42,9 +42,11 @@ def test_a_reader_written_from_the_specification_finds_everything(tmp_path):
     ]
     data = write(samples, tmp_path / "a", write_mode="raw").read_bytes()
     assert data[:12] == bytes.fromhex("89 4c 57 52 45 43 0d 0a 01 00 00 00")
-    assert data[40:64] == bytes(20) + check(data[:60])
+    assert data[48:64] == bytes(12) + check(data[:60])
     assert struct.unpack_from("<Q", data, 16) == (count,)
-    assert data[12:16] == check(data[struct.unpack_from("<Q", data, 24)[0] :])
+    text = data[struct.unpack_from("<Q", data, 24)[0] :]
+    assert data[12:16] == check(text)
+    assert struct.unpack_from("<Q", data, 40) == (xxhash.xxh3_64_intdigest(text),)
     metadata = metadata_of(data)
     assert metadata["fields"] == [
         {"name": "image", "kind": "image", "channels": 3, "upright": True},

@@ -13,6 +13,7 @@ import pytest
 import loaders
 from loaders import Dataset, Loader, LoaderError
 from loaders.records import manifest
+from loaders.storage import checksum
 from tests.scale.common import contents, epoch
 from tests.support import ROOT, TRAIN, VAL, photo, run_python, write
 
@@ -232,6 +233,14 @@ def test_joins_that_would_spoil_data_are_refused(tmp_path):
         with pytest.raises(LoaderError, match=words):
             loaders.join(datasets, target)
     assert labels(folder) == [0, 1, 1, 2]
+
+
+def test_joining_keeps_shards_apart_whose_checksums_are_equal(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksum, "MASK", 0)
+    parts = [write(numbered(2, n), tmp_path / f"{n}", write_mode="raw") for n in (0, 2, 4)]
+    loaders.join(parts[:2], folder := tmp_path / "s")
+    loaders.join([folder, parts[2]], folder)
+    assert [label for _, label in Dataset(folder)] == list(range(6))
 
 
 def test_joining_copies_where_it_cannot_link(shards, records, tmp_path, monkeypatch):
