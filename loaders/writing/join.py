@@ -4,11 +4,12 @@ import os
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from loaders import fields
 from loaders.errors import LoaderError, some
 from loaders.records import manifest
+from loaders.records.description import Description
 from loaders.records.manifest import Manifest, Shard
 from loaders.records.reader import RecordReader
 from loaders.records.sharded import ShardedReader
@@ -20,7 +21,23 @@ from loaders.writing.conversion import WriteSummary
 from loaders.writing.parallel import ordered_map
 
 _THREADS = 8
-_Part = RecordReader | ShardedReader
+
+
+class _Part(NamedTuple):
+    """It keeps no file open, since there may be thousands."""
+
+    path: Location
+    description: Description
+    shards: list[tuple[Location, Shard]]
+
+    @classmethod
+    def of(cls, data: Any) -> "_Part":
+        reader = _opened(data)
+        path = reader.path
+        if isinstance(reader, RecordReader):
+            return cls(path, reader.index.description, [(path, Shard.of(path.name, reader.index))])
+        description, shards = reader.manifest
+        return cls(path, description, [(path / shard.file, shard) for shard in shards])
 
 
 def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
@@ -36,34 +53,32 @@ def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
     start_s, folder = time.perf_counter(), as_location("The folder to write", path).absolute()
     if not isinstance(datasets, list | tuple) or not datasets:
         raise LoaderError("datasets must be a list of one or more paths.")
-    parts = [_opened(data) for data in datasets]
-    described = [
-        p.index.description if isinstance(p, RecordReader) else p.manifest.description
-        for p in parts
-    ]
+    parts = [_Part.of(data) for data in datasets]
+    described = [part.description for part in parts]
     for part in parts:
         _check_alike(parts[0], part)
-    if any(part.classes != parts[0].classes for part in parts):
+    if any(one.classes != described[0].classes for one in described):
         for part in parts:
             _check_can_renumber(part)
     _check_target(folder, parts)
 
     shards, copies = [], {}
     for part in parts:
-        for file, shard in _shards(part):
+        for file, shard in part.shards:
             if not is_same(part.path, folder):
                 shard = shard._replace(file=f"{digest(shard.header.stored)}.records")
                 copies[shard.file] = file, folder / shard.file, shard
             shards.append(shard)
     list(ordered_map(_bring, copies.values(), _THREADS))
     Manifest(manifest.combined(described), shards).commit(folder)
-    samples, size_bytes = sum(map(len, parts)), sum(shard.header.size_bytes for shard in shards)
+    samples = sum(shard.header.samples for shard in shards)
+    size_bytes = sum(shard.header.size_bytes for shard in shards)
     return WriteSummary(
         folder, samples, size_bytes, time.perf_counter() - start_s, [], {}, len(shards)
     )
 
 
-def _opened(data: Any) -> _Part:
+def _opened(data: Any) -> RecordReader | ShardedReader:
     if not isinstance(data, str | os.PathLike):
         raise LoaderError(f"datasets must hold paths or URLs, not a {type(data).__name__}.")
     if not isinstance(source := open_source(data), RecordReader | ShardedReader):
@@ -74,8 +89,8 @@ def _opened(data: Any) -> _Part:
     return source
 
 
-def _check_alike(first: _Part, other: _Part) -> None:
-    both = f"{first.path} and {other.path}"
+def _check_alike(one: _Part, another: _Part) -> None:
+    both, first, other = f"{one.path} and {another.path}", one.description, another.description
     if list(first.fields.items()) != list(other.fields.items()):
         raise LoaderError(f"{both} have different fields: {first.fields} and {other.fields}.")
     can_renumber = first.classes and other.classes and first.fields.get("label") == fields.Int()
@@ -87,10 +102,10 @@ def _check_alike(first: _Part, other: _Part) -> None:
 
 
 def _check_can_renumber(part: _Part) -> None:
-    classes, cannot = part.classes or [], "so its labels cannot be matched by name"
+    classes, cannot = part.description.classes or [], "so its labels cannot be matched by name"
     if twice := [name for name, count in Counter(classes).items() if count > 1]:
         raise LoaderError(f"{part.path} has more than one class named {some(twice)}, {cannot}.")
-    if (label := part.labels().max()) >= len(classes):
+    if (label := _opened(part.path).labels().max()) >= len(classes):
         raise LoaderError(
             f"{part.path} has the label {label} and {len(classes)} classes, {cannot}."
         )
@@ -98,20 +113,14 @@ def _check_can_renumber(part: _Part) -> None:
 
 def _check_target(folder: Location, parts: list[_Part]) -> None:
     names = manifest.check_can_hold_shards(folder)
-    held = {s.header for part in parts if is_same(part.path, folder) for _, s in _shards(part)}
+    held = {s.header for part in parts if is_same(part.path, folder) for _, s in part.shards}
     if manifest.NAME in names and not held:
         raise LoaderError(f"{folder} is a dataset. To add to it, name it among the datasets too.")
     if not held and any(manifest.SHARD_NAME.fullmatch(n) and "-" in n for n in names):
         raise LoaderError(f"{folder} holds the shards of a write that has not finished.")
     for part in parts:
-        if not is_same(part.path, folder) and held & {shard.header for _, shard in _shards(part)}:
+        if not is_same(part.path, folder) and held & {shard.header for _, shard in part.shards}:
             raise LoaderError(f"{folder} holds samples of {part.path} already.")
-
-
-def _shards(part: _Part) -> list[tuple[Location, Shard]]:
-    if isinstance(part, RecordReader):
-        return [(part.path, Shard.of(part.path.name, part.index))]
-    return [(part.path / shard.file, shard) for shard in part.manifest.shards]
 
 
 def _bring(copy: tuple[Location, Location, Shard]) -> None:

@@ -93,8 +93,10 @@ def test_thousands_of_shards_need_few_descriptors(tmp_path, monkeypatch):
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
     try:
         batches = list(Loader(tmp_path / "s", 500, order="random"))
+        loaders.join(sorted((tmp_path / "s").glob("*.records"))[:300], tmp_path / "joined")
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert labels(tmp_path / "joined") == list(range(300))
     assert sorted(n for _, batch in batches for n in batch.tolist()) == list(range(2000))
     assert all((images[:, 0, 0, 0] == batch % 256).all() for images, batch in batches)
 
