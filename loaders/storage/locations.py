@@ -67,6 +67,12 @@ def is_same(one: Location, other: Location) -> bool:
     return os.path.exists(one) and os.path.exists(other) and one.samefile(other)
 
 
+def is_inside(place: Location, folder: Location) -> bool:
+    if isinstance(place, Url) or isinstance(folder, Url):
+        return str(place).startswith(f"{folder}/")
+    return Path(os.path.realpath(place)).is_relative_to(os.path.realpath(folder))
+
+
 def names_in(folder: Location) -> set[str]:
     """A folder that does not exist has none."""
     if not is_folder(folder):

@@ -8,7 +8,6 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from loaders.records.reader import RecordReader
 from loaders.sources.catalogue import Catalogue
 from loaders.sources.objects import Retyped
 from loaders.storage.checksum import digest
-from loaders.storage.locations import Location, names_in, open_file, read_whole
+from loaders.storage.locations import Location, is_inside, names_in, open_file, read_whole
 from loaders.writing.cluster import Cluster
 from loaders.writing.conversion import (
     HOPELESS,
@@ -69,7 +68,7 @@ def convert_to_shards(
     start_s, source, chosen = time.perf_counter(), job.source, job.checked(folder, indices)
     if sharding.cluster and source.is_iterable:
         raise LoaderError("Ray needs a source that its tasks can index, and this is an iterable.")
-    if source.classes and source.path and Path(folder).is_relative_to(source.path.absolute()):
+    if source.classes and source.path and is_inside(folder, source.path):
         raise LoaderError(f"{folder} is inside the source, where it would be taken for a class.")
     present = manifest.check_can_hold_shards(folder)
     wanted = chosen or (range(len(source)) if source.is_counted else None)

@@ -156,8 +156,11 @@ def test_a_share_that_fails_costs_no_samples(tmp_path, monkeypatch):
 
 def test_shards_inside_their_source_would_be_a_class(tmp_path):
     shutil.copytree(VAL, tmp_path / "val")
-    with pytest.raises(LoaderError, match="taken for a class"):
-        write(tmp_path / "val", tmp_path / "val/out", shard_samples=10)
+    (tmp_path / "link").symlink_to(tmp_path / "val")
+    for name in ("val/out", "link/out"):
+        with pytest.raises(LoaderError, match="taken for a class"):
+            write(tmp_path / "val", tmp_path / name, shard_samples=10)
+    assert len(Dataset(write(tmp_path / "val", tmp_path / "val/../out", shard_samples=10))) == 40
 
 
 @pytest.mark.parametrize("change", [{"source": numbered(40, 1)}, {"jpeg_quality": 50}])
