@@ -57,6 +57,9 @@ class View(Reader):
     def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
         return self._whole.container(self._all(indices))
 
+    def uses(self, file: Location) -> bool:
+        return self._whole.uses(file)
+
     def fingerprint(self) -> str:
         return digest(self._whole.fingerprint(), self._indices, self.blobs)
 

@@ -268,6 +268,7 @@ def test_what_cannot_be_done_is_refused(shards, records, tmp_path):
         (lambda: loaders.join(records, tmp_path / "s"), "must be a list"),
         (lambda: write(shards, shards, shard_samples=9), "is the source"),
         (lambda: write(shards, min(shards.iterdir())), "is the source"),
+        (lambda: write(Dataset(shards, upright=False), min(shards.iterdir())), "is the source"),
         (lambda: write(VAL, tmp_path, shard_samples=9), "a folder of their own"),
         (lambda: write(VAL, plain, shard_samples=9), "is a file"),
         (lambda: write(VAL, tmp_path / "s.beton", shard_samples=9), "cannot be written in shards"),
