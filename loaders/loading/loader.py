@@ -24,7 +24,7 @@ from loaders.loading.front import Front
 from loaders.loading.local_copy import Stage
 from loaders.loading.memory import Memories
 from loaders.loading.order import Sampling
-from loaders.loading.progress import Progress
+from loaders.loading.progress import Place, Progress
 from loaders.loading.quasi_random import RunSizes
 from loaders.loading.runs import Runs
 from loaders.loading.sharding import Steps, rank_and_world
@@ -300,8 +300,15 @@ class Loader:
         return self._begin_epoch()
 
     def _begin_epoch(self) -> Epoch:
-        settings, workers = self._settings, self.num_workers
         place = self._progress.begin_epoch(self._world)
+        try:
+            return self._epoch_from(place)
+        except BaseException:  # Or a second try would skip this epoch, and any saved place in it.
+            self._progress.close(place)
+            raise
+
+    def _epoch_from(self, place: Place) -> Epoch:
+        settings, workers = self._settings, self.num_workers
         order = self._sampling.of_epoch(place.epoch, place.shares)
         steps = self._steps(order.length, min(place.samples_used, order.length))
         self._reader.expect(

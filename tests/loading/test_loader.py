@@ -188,6 +188,19 @@ def test_a_file_cut_short_while_open_is_an_error(records, tmp_path):
         list(loader)
 
 
+def test_an_epoch_that_fails_to_start_is_not_skipped(records, tmp_path):
+    options = {"order": "random", "transforms": AUGMENT, "fields": ["image", "sample_index"]}
+    first = Loader(records, 40, **options)
+    next(batches := iter(first))
+    resumed = Loader(records, 40, stage_to=tmp_path / "stage", **options)
+    resumed.load_state_dict(first.state_dict())
+    (tmp_path / "stage").touch()
+    with pytest.raises(LoaderError, match="Cannot stage"):
+        iter(resumed)
+    (tmp_path / "stage").unlink()
+    assert epoch(resumed)[1].tolist() == epoch(batches)[1].tolist()
+
+
 def test_a_file_replaced_while_open_is_still_read(records, tmp_path):
     loader = Loader(shutil.copy(records, tmp_path / "a"), 32, transforms=AUGMENT)
     write([photo(8, 8)], tmp_path / "a")
