@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 
@@ -165,5 +166,6 @@ class Engine:
             queue.put([STOP] * len(self._threads))
         self._to_read.put_if_room([STOP] * self._readers)
         if threading.current_thread() not in self._threads:  # The collector may run in any thread.
-            for thread in self._threads:
-                thread.join(_JOIN_S)  # One that is stuck on storage ends when it comes back.
+            deadline_s = time.monotonic() + _JOIN_S
+            for thread in self._threads:  # One that is stuck on storage ends when it comes back.
+                thread.join(max(deadline_s - time.monotonic(), 0))

@@ -8,7 +8,9 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import CancelledError
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -242,6 +244,14 @@ def test_no_wait_on_a_stopped_engine_blocks():
     for slot in range(3):
         with pytest.raises(CancelledError):
             stopped.wait(slot)
+
+
+def test_stopping_waits_once_however_many_threads_are_stuck(monkeypatch):
+    monkeypatch.setattr(engine, "_JOIN_S", 0.01)
+    stuck, waits_s = engine.Engine(slots=1, readers=4, workers=1, key=0, library=None), []
+    stuck._threads = [SimpleNamespace(join=lambda s: waits_s.append(s) or time.sleep(2 * s))] * 5
+    stuck.stop()
+    assert waits_s[1:] == [0] * 4
 
 
 def test_workers_finish_batches_while_the_caller_holds_the_gil(records, decoder):
