@@ -1,6 +1,7 @@
 """Taking a batch from the host to the device, and finishing it there."""
 
 import itertools
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -50,10 +51,12 @@ class Uploader:
             with device.side_stream():
                 self._resample = best_resampler(device.where)
         self.decoded_on: Counter[str] = Counter()
+        # Each iterator has a thread, and none may queue work between another's drain and decode.
+        self._lock = threading.Lock()
 
     def send(self, values: Sequence[Any]) -> Sent:
         """Only queues the work, unless JPEGs are to be decoded."""
-        with self.device.side_stream():
+        with self._lock, self.device.side_stream():
             started = self.device.mark()
             sent = tuple(map(self._send, values))
             return Sent(sent, started, self.device.mark())

@@ -3,6 +3,7 @@
 import ctypes
 import io
 import threading
+import time
 
 import numpy as np
 import psutil
@@ -147,6 +148,20 @@ def test_a_batch_that_the_decoder_refuses_is_done_again_on_the_cpu(records, trai
     loader = Loader(records, device="cuda", decode="gpu", **JOB)
     assert is_right(train(loader), on_cpu(records), "gpu")
     assert loader.decoded_on == {"cpu": 160}
+
+
+def test_two_iterators_take_turns_on_the_stream(records, stand_in, monkeypatch):
+    def decode(*call):
+        time.sleep(next(pauses_s, 0))  # For the other iterator to queue work, which this spoils.
+        stream = stand_in.current_stream()
+        queued.append(len(stream.work) - stream.done)
+        return stand_in.decode(*call)
+
+    queued, pauses_s = [], iter([0.3])
+    monkeypatch.setattr(nvjpeg, "find_decoder", lambda: decode)
+    loader = Loader(records, device="cuda", decode="gpu", indices=range(16), **JOB)
+    list(zip(loader, loader, strict=True))
+    assert queued == [0] * 4
 
 
 def test_the_decoder_gets_only_the_spliced_crop(records, stand_in, monkeypatch):
