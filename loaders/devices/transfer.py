@@ -14,6 +14,7 @@ from loaders.devices import nvjpeg
 from loaders.devices.resampling import best_resampler
 from loaders.devices.ring import PinnedRing
 from loaders.devices.streams import Device, Event
+from loaders.errors import warn
 from loaders.native import Scratch, memory_at
 from loaders.transforms.plan import Plan
 
@@ -121,7 +122,8 @@ class Uploader:
             decoded: Sequence[torch.Tensor | None] = self._decode(
                 jpegs, channels, self.device.where
             )
-        except RuntimeError:  # One JPEG fails them all, and is not named.
+        except RuntimeError as error:  # One JPEG fails them all, and is not named.
+            warn(f"The CPU decodes a batch on one thread, because nvJPEG failed: {error!r:.200}")
             decoded = [None] * len(rows)
         for row, image, (_, _, top, left, height, width) in zip(rows, decoded, pieces, strict=True):
             # The kernel trusts these sizes, and a read outside them would end the CUDA context.

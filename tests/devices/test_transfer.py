@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 import workbench as wb
-from loaders import Loader, LoaderError, fields
+from loaders import Loader, LoaderError, LoaderWarning, fields
 from loaders import transforms as T
 from loaders.devices import nvjpeg, streams
 from tests.devices import stand_in as fakes
@@ -146,7 +146,8 @@ def test_a_batch_that_the_decoder_refuses_is_done_again_on_the_cpu(records, trai
 
     monkeypatch.setattr(nvjpeg, "find_decoder", lambda: refuse)
     loader = Loader(records, device="cuda", decode="gpu", **JOB)
-    assert is_right(train(loader), on_cpu(records), "gpu")
+    with pytest.warns(LoaderWarning, match="nvjpegDecodeBatched failed"):
+        assert is_right(train(loader), on_cpu(records), "gpu")
     assert loader.decoded_on == {"cpu": 160}
 
 
