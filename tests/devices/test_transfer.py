@@ -4,12 +4,13 @@ import ctypes
 import io
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 import workbench as wb
 from loaders import Loader, LoaderError, LoaderWarning, fields
@@ -149,6 +150,19 @@ def test_a_batch_that_the_decoder_refuses_is_done_again_on_the_cpu(records, trai
     with pytest.warns(LoaderWarning, match="nvjpegDecodeBatched failed"):
         assert is_right(train(loader), on_cpu(records), "gpu")
     assert loader.decoded_on == {"cpu": 160}
+
+
+def test_torchcodec_is_given_no_orientation_to_apply(monkeypatch):
+    def decode_jpeg(jpegs, *, mode, device):
+        return [ImageOps.exif_transpose(Image.open(io.BytesIO(jpeg.numpy()))) for jpeg in jpegs]
+
+    modules = {"torchcodec.decoders": SimpleNamespace(decode_jpeg=decode_jpeg)}
+    monkeypatch.setattr(nvjpeg, "_module_with_decoder", modules.get)
+    (exif := Image.Exif())[0x0112] = 3
+    data = encoded(photo(24, 32), exif=exif)
+    jpeg = torch.frombuffer(bytearray(data), dtype=torch.uint8)
+    (image,) = nvjpeg.find_decoder.__wrapped__()([jpeg], 3, torch.device("cpu"))
+    assert np.array_equal(image, Image.open(io.BytesIO(data)))
 
 
 def test_two_iterators_take_turns_on_the_stream(records, stand_in, monkeypatch):
