@@ -9,6 +9,7 @@ import torch
 from loaders.errors import LoaderError
 
 Event = Any
+_NARROWED = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 
 
 class Device:
@@ -28,7 +29,8 @@ class Device:
         return torch.empty(size_bytes, dtype=torch.uint8, device="cpu")
 
     def upload(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.to(self.where, copy=True)
+        """MPS has no doubles, which every Float field is."""
+        return tensor.to(_NARROWED.get(tensor.dtype, tensor.dtype)).to(self.where, copy=True)
 
     def mark(self) -> Event:
         """An event after all that the side stream has been given."""

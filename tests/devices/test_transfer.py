@@ -245,6 +245,12 @@ def test_a_device_that_blocks_gives_the_same_batches(records, monkeypatch):
     assert is_right(on_cpu(records, device="mps"), wanted, "cpu")
 
 
+def test_mps_is_sent_no_doubles(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "open_device", lambda *_: streams.Device(torch.device("cpu")))
+    ((_, weights),) = Loader(write([(photo(4, 4), 0.25)], tmp_path / "a"), device="mps")
+    assert (weights.dtype, weights.tolist()) == (torch.float32, [0.25])
+
+
 def test_the_profiler_times_the_devices_stages(records, train):
     profile = wb.profile(
         Loader(records, device="cuda", decode="gpu", **JOB), seconds=0.1, cache=None
