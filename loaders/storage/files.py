@@ -75,7 +75,8 @@ class OpenFile:
                 self.descriptor = self._open(f"/proc/self/fd/{self.descriptor}")
         self.descriptor = self._by_read_ahead.setdefault(is_wanted, self.descriptor)
         advice = os.POSIX_FADV_NORMAL if is_wanted else os.POSIX_FADV_RANDOM
-        os.posix_fadvise(self.descriptor, 0, 0, advice)
+        with contextlib.suppress(OSError):  # A pipe takes no advice.
+            os.posix_fadvise(self.descriptor, 0, 0, advice)
 
     def drop_from_cache(self, offset: int, length: int) -> None:
         if hasattr(os, "posix_fadvise"):  # Only whole pages are dropped.
@@ -106,7 +107,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         path = Path(os.path.realpath(path))
         if path.exists() and not path.is_file():
             raise LoaderError(f"Cannot write {path}: it is not a regular file.")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):  # Opening then says that it is no folder.
+            path.parent.mkdir(parents=True, exist_ok=True)
         prefix = f".{path.name[:50]}."  # Short enough for any file system's limit on names.
         _remove_abandoned(path.parent, prefix)
         partial = path.with_name(f"{prefix}{secrets.token_hex(4)}.partial")

@@ -122,6 +122,14 @@ def everything(path):
     list(Loader(path, 2, transforms=[T.CenterCrop(4)], fields=names, num_workers=0))
 
 
+def test_a_path_of_the_wrong_kind_is_named(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(LoaderError, match="pipe is not a record file"):
+        Dataset(tmp_path / "pipe")
+    with pytest.raises(LoaderError, match="Not a directory"):
+        write([1], tmp_path / "pipe/a")
+
+
 def test_every_changed_byte_and_every_cut_is_noticed(tmp_path, small):
     for n in range(len(small)):
         for damaged in (small[:n] + bytes([small[n] ^ 0x10]) + small[n + 1 :], small[:n]):
