@@ -8,6 +8,7 @@ import mmap
 import os
 import re
 import secrets
+import shutil
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -119,6 +120,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+                with contextlib.suppress(OSError):  # A private file stays private.
+                    shutil.copymode(path, partial)
                 os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)

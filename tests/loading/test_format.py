@@ -122,6 +122,11 @@ def everything(path):
     list(Loader(path, 2, transforms=[T.CenterCrop(4)], fields=names, num_workers=0))
 
 
+def test_a_file_that_is_written_again_keeps_its_permissions(tmp_path):
+    write([1], tmp_path / "a").chmod(0o600)
+    assert write([2], tmp_path / "a").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_path_of_the_wrong_kind_is_named(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(LoaderError, match="pipe is not a record file"):
