@@ -56,6 +56,7 @@ class Dataset:
     """
 
     _source: Stored
+    _chosen: tuple[str, ...]
 
     def __init__(self, data: Any, *, fields: Sequence[str] | None = None, **options: Any) -> None:
         source = open_source(data._source if isinstance(data, Dataset) else data, **options)
@@ -64,6 +65,8 @@ class Dataset:
                 f"A Dataset opens stored data, not a {type(data).__name__}. loaders.write turns "
                 "that into a record file."
             )
+        if fields is None and isinstance(data, Dataset):
+            fields = data._chosen
         self._source = source
         self._chosen = chosen_fields(source, fields)
 

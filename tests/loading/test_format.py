@@ -111,6 +111,10 @@ def test_a_dataset_works_in_a_torch_dataloader(records):
         data[160]
 
 
+def test_a_dataset_of_a_dataset_keeps_its_fields(records):
+    assert Dataset(Dataset(records, fields=["label"]), upright=False)[159] == (7,)
+
+
 @pytest.fixture
 def small(tmp_path):
     samples = [(photo(6, 6 + n), n, "text") for n in range(2)]
