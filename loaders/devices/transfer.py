@@ -1,6 +1,7 @@
 """Taking a batch from the host to the device, and finishing it there."""
 
 import itertools
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from loaders.devices import nvjpeg
 from loaders.devices.resampling import best_resampler
 from loaders.devices.ring import PinnedRing
 from loaders.devices.streams import Device, Event
+from loaders.errors import warn
 from loaders.native import Scratch, memory_at
 from loaders.transforms.plan import Plan
 
@@ -50,10 +52,12 @@ class Uploader:
             with device.side_stream():
                 self._resample = best_resampler(device.where)
         self.decoded_on: Counter[str] = Counter()
+        # Each iterator has a thread, and none may queue work between another's drain and decode.
+        self._lock = threading.Lock()
 
     def send(self, values: Sequence[Any]) -> Sent:
         """Only queues the work, unless JPEGs are to be decoded."""
-        with self.device.side_stream():
+        with self._lock, self.device.side_stream():
             started = self.device.mark()
             sent = tuple(map(self._send, values))
             return Sent(sent, started, self.device.mark())
@@ -118,7 +122,8 @@ class Uploader:
             decoded: Sequence[torch.Tensor | None] = self._decode(
                 jpegs, channels, self.device.where
             )
-        except RuntimeError:  # One JPEG fails them all, and is not named.
+        except RuntimeError as error:  # One JPEG fails them all, and is not named.
+            warn(f"The CPU decodes a batch on one thread, because nvJPEG failed: {error!r:.200}")
             decoded = [None] * len(rows)
         for row, image, (_, _, top, left, height, width) in zip(rows, decoded, pieces, strict=True):
             # The kernel trusts these sizes, and a read outside them would end the CUDA context.

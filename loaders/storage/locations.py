@@ -11,9 +11,10 @@ from loaders.errors import LoaderError
 from loaders.storage import remote
 from loaders.storage.files import URL, OpenFile, as_path, atomic_write, reporting_os_errors
 from loaders.storage.remote import RemoteFile, Url
+from loaders.storage.requests import S3_SCHEMES
 
 Location = Path | Url
-_HOLDS_SECRET = re.compile(r"[^/]*//[^/]*:[^@]*@|.*\?.*=", re.DOTALL)
+_HOLDS_SECRET = re.compile(r"[^/]*//[^/]*:[^@]*@|https?://[^/]*@|.*\?.*=", re.DOTALL)
 
 
 class File(Protocol):
@@ -41,6 +42,9 @@ def as_location(what: str, value: object) -> Location:
             f"{what} is a URL with a password or a query, which could leak. Give credentials "
             "through the environment or fsspec's configuration."
         )
+    scheme, _, rest = value.partition("://")
+    if not rest.strip("/") or (scheme in S3_SCHEMES and rest.startswith("/")):
+        raise LoaderError(f"{what} is a URL with no bucket or host after {scheme}://")
     return Url(value.rstrip("/"))
 
 
@@ -61,6 +65,12 @@ def is_same(one: Location, other: Location) -> bool:
     if isinstance(one, Url) or isinstance(other, Url):
         return one == other
     return os.path.exists(one) and os.path.exists(other) and one.samefile(other)
+
+
+def is_inside(place: Location, folder: Location) -> bool:
+    if isinstance(place, Url) or isinstance(folder, Url):
+        return str(place).startswith(f"{folder}/")
+    return Path(os.path.realpath(place)).is_relative_to(os.path.realpath(folder))
 
 
 def names_in(folder: Location) -> set[str]:

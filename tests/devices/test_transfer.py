@@ -3,15 +3,17 @@
 import ctypes
 import io
 import threading
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 import workbench as wb
-from loaders import Loader, LoaderError, fields
+from loaders import Loader, LoaderError, LoaderWarning, fields
 from loaders import transforms as T
 from loaders.devices import nvjpeg, streams
 from tests.devices import stand_in as fakes
@@ -145,8 +147,36 @@ def test_a_batch_that_the_decoder_refuses_is_done_again_on_the_cpu(records, trai
 
     monkeypatch.setattr(nvjpeg, "find_decoder", lambda: refuse)
     loader = Loader(records, device="cuda", decode="gpu", **JOB)
-    assert is_right(train(loader), on_cpu(records), "gpu")
+    with pytest.warns(LoaderWarning, match="nvjpegDecodeBatched failed"):
+        assert is_right(train(loader), on_cpu(records), "gpu")
     assert loader.decoded_on == {"cpu": 160}
+
+
+def test_torchcodec_is_given_no_orientation_to_apply(monkeypatch):
+    def decode_jpeg(jpegs, *, mode, device):
+        return [ImageOps.exif_transpose(Image.open(io.BytesIO(jpeg.numpy()))) for jpeg in jpegs]
+
+    modules = {"torchcodec.decoders": SimpleNamespace(decode_jpeg=decode_jpeg)}
+    monkeypatch.setattr(nvjpeg, "_module_with_decoder", modules.get)
+    (exif := Image.Exif())[0x0112] = 3
+    data = encoded(photo(24, 32), exif=exif)
+    jpeg = torch.frombuffer(bytearray(data), dtype=torch.uint8)
+    (image,) = nvjpeg.find_decoder.__wrapped__()([jpeg], 3, torch.device("cpu"))
+    assert np.array_equal(image, Image.open(io.BytesIO(data)))
+
+
+def test_two_iterators_take_turns_on_the_stream(records, stand_in, monkeypatch):
+    def decode(*call):
+        time.sleep(next(pauses_s, 0))  # For the other iterator to queue work, which this spoils.
+        stream = stand_in.current_stream()
+        queued.append(len(stream.work) - stream.done)
+        return stand_in.decode(*call)
+
+    queued, pauses_s = [], iter([0.3])
+    monkeypatch.setattr(nvjpeg, "find_decoder", lambda: decode)
+    loader = Loader(records, device="cuda", decode="gpu", indices=range(16), **JOB)
+    list(zip(loader, loader, strict=True))
+    assert queued == [0] * 4
 
 
 def test_the_decoder_gets_only_the_spliced_crop(records, stand_in, monkeypatch):
@@ -213,6 +243,12 @@ def test_a_device_that_blocks_gives_the_same_batches(records, monkeypatch):
     wanted = on_cpu(records)
     monkeypatch.setattr(streams, "open_device", lambda *_: streams.Device(torch.device("cpu")))
     assert is_right(on_cpu(records, device="mps"), wanted, "cpu")
+
+
+def test_mps_is_sent_no_doubles(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "open_device", lambda *_: streams.Device(torch.device("cpu")))
+    ((_, weights),) = Loader(write([(photo(4, 4), 0.25)], tmp_path / "a"), device="mps")
+    assert (weights.dtype, weights.tolist()) == (torch.float32, [0.25])
 
 
 def test_the_profiler_times_the_devices_stages(records, train):

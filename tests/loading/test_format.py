@@ -42,9 +42,11 @@ def test_a_reader_written_from_the_specification_finds_everything(tmp_path):
     ]
     data = write(samples, tmp_path / "a", write_mode="raw").read_bytes()
     assert data[:12] == bytes.fromhex("89 4c 57 52 45 43 0d 0a 01 00 00 00")
-    assert data[40:64] == bytes(20) + check(data[:60])
+    assert data[48:64] == bytes(12) + check(data[:60])
     assert struct.unpack_from("<Q", data, 16) == (count,)
-    assert data[12:16] == check(data[struct.unpack_from("<Q", data, 24)[0] :])
+    text = data[struct.unpack_from("<Q", data, 24)[0] :]
+    assert data[12:16] == check(text)
+    assert struct.unpack_from("<Q", data, 40) == (xxhash.xxh3_64_intdigest(text),)
     metadata = metadata_of(data)
     assert metadata["fields"] == [
         {"name": "image", "kind": "image", "channels": 3, "upright": True},
@@ -109,6 +111,10 @@ def test_a_dataset_works_in_a_torch_dataloader(records):
         data[160]
 
 
+def test_a_dataset_of_a_dataset_keeps_its_fields(records):
+    assert Dataset(Dataset(records, fields=["label"]), upright=False)[159] == (7,)
+
+
 @pytest.fixture
 def small(tmp_path):
     samples = [(photo(6, 6 + n), n, "text") for n in range(2)]
@@ -118,6 +124,19 @@ def small(tmp_path):
 def everything(path):
     names = [*Dataset(path).fields, "source_name", "source_position"]
     list(Loader(path, 2, transforms=[T.CenterCrop(4)], fields=names, num_workers=0))
+
+
+def test_a_file_that_is_written_again_keeps_its_permissions(tmp_path):
+    write([1], tmp_path / "a").chmod(0o600)
+    assert write([2], tmp_path / "a").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_path_of_the_wrong_kind_is_named(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(LoaderError, match="pipe is not a record file"):
+        Dataset(tmp_path / "pipe")
+    with pytest.raises(LoaderError, match="Not a directory"):
+        write([1], tmp_path / "pipe/a")
 
 
 def test_every_changed_byte_and_every_cut_is_noticed(tmp_path, small):

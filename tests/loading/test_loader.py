@@ -8,7 +8,9 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import CancelledError
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -188,6 +190,19 @@ def test_a_file_cut_short_while_open_is_an_error(records, tmp_path):
         list(loader)
 
 
+def test_an_epoch_that_fails_to_start_is_not_skipped(records, tmp_path):
+    options = {"order": "random", "transforms": AUGMENT, "fields": ["image", "sample_index"]}
+    first = Loader(records, 40, **options)
+    next(batches := iter(first))
+    resumed = Loader(records, 40, stage_to=tmp_path / "stage", **options)
+    resumed.load_state_dict(first.state_dict())
+    (tmp_path / "stage").touch()
+    with pytest.raises(LoaderError, match="Cannot stage"):
+        iter(resumed)
+    (tmp_path / "stage").unlink()
+    assert epoch(resumed)[1].tolist() == epoch(batches)[1].tolist()
+
+
 def test_a_file_replaced_while_open_is_still_read(records, tmp_path):
     loader = Loader(shutil.copy(records, tmp_path / "a"), 32, transforms=AUGMENT)
     write([photo(8, 8)], tmp_path / "a")
@@ -229,6 +244,14 @@ def test_no_wait_on_a_stopped_engine_blocks():
     for slot in range(3):
         with pytest.raises(CancelledError):
             stopped.wait(slot)
+
+
+def test_stopping_waits_once_however_many_threads_are_stuck(monkeypatch):
+    monkeypatch.setattr(engine, "_JOIN_S", 0.01)
+    stuck, waits_s = engine.Engine(slots=1, readers=4, workers=1, key=0, library=None), []
+    stuck._threads = [SimpleNamespace(join=lambda s: waits_s.append(s) or time.sleep(2 * s))] * 5
+    stuck.stop()
+    assert waits_s[1:] == [0] * 4
 
 
 def test_workers_finish_batches_while_the_caller_holds_the_gil(records, decoder):

@@ -14,6 +14,7 @@ import loaders
 import workbench as wb
 from loaders import Dataset, Loader, LoaderError
 from loaders.storage import requests
+from loaders.storage.locations import open_file
 from tests.scale.common import contents, epoch
 from tests.scale.conftest import SECRET
 from tests.support import AUGMENT, ROOT, TRAIN, VAL, encoded, run_python, write
@@ -168,6 +169,24 @@ def test_a_lasting_fault_names_the_object_after_growing_pauses(server, remote, m
     assert pauses[-1] > 10 * pauses[0]
 
 
+@pytest.mark.parametrize(
+    ("status", "code", "tries"),
+    [
+        (400, "InvalidArgument", 1),
+        (405, "MethodNotAllowed", 1),
+        (416, "InvalidRange", 1),
+        (400, "RequestTimeout", 8),
+        (429, "TooManyRequests", 8),
+    ],
+)
+def test_only_what_may_pass_is_tried_again(server, bucket, status, code, tries):
+    server.seen.clear()
+    server.fault = lambda _: (status, code, "No")
+    with pytest.raises(LoaderError, match="Cannot read"):
+        open_file(f"{bucket}/a").read(0, 10)
+    assert len(server.seen) == 1 + tries  # The first is the signed URL's.
+
+
 def test_a_failed_write_resumes(server, s3, bucket):
     server.fault = lambda r: r["PATH_INFO"].endswith("2.records") and (403, "AccessDenied", "No")
     with pytest.raises(LoaderError, match=r"00002\.records"):
@@ -210,8 +229,15 @@ def test_a_mistyped_url_is_no_folder_and_shows_no_password(start):
         assert SECRET not in str(caught.value)
 
 
+def test_an_unset_bucket_writes_nowhere_else(bucket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for url in ("s3://", f"s3:///{bucket[5:]}/a"):
+        with pytest.raises(LoaderError, match="no bucket"):
+            write(VAL, url)
+
+
 def test_what_is_missing_is_named(bucket):
-    for url in (f"{bucket}/none.records", f"{bucket}/*.tar", f"{bucket}x/a"):
+    for url in (f"{bucket}/none.records", f"{bucket}/*.tar"):
         with pytest.raises(LoaderError, match="No such file") as caught:
             Dataset(url)
         assert url in str(caught.value)
@@ -223,11 +249,31 @@ def test_what_is_missing_is_named(bucket):
         Dataset("nosuch://a/b")
 
 
+def test_a_missing_bucket_is_found_before_the_work(server, bucket, records):
+    url, done = f"{bucket}x/a", []
+    server.seen.clear()
+    for call in (
+        lambda: Dataset(url),
+        lambda: loaders.write(VAL, url, progress=lambda *_: done.append(1)),
+        lambda: loaders.write(VAL, url, progress=lambda *_: done.append(1), shard_samples=9),
+        lambda: loaders.join([records], url),
+    ):
+        with pytest.raises(LoaderError, match=f"{url}: there is no such bucket"):
+            call()
+    assert not done
+    assert "PUT" not in {method for method, _, _ in server.seen}
+
+
 def test_no_credential_is_shown(server, remote):
     data = Dataset(remote)
     server.fault = lambda r: (403, "AccessDenied", f"{SECRET} in {r.get('HTTP_AUTHORIZATION')}")
     in_urls = [f"s3://me:{SECRET}@b/a", f"{remote}?token={SECRET}"]
-    for call in (lambda: data[0], lambda: Dataset(in_urls[0]), lambda: write(VAL, in_urls[1])):
+    for call in (
+        lambda: data[0],
+        lambda: Dataset(in_urls[0]),
+        lambda: write(VAL, in_urls[1]),
+        lambda: Dataset(server.address.replace("//", f"//{SECRET}@") + "/a"),
+    ):
         with pytest.raises(LoaderError) as caught:
             call()
         shown = "".join(traceback.format_exception(caught.value))

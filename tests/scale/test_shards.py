@@ -13,6 +13,7 @@ import pytest
 import loaders
 from loaders import Dataset, Loader, LoaderError
 from loaders.records import manifest
+from loaders.storage import checksum
 from tests.scale.common import contents, epoch
 from tests.support import ROOT, TRAIN, VAL, photo, run_python, write
 
@@ -92,8 +93,10 @@ def test_thousands_of_shards_need_few_descriptors(tmp_path, monkeypatch):
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
     try:
         batches = list(Loader(tmp_path / "s", 500, order="random"))
+        loaders.join(sorted((tmp_path / "s").glob("*.records"))[:300], tmp_path / "joined")
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert labels(tmp_path / "joined") == list(range(300))
     assert sorted(n for _, batch in batches for n in batch.tolist()) == list(range(2000))
     assert all((images[:, 0, 0, 0] == batch % 256).all() for images, batch in batches)
 
@@ -153,8 +156,11 @@ def test_a_share_that_fails_costs_no_samples(tmp_path, monkeypatch):
 
 def test_shards_inside_their_source_would_be_a_class(tmp_path):
     shutil.copytree(VAL, tmp_path / "val")
-    with pytest.raises(LoaderError, match="taken for a class"):
-        write(tmp_path / "val", tmp_path / "val/out", shard_samples=10)
+    (tmp_path / "link").symlink_to(tmp_path / "val")
+    for name in ("val/out", "link/out"):
+        with pytest.raises(LoaderError, match="taken for a class"):
+            write(tmp_path / "val", tmp_path / name, shard_samples=10)
+    assert len(Dataset(write(tmp_path / "val", tmp_path / "val/../out", shard_samples=10))) == 40
 
 
 @pytest.mark.parametrize("change", [{"source": numbered(40, 1)}, {"jpeg_quality": 50}])
@@ -234,6 +240,14 @@ def test_joins_that_would_spoil_data_are_refused(tmp_path):
     assert labels(folder) == [0, 1, 1, 2]
 
 
+def test_joining_keeps_shards_apart_whose_checksums_are_equal(tmp_path, monkeypatch):
+    monkeypatch.setattr(checksum, "MASK", 0)
+    parts = [write(numbered(2, n), tmp_path / f"{n}", write_mode="raw") for n in (0, 2, 4)]
+    loaders.join(parts[:2], folder := tmp_path / "s")
+    loaders.join([folder, parts[2]], folder)
+    assert [label for _, label in Dataset(folder)] == list(range(6))
+
+
 def test_joining_copies_where_it_cannot_link(shards, records, tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError("across devices")
@@ -254,6 +268,7 @@ def test_what_cannot_be_done_is_refused(shards, records, tmp_path):
         (lambda: loaders.join(records, tmp_path / "s"), "must be a list"),
         (lambda: write(shards, shards, shard_samples=9), "is the source"),
         (lambda: write(shards, min(shards.iterdir())), "is the source"),
+        (lambda: write(Dataset(shards, upright=False), min(shards.iterdir())), "is the source"),
         (lambda: write(VAL, tmp_path, shard_samples=9), "a folder of their own"),
         (lambda: write(VAL, plain, shard_samples=9), "is a file"),
         (lambda: write(VAL, tmp_path / "s.beton", shard_samples=9), "cannot be written in shards"),
