@@ -149,7 +149,18 @@ def memory_at(address: int, length: int) -> memoryview:
 
 
 def pointer(builder: Any, address: Any) -> Any:
-    return builder.inttoptr(address, ir.PointerType())
+    """For loads and stores. It is in address space 1, where LLVM takes null for a valid base.
+
+    numba inlines code in which LLVM has already rewritten `address + offset` with either term as
+    the base. Were that an offset which then turns out to be 0, the access would be deleted.
+    """
+    return builder.inttoptr(address, ir.PointerType(addrspace=1))
+
+
+def _opaque_pointer(builder: Any, address: Any, kind: Any) -> Any:
+    """Where address space 0 is required: the sum that gave the address is hidden instead."""
+    hidden = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [address], side_effect=False)
+    return builder.inttoptr(hidden, kind)
 
 
 def _loader(stored: Any, result: Any = types.int64) -> Callable[..., Any]:
@@ -189,7 +200,7 @@ def struct_reader(dtype: np.dtype[np.void]) -> Callable[..., Struct]:
     def at(_: Any, address: Any, index: Any) -> Any:
         def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             element = builder.add(arguments[0], builder.mul(arguments[1], I64(dtype.itemsize)))
-            return builder.inttoptr(element, context.get_value_type(record))
+            return _opaque_pointer(builder, element, context.get_value_type(record))
 
         return record(types.int64, types.int64), codegen
 
@@ -201,7 +212,7 @@ def count_down(_: Any, address: Any) -> Any:
     """Atomically takes 1 from the int64 at `address`, and gives what is left."""
 
     def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        counter = builder.inttoptr(arguments[0], I64.as_pointer())
+        counter = _opaque_pointer(builder, arguments[0], I64.as_pointer())
         return builder.sub(builder.atomic_rmw("sub", counter, I64(1), "seq_cst"), I64(1))
 
     return types.int64(types.int64), codegen
@@ -230,7 +241,7 @@ def c_caller(prototype: str) -> Callable[..., Any]:
 @intrinsic
 def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
     def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        ends = (builder.inttoptr(address, cgutils.voidptr_t) for address in arguments[:2])
+        ends = (_opaque_pointer(builder, address, cgutils.voidptr_t) for address in arguments[:2])
         cgutils.raw_memcpy(builder, *ends, arguments[2], 1)
 
     return types.void(types.int64, types.int64, types.int64), codegen
@@ -239,7 +250,7 @@ def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
 @intrinsic
 def fill_bytes(_: Any, target: Any, value: Any, count: Any) -> Any:
     def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        start = builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        start = _opaque_pointer(builder, arguments[0], cgutils.voidptr_t)
         cgutils.memset(builder, start, arguments[2], builder.trunc(arguments[1], I8))
 
     return types.void(types.int64, types.int64, types.int64), codegen

@@ -195,8 +195,9 @@ def prefetch(_: Any, address: Any) -> Any:
     """Starts to bring a cache line that will be written. Any address is harmless."""
 
     def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
-        prototype = ir.FunctionType(ir.VoidType(), [ir.PointerType(), I32, I32, I32])
-        function = cgutils.get_or_insert_function(b.module, prototype, "llvm.prefetch.p0")
-        b.call(function, [pointer(b, arguments[0]), I32(1), I32(3), I32(1)])
+        line = pointer(b, arguments[0])
+        prototype = ir.FunctionType(ir.VoidType(), [line.type, I32, I32, I32])
+        function = cgutils.get_or_insert_function(b.module, prototype, "llvm.prefetch.p1")
+        b.call(function, [line, I32(1), I32(3), I32(1)])
 
     return types.void(types.int64), codegen
