@@ -16,7 +16,7 @@ from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import Sequential
 from loaders.storage.checksum import digest
 from loaders.storage.extents import NO_CHECKSUM
-from loaders.storage.files import URL
+from loaders.storage.files import URL, error_type
 from loaders.storage.locations import Location, open_binary, read_whole
 from loaders.storage.strings import Strings
 
@@ -164,7 +164,7 @@ def open_parquet(
                 with parquet.ParquetFile(_for_arrow(file)) as opened:
                     yield use(opened)
             except (OSError, ValueError, LookupError) as error:
-                raise LoaderError(f"Cannot read {file}: {error}") from error
+                raise error_type(error)(f"Cannot read {file}: {error}") from error
 
     def read(column: str) -> list[Any]:
         tables = each(lambda file: file.read([column]))

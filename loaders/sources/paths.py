@@ -10,6 +10,7 @@ from loaders.records.beton_layout import SUFFIXES, is_beton
 from loaders.records.layout import MAGIC
 from loaders.sources.listing import is_hidden, is_image
 from loaders.sources.sequential import STREAM_ERRORS, decompressor, open_stream
+from loaders.storage.files import error_type
 from loaders.storage.locations import Location, location, open_file
 from loaders.storage.remote import Url
 
@@ -101,7 +102,7 @@ def kind_of(path: str, has_root: bool = False) -> str:
             with open_stream(path) as stream:
                 start = stream.read(512)
         except STREAM_ERRORS as error:
-            raise LoaderError(f"{path} is damaged: {error}.") from error
+            raise error_type(error)(f"Cannot read {path}: {error}.") from error
     if is_tfrecord(start) or re.search(r"\.tfrec|-\d+-of-\d+$", path):
         return TFRECORD
     if start[257:262] == b"ustar" or path.lower().endswith((".tar", ".tgz", ".tar.gz")):

@@ -13,10 +13,9 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from loaders.errors import LoaderError
 from loaders.records.base import Fetch, SampleError
 from loaders.sources.catalogue import Catalogue, checked
-from loaders.storage.files import URL
+from loaders.storage.files import URL, error_type
 from loaders.storage.locations import open_binary, open_file
 
 _COMPRESSIONS: dict[bytes, Any] = {
@@ -92,7 +91,7 @@ class Sequential(Catalogue):
                 return self._read_at(self._cursor[1], offset, length, expected)
             except (*STREAM_ERRORS, ValueError) as error:
                 self._cursor = None
-                raise LoaderError(f"{path} cannot be read there: {error}") from error
+                raise error_type(error)(f"{path} cannot be read there: {error}") from error
 
     @abstractmethod
     def _open(self, path: str) -> Any: ...

@@ -12,14 +12,14 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from loaders.errors import LoaderError, some, suggestion, warn
+from loaders.errors import LoaderError, StorageError, some, suggestion, warn
 from loaders.sources.catalogue import PLACE, Catalogue, FileReader
 from loaders.sources.labels import add_labels, add_values
 from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import STREAM_ERRORS, Compressed, decompressor, open_stream
 from loaders.storage import cache
 from loaders.storage.extents import NO_CHECKSUM
-from loaders.storage.files import URL, reporting_os_errors
+from loaders.storage.files import URL, error_type, reporting_os_errors
 from loaders.storage.locations import Location, open_file
 from loaders.storage.strings import Strings
 
@@ -78,6 +78,8 @@ def scan_all(files: list[str], scanner: Scanner, options: SourceOptions) -> list
                 try:
                     scanner(stream, options, found := Scan(is_compressed=bool(decompressor(file))))
                 except (DamageError, *STREAM_ERRORS) as error:
+                    if error_type(error) is StorageError:
+                        raise
                     found.damage = (
                         f"the file is damaged or cut short after {len(found.rows):,} samples: "
                         f"{error}"

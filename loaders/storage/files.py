@@ -35,13 +35,17 @@ def as_path(what: str, value: object) -> Path:
     return Path(os.path.expanduser(value))
 
 
+def error_type(error: Exception) -> type[LoaderError]:
+    """An outage says nothing of the data, so no sample is skipped for it."""
+    return StorageError if getattr(error, "errno", None) in _OUTAGES else LoaderError
+
+
 @contextlib.contextmanager
 def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        kind = StorageError if error.errno in _OUTAGES else LoaderError
-        raise kind(f"Cannot {action} {path}: {error.strerror or error}.") from error
+        raise error_type(error)(f"Cannot {action} {path}: {error.strerror or error}.") from error
 
 
 class OpenFile:

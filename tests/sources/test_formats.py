@@ -1,11 +1,14 @@
 """Every kind of source gives the same samples, wherever a source is taken."""
 
+import errno
 import gzip
 import io
 import json
 import pickle
 import shutil
+import struct
 import tarfile
+import tracemalloc
 import zipfile
 
 import datasets
@@ -19,7 +22,8 @@ import loaders
 import workbench as wb
 from loaders import Dataset, Loader, LoaderError, LoaderWarning
 from loaders import transforms as T
-from loaders.sources import shards, tar
+from loaders.errors import StorageError
+from loaders.sources import shards, tar, tfrecord
 from tests.sources.common import (
     CLASSES,
     FILES,
@@ -314,6 +318,40 @@ def test_parquet_files_that_number_their_classes_differently_are_refused(tmp_pat
     other.to_parquet(tmp_path / "b.parquet")
     with pytest.raises(LoaderError, match=r"b.parquet and .*a.parquet name their classes"):
         Dataset(tmp_path)
+
+
+def test_false_lengths_and_names_in_a_zips_directory(tmp_path):
+    data = bytearray(zipped(tmp_path / "a.zip", zipfile.ZIP_STORED).read_bytes())
+    junk, first_image = data.index(b"PK\1\2"), data.rindex(b"PK\1\2")
+    data[junk + 46] = 0  # The name's first letter.
+    data[first_image + 20 : first_image + 24] = b"\xfe" * 4  # The size.
+    (tmp_path / "a.zip").write_bytes(data)
+    dataset = Dataset(tmp_path / "a.zip")
+    assert len(dataset) == 6
+    with pytest.raises(LoaderError, match="lies outside the archive"):
+        dataset[0]
+
+
+def test_a_false_length_in_a_tfrecord_takes_no_memory():
+    length = struct.pack("<Q", 2**31)
+    stream = io.BufferedReader(io.BytesIO(length + struct.pack("<I", tfrecord._masked_crc(length))))
+    tracemalloc.start()
+    with pytest.raises(shards.DamageError, match="ends inside a record"):
+        tfrecord.scan_tfrecord(stream, None, None)
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 1e8
+
+
+def test_an_outage_under_a_compressed_archive_skips_nothing(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    dataset = Dataset(FIXTURES / "shard.tar.gz")
+    monkeypatch.setattr(gzip.GzipFile, "read", fail)
+    for source in (dataset, shutil.copy(FIXTURES / "shard.tar.gz", tmp_path)):
+        with pytest.raises(StorageError, match="Input/output error"):
+            write(source, tmp_path / "a", on_error="skip")
 
 
 def test_a_dataset_in_memory_is_in_no_folder(tmp_path, monkeypatch):
