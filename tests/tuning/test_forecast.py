@@ -96,6 +96,20 @@ def test_the_frame_follows_the_model():
     assert (row.psnr_db, row.dataset_bytes, row.conversion_s) == near((40, 60e9, 1100))
 
 
+def test_a_cold_rate_a_little_below_the_warm_one_still_counts():
+    study = made_up_study(variants=[VARIANTS[0], (JPG, 55, 40, 1000)], memory_gb=1e-3)
+    study._result.variants[1].storage_images_per_s = 1e6
+    row = study.to_frame().loc[4]
+    assert (row.warm_images_per_s, row.cold_images_per_s) == near((2000, 1818))
+    assert (row.first_epoch_images_per_s, row.images_per_s) == near((1818, 1818))
+
+
+def test_the_verdict_gives_the_size_of_the_source():
+    wanted = f"The source takes {2 * VARIANTS[0][1]} GB."
+    study = made_up_study()
+    assert wanted in repr(study.pick(5, samples=2 * study._result.survey.samples))
+
+
 def test_cores_and_storage_are_shared_among_ranks():
     row = made_up_study().to_frame(cores=64, ranks=8).loc[5]
     assert (row.num_workers, row.is_extrapolated) == (8, True)

@@ -143,27 +143,24 @@ class Forecaster:
         if load.get("decode") == "gpu":  # More cores do not make the GPU's decoder faster.
             scale = min(scale, 1)
 
-        def supply(cold_rate: float) -> float:
-            """The img/s that storage gives one rank."""
+        def rate(warm_rate: float, cold_rate: float, hits: float) -> float:
+            """One rank's img/s, if this share of its reads are found in memory."""
+            misses, host = max(1 - hits, 1e-12), max(variant.storage_images_per_s or 0, cold_rate)
             if scenario.storage_mb_per_s:
-                return scenario.storage_mb_per_s * 1e6 / image_bytes / ranks
-            host = max(variant.storage_images_per_s or 0, cold_rate)
-            is_bound = cold and cold.value < _STORAGE_BOUND_BELOW * warm.value
-            return min(cold_rate if is_bound else host, host / ranks)
+                supply = scenario.storage_mb_per_s * 1e6 / image_bytes / ranks
+            elif cold and cold.value < _STORAGE_BOUND_BELOW * warm.value:
+                supply = min(cold_rate, host / ranks)
+            else:  # Storage keeps up, but a miss costs the host more than a hit.
+                supply = host / ranks
+                warm_rate = 1 / (hits / warm_rate + (1 - hits) / min(cold_rate, warm_rate))
+            return min(warm_rate * scale, supply / misses)
 
         memory_bytes = CACHE_SHARE_OF_MEMORY * (scenario.memory_bytes or study.machine.memory_bytes)
         place = study.scratch if candidate.variant else study.survey.place
         cached_share = 0 if place and place.is_remote else min(memory_bytes / max(size.value, 1), 1)
         least, most = hit_shares(cached_share, load["order"])
-        steady = Band(
-            *(
-                min(warm_rate * scale, supply(cold_rate) / max(1 - hits, 1e-12))
-                for warm_rate, cold_rate, hits in zip(
-                    warm[:3], (cold or warm)[:3], ((least + most) / 2, least, most), strict=True
-                )
-            )
-        )
-        first_epoch = min(warm.value * scale, supply((cold or warm).value))
+        steady = Band(*map(rate, warm[:3], (cold or warm)[:3], ((least + most) / 2, least, most)))
+        first_epoch = rate(warm.value, (cold or warm).value, 0)
         threads = load.get("read_concurrency", 0) + 2 * load["num_workers"]
         batches_bytes = (
             (load.get("batches_ahead", 0) + 2) * load["batch_size"] * study.recipe.output_bytes

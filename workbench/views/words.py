@@ -208,6 +208,11 @@ def study_verdict(
             f" That is {gain:.1f} times the {rate_text(baseline.images_per_s.value)} of "
             f"{row_label(study, baseline).replace(', ', ' with ')}."
         )
+    if row.write and (source := study.variants[0].dataset_bytes):
+        size_bytes = (
+            source.value * (scenario.samples or study.survey.samples) / study.survey.samples
+        )
+        sentences[-1] += f" The source takes {bytes_text(size_bytes)}."
     again = fit_rates(t for t in row.trials if t.phase == "confirm" and t.cache == "warm")
     if again:
         sentences.append(
