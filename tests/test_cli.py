@@ -70,6 +70,8 @@ def test_report_chooses_again_without_the_data(run, tmp_path):
     )
     assert "safely feeds 2,500" in (tmp_path / "report.html").read_text()
     assert "num_workers = 2" in (tmp_path / "a.toml").read_text()
+    for option in ("--out", "--export"):
+        assert "would be overwritten" in run("report", "study.json", option, "study.json", status=2)
 
 
 def test_verify_names_each_damaged_sample(run, records, tmp_path):

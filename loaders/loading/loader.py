@@ -381,9 +381,11 @@ class Loader:
     def __repr__(self) -> str:
         settings = self._settings
         on_device = f", to {settings.device}, decode={settings.decode}" if self._uploader else ""
+        batches = f"{len(self):,} batch{'es' * (len(self) != 1)}"
+        workers = f"{self.num_workers} worker{'s' * (self.num_workers != 1)}"
         return (
-            f"<Loader {self._reader.path.name}: {len(self):,} batches of {self.batch_size}, "
-            f"{self.num_workers} workers, {self.decoder}{on_device}>"
+            f"<Loader {self._reader.path.name}: {batches} of {self.batch_size}, "
+            f"{workers}, {self.decoder}{on_device}>"
         )
 
     def __getstate__(self) -> dict[str, Any]:

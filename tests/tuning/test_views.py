@@ -9,7 +9,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import workbench as wb
-from loaders import LoaderError
+from loaders import LoaderError, LoaderWarning
 from tests.tuning.made_up import JPG, made_up_study
 from workbench.results.study import CropPair, Opening, Thumbnail, Trial
 
@@ -123,10 +123,14 @@ def test_two_studies_compare():
     )
     assert table.loc["jpg"].is_tie.all()
     assert (table.loc["raw"].speed_ratio < 0.1).all()
+    other = made_up_study()
+    other._result.recipe.transforms = []
+    with pytest.warns(LoaderWarning, match="different transforms"):
+        made_up_study().compare(other)
 
 
 def test_a_study_opens_again_and_damage_is_named(study, tmp_path):
-    study.save(path := tmp_path / "study.json")
+    path = study.save(tmp_path / "study.json")
     assert wb.load(path).to_frame().equals(study.to_frame())
     text = path.read_text()
     for changed, message in [

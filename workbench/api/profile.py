@@ -119,9 +119,9 @@ class Profile:
         write_text(file := as_path("The trace", path), json.dumps(chrome_trace(self._result)))
         return file
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike) -> Path:
         """Writes JSON that `workbench.load` opens on any machine."""
-        self._result.save(path)
+        return self._result.save(path)
 
     def __repr__(self) -> str:
         result = self._result

@@ -9,7 +9,7 @@ import pandas as pd
 
 from loaders import LoaderError, WriteSummary, write
 from loaders.config import with_functions
-from loaders.errors import check_choice, checked_float, checked_positive, suggestion
+from loaders.errors import check_choice, checked_float, checked_positive, suggestion, warn
 from loaders.records.view import View
 from loaders.sources import open_reader, open_source
 from loaders.storage.files import PathLike, as_path, write_text
@@ -172,6 +172,8 @@ class Study:
             raise LoaderError(
                 f"A study compares with another, not {other!r:.60}. workbench.load opens one."
             )
+        if self._result.recipe.transforms != other._result.recipe.transforms:
+            warn("The two studies used different transforms, so their speeds differ for that too.")
         return tables.comparison(self.to_frame(), other.to_frame())
 
     def plot(self, view: str = "forecast", **what_if: Any) -> Plot:
@@ -190,9 +192,9 @@ class Study:
         """
         return _report(self._view(self._result.goal, Scenario()), path, private)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike) -> Path:
         """Writes JSON that `workbench.load` opens on any machine, without the data."""
-        self._result.save(path)
+        return self._result.save(path)
 
     def resume(
         self,

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import workbench as wb
 from workbench.cli.options import INTERRUPTED, Data, Quiet, given, size_bytes, takes_source_options
 
-Demand = Annotated[float | None, Option(help="The img/s that the trainer can take.")]
+Demand = Annotated[float | None, Option(help="The img/s that one rank's trainer can take.")]
 MaxSize = Annotated[str | None, Option(help="A limit on the dataset's size, such as 80GB.")]
 MinPsnr = Annotated[float | None, Option(help="The fidelity floor.")]
 Private = Annotated[bool, Option("--private", help="Leave pictures and names out of the report.")]
@@ -144,8 +144,13 @@ def report(
     private: Private = False,
 ) -> None:
     """Write the HTML report of a saved study, perhaps for another goal."""
+    from loaders import LoaderError
+    from loaders.storage.locations import is_same
+
     goal = given(demand=demand, max_bytes=size_bytes(max_size), min_psnr_db=min_psnr_db)
     out = out or saved.with_name("report.html")
+    if any(path and is_same(path, saved) for path in (out, export)):
+        raise LoaderError(f"{saved} would be overwritten. Write to another path.")
     opened = _open(saved, wb.Study) if goal or export or private else wb.load(saved)
     if isinstance(opened, wb.Profile):
         print(f"{opened}\n\nReport: {opened.report(out)}")

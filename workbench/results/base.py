@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -60,8 +61,9 @@ class Document(Result):
     created: str
     machine: Machine
 
-    def save(self, path: PathLike) -> None:
-        write_text(as_path(f"The {self.kind}'s file", path), self.model_dump_json() + "\n")
+    def save(self, path: PathLike) -> Path:
+        write_text(file := as_path(f"The {self.kind}'s file", path), self.model_dump_json() + "\n")
+        return file
 
 
 Opened = TypeVar("Opened", bound=Document)
