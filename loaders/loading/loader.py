@@ -268,11 +268,16 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was taken. It is the same on every rank."""
-        return self._progress.save(self._identity)
+        return self._progress.save(self._identity) | {"selection": self._sampling.selection}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next `iter()` go on from there, with any workers, batch size or ranks."""
         self._progress.load(state, self._identity)
+        if state.get("selection", "") != self._sampling.selection:
+            warn(
+                "The state was saved with other indices or weights, so the resumed run draws "
+                "other samples. If they come from a random split, give it a seed."
+            )
         unseeded, sampler = self._program.unrepeatable(), self._sampling.sampler
         if not (sampler is None or hasattr(sampler, "set_epoch") or isinstance(sampler, Sequence)):
             unseeded.append(type(sampler).__name__)

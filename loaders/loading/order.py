@@ -1,5 +1,6 @@
 """Which samples make up an epoch, and in what order, before it is shared among ranks."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from loaders.errors import LoaderError
 from loaders.loading.quasi_random import RunSizes, quasi_random
 from loaders.native import Entry, address_of, load_u32, store_u32
+from loaders.storage.checksum import digest
 from loaders.transforms.draws import ORDER_STREAM, derive, epoch_key, uniform
 
 _OCCURRENCE_SHIFT = 40
@@ -52,6 +54,12 @@ class Sampling:
         self._cumulative = (
             None if weights is None else _checked_weights(weights, len(self)).cumsum()
         )
+
+    @functools.cached_property
+    def selection(self) -> str:
+        """A digest of the indices and the weights, or nothing if there are none."""
+        parts = self._indices, self._cumulative
+        return digest(*parts) if any(part is not None for part in parts) else ""
 
     @property
     def is_ascending(self) -> bool:

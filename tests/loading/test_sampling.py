@@ -176,6 +176,17 @@ def test_a_state_that_does_not_fit_is_refused_and_what_may_not_repeat_is_named(r
         loader.load_state_dict(loader.state_dict())
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("setting", ["indices", "weights"])
+def test_resuming_with_another_selection_of_the_same_size_is_pointed_out(records, setting):
+    values = np.arange(160)
+    state = Loader(records, **JOB, **{setting: values}).state_dict()
+    Loader(records, **JOB, **{setting: values.tolist()}).load_state_dict(state)
+    for other in ({setting: values[::-1]}, {}):
+        with pytest.warns(LoaderWarning, match="other indices or weights"):
+            Loader(records, **JOB, **other).load_state_dict(state)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
