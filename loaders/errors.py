@@ -1,5 +1,6 @@
 """What goes wrong for users, and the checks that word it."""
 
+import contextlib
 import difflib
 import importlib
 import math
@@ -80,10 +81,11 @@ def checked_int(setting: str, value: Any, low: int, high: float = math.inf) -> i
 def checked_float(
     setting: str, value: Any, low: float = -math.inf, high: float = math.inf
 ) -> float:
-    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not is_number or not low <= value <= high:
-        raise LoaderError(f"{setting} must be a number {_span(low, high)}, not {value!r}.")
-    return float(value)
+    with contextlib.suppress(OverflowError):  # A whole number that no float holds.
+        is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+        if is_number and low <= value <= high:
+            return float(value)
+    raise LoaderError(f"{setting} must be a number {_span(low, high)}, not {value!r}.")
 
 
 def checked_positive(setting: str, value: Any) -> float:

@@ -106,14 +106,11 @@ def _on_floats(steps: list[Any]) -> list[Any] | None:
         is_plain = (
             getattr(ours, "fill", (0,)) == (0,) and getattr(ours, "interpolation", "") != "bicubic"
         )
-        if _name(step) == "Normalize" and is_unit_range and not after:
-            try:
-                normalize, is_unit_range = (
-                    Normalize(step.mean, step.std, dtype=normalize.dtype),
-                    False,
-                )
-            except LoaderError:
-                return None
+        if _name(step) == "Normalize":
+            with contextlib.suppress(LoaderError):
+                ours = Normalize(step.mean, step.std, dtype=normalize.dtype)
+        if isinstance(ours, Normalize) and is_unit_range and not after:
+            normalize, is_unit_range = ours, False
         elif isinstance(ours, spatial.Spatial) and is_plain and is_unit_range and not after:
             before.append(ours)
         elif isinstance(ours, photometric.RandomErasing | batchwise.Batchwise):

@@ -215,3 +215,8 @@ def test_albumentations_is_seeded_by_sample_and_its_steps_draw_apart(tmp_path):
     one, four = (images_of(Loader(path, 16, transforms=[pipeline], num_workers=n)) for n in (0, 4))
     assert np.array_equal(one, four)
     assert np.bincount([image[0, 0, 0] // 3 for image in one]) == pytest.approx([100] * 4, abs=30)
+
+
+def test_our_normalize_can_follow_torchvisions_scaling():
+    crop, normalize = T.CenterCrop(32), T.Normalize(MEAN, STD)
+    assert Loader(VAL, transforms=[crop, v1.ToTensor(), normalize]).transforms == (crop, normalize)

@@ -420,6 +420,7 @@ def test_bad_settings_are_refused_by_name(records, options, message):
         (lambda: T.RandomResizedCrop(8, scale=(1, 0.5)), r"\(low, high\)"),
         (lambda: T.RandomResizedCrop(8, ratio=(0, 1)), "ratio"),
         (lambda: T.RandomHorizontalFlip(float("nan")), "RandomHorizontalFlip's p"),
+        (lambda: T.RandomHorizontalFlip(10**400), "RandomHorizontalFlip's p"),
         (lambda: T.Normalize((123, 116, 103), (58, 57, 57)), "Divide them by 255"),
         (lambda: T.Normalize(0.5, 0), "std"),
         (lambda: T.Normalize(0.5, 0.5, dtype=torch.int8), "dtype"),
