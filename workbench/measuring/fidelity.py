@@ -81,7 +81,7 @@ def draw_crop(transforms: Sequence[Any], height: int, width: int, key: int) -> C
     return Crop((left, top, right, bottom), (int(columns.size), int(rows.size)))
 
 
-def sizing_steps(transforms: Sequence[Any]) -> list[Any]:
+def _sizing_steps(transforms: Sequence[Any]) -> list[Any]:
     """Those of the first view that may change an image's size, Python functions included."""
     steps = (step for _, step in views_of(transforms)[0])
     return [s for s in steps if isinstance(s, Spatial | Function) and not isinstance(s, _KEEP_SIZE)]
@@ -89,14 +89,18 @@ def sizing_steps(transforms: Sequence[Any]) -> list[Any]:
 
 def crops_unscaled(transforms: Sequence[Any]) -> bool:
     """Whether the crop is of so many stored pixels, so that a cap changes what it shows."""
-    return any(isinstance(step, _CUT_PIXELS) for step in sizing_steps(transforms)[:1])
+    return any(isinstance(step, _CUT_PIXELS) for step in _sizing_steps(transforms)[:1])
+
+
+def is_sized_natively(transforms: Sequence[Any]) -> bool:
+    return any(isinstance(step, Spatial) for step in _sizing_steps(transforms))
 
 
 def with_stand_in(
     transforms: Sequence[Any], python_size: tuple[int, int] | None, is_training: bool = True
 ) -> Sequence[Any]:
     """Where a Python function crops is not known, so the usual crop to its size is judged."""
-    if not python_size or any(isinstance(step, Spatial) for step in sizing_steps(transforms)):
+    if not python_size or is_sized_natively(transforms):
         return transforms
     usual = LoadSettings(transforms=[T.RandomResizedCrop(python_size)])
     stand_in: Any = (usual if is_training else for_validation(usual)).transforms

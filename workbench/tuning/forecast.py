@@ -32,6 +32,12 @@ class Scenario:
             elif value is not None:
                 object.__setattr__(self, name, checked_int(name, value, 1))
 
+    def samples_of(self, study: StudyResult) -> int:
+        return self.samples or study.survey.samples
+
+    def ranks_of(self, study: StudyResult) -> int:
+        return self.ranks or study.ranks
+
 
 class Band(NamedTuple):
     value: float
@@ -121,7 +127,7 @@ class Forecaster:
         study, candidate = self.study, self.study.candidates[number]
         variant, load = study.variants[candidate.variant], dict(candidate.load)
         warm, cold = self._warm[number], self._cold.get(number)
-        samples, ranks = scenario.samples or study.survey.samples, scenario.ranks or study.ranks
+        samples, ranks = scenario.samples_of(study), scenario.ranks_of(study)
         known = variant.dataset_bytes
         growth = samples / study.survey.samples
         size = (

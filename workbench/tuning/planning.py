@@ -17,10 +17,9 @@ from loaders.storage.locations import Location
 from loaders.storage.remote import Url
 from loaders.transforms import chains
 from loaders.transforms.program import plans_of
-from loaders.transforms.spatial import Spatial
 from loaders.writing.images import store_image
 from workbench.measuring import cache
-from workbench.measuring.fidelity import crops_unscaled, sizing_steps
+from workbench.measuring.fidelity import crops_unscaled, is_sized_natively
 from workbench.measuring.machine import place_of, this_machine, timestamp
 from workbench.measuring.scratch import free_bytes
 from workbench.measuring.storage import read_only
@@ -79,8 +78,8 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         )
     shapes = [plan.output_shape(*pilot.sizes[0]) for plan in plans]
     size, is_unscaled = plans[0].output_size(*pilot.sizes[0]), crops_unscaled(transforms)
-    is_native = any(isinstance(step, Spatial) for step in sizing_steps(transforms))
-    python_size = None if is_native or set(pilot.sizes) == {tuple(size)} else size
+    is_resized = set(pilot.sizes) != {tuple(size)}
+    python_size = size if is_resized and not is_sized_natively(transforms) else None
 
     budget = Budget(
         time_s=request.time_budget_s

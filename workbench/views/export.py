@@ -43,7 +43,7 @@ def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
     ]
     tuned_for = {
         "cores": scenario.cores or study.machine.cores,
-        "ranks": scenario.ranks or study.ranks,
+        "ranks": scenario.ranks_of(study),
     }
     lines += ["# Loading warns on a host that differs.", "[tuned_for]", *_pairs(tuned_for), ""]
     return "\n".join(lines)

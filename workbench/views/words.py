@@ -196,12 +196,8 @@ def row_stalls(row: Row, goal: Goal) -> list[str]:
 def study_verdict(
     study: StudyResult, choice: Choice, baseline: Row | None, scenario: Scenario
 ) -> list[str]:
-    row = choice.row
-    sentences = [
-        choice.reason,
-        f"Forecast for all {scenario.samples or study.survey.samples:,} images: "
-        f"{row_summary(row)}.",
-    ]
+    row, samples = choice.row, scenario.samples_of(study)
+    sentences = [choice.reason, f"Forecast for all {samples:,} images: {row_summary(row)}."]
     if baseline:
         gain = row.images_per_s.value / baseline.images_per_s.value
         sentences[-1] += (
@@ -209,9 +205,7 @@ def study_verdict(
             f"{row_label(study, baseline).replace(', ', ' with ')}."
         )
     if row.write and (source := study.variants[0].dataset_bytes):
-        size_bytes = (
-            source.value * (scenario.samples or study.survey.samples) / study.survey.samples
-        )
+        size_bytes = source.value * samples / study.survey.samples
         sentences[-1] += f" The source takes {bytes_text(size_bytes)}."
     again = fit_rates(t for t in row.trials if t.phase == "confirm" and t.cache == "warm")
     if again:
@@ -240,7 +234,7 @@ def assumptions(study: StudyResult, row: Row, scenario: Scenario) -> str:
     return (
         f"Assumes {', '.join(names) or 'no transforms'}"
         f"{' (the default, as none were given)' * study.recipe.is_assumed}; batches of "
-        f"{row.load['batch_size']}; {counted(scenario.ranks or study.ranks, 'rank')} on "
+        f"{row.load['batch_size']}; {counted(scenario.ranks_of(study), 'rank')} on "
         f"{counted(scenario.cores or machine.cores, 'core')}, all free for loading; "
         f"{bytes_text(scenario.memory_bytes or machine.memory_bytes)} of memory; and {storage}."
     )
@@ -271,7 +265,7 @@ def study_warnings(study: StudyResult, row: Row | None, scenario: Scenario) -> l
             f"Only {min(row.cached_share, 0.99):.0%} of the data fits in memory, so storage can "
             "limit every epoch."
         )
-    rank_samples = (scenario.samples or survey.samples) / (scenario.ranks or study.ranks)
+    rank_samples = scenario.samples_of(study) / scenario.ranks_of(study)
     if row and (batches := math.ceil(rank_samples / row.load["batch_size"])) < _SHORT_EPOCH_BATCHES:
         found.append(
             f"These rates are for long epochs. Here an epoch ends after batch {batches}, and "
