@@ -1,35 +1,28 @@
 """`loader.toml`: the settings that a tuning run chose, as data that never runs code."""
 
 import dataclasses
-import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from loaders import transforms as T
 from loaders.cores import default_workers, usable_cores
-from loaders.errors import LoaderError, checked_int, suggestion
+from loaders.errors import LoaderError, checked_int, suggestion, warn
 from loaders.records.base import Reader
 from loaders.settings import LoadSettings, WriteSettings
 from loaders.storage.files import PathLike, as_path, reporting_os_errors
 from loaders.transforms import chains
-from loaders.transforms.base import MAX_SIDE
-from loaders.transforms.batchwise import Batchwise
+from loaders.transforms.behaviour import Behaviours
 from loaders.transforms.chains import Transforms
-from loaders.transforms.photometric import Photometric
 from loaders.transforms.steps import Function
 from loaders.transforms.torchvision import flattened
+from loaders.transforms.validation import without_randomness
 
 VERSION = 1
 Settings = TypeVar("Settings", WriteSettings, LoadSettings)
 _MAX_BYTES = 1 << 20
 _EVALUATION = {"order": "sequential", "drop_last": False}
-_IMAGENET_CROP_SHARE = 224 / 256
-_AUGMENTATION = re.compile(
-    r"(Random(?!\w*(Crop|Resize|Size|Zoom))\w+|\w*Augment\w*|AugMix|ColorJitter|Gaussian\w+|ElasticTransform|JPEG)\("
-)
-"""torchvision's random steps that keep the size."""
 
 
 @dataclass(frozen=True)
@@ -42,18 +35,32 @@ class Config:
     ranks: int = 1
     """The usable cores and the ranks of the host that it was tuned for."""
 
-    def mismatches(self, reader: Reader, check_cores: bool) -> Iterator[str]:
-        """Reasons why the tuned rate may not be reached here, each to follow the file's name."""
+    def storage_mismatch(self, reader: Reader) -> str | None:
+        """Why the tuned rate may not be reached on this data, worded to follow the file's name."""
         tuned = self.write.in_effect() if self.write else None
-        if tuned is not None and tuned != reader.write_settings:
-            found = reader.write_settings
-            actual = f"was written with {found}" if found else "is not a record file"
-            yield f"was tuned for data written with {tuned}, but {reader.path} {actual}."
-        if check_cores and self.cores and max(self.cores // self.ranks, 1) != default_workers():
-            yield (
-                f"was tuned for {self.cores} cores and {self.ranks} rank(s) per host. This rank "
-                f"has {default_workers()} of {usable_cores()} cores: tune again here, or pass "
-                "num_workers."
+        if tuned is None or tuned == reader.write_settings:
+            return None
+        found = reader.write_settings
+        actual = f"was written with {found}" if found else "is not a record file"
+        return f"was tuned for data written with {tuned}, but {reader.path} {actual}."
+
+
+@dataclass
+class CoresCheck:
+    """Warns once if this rank's share of the cores is not the one that a config was tuned for."""
+
+    path: PathLike
+    cores: int
+    ranks: int
+    has_warned: bool = False
+
+    def __call__(self) -> None:
+        if not self.has_warned and max(self.cores // self.ranks, 1) != default_workers():
+            self.has_warned = True
+            warn(
+                f"{self.path} was tuned for {self.cores} cores and {self.ranks} rank(s) per host. "
+                f"This rank has {default_workers()} of {usable_cores()} cores: tune again here, "
+                "or pass num_workers."
             )
 
 
@@ -80,33 +87,10 @@ def overridden(settings: Settings, changes: Mapping[str, Any], where: str = "") 
     return dataclasses.replace(settings, **changes)
 
 
-def for_validation(train: LoadSettings) -> LoadSettings:
+def for_validation(train: LoadSettings, behaviours: Behaviours | None = None) -> LoadSettings:
     """In order, whole, and with the usual fixed stand-in for each random step."""
-    return overridden(train, _EVALUATION | {"transforms": chains.mapped(_fixed, train.transforms)})
-
-
-def _fixed(step: T.Transform) -> list[T.Transform]:
-    match step:
-        case T.RandomResizedCrop((height, width), interpolation=interpolation):
-            side = min(round(max(height, width) / _IMAGENET_CROP_SHARE), MAX_SIDE)
-            return [T.Resize(side, interpolation), T.CenterCrop((height, width))]
-        case T.RandomCrop(size):
-            return [T.CenterCrop(size)]
-        case T.Views(views):
-            return list(views[0])
-        case Function(label, takes_rng):
-            return [] if takes_rng or _AUGMENTATION.match(label) else [step]
-        case T.Grayscale() | T.OneHot():
-            return [step]
-        case (
-            Photometric()
-            | Batchwise()
-            | T.RandomTranslate()
-            | T.RandomHorizontalFlip()
-            | T.RandomVerticalFlip()
-        ):
-            return []
-    return [step]
+    transforms = without_randomness(train.transforms, behaviours or {})
+    return overridden(train, _EVALUATION | {"transforms": transforms})
 
 
 def with_functions(transforms: Transforms, functions: Sequence[Any]) -> Transforms:

@@ -7,9 +7,11 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sized
 from numbers import Integral, Real
 from typing import Any
+
+MAX_EPOCH_SAMPLES = 2**32
 
 
 class LoaderError(Exception):
@@ -76,6 +78,27 @@ def checked_int(setting: str, value: Any, low: int, high: float = math.inf) -> i
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise LoaderError(f"{setting} must be a whole number {_span(low, high)}, not {value!r}.")
     return int(value)
+
+
+def check_length(setting: str, values: object, most: int) -> None:
+    """Refuses a lazy sequence, such as a range, before it is turned into a list."""
+    try:
+        is_too_long = isinstance(values, Sized) and len(values) > most
+    except OverflowError:
+        is_too_long = True
+    except TypeError:  # An array of no dimensions.
+        return
+    if is_too_long:
+        raise LoaderError(f"{setting} has too many values. The limit is {most:,}.")
+
+
+def check_index_range(setting: str, indices: object, samples: int | None) -> None:
+    """Refuses a range that leaves the data by its ends alone, and any list that is too long."""
+    if isinstance(indices, range) and indices and samples is not None:
+        for end in (indices[0], indices[-1]):
+            if not 0 <= end < samples:
+                raise LoaderError(f"{setting} include {end}, and the data has {samples:,} samples.")
+    check_length(setting, indices, MAX_EPOCH_SAMPLES)
 
 
 def checked_float(

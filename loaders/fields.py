@@ -1,6 +1,7 @@
 """The types that a sample's values can have."""
 
-from dataclasses import KW_ONLY, asdict, dataclass
+from collections.abc import Collection
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -153,6 +154,22 @@ def check_followers(all_fields: dict[str, Field]) -> None:
     for name, field in all_fields.items():
         if isinstance(field, Follower):
             check_choice(f"The image of the field {name!r}", field.of, images)
+
+
+def without_upright(
+    all_fields: dict[str, Field], names: Collection[str] | None = None
+) -> dict[str, Field]:
+    """The same fields with upright=False on the images of these names, or else on all images."""
+    return {
+        name: replace(field, upright=False)
+        if isinstance(field, Image) and (names is None or name in names)
+        else field
+        for name, field in all_fields.items()
+    }
+
+
+def differ_beyond_upright(one: dict[str, Field], other: dict[str, Field]) -> bool:
+    return list(without_upright(one).items()) != list(without_upright(other).items())
 
 
 def to_json(field: Field) -> dict[str, Any]:

@@ -11,7 +11,6 @@ import hashlib
 import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -24,6 +23,8 @@ from numba.core import cgutils, event
 from numba.core.ccallback import CFunc
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import register_jitable
+
+from loaders.interrupts import Finalizer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Struct = Any
@@ -110,8 +111,11 @@ _COMPILE_NOTICE, _COMPILING = _CompileNotice(), threading.Lock()
 
 @functools.cache
 def _kernel_source_digest() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(s for s in sources if b"loaders.native" in s)).hexdigest()[:12]
+    """A digest of the whole package, since a kernel can take a constant from any of its files."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def struct(**fields: Any) -> np.dtype[np.void]:
@@ -281,7 +285,7 @@ class Scratch:
     def __init__(self, buffers: int) -> None:
         table = np.zeros((buffers, 3), np.int64)  # Allocation, start and capacity.
         self.address = address_of(table)
-        weakref.finalize(self, _free_buffers, table).atexit = False
+        Finalizer(self, _free_buffers, table)
 
 
 def _free_buffers(table: np.ndarray) -> None:

@@ -18,6 +18,8 @@ from loaders.transforms.compiling import rows_of
 ROOT = Path(__file__).parent.parent
 TRAIN, VAL = ROOT / "data_samples" / "train", ROOT / "data_samples" / "val"
 AUGMENT = [T.RandomResizedCrop(64), T.RandomHorizontalFlip()]
+BRIEF = {"rounds": 1, "window_s": 0.02, "batch_size": 4, "progress": False}
+"""Keywords that make a sweep as short as it can be."""
 
 
 def write(source, path, **settings):

@@ -1,5 +1,6 @@
 """The host memory that workers fill and the device copies from."""
 
+import threading
 from collections import deque
 
 import torch
@@ -16,13 +17,15 @@ class PinnedRing:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._returned: deque[tuple[torch.Tensor, Event]] = deque()
+        self._lock = threading.Lock()  # A loader's iterators share the ring.
 
     def empty(self, size_bytes: int) -> torch.Tensor:
-        while len(self._returned) > _RESTING:
-            block, copied = self._returned.popleft()
-            self._device.wait_on_host(copied)
-            if len(block) >= size_bytes:
-                return block[:size_bytes]
+        with self._lock:
+            while len(self._returned) > _RESTING:
+                block, copied = self._returned.popleft()
+                self._device.wait_on_host(copied)
+                if len(block) >= size_bytes:
+                    return block[:size_bytes]
         return self._device.host_memory(size_bytes)
 
     def give_back(self, tensor: torch.Tensor, copied: Event) -> None:

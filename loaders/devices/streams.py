@@ -87,38 +87,35 @@ class CudaDevice(Device):
             tensor.record_stream(current)
 
 
-def resolve(name: str, decodes: bool) -> torch.device:
-    """With an index, so that it stays the same device whichever is current later."""
+def check_device(name: str, decodes: bool) -> None:
+    """Raises if the device is absent. It does not start CUDA, so the process can still fork."""
     where = torch.device(name)
-    if where.type == "cuda":
-        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-        if (where.index or 0) >= count:
-            is_cpu_build = not (torch.version.cuda or torch.version.hip)
-            why = (
-                "this build of torch has no GPU support"
-                if is_cpu_build
-                else f"torch finds {count} GPUs"
-            )
-            raise LoaderError(f"There is no device {name!r}: {why}.")
-        where = torch.device(
-            "cuda", torch.cuda.current_device() if where.index is None else where.index
+    if where.type == "cuda" and (where.index or 0) >= (count := torch.cuda.device_count()):
+        is_cpu_build = not (torch.version.cuda or torch.version.hip)
+        why = (
+            "this build of torch has no GPU support"
+            if is_cpu_build
+            else f"torch finds {count} GPUs"
         )
-    elif where.type == "mps" and not torch.backends.mps.is_available():
+        raise LoaderError(f"There is no device {name!r}: {why}.")
+    if where.type == "mps" and not torch.backends.mps.is_available():
         raise LoaderError(f"There is no device {name!r}: it needs a Mac with Metal.")
     if decodes and (where.type != "cuda" or torch.version.hip):
         raise LoaderError(
             f"decode='gpu' needs an NVIDIA GPU, which device={name!r} is not. Use decode='cpu'."
         )
-    return where
 
 
-def open_device(name: str, decodes: bool) -> Device | None:
-    """None for the CPU."""
-    where = resolve(name, decodes)
-    return (
-        None
-        if where.type == "cpu"
-        else CudaDevice(where)
-        if where.type == "cuda"
-        else Device(where)
-    )
+def chosen_gpu() -> int:
+    """The index of this thread's current GPU, without starting CUDA. It is 0 until one is set."""
+    is_started = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+    return torch.cuda.current_device() if is_started else 0
+
+
+def open_device(name: str) -> Device:
+    where = torch.device(name)
+    if where.type != "cuda":
+        return Device(where)
+    if not torch.cuda.is_available():
+        raise LoaderError(f"The device {name!r} is there, but torch cannot start CUDA on it.")
+    return CudaDevice(where)

@@ -11,7 +11,7 @@ import torch
 from loaders import fields
 from loaders import transforms as T
 from loaders.devices import streams
-from loaders.errors import LoaderError, check_choice
+from loaders.errors import LoaderError, check_choice, check_index_range
 from loaders.ffcv.pipeline import Context, PipelineSpec
 from loaders.ffcv.reader import Reader
 from loaders.ffcv.transforms import ToDevice, ToTensor
@@ -66,6 +66,7 @@ class Loader:
             batch_size,
             0,
         )
+        check_index_range("indices", indices, self.reader.num_samples)
         self.indices = np.arange(self.reader.num_samples) if indices is None else np.array(indices)
         self.seed = seed if seed is not None else 0 if distributed else secrets.randbits(32)
         self.distributed, self.drop_last, self.recompile = (
@@ -135,7 +136,7 @@ class Loader:
         for op in (
             op for output in self._outputs for op in output.late if isinstance(op, ToDevice)
         ):
-            streams.resolve(str(torch.device(op.device)), False)
+            streams.check_device(str(torch.device(op.device)), False)
         device = next(
             (o.device for o in self._outputs if o.device and o.device.type != "cpu"), None
         )

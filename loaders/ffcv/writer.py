@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from loaders.cores import usable_cores
-from loaders.errors import LoaderError, checked_int, needed
+from loaders.errors import LoaderError, check_index_range, checked_int, needed
 from loaders.ffcv.fields import kinds
 from loaders.records.beton_layout import USUAL_PAGE_BYTES, is_page_size
 from loaders.settings import MAX_THREADS, WriteSettings
 from loaders.sources import open_source
+from loaders.sources.fetching import is_thread_safe
 from loaders.storage.files import PathLike, as_path
 from loaders.writing.conversion import Job, convert
+from loaders.writing.notices import point_out_random_items
 
 
 class DatasetWriter:
@@ -49,6 +51,7 @@ class DatasetWriter:
     ) -> None:
         chosen: Any = indices
         if shuffle_indices:  # From NumPy's global generator, which is what a script has seeded.
+            check_index_range("indices", indices, len(dataset))
             chosen = np.random.permutation(len(dataset) if indices is None else indices)
         self._write(_Indexed(dataset, self._plain), chosen)
 
@@ -74,6 +77,7 @@ class DatasetWriter:
 
     def _write(self, samples: Any, indices: Any) -> None:
         source = open_source(samples, {name: field._type() for name, field in self.fields.items()})
+        point_out_random_items(source)
         settings = {
             n: f._settings() for n, f in self.fields.items() if isinstance(f, kinds.RGBImageField)
         }
@@ -89,6 +93,10 @@ class DatasetWriter:
 class _Indexed:
     dataset: Any
     plain: Callable[[Any], Any]
+
+    @property
+    def thread_safe(self) -> bool:
+        return is_thread_safe(self.dataset)
 
     def __len__(self) -> int:
         return len(self.dataset)

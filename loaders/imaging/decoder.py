@@ -1,7 +1,6 @@
 """Decoding the part of a stored image that a crop needs, by the fastest route that can."""
 
 import ctypes
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ from loaders.imaging.axis import AREA, BILINEAR, Axis, is_scaled
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.header import FOREIGN, HEADER, JPEG, RAW, describe_raw
 from loaders.imaging.splice import Piece, splice, top_rows
+from loaders.interrupts import Finalizer, called_from_c
 from loaders.native import (
     SLACK_BYTES,
     THREAD_CPU_CLOCK,
@@ -70,13 +70,14 @@ class Decoder:
         )
         if library is not None:
             handle = library.tjInitDecompress()
-            weakref.finalize(self, library.tjDestroy, handle).atexit = False
+            Finalizer(self, library.tjDestroy, handle)
             self.state["handle"] = handle
             self.state["to_planes"] = function_address(library.tjDecompressToYUVPlanes)
             self.state["to_pixels"] = function_address(library.tjDecompress2)
 
 
 def _callback(decode: Callable[..., None], interrupts: list[BaseException]) -> Any:
+    @called_from_c
     def status(address: int, length: int, channels: int, target: int, size_bytes: int) -> int:
         try:
             decode(memory_at(address, length), channels, memory_at(target or address, size_bytes))

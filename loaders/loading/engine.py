@@ -10,11 +10,13 @@ from concurrent.futures import CancelledError
 import numpy as np
 
 from loaders.imaging.decoder import Decoder
+from loaders.interrupts import guarding_callbacks
 from loaders.loading import stages
 from loaders.loading.fallback import Fallback, Read
 from loaders.loading.queues import STOP, Queue
 from loaders.native import LIBC, Scratch, address_of, function_address, new_struct
 from loaders.storage.checksum import native_hash
+from loaders.threads import reporting_thread_limits
 from loaders.timeline import JOB_TIMING
 
 _MOST_JOBS_PER_BATCH = 250
@@ -90,7 +92,8 @@ class Engine:
                 thread = threading.Thread(
                     target=self._run, args=(loop, n), name=f"loaders-{name}-{n}", daemon=True
                 )
-                thread.start()
+                with reporting_thread_limits():
+                    thread.start()
                 self._threads.append(thread)
 
     def _read(self, thread: int, limit: int) -> None:
@@ -131,8 +134,9 @@ class Engine:
     def wait(self, slot: int) -> np.ndarray:
         """Waits for a batch, and gives the timings of its jobs."""
         while not self._workers and self._jobs_left[slot]:
-            self._read(0, 1)
-            self._work(0, 1)
+            with guarding_callbacks(self._failures):
+                self._read(0, 1)
+                self._work(0, 1)
             self._raise_failures()
         while slot not in self._finished:
             self._raise_failures()  # First, since an earlier wait may have taken the only STOP.
@@ -163,7 +167,7 @@ class Engine:
         self._failures.append(CancelledError())
         self._done.put([STOP])  # For a thread that is in `wait`.
         for queue in (self._free, self._to_work):
-            queue.put([STOP] * len(self._threads))
+            queue.put([STOP] * (len(self._threads) + 1))  # With no workers, `wait` takes one.
         self._to_read.put_if_room([STOP] * self._readers)
         if threading.current_thread() not in self._threads:  # The collector may run in any thread.
             deadline_s = time.monotonic() + _JOIN_S

@@ -1,6 +1,8 @@
 """One pass over the data: keeping the engine fed, and handing batches over in order."""
 
-import weakref
+import contextlib
+import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -8,6 +10,7 @@ from typing import Any
 
 from loaders.devices.transfer import Uploader
 from loaders.errors import LoaderError
+from loaders.interrupts import Finalizer
 from loaders.loading.batch import Batch
 from loaders.loading.engine import Engine
 from loaders.loading.pending import Pending
@@ -20,7 +23,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
     """Its threads stop at the last batch, at an error, or when it is dropped.
 
     There is no feeding thread, which would have to win the GIL from the trainer. Taking a batch
-    queues another.
+    queues another. Several threads may take batches, and they do so one at a time.
     """
 
     def __init__(
@@ -42,10 +45,12 @@ class Epoch(Iterator[tuple[Any, ...]]):
         self._slots, self._timeline = batches_ahead + 1, timeline
         self._engine: Engine | None = engine
         self._uploader, self._executor = uploader, executor
-        self._stop = weakref.finalize(self, _stop, engine, executor, on_stop)
-        self._forget_memory = weakref.finalize(self, memory.clear)
+        self._stop = Finalizer(self, _stop, engine, executor, on_stop, at_exit=True)
+        self._forget_memory = Finalizer(self, memory.clear)
+        self._lock, self._process = threading.RLock(), os.getpid()
         self._queued: deque[Pending | LoaderError] = deque()
         self._delivered = 0
+        self._is_closing = False
         self._successor: Epoch | None = None
         try:
             engine.start()
@@ -58,31 +63,44 @@ class Epoch(Iterator[tuple[Any, ...]]):
         return self._batches
 
     def __next__(self) -> tuple[Any, ...]:
-        if self._successor is not None:
-            return next(self._successor)
-        if self._engine is None or self._delivered == self._batches:
-            self.close()
-            raise StopIteration
-        try:
-            return self._deliver(self._engine)
-        except BaseException:
-            self.close()
-            raise
+        if os.getpid() != self._process:  # Checked first, since a fork may copy a held lock.
+            raise LoaderError(
+                "An iterator does not survive a fork. Call iter(loader) in the child."
+            )
+        with self._lock:
+            if self._successor is not None:
+                return next(self._successor)
+            if self._engine is None or self._delivered == self._batches:
+                self.close()
+                raise StopIteration
+            try:
+                return self._deliver(self._engine)
+            except BaseException as error:
+                is_closed_by_another_thread = self._is_closing and isinstance(error, Exception)
+                self.close()
+                if is_closed_by_another_thread:
+                    raise StopIteration from None
+                raise
 
     def move_to(self, epoch: int, begin: Callable[[], "Epoch"]) -> None:
         """If no batch has been taken, gives those of that epoch instead."""
-        if self._engine and not self._delivered and self._place.epoch != epoch:
-            self.close()
-            self._successor = begin()
+        if self._delivered or os.getpid() != self._process:
+            return
+        with self._lock:
+            if self._engine and not self._delivered and self._place.epoch != epoch:
+                self.close()
+                self._successor = begin()
 
     def close(self) -> None:
+        self._is_closing = True
         if self._successor is not None:
             self._successor.close()
-        self._stop()
-        self._engine = None
-        self._make_batch = None  # It holds the runs.
-        self._queued.clear()
-        self._forget_memory()
+        self._stop()  # Before taking the lock, since this wakes a thread that waits for a batch.
+        with self._lock if os.getpid() == self._process else contextlib.nullcontext():
+            self._engine = None
+            self._make_batch = None  # It holds the runs.
+            self._queued.clear()
+            self._forget_memory()
 
     def _queue(self, engine: Engine, depth: int) -> None:
         start = self._delivered + len(self._queued)
@@ -97,10 +115,6 @@ class Epoch(Iterator[tuple[Any, ...]]):
 
     def _deliver(self, engine: Engine) -> tuple[Any, ...]:
         requested_ns = now_ns()
-        if not engine.belongs_here():
-            raise LoaderError(
-                "An iterator does not survive a fork. Call iter(loader) in the child."
-            )
         self._queue(engine, self._slots)
         pending = self._queued.popleft()
         if isinstance(pending, LoaderError):
@@ -115,7 +129,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
         self._delivered += 1
         self._place.samples_used = self._steps.used_before(self._delivered)
         if self._delivered == self._batches:
-            self._forget_memory.detach()  # After a whole epoch, another is likely.
+            self._forget_memory.cancel()  # After a whole epoch, another is likely.
             self.close()
         moments = (batch.submitted_ns, requested_ns, awaited_ns, ready_ns, now_ns())
         number, samples = self._delivered - 1, len(batch.indices)
@@ -127,7 +141,8 @@ class Epoch(Iterator[tuple[Any, ...]]):
 
 
 def _stop(engine: Engine, executor: Executor | None, on_stop: Callable[[], None]) -> None:
-    on_stop()
-    engine.stop()
-    if executor and engine.belongs_here():
-        executor.shutdown(wait=False, cancel_futures=True)
+    with contextlib.ExitStack() as stack:  # Each runs, even if Ctrl-C lands in the one before.
+        if executor and engine.belongs_here():
+            stack.callback(executor.shutdown, wait=False, cancel_futures=True)
+        stack.callback(engine.stop)
+        on_stop()

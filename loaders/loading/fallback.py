@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from loaders.errors import LoaderError
+from loaders.interrupts import called_from_c
 from loaders.native import address_of, function_address
 from loaders.storage.extents import IN_MEMORY, NO_CHECKSUM
 
@@ -22,6 +23,7 @@ class Fallback:
         batches: dict[int, tuple[np.ndarray, Read]] = {}
         self.batches, results = batches, threading.local()  # Keeps each thread's last bytes alive.
 
+        @called_from_c
         def call(slot: int, address: int) -> int:
             try:
                 values, read = batches[slot]

@@ -23,7 +23,7 @@ class NumpyBatches:
     """A loader's epochs as NumPy arrays, with images as (batch, height, width, channels)."""
 
     def __init__(self, loader: Any) -> None:
-        if loader._uploader:
+        if loader._has_device:
             raise LoaderError(
                 "Batches for NumPy or TensorFlow must stay on the CPU. Leave device unset."
             )
@@ -33,8 +33,20 @@ class NumpyBatches:
         return len(self._loader)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        for batch in self._loader:
-            yield tuple(map(_channels_last, map(as_numpy, batch), self._types))
+        return _NumpyEpoch(iter(self._loader), self._types)
+
+
+class _NumpyEpoch(Iterator[tuple[Any, ...]]):
+    """One epoch of NumpyBatches. Unlike a generator, it can be shared by threads."""
+
+    def __init__(self, epoch: Any, types: list[fields.Field]) -> None:
+        self._epoch, self._types = epoch, types
+
+    def __next__(self) -> tuple[Any, ...]:
+        return tuple(map(_channels_last, map(as_numpy, next(self._epoch)), self._types))
+
+    def close(self) -> None:
+        self._epoch.close()
 
 
 def _channels_last(value: Any, field: fields.Field) -> Any:

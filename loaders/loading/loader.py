@@ -1,20 +1,21 @@
 """The Loader."""
 
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from loaders import config
-from loaders.cores import default_workers
+from loaders.cores import default_workers, rank_and_world
 from loaders.dataset import Dataset, chosen_fields
 from loaders.devices import streams
-from loaders.devices.transfer import Uploader
+from loaders.devices.destination import Destination
 from loaders.errors import LoaderError, check_choice, checked_int, checked_positive, warn
+from loaders.fields import Image
 from loaders.imaging import turbo
 from loaders.loading.batch import Batch, Recipe
 from loaders.loading.engine import Engine
@@ -26,30 +27,37 @@ from loaders.loading.memory import Memories
 from loaders.loading.order import Sampling
 from loaders.loading.progress import Place, Progress
 from loaders.loading.quasi_random import RunSizes
+from loaders.loading.ranks import Ranks, Share
 from loaders.loading.runs import Runs
-from loaders.loading.sharding import Steps, rank_and_world
+from loaders.loading.sharding import Steps
 from loaders.loading.supply import Supply
 from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
 from loaders.storage.files import PathLike, as_path
+from loaders.threads import ThreadPool
 from loaders.timeline import KEPT_BATCHES, BatchTiming
+from loaders.transforms.behaviour import observe
 from loaders.transforms.chains import Transforms
 from loaders.transforms.draws import SAMPLE_STREAM, epoch_key
 from loaders.transforms.explaining import explained
 from loaders.transforms.plan import Layout
-from loaders.transforms.program import Program
+from loaders.transforms.program import Program, example_size
+from loaders.transforms.validation import random_steps
 
 _NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "stage_bytes")
-_OF_THIS_PROCESS = ("_latest", "_library", "_uploader", "_memory", "_program", "_timeline")
+_OF_THIS_PROCESS = (
+    *("_latest", "_library", "_destination", "_memory"),
+    *("_program", "_timeline", "_starting"),
+)
 
 
 @dataclass
 class _Sampler:
     set_epoch: Callable[[int], None]
-    _samples: int
+    _count_samples: Callable[[], int]
 
     def __len__(self) -> int:
-        return self._samples
+        return self._count_samples()
 
 
 class Loader:
@@ -87,10 +95,12 @@ class Loader:
         weights: One per sample in use. Each epoch draws that many samples, with replacement.
         sampler: A torch Sampler, or any sized iterable of indices, in place of `order`.
         distributed: True gives each rank of torch.distributed its own share of every epoch.
+            The process group must exist by the first `len()` or `iter()`.
     """
 
     batch_sampler = None
     """Lightning expects it beside `sampler`."""
+    _check_cores: config.CoresCheck | None = None
 
     def __init__(
         self,
@@ -146,26 +156,40 @@ class Loader:
         )
         if order == "quasi_random":
             self._sampling.run_sizes = RunSizes.of(self._reader, self._settings.shuffle_bytes)
-        self._rank, self._world = rank_and_world(distributed, sampler is not None)
+        self._ranks = Ranks(distributed, sampler)
         self._front: Front | None = None
         self._attach()
         self._progress = Progress()
-        if len(self._sampling) < (self.batch_size * self._world if drop_last else 1):
+        self._check_has_a_batch(self._ranks.look() or Share())
+
+    def _check_has_a_batch(self, share: Share) -> None:
+        drop_last = self._settings.drop_last
+        if len(self._sampling) < (self.batch_size * share.world if drop_last else 1):
+            ranks = f" on each of {share.world} ranks" if share.world > 1 else ""
             raise LoaderError(
                 f"{self._reader.path} has {len(self._sampling)} samples in use, so with batch_size="
-                f"{batch_size} and drop_last={drop_last} there would be no batch."
+                f"{self.batch_size}{ranks} and drop_last={drop_last} there would be no batch."
             )
 
     def _attach(self) -> None:
         """Sets up all that belongs to this process, and so is not pickled."""
         settings, decodes = self._settings, self._settings.decode == "gpu"
-        device = streams.open_device(settings.device, decodes)
+        streams.check_device(settings.device, decodes)
         self._library = turbo.find_library()
-        self._uploader = Uploader(device, settings.channels_last, decodes) if device else None
-        self._memory = Memories(device)
+        self._destination = (
+            Destination(settings.device, settings.channels_last, decodes)
+            if self._has_device
+            else None
+        )
+        self._memory = Memories()
+        self._starting = threading.RLock()  # Two threads that call iter() each get an epoch.
         self._program = self._compiled(settings)
         self._latest: Callable[[], Epoch | None] = lambda: None
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
+
+    @property
+    def _has_device(self) -> bool:
+        return not self._settings.device.startswith("cpu")
 
     @classmethod
     def from_config(
@@ -189,9 +213,28 @@ class Loader:
         loader = cls(
             data, **vars(config.overridden(settings, {"transforms": transforms})), **of_this_run
         )
-        for message in tuned.mismatches(loader._reader, "num_workers" not in overrides):
-            warn(f"{path} {message}")
+        if mismatch := tuned.storage_mismatch(loader._reader):
+            warn(f"{path} {mismatch}")
+        if split == "val" and "transforms" not in overrides and (names := loader._random_steps()):
+            warn(
+                f"Validation will differ in every epoch, because these steps of [load.val] in "
+                f"{path} are random: {', '.join(names)}. Edit the file, or pass your validation "
+                "transforms as transforms."
+            )
+        if tuned.cores and "num_workers" not in overrides:
+            loader._check_cores = config.CoresCheck(path, tuned.cores, tuned.ranks)
+            if tuned.ranks == 1 or rank_and_world():  # Else the ranks may be yet to start.
+                loader._check_cores()
         return loader
+
+    def _random_steps(self) -> list[str]:
+        names = []
+        for name, chain in self._program.chains.items():
+            field = self._reader.fields[name]
+            if isinstance(field, Image):
+                behaviours = observe(chain, field, example_size(self._reader, name))
+                names += random_steps(chain, behaviours)
+        return names
 
     @property
     def dataset(self) -> Dataset:
@@ -242,7 +285,8 @@ class Loader:
     @property
     def decoded_on(self) -> dict[str, int]:
         """For a loader with a device: how many images the "gpu" and the "cpu" have decoded."""
-        return dict(self._uploader.decoded_on) if self._uploader else {}
+        uploader = self._destination and self._destination.uploader
+        return dict(uploader.decoded_on) if uploader else {}
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next `iter()`. Later ones count on from there."""
@@ -251,9 +295,11 @@ class Loader:
     @property
     def sampler(self) -> "_Sampler":
         """For code that calls `loader.sampler.set_epoch`, as Lightning does."""
-        return _Sampler(
-            self._set_epoch_now, len(range(self._rank, len(self._sampling), self._world))
-        )
+        return _Sampler(self._set_epoch_now, self._own_samples)
+
+    def _own_samples(self) -> int:
+        rank, world = self._ranks.share()
+        return len(range(rank, len(self._sampling), world))
 
     def _set_epoch_now(self, epoch: int) -> None:
         """On resuming, Lightning sets the epoch of an iterator that it has already made."""
@@ -294,30 +340,38 @@ class Loader:
             {"shuffle_bytes": settings.shuffle_bytes} if self._sampling.run_sizes else {}
         )
 
-    def _steps(self, length: int, start: int = 0) -> Steps:
-        sharing = self._rank, self._world, self._sampling.is_random
+    def _steps(self, share: Share, length: int, start: int = 0) -> Steps:
+        sharing = share.rank, share.world, self._sampling.is_random
         return Steps(length, start, self.batch_size, self._settings.drop_last, *sharing)
 
     def __len__(self) -> int:
-        return len(self._steps(len(self._sampling)))
+        return len(self._steps(self._ranks.share(), len(self._sampling)))
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return self._begin_epoch()
 
     def _begin_epoch(self) -> Epoch:
-        place = self._progress.begin_epoch(self._world)
-        try:
-            return self._epoch_from(place)
-        except BaseException:  # Or a second try would skip this epoch, and any saved place in it.
-            self._progress.close(place)
-            raise
+        with self._starting:
+            share = self._ranks.share()
+            if share.world > 1:
+                self._check_has_a_batch(share)
+            if self._check_cores:
+                self._check_cores()
+            place = self._progress.begin_epoch(share.world)
+            try:
+                return self._epoch_from(place, share)
+            except BaseException:  # Or a second try would skip this epoch, and any place in it.
+                self._progress.close(place)
+                raise
 
-    def _epoch_from(self, place: Place) -> Epoch:
+    def _epoch_from(self, place: Place, share: Share) -> Epoch:
         settings, workers = self._settings, self.num_workers
+        uploader = self._destination.open() if self._destination else None
+        self._memory.device = uploader.device if uploader else None
         order = self._sampling.of_epoch(place.epoch, place.shares)
-        steps = self._steps(order.length, min(place.samples_used, order.length))
+        steps = self._steps(share, order.length, min(place.samples_used, order.length))
         self._reader.expect(
-            is_sequential=order.indices is None and self._world == 1 and settings.os_cache
+            is_sequential=order.indices is None and share.world == 1 and settings.os_cache
         )
         supply, runs = self._supply(order.indices, steps)
         key, decodes = (
@@ -340,7 +394,7 @@ class Loader:
             ahead + 1, self.read_concurrency, workers, key, self._library, settings.os_cache
         )
         has_late_work = self._program.late or (self._front and self._front.prepare)
-        blocks_host = decodes or (has_late_work and not self._uploader)
+        blocks_host = decodes or (has_late_work and not uploader)
         progress = self._progress
 
         def on_stop() -> None:
@@ -357,8 +411,8 @@ class Loader:
             ahead,
             self._memory,
             on_stop,
-            self._uploader,
-            ThreadPoolExecutor(1, "loaders-finish") if blocks_host and workers else None,
+            uploader,
+            ThreadPool(1, "loaders-finish") if blocks_host and workers else None,
             self._timeline,
         )
         self._latest = weakref.ref(epoch)
@@ -385,8 +439,11 @@ class Loader:
 
     def __repr__(self) -> str:
         settings = self._settings
-        on_device = f", to {settings.device}, decode={settings.decode}" if self._uploader else ""
-        batches = f"{len(self):,} batch{'es' * (len(self) != 1)}"
+        on_device = f", to {settings.device}, decode={settings.decode}" if self._has_device else ""
+        batches = "batches"
+        if share := self._ranks.look():
+            count = len(self._steps(share, len(self._sampling)))
+            batches = f"{count:,} batch{'es' * (count != 1)}"
         workers = f"{self.num_workers} worker{'s' * (self.num_workers != 1)}"
         return (
             f"<Loader {self._reader.path.name}: {batches} of {self.batch_size}, "
@@ -397,6 +454,9 @@ class Loader:
         return {name: value for name, value in vars(self).items() if name not in _OF_THIS_PROCESS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_ranks" not in state:  # The first release kept the share that it was made with.
+            share = Share(state.pop("_rank"), state.pop("_world"))
+            state["_ranks"] = Ranks(share.world > 1, None, share)
         vars(self).update(state)
         self._attach()
 
@@ -407,5 +467,5 @@ class Loader:
 
     def _compiled(self, settings: LoadSettings) -> Program:
         host_fields = self._front.host_fields if self._front else frozenset()
-        layout = Layout(settings.channels_last, bool(self._uploader), host_fields)
+        layout = Layout(settings.channels_last, self._has_device, host_fields)
         return Program(settings.transforms, self._reader, self._names, layout)

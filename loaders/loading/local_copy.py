@@ -9,7 +9,6 @@ import mmap
 import os
 import shutil
 import threading
-import weakref
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ import numpy as np
 
 from loaders.errors import warn
 from loaders.fields import Image
+from loaders.interrupts import Finalizer
 from loaders.loading.supply import Supply
 from loaders.native import int_struct
 from loaders.records.base import Reader
@@ -56,7 +56,7 @@ class Stage:
 
     def _open(self, name: str, flags: int) -> int:
         descriptor = os.open(self._folder / name, os.O_RDWR | os.O_CREAT | flags, 0o666)
-        weakref.finalize(self, os.close, descriptor).atexit = False
+        Finalizer(self, os.close, descriptor)
         return descriptor
 
     def lacking(self, fields: list[str], indices: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import torch
 
 from loaders.devices.ring import PinnedRing
 from loaders.devices.streams import Device
+from loaders.interrupts import Finalizer
 
 _KEPT = 6
 
@@ -19,12 +20,15 @@ class BatchMemory:
         self._returned: deque[np.ndarray] = deque(maxlen=_KEPT)
 
     def empty(self, size_bytes: int) -> torch.Tensor:
-        block = self._returned.pop() if self._returned else None
+        try:
+            block = self._returned.pop()
+        except IndexError:  # Looking first would race with another iterator's thread.
+            block = None
         if block is None or not size_bytes <= len(block) - 64 <= 2 * size_bytes:
             block = np.empty(size_bytes + 64, np.uint8)
         # The tensor's storage holds this view for as long as any tensor or array shares it.
         view = block[-block.ctypes.data % 64 :][:size_bytes]
-        weakref.finalize(view, _give_back, weakref.ref(self), block).atexit = False
+        Finalizer(view, _give_back, weakref.ref(self), block)
         return torch.from_numpy(view)
 
 
@@ -36,10 +40,9 @@ def _give_back(memory: "weakref.ref[BatchMemory]", block: np.ndarray) -> None:
 class Memories(dict[tuple[str, int, bool], BatchMemory | PinnedRing]):
     """By field, view, and whether the device copies from it."""
 
-    def __init__(self, device: Device | None) -> None:
-        self._device = device
+    device: Device | None = None
 
     def __missing__(self, key: tuple[str, int, bool]) -> BatchMemory | PinnedRing:
         return self.setdefault(
-            key, PinnedRing(self._device) if self._device and key[2] else BatchMemory()
+            key, PinnedRing(self.device) if self.device and key[2] else BatchMemory()
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, check_index_range, check_length
 from loaders.loading.quasi_random import RunSizes, quasi_random
 from loaders.native import Entry, address_of, load_u32, store_u32
 from loaders.storage.checksum import digest
@@ -50,6 +50,8 @@ class Sampling:
             hasattr(sampler, "__iter__") and hasattr(sampler, "__len__")
         ):
             raise LoaderError(f"sampler must have a length and yield indices, not {sampler!r:.60}.")
+        check_index_range("The sampler's indices", sampler, samples)
+        check_index_range("indices", indices, samples)
         self._indices = None if indices is None else self._checked("indices", indices)
         self._cumulative = (
             None if weights is None else _checked_weights(weights, len(self)).cumsum()
@@ -135,6 +137,8 @@ def _as_array(setting: str, given: Any) -> np.ndarray:
 
 
 def _checked_weights(given: Any, count: int) -> np.ndarray:
+    if isinstance(given, range):
+        check_length("weights", given, count)
     weights = _as_array("weights", given)
     if weights.shape != (count,) or weights.dtype.kind not in "biuf":
         raise LoaderError(

@@ -10,6 +10,7 @@ import torch
 from loaders import fields
 from loaders.devices.ring import PinnedRing
 from loaders.devices.transfer import HostImages
+from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.staging import STAGED
 from loaders.loading.memory import BatchMemory
@@ -38,7 +39,13 @@ def pixels(
         raise reader.error(first, f"the transforms make it larger than {MAX_PIXELS:,} pixels")
     shape, dtype = plan.finished or ((height, width, plan.channels), plan.dtype)
     sample_bytes = math.prod(shape) * dtype.itemsize
-    flat = memory.empty(len(indices) * sample_bytes)
+    try:
+        flat = memory.empty(len(indices) * sample_bytes)
+    except MemoryError as error:
+        raise LoaderError(
+            f"There is no memory for a batch of {len(indices):,} images of {width} x {height}, "
+            f"which takes {len(indices) * sample_bytes / 1e9:,.1f} GB. Lower batch_size."
+        ) from error
     column["output"] = flat.data_ptr() + np.arange(len(indices)) * sample_bytes
     column["height"], column["width"] = height, width
     if isinstance(plan.field, fields.Mask):

@@ -7,13 +7,14 @@ Ctrl-C, and every put orders the memory writes before it.
 import contextlib
 import os
 import struct
-import weakref
 from collections.abc import Sequence
 
 import numpy as np
 from numba import types
 
+from loaders.interrupts import Finalizer
 from loaders.native import kernel, load_u16, store_u16
+from loaders.storage.files import reporting_os_errors
 
 STOP = 0xFFFF
 _TOKEN = struct.Struct("=H")
@@ -25,9 +26,10 @@ _write = types.ExternalFunction("write", types.int64(types.int32, types.int64, t
 
 class Queue:
     def __init__(self) -> None:
-        self.outlet, self.inlet = os.pipe()
+        with reporting_os_errors("open", "a pipe for the loader's threads"):
+            self.outlet, self.inlet = os.pipe()
         for descriptor in (self.outlet, self.inlet):
-            weakref.finalize(self, os.close, descriptor).atexit = False
+            Finalizer(self, os.close, descriptor)
 
     def put(self, tokens: Sequence[int]) -> None:
         for start in range(0, len(tokens), _ATOMIC_TOKENS):

@@ -4,7 +4,7 @@ import ctypes
 import os
 import weakref
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from loaders.native import address_of
 from loaders.records.base import Reader
 from loaders.storage.checksum import checksum
 from loaders.storage.extents import EXTENT, IN_MEMORY, NO_CHECKSUM, NOT_FOR_KERNELS, with_raw_header
+from loaders.threads import ThreadPool
 
 _CHUNK = 1 << 16
 _LEAST_SHARE, _LEAST_REMOTE_SHARE = 1 / 2, 1 / 8
@@ -63,7 +64,7 @@ class Runs:
         """With those that only a batch still holds."""
         self.held_bytes = 0
         self._least_share = _LEAST_REMOTE_SHARE if reader.is_remote else _LEAST_SHARE
-        self._pool, self._process = ThreadPoolExecutor(threads, "loaders-runs"), os.getpid()
+        self._pool, self._process = ThreadPool(threads, "loaders-runs"), os.getpid()
 
     def close(self) -> None:
         if os.getpid() == self._process:

@@ -7,28 +7,6 @@ what has been used is a prefix of the order, and another number of ranks can go 
 from dataclasses import dataclass
 
 import numpy as np
-import torch.distributed
-
-from loaders.errors import LoaderError, check_flag, warn
-
-
-def rank_and_world(distributed: bool | None, has_sampler: bool) -> tuple[int, int]:
-    in_group = torch.distributed.is_available() and torch.distributed.is_initialized()
-    if distributed is None:
-        if in_group and torch.distributed.get_world_size() > 1 and not has_sampler:
-            warn(
-                "Every rank will load all of the data. Pass distributed=True to share it, or "
-                "distributed=False if that is meant."
-            )
-        return 0, 1
-    check_flag("distributed", distributed)
-    if not distributed:
-        return 0, 1
-    if has_sampler:
-        raise LoaderError("A sampler must do its own sharing among ranks. Leave distributed unset.")
-    if not in_group:
-        raise LoaderError("distributed=True needs torch.distributed.init_process_group() first.")
-    return torch.distributed.get_rank(), torch.distributed.get_world_size()
 
 
 @dataclass(frozen=True)

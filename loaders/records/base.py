@@ -27,7 +27,7 @@ class Origin(NamedTuple):
 
 
 class Source(ABC):
-    """Samples that can be fetched by index, from several threads at once."""
+    """Samples that can be fetched by index. To work on many in threads, use `stream`."""
 
     fields: dict[str, fields.Field]
     classes: list[str] | None = None

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from loaders.errors import LoaderError, some
+from loaders.fields import without_upright
 from loaders.records.description import Description, parsing, require
 from loaders.records.index import Header, Index
 from loaders.storage.locations import Location, is_file, names_in, read_whole, replacing
@@ -71,12 +72,16 @@ class Manifest(NamedTuple):
 
 
 def combined(parts: list[Description]) -> Description:
-    """Of shards that have the same fields. Classes are numbered as they first come."""
+    """Describes shards as one. Classes are numbered as they first come.
+
+    Their fields are the same, except that an image field is upright only if it is in all.
+    """
     lists = dict.fromkeys(tuple(part.classes or ()) for part in parts)
     classes = list(dict.fromkeys(name for names in lists for name in names))
     first = parts[0]
+    differing = {n for n, f in first.fields.items() if any(p.fields[n] != f for p in parts)}
     return Description(
-        first.fields,
+        without_upright(first.fields, differing),
         first.classes if len(lists) == 1 else classes,
         {
             k: v

@@ -1,7 +1,5 @@
 """Reading a record file."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from loaders.records import layout
@@ -14,6 +12,7 @@ from loaders.records.values import decode_text
 from loaders.storage.checksum import checksum
 from loaders.storage.extents import EXTENT
 from loaders.storage.locations import File, Location
+from loaders.threads import ThreadPool
 
 
 class RecordReader(OneFileReader):
@@ -30,7 +29,7 @@ class RecordReader(OneFileReader):
         super().expect(is_sequential)
         if self.is_remote and not is_sequential:  # Or each block would be a round trip.
             wanted = [self._columns[name] for name in layout.loaded_columns(self.fields)]
-            with ThreadPoolExecutor(len(wanted)) as pool:
+            with ThreadPool(len(wanted)) as pool:
                 list(pool.map(Column.whole, wanted))
 
     def name(self, index: int) -> str:

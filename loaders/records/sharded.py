@@ -4,13 +4,13 @@ A batch may touch as many shards as it has samples, so their columns are gathere
 each, as they are first needed. No file is kept open.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from loaders.errors import LoaderError
+from loaders.fields import differ_beyond_upright
 from loaders.records import layout, manifest
 from loaders.records.base import Reader, SampleError
 from loaders.records.columns import untouched
@@ -25,6 +25,7 @@ from loaders.storage.files import OpenFile
 from loaders.storage.locations import Location, open_file
 from loaders.storage.remote import RemoteFile
 from loaders.storage.strings import Strings
+from loaders.threads import ThreadPool
 
 _THREADS = 16
 _FOR_BATCHES, _POSITIONS, _NAMES = range(3)
@@ -95,7 +96,7 @@ class ShardedReader(Reader):
     def _loaded(self, group: int, shards: np.ndarray) -> np.ndarray:
         if not self._is_loaded[group, shards].all():
             lacking = np.unique(shards[~self._is_loaded[group, shards]]).tolist()
-            pool = ThreadPoolExecutor(_THREADS, "loaders-index")
+            pool = ThreadPool(_THREADS, "loaders-index")
             try:
                 list(pool.map(lambda number: self._load(group, number), lacking))
             finally:
@@ -106,7 +107,7 @@ class ShardedReader(Reader):
         shard = self.manifest.shards[number]
         path = self.path / shard.file
         index = Index(_Ends.of(path, shard))
-        if list(index.description.fields.items()) != list(self.fields.items()):
+        if differ_beyond_upright(index.description.fields, self.fields):
             raise damaged(self.path / manifest.NAME, f"its fields are not those of {shard.file}")
         if group == _NAMES:
             self._names[number] = index.columns[layout.NAMES].whole().tobytes()

@@ -11,7 +11,7 @@ import numpy as np
 
 from loaders.errors import LoaderError, check_choice, needed, some, warn
 from loaders.sources.catalogue import PLACE, Catalogue, FileReader
-from loaders.sources.labels import add_labels, add_values
+from loaders.sources.labels import add_labels, add_values, check_has_labels
 from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import Sequential
 from loaders.storage.checksum import digest
@@ -94,6 +94,7 @@ def _describe(
         )
     if options.label is not False and (label := label or next(iter(usual), None)):
         values = read(label)
+        check_has_labels(values, label, catalogue.path, is_named=bool(options.label))
         is_multi = label in named and any(isinstance(value, list) for value in values)
         add_labels(
             catalogue,

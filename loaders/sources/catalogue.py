@@ -4,7 +4,6 @@ import contextlib
 import copy
 import os
 from abc import abstractmethod
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from loaders.storage.files import URL, OpenFile
 from loaders.storage.locations import Location, is_same, location, open_file, read_whole
 from loaders.storage.remote import RemoteFile
 from loaders.storage.strings import Strings
+from loaders.threads import ThreadPool
 
 PLACE = int_struct("file offset length checksum")
 """Where an image lies. `file` counts in a catalogue's `paths`."""
@@ -95,7 +95,7 @@ class Catalogue(Stored):
     def fingerprint(self) -> str:
         """Of many files, only a spread is looked at."""
         spread = range(0, len(self.paths), max(len(self.paths) // _MOST_STAMPED, 1))
-        with ThreadPoolExecutor(_STAT_THREADS) as pool:
+        with ThreadPool(_STAT_THREADS) as pool:
             stamps = list(pool.map(_stamp, (self.paths[n] for n in spread)))
         return digest(self.paths, self.places, stamps)
 
@@ -174,6 +174,6 @@ class FileReader(Catalogue, Reader):
                 with contextlib.suppress(OSError):
                     sizes[n] = os.stat(self.paths[places["file"][n]]).st_size
 
-        with ThreadPoolExecutor(_STAT_THREADS) as pool:  # On a share, each one is a round trip.
+        with ThreadPool(_STAT_THREADS) as pool:  # On a share, each one is a round trip.
             list(pool.map(measure, np.array_split(whole, _STAT_THREADS)))
         return np.array(sizes)

@@ -4,7 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from loaders.storage import cache
 from loaders.storage.files import reporting_os_errors
 from loaders.storage.locations import Location
 from loaders.storage.remote import Url
+from loaders.threads import ThreadPool
 
 EXTENSIONS = (
     *[".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".ppm", ".bmp", ".pgm"],
@@ -72,7 +73,7 @@ def list_tree(root: Location) -> Tree:
     known = {place: Folder(*folder[:5]) for place, folder in (cache.recall(key) or {}).items()}
     tree: Tree = {}
     finished: SimpleQueue[Future[Any]] = SimpleQueue()
-    pool = ThreadPoolExecutor(_THREADS, "loaders-list")
+    pool = ThreadPool(_THREADS, "loaders-list")
 
     def visit(place: str, above: frozenset[tuple[int, int]]) -> Any:
         path = os.path.join(root, place)

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,16 @@ import torch
 
 from loaders import fields
 from loaders.errors import LoaderError, StorageError
-from loaders.records.base import Fetch, Source
+from loaders.records.base import Fetch, SampleError, Source
 from loaders.sources import inference
+from loaders.sources.fetching import is_same_value, is_thread_safe, snapshot
 from loaders.storage.locations import Location
 
 _PROBES = 32
+_REPEATED_PROBES = 12
+"""A flip alone then goes unnoticed once in 4,096 writes."""
+_FETCHING = threading.RLock()
+"""One for all datasets, since the global generators that they seed are one too."""
 _GREY, _COLOURS = fields.Image(1), (fields.Image(3), fields.Image(4))
 Declared = Mapping[str, fields.Field] | None
 
@@ -92,6 +98,9 @@ class ObjectSource(Source):
         self._guessed_grey = {n for n, f in self.fields.items() if f == _GREY} - types.keys()
 
     def _values(self, index: int, item: Any) -> Sequence[Any]:
+        """`item` may be the error that fetching it gave, which is raised in its turn."""
+        if isinstance(item, LoaderError):
+            raise item if isinstance(item, SampleError) else self.error(index, item)
         item = _plain(item)
         if isinstance(item, Mapping):
             if set(item) != set(self.fields):
@@ -112,8 +121,11 @@ class ObjectSource(Source):
 
 
 class IndexedSource(ObjectSource):
+    """A dataset with a length and items. `stream` fetches them in the caller's thread, in order."""
+
     def __init__(self, dataset: Any, classes: list[str] | None, declared: Declared) -> None:
         self._dataset, self._length, self.classes = dataset, len(dataset), classes
+        self._is_thread_safe = is_thread_safe(dataset)
         outlines, errors = [], []  # Bad items are left to be reported when they are written.
         for index in sorted(
             {n * self._length // _PROBES for n in range(_PROBES * bool(self._length))}
@@ -138,13 +150,39 @@ class IndexedSource(ObjectSource):
     def sample(self, index: int) -> Sequence[Any]:
         return self._values(index, self._item(index))
 
+    def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
+        if self._is_thread_safe:
+            yield from super().stream(indices)
+            return
+        for index in range(len(self)) if indices is None else indices:
+            try:
+                item = self._item(index)
+            except SampleError as error:
+                item = error
+            yield index, functools.partial(self._values, index, item)
+
+    def random_fields(self) -> list[str]:
+        """The fields whose values differ when an item is fetched twice."""
+        for n in range(_REPEATED_PROBES):
+            index = n * self._length // _REPEATED_PROBES
+            with contextlib.suppress(SampleError):
+                pairs = zip(self.fields, self.sample(index), self.sample(index), strict=True)
+                if names := [name for name, *both in pairs if not is_same_value(*both)]:
+                    return names
+        return []
+
     def _item(self, index: int) -> Any:
-        try:
-            return self._dataset[index]
-        except StorageError:
-            raise
-        except Exception as error:
-            raise self.error(index, f"the dataset raised {error!r}") from error
+        with contextlib.nullcontext() if self._is_thread_safe else _FETCHING:
+            try:
+                item = self._dataset[index]
+            except StorageError:
+                raise
+            except Exception as error:
+                raise self.error(index, f"the dataset raised {error!r}") from error
+            try:
+                return item if self._is_thread_safe else snapshot(item)
+            except LoaderError as error:
+                raise self.error(index, error) from error
 
 
 class IterableSource(ObjectSource):
@@ -161,7 +199,10 @@ class IterableSource(ObjectSource):
         items = _guarded(iterable)
         first = list(itertools.islice(items, _PROBES))
         self._begun = [itertools.chain(first, items)]
-        self._infer([inference.outline(_plain(item)) for item in first], declared)
+        good = [item for item in first if not isinstance(item, LoaderError)]
+        if first and not good:
+            raise self.error(0, first[0])
+        self._infer([inference.outline(_plain(item)) for item in good], declared)
 
     @property
     def is_iterator(self) -> bool:
@@ -226,7 +267,13 @@ class IterableSource(ObjectSource):
 
 
 def _guarded(iterable: Iterable[Any]) -> Iterator[Any]:
+    """A copy of each item, or the error that makes it a bad sample."""
     try:
-        yield from iterable
+        for item in iterable:
+            try:
+                copy = snapshot(item)
+            except LoaderError as error:
+                copy = error
+            yield copy
     except Exception as error:
         raise LoaderError(f"The source raised {error!r}.") from error

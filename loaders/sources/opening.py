@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from loaders.errors import LoaderError, some, warn
+from loaders.errors import LoaderError, check_length, some, warn
 from loaders.fields import Field
 from loaders.records import manifest
 from loaders.records.base import Origin, Reader, Source
@@ -24,6 +24,7 @@ from loaders.sources.zip import zip_members
 from loaders.storage.locations import Location, as_location, is_file, is_folder, location
 
 _KEYS = ("split", "image", "label", "name", "extra", "label_type")
+_MOST_CLASSES = 10**8
 
 
 def open_reader(data: Any) -> Reader:
@@ -99,6 +100,7 @@ def _classes(given: Any) -> Classes:
     if isinstance(given, str | os.PathLike) or _is_opened(given):
         return Classes.of(given._source if _is_opened(given) else open_source(given))
     names = getattr(given, "classes", given)
+    check_length("classes", names, _MOST_CLASSES)
     if not hasattr(names, "__len__") or isinstance(names, set | Mapping) or not len(names):
         raise LoaderError(
             f"classes must be a list of names, or the training data, not {given!r:.60}."

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 from loaders.errors import LoaderError
 from loaders.records.beton_layout import SUFFIXES, is_beton
@@ -13,6 +12,7 @@ from loaders.sources.sequential import STREAM_ERRORS, decompressor, open_stream
 from loaders.storage.files import error_type
 from loaders.storage.locations import Location, location, open_file
 from loaders.storage.remote import Url
+from loaders.threads import ThreadPool
 
 RECORDS, TAR, ZIP, TFRECORD, PARQUET, TABLE = (
     "records",
@@ -76,7 +76,7 @@ def common_folder(files: list[str]) -> Location:
 
 def kinds_of(files: list[str], has_root: bool) -> dict[str, str]:
     """With a file of each."""
-    with ThreadPoolExecutor(_THREADS) as pool:  # Each may be a round trip.
+    with ThreadPool(_THREADS) as pool:  # Each may be a round trip.
         return dict(zip(pool.map(lambda f: kind_of(f, has_root), files), files, strict=True))
 
 

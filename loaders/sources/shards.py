@@ -5,7 +5,6 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -14,7 +13,7 @@ from tqdm import tqdm
 
 from loaders.errors import LoaderError, StorageError, some, suggestion, warn
 from loaders.sources.catalogue import PLACE, Catalogue, FileReader
-from loaders.sources.labels import add_labels, add_values
+from loaders.sources.labels import add_labels, add_values, check_has_labels
 from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import STREAM_ERRORS, Compressed, decompressor, open_stream
 from loaders.storage import cache
@@ -22,6 +21,7 @@ from loaders.storage.extents import NO_CHECKSUM
 from loaders.storage.files import URL, error_type, reporting_os_errors
 from loaders.storage.locations import Location, open_file
 from loaders.storage.strings import Strings
+from loaders.threads import ThreadPool
 
 WORTH_KEEPING_S = 0.05
 _THREADS, _QUIET_S = 8, 2
@@ -90,7 +90,7 @@ def scan_all(files: list[str], scanner: Scanner, options: SourceOptions) -> list
             cache.keep(key, vars(found) | {"stamp": stamp})
         return found
 
-    pool = ThreadPoolExecutor(_THREADS, "loaders-scan")
+    pool = ThreadPool(_THREADS, "loaders-scan")
     try:
         return list(
             tqdm(pool.map(scan, files), "Indexing", len(files), False, unit="file", delay=_QUIET_S)
@@ -142,7 +142,10 @@ def with_samples(
         why = f" The first is {rows[0].name}: {rows[0].problem}." if rows else ""
         has = f" Its keys are {some(keys, 20)}." if keys else ""
         raise LoaderError(f"{path} has no sample with an image.{why}{has}")
-    add_labels(catalogue, [row.label for row in rows], options.label_type, classes)
+    labels = [row.label for row in rows]
+    if label_key := options.label_key():
+        check_has_labels(labels, label_key, path, is_named=True)
+    add_labels(catalogue, labels, options.label_type, classes)
     for n, key in enumerate(options.extra or ()):
         good = next(row.extra[n] for row in rows if not row.problem)
         add_values(catalogue, key, [good if row.problem else row.extra[n] for row in rows])

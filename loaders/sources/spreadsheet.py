@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from loaders.errors import LoaderError, warn
 from loaders.sources.listing import EXTENSIONS
 from loaders.storage.files import reporting_os_errors
-from loaders.storage.locations import Location
+from loaders.storage.locations import Location, open_binary
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
@@ -23,6 +23,8 @@ _DELIMITERS, _SNIFFED_LINES = "\t;,|", 200
 _NAME_FIRST = re.compile(
     rf"(.*?(?:{'|'.join(map(re.escape, EXTENSIONS))}))(?:\s+(.*))?", re.IGNORECASE
 )
+MAX_LINE_BYTES = 16 * 10**6
+PLAIN_NUMBERS = "Write it as a plain number, such as 1234.5"
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "<na>", "-"}
 
 
@@ -36,8 +38,7 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(path: Location, encoding: str | None) -> Sheet:
-    with reporting_os_errors("read", path):
-        text = _decoded(path.read_bytes(), encoding, path)
+    text = _decoded(_read_checking_lines(path), encoding, path)
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
     if hint := re.match(r'"?sep=(.)"?.*\n', text):  # Excel's.
         text = text[hint.end() - 1 :]
@@ -48,6 +49,23 @@ def read_sheet(path: Location, encoding: str | None) -> Sheet:
         raise LoaderError(f"{path} is not a valid table: {error}.") from error
     found = [(line, row) for line, row in found if any(row)]
     return Sheet([row for _, row in found], [line for line, _ in found], delimiter)
+
+
+def _read_checking_lines(path: Location) -> bytes:
+    """The file's bytes. It stops at the first line that is too long to be a table's."""
+    chunks, line_bytes = [], 0
+    with reporting_os_errors("read", path), open_binary(path) as file:
+        while chunk := file.read(MAX_LINE_BYTES):
+            first_break = re.search(rb"[\r\n]", chunk)
+            if line_bytes + (first_break.start() if first_break else len(chunk)) > MAX_LINE_BYTES:
+                raise LoaderError(
+                    f"{path} is not a table that can be read: it has a line of over "
+                    f"{MAX_LINE_BYTES // 10**6} MB, which is the limit."
+                )
+            last_break = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+            line_bytes = len(chunk) - last_break - 1 + (0 if first_break else line_bytes)
+            chunks.append(chunk)
+    return b"".join(chunks)
 
 
 def _decoded(data: bytes, encoding: str | None, path: Location) -> str:
@@ -67,7 +85,7 @@ def _decoded(data: bytes, encoding: str | None, path: Location) -> str:
             raise LoaderError(
                 f"{path} is not {encoding or 'UTF-8'} text ({error}). Name its encoding."
             ) from error
-    word = re.search(r"\w*[^\0-\x7f]\w*", text)
+    word = re.search(r"\w{0,30}[^\0-\x7f]\w{0,30}", text)
     warn(
         f"{path} is not UTF-8, so it is read as Windows-1252, as in {word and word[0]!r}. The "
         "option encoding names another."
@@ -127,6 +145,17 @@ def _clean(cell: str) -> str:
     )  # ="007" keeps zeros.
 
 
+class MixedColumnError(LoaderError):
+    """A column holds numbers, but for a few cells."""
+
+    def __init__(self, finding: str) -> None:
+        super().__init__(finding)
+        self.finding = finding
+
+    def __str__(self) -> str:
+        return f"{self.finding} {PLAIN_NUMBERS}, or set label_type to 'class' or 'multi'."
+
+
 def as_numbers(cells: list[str], lines: list[int], delimiter: str, what: str) -> list[Any] | None:
     """None if the column is text. One that is numbers but for a few cells is an error."""
     present = [cell for cell in cells if cell.lower() not in MISSING]
@@ -164,9 +193,7 @@ def as_numbers(cells: list[str], lines: list[int], delimiter: str, what: str) ->
         and (len(odd) - len(looks_numeric)) * 2 <= len(present)
         and not all(re.fullmatch(r"\d+( \d+)+", cell) for cell in odd)
     ):
-        raise LoaderError(
-            f"{what} holds numbers, but line {lines[cells.index(odd[0])]} has {odd[0]!r}. Write it "
-            "as a plain number, "
-            "such as 1234.5, or set label_type to 'class' or 'multi'."
+        raise MixedColumnError(
+            f"{what} holds numbers, but line {lines[cells.index(odd[0])]} has {odd[0]!r:.80}."
         )
     return None if odd else [known.get(cell) for cell in cells]

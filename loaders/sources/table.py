@@ -12,11 +12,11 @@ import numpy as np
 
 from loaders.errors import LoaderError, some, suggestion, warn
 from loaders.sources.catalogue import Catalogue, FileReader
-from loaders.sources.labels import add_labels, add_values
+from loaders.sources.labels import add_labels, add_values, check_has_labels
 from loaders.sources.listing import is_image
 from loaders.sources.matching import Matcher, as_id
 from loaders.sources.options import SourceOptions
-from loaders.sources.spreadsheet import MISSING, Sheet, as_numbers
+from loaders.sources.spreadsheet import MISSING, PLAIN_NUMBERS, MixedColumnError, Sheet, as_numbers
 from loaders.storage.locations import Location
 from loaders.storage.strings import Strings
 
@@ -64,20 +64,22 @@ def open_table(
     table = _Columns(sheet, matcher, options, f"{what} and {images.path}", what)
     image = table.image_column()
 
-    ids, found = table.cells[image], [matcher.find(cell) for cell in table.cells[image]]
-    result = images.take(np.array([files[0] if files else 0 for files in found]))
-    result.names = Strings.of(
-        map(as_id, table.cells[table.known(options.name)] if options.name else ids)
-    )
-    result.path, result.ignored = path or images.path, {}
-    for index, files in enumerate(found):
+    ids, found, missing = table.cells[image], [], []
+    for index, files in enumerate(map(matcher.find, ids)):
         if len(files) > 1:
             raise LoaderError(
                 f"In {what}, {as_id(ids[index])!r} could be "
                 f"{some(matcher.names[n] for n in files)}. Give a narrower root."
             )
+        found.append(files[0] if files else 0)
         if not files:
-            result.problems[index] = f"{images.path} has no such image"
+            missing.append(index)
+    result = images.take(np.array(found))
+    result.names = Strings.of(
+        map(as_id, table.cells[table.known(options.name)] if options.name else ids)
+    )
+    result.path, result.ignored = path or images.path, {}
+    result.problems.update(dict.fromkeys(missing, f"{images.path} has no such image"))
     used = {image, *map(table.known, filter(None, [options.name, *(options.extra or ())]))}
     if options.label is not False:
         others = [name for name in table.cells if name not in used and not table.is_filler(name)]
@@ -123,7 +125,8 @@ def _header(rows: list[list[str]], first_named: int, matcher: Matcher) -> tuple[
 
 
 def _shape(cell: str) -> str:
-    return re.sub(r"[0-9a-f]*\d[0-9a-f]*", "0", cell)
+    """The cell with a 0 in place of each decimal or hexadecimal number."""
+    return re.sub(r"[\da-f]+", lambda run: run[0] if run[0].isalpha() else "0", cell)
 
 
 class _Columns:
@@ -242,16 +245,21 @@ class _Columns:
         return [cell or None for cell in cells]
 
     def extra_values(self, name: str) -> list[Any]:
-        """Text unless all are numbers, since no option could say which is meant."""
+        """Numbers if all of the cells are, and else text."""
         try:
             return self.values(name, None)
-        except LoaderError:
+        except MixedColumnError as error:
+            warn(
+                f"{error.finding} So the whole column is read as text. {PLAIN_NUMBERS}, or give "
+                "the table as a DataFrame, whose columns keep their types."
+            )
             return self.values(name, "text")
 
     def add_label(self, catalogue: Catalogue, names: list[str]) -> None:
         label_type = self._options.label_type
         if len(names) == 1:
             values = self.values(names[0], label_type)
+            check_has_labels(values, names[0], self._what, is_named=bool(self._options.label))
             add_labels(catalogue, values, label_type)
             if catalogue.classes and label_type is None:
                 self._point_out_doubts(names[0], catalogue.classes)

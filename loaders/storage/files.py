@@ -9,12 +9,12 @@ import os
 import re
 import secrets
 import shutil
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from loaders.errors import LoaderError, StorageError
+from loaders.interrupts import Finalizer
 
 PathLike = str | os.PathLike[str]
 URL = re.compile(r"[a-z][a-z0-9+]+://")
@@ -63,7 +63,7 @@ class OpenFile:
 
     def _open(self, path: PathLike) -> int:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would hang.
-        weakref.finalize(self, os.close, descriptor).atexit = False
+        Finalizer(self, os.close, descriptor)
         return descriptor
 
     def set_read_ahead(self, is_wanted: bool) -> None:

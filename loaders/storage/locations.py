@@ -96,9 +96,13 @@ def read_whole(known: str | Path) -> bytes:
     return file.path.read_bytes() if isinstance(file, RemoteFile) else file.read(0, file.size_bytes)
 
 
-def replacing(target: Location) -> AbstractContextManager[BinaryIO]:
+def replacing(
+    target: Location, keeps_failed_upload: bool = False
+) -> AbstractContextManager[BinaryIO]:
     """A file that takes the place of `target` only once it is whole."""
-    return remote.uploading(target) if isinstance(target, Url) else atomic_write(target)
+    if isinstance(target, Url):
+        return remote.uploading(target, keeps_failed_upload)
+    return atomic_write(target)
 
 
 def link_or_copy(source: Location, target: Location) -> None:

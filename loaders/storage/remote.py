@@ -4,15 +4,16 @@ import contextlib
 import functools
 import io
 import os
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import IO, Any, BinaryIO, Self, cast
 
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, StorageError
 from loaders.storage.extents import NOT_FOR_KERNELS
 from loaders.storage.files import reporting_os_errors
-from loaders.storage.requests import MissingError, request
+from loaders.storage.requests import Answer, MissingError, request
 from loaders.storage.signed import fetch
 
 _STREAM_BYTES = 1 << 22
@@ -72,13 +73,13 @@ class Url(str):
 
     def entries(self) -> dict[str, bool]:
         """The names in this folder, and whether each is a folder."""
-        listed = request("list", self, lambda system, path: _below(path, system.ls(path, True)))
+        listed = self._list(lambda system, path: _below(path, system.ls(path, True)))
         return {name: entry["type"] == "directory" for name, entry in listed.items()}
 
     def sizes_below(self) -> dict[str, int]:
         """Of all files at any depth, by their paths from here."""
-        found = request(
-            "list", self, lambda system, path: _below(path, system.find(path, detail=True).values())
+        found = self._list(
+            lambda system, path: _below(path, system.find(path, detail=True).values())
         )
         return {
             name: entry["size"] or 0
@@ -95,7 +96,10 @@ class Url(str):
             )
             return [start + found for found in system.glob(path)]
 
-        return request("list", self, glob)
+        return self._list(glob)
+
+    def _list(self, call: Callable[[Any, str], Answer]) -> Answer:
+        return request("list", self, call, has_parts=True)
 
 
 def _below(folder: str, entries: Any) -> dict[str, Any]:
@@ -169,8 +173,12 @@ def open_object(url: Url) -> IO[bytes]:
 
 
 @contextlib.contextmanager
-def uploading(url: Url) -> Iterator[BinaryIO]:
-    """A local file with no name, which a kill cannot leave behind, and is sent once it is whole."""
+def uploading(url: Url, keeps_failed: bool = False) -> Iterator[BinaryIO]:
+    """A local file with no name, which a kill cannot leave behind, and is sent once it is whole.
+
+    With `keeps_failed`, a whole file that could not be sent is given a name, unless it was bound
+    for a hidden folder, such as a sweep's scratch.
+    """
     if url.is_dir():  # This also finds a wrong address, bucket or credential before the work.
         raise LoaderError(f"Cannot write {url}: it is a folder.")
     with (
@@ -179,7 +187,29 @@ def uploading(url: Url) -> Iterator[BinaryIO]:
     ):
         yield cast(BinaryIO, file)
         file.flush()
-        upload(f"/dev/fd/{file.fileno()}", url, rewind=file.seek)
+        try:
+            upload(f"/dev/fd/{file.fileno()}", url, rewind=file.seek)
+        except (LoaderError, KeyboardInterrupt) as error:
+            if not keeps_failed or url.parent.name.startswith("."):
+                raise
+            advice = f"The finished file is kept as {_keep(file, url.name)}. Copy it to {url}."
+            if isinstance(error, KeyboardInterrupt):
+                print(advice, file=sys.stderr)
+                raise
+            raise StorageError(f"{error} {advice}") from None
+
+
+def _keep(file: IO[bytes], name: str) -> str:
+    """Moves an unnamed file to a new path. It goes from the end, so it needs no room for a copy."""
+    path = os.path.join(tempfile.mkdtemp(prefix="loaders-not-uploaded-"), name)
+    with open(path, "wb") as kept:
+        for start in reversed(range(0, file.seek(0, os.SEEK_END), _STREAM_BYTES)):
+            file.seek(start)
+            piece = file.read()
+            file.truncate(start)
+            kept.seek(start)
+            kept.write(piece)
+    return path
 
 
 def upload(local: str, url: Url, rewind: Any = lambda _: None) -> None:
@@ -189,4 +219,4 @@ def upload(local: str, url: Url, rewind: Any = lambda _: None) -> None:
         rewind(0)
         system.put_file(local, path)
 
-    request("write", url, put)
+    request("write", url, put, has_parts=True)

@@ -21,24 +21,29 @@ _SECRET_TEXT = re.compile(
     r"(?<=://)[^/\s]*:[^/\s]*(?=@)|(?<=\?)[^\s'\"]*=[^\s'\"]*|A[KS]IA[A-Z0-9]{16}"
 )
 _SHORTEST_SECRET = 6
-_S3_CONFIG = {
-    "max_pool_connections": 512,
-    "retries": {"total_max_attempts": 1},
-    "signature_version": "s3v4",
-}
-_file_systems: dict[tuple[int, str], Any] = {}
+_S3_CONFIG = {"max_pool_connections": 512, "signature_version": "s3v4"}
+_TRIES_OF_MANY_PARTS = 2
+"""For a call of many requests, each of which has had its own tries."""
+_file_systems: dict[tuple[int, str, bool], Any] = {}
 
 
 class MissingError(LoaderError):
     """There is no such object."""
 
 
-def request(action: str, url: str, call: Callable[[Any, str], Answer]) -> Answer:
-    """`call` gets the file system, and the URL as that spells it.
+def request(
+    action: str, url: str, call: Callable[[Any, str], Answer], *, has_parts: bool = False
+) -> Answer:
+    """Runs `call(file system, the URL as that spells it)`, and tries it again if it fails.
+
+    `has_parts` is for a call that makes many requests, such as an upload or a listing. On S3, a
+    request that fails is then tried again alone, since the whole would rarely get through.
 
     Errors are raised from None, since a library's own may show a credential.
     """
-    system, tries = file_system(url), 0
+    retries_parts = has_parts and url.partition("://")[0] in S3_SCHEMES
+    system, tries = file_system(url, retries_parts), 0
+    most_tries = _TRIES_OF_MANY_PARTS if retries_parts else TRIES
     while True:
         try:
             return call(system, system._strip_protocol(str(url)))
@@ -50,8 +55,8 @@ def request(action: str, url: str, call: Callable[[Any, str], Answer]) -> Answer
             raise
         except Exception as error:
             tries += 1
-            if tries == TRIES or _is_lasting(error):
-                after = f" after {tries} tries" if tries > 1 else ""
+            if tries == most_tries or _is_lasting(error):
+                after = f" after {tries} tries" if tries > 1 and not retries_parts else ""
                 raise StorageError(f"Cannot {action} {url}{after}: {_scrubbed(error)}.") from None
         time.sleep(FIRST_PAUSE_S * 2 ** (tries - 1) * random.SystemRandom().uniform(0.5, 1.5))
 
@@ -72,17 +77,18 @@ def _s3_answer(error: Exception) -> tuple[int, str]:
     return status, str(response.get("Error", {}).get("Code"))
 
 
-def file_system(url: str) -> Any:
-    """One per bucket and process. A fork cannot use its parent's connections."""
+def file_system(url: str, retries_parts: bool = False) -> Any:
+    """One per bucket, process and way of retrying. A fork cannot use its parent's connections."""
     scheme, _, rest = url.partition("://")
-    key = os.getpid(), f"{scheme}://{rest.partition('/')[0]}"
+    key = os.getpid(), f"{scheme}://{rest.partition('/')[0]}", retries_parts
     if key not in _file_systems:
         fsspec = needed("fsspec", "remote", f"Opening {url}")
         options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
         if is_s3 := scheme in S3_SCHEMES:
             needed("s3fs", "s3", f"Opening {url}")
             users = fsspec.config.conf.get(scheme, {}).get("config_kwargs", {})
-            options["config_kwargs"] = _S3_CONFIG | users
+            retries = {"mode": "standard", "total_max_attempts": TRIES if retries_parts else 1}
+            options["config_kwargs"] = _S3_CONFIG | {"retries": retries} | users
         try:
             system = fsspec.url_to_fs(str(url), **options)[0]
         except Exception as error:

@@ -10,10 +10,20 @@ import numpy as np
 from loaders.errors import LoaderError
 
 
+def steps_of(pipeline: Any) -> list[Any]:
+    """The steps inside a pipeline. ColorJitter has plain functions under the same attribute."""
+    return [step for step in getattr(pipeline, "transforms", ()) if hasattr(step, "p")]
+
+
 def _parts(pipeline: Any) -> Iterator[Any]:
     yield pipeline
-    for step in getattr(pipeline, "transforms", ()):
+    for step in steps_of(pipeline):
         yield from _parts(step)
+
+
+def has_chances(pipeline: Any) -> bool:
+    """Whether some part of it acts only now and then."""
+    return any(0 < getattr(part, "p", 1) < 1 for part in _parts(pipeline))
 
 
 class Seeded:

@@ -12,6 +12,7 @@ import torch
 from loaders.errors import LoaderError
 from loaders.imaging import formats
 from loaders.imaging.header import HEADER, describe_raw
+from loaders.interrupts import called_from_c
 from loaders.native import SLACK_BYTES, address_of, function_address, memory_at
 from loaders.transforms import probing
 from loaders.transforms.albumentations import Seeded
@@ -46,9 +47,10 @@ class FunctionCaller:
                     f"The transforms include the Python function {step.label}, of which a file can "
                     f"hold only the name. Pass it again, as in functions=[{step.label}]."
                 )
-        self.chain = chain = _Chain(steps, mask)
+        self.chain = chain = FunctionChain(steps, mask)
         results = threading.local()  # Keeps each thread's last result alive.
 
+        @called_from_c
         def call(header_address: int, key: int, draw: int, output: int, _: int) -> int:
             header = np.frombuffer(memory_at(header_address, HEADER.itemsize), HEADER)
             address, *shape = header[["address", "height", "width", "channels"]].item()
@@ -71,7 +73,9 @@ class FunctionCaller:
         self.address = function_address(self._callback)
 
 
-class _Chain:
+class FunctionChain:
+    """Python functions that follow one another in a list of transforms."""
+
     def __init__(self, numbered: Mapping[int, Function], mask: tuple[str, int] | None) -> None:
         self.steps = steps = list(numbered.values())
         self._streams, self._is_mask = list(numbered), mask is not None
@@ -88,12 +92,13 @@ class _Chain:
     def run(self, value: Any, key: int) -> Any:
         for n in range(len(self.steps)):
             start_s = time.perf_counter()
-            value = self._call(n, value, key)
+            value = self.call(n, value, key)
             self.spent_s[n] += time.perf_counter() - start_s
         self.calls += 1
         return value
 
-    def _call(self, n: int, value: Any, key: int) -> Any:
+    def call(self, n: int, value: Any, key: int) -> Any:
+        """Runs the nth function alone."""
         step, function = self.steps[n], self._functions[n]
         try:
             value = value if self._is_mask else probing.in_form(value, step.takes)
@@ -112,10 +117,10 @@ class _Chain:
         value = probing.noise(height, width, channels)
         for n, step in enumerate(self.steps):
             if self.calls:  # Winding the generators back would make the workers repeat draws.
-                value = self._call(n, value, 0)
+                value = self.call(n, value, 0)
                 continue
             with probing.sparing_global_generators() as used:
-                value = self._call(n, value, 0)
+                value = self.call(n, value, 0)
             self.unrepeatable |= {step.label} if any(used) else set()
         result = self._understood(value)
         found = (

@@ -64,7 +64,7 @@ class Program:
             if any(isinstance(step, Branching) for step in chain):
                 self.listed.add(name)
             if isinstance(field, fields.Image | fields.Follower):
-                example = functools.partial(_example_size, source, image)
+                example = functools.partial(example_size, source, image)
                 self.plans[name] = [self._plan(name, early, example, layout) for early, _ in views]
             for view, (_, late) in enumerate(views):
                 for _, step in late:
@@ -191,7 +191,7 @@ class Program:
         return costs
 
 
-def _example_size(source: Stored, field: str) -> Size:
+def example_size(source: Stored, field: str) -> Size:
     for index in range(min(len(source), 16) - 1):
         with contextlib.suppress(LoaderError):  # A bad sample waits for its batch.
             return source.image_size(field, index)

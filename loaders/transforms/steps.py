@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_float, checked_positive
+from loaders.transforms.albumentations import steps_of
 from loaders.transforms.base import Transform
 from loaders.transforms.spatial import PlacedCrop, RandomHorizontalFlip
 
@@ -66,7 +67,7 @@ class Function(Transform):
     @classmethod
     def of(cls, function: Any, takes: str | None = None) -> "Function":
         if library_of(function) == ALBUMENTATIONS:
-            names = (type(step).__name__ for step in getattr(function, "transforms", [function]))
+            names = (type(step).__name__ for step in steps_of(function) or [function])
             return cls(f"albumentations({', '.join(names)})", False, ALBUMENTATIONS, function)
         if library_of(function) == "torchvision":
             inner = getattr(function, "lambd", None)

@@ -4,10 +4,13 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from loaders.errors import LoaderError, needed
+from loaders.errors import LoaderError, StorageError, needed
 
 Answer = TypeVar("Answer")
 _RETRIES = 5
+_MOST_FAILURES_IN_A_ROW = 16
+"""With so many and no success between them, the tasks that are left would fail too."""
+_POLL_S = 0.5
 
 
 class Cluster:
@@ -37,7 +40,8 @@ class Cluster:
     ) -> Iterator[tuple[Any, Answer]]:
         """Each task, with the result of `function(shared, *task)`, as they finish.
 
-        Ray runs a task again if its worker or its machine dies.
+        Ray runs a task again if its worker, its machine or the storage fails. One that fails for
+        good is reported once the others have finished.
         """
         with self._connected() as ray:
             cores = max(threads, 1)
@@ -46,27 +50,42 @@ class Cluster:
                 raise LoaderError(
                     f"num_workers is {cores}, and no Ray node has over {most:g} CPUs."
                 )
-            remote = ray.remote(num_cpus=cores, max_retries=_RETRIES)(function)
+            remote = ray.remote(
+                num_cpus=cores, max_retries=_RETRIES, retry_exceptions=[StorageError]
+            )(function)
             try:
                 stored = ray.put(shared)
             except Exception as error:
                 raise LoaderError(f"The source cannot be sent to Ray's workers: {error}") from error
             pending = {remote.remote(stored, *task): task for task in tasks}
             try:
-                while pending:
-                    (ready,), _ = ray.wait(list(pending))
-                    task = pending.pop(ready)
-                    yield task, self._result(ready, task[0])
+                yield from self._results(pending)
             finally:
                 for reference in pending:
                     ray.cancel(reference)
 
-    def _result(self, reference: Any, what: object) -> Any:
-        try:
-            return self._ray.get(reference)
-        except self._ray.exceptions.RayError as error:
-            cause = getattr(error, "cause", None) or error
+    def _results(self, pending: dict[Any, Any]) -> Iterator[tuple[Any, Any]]:
+        """Takes each task out of `pending` as it ends."""
+        failures, in_a_row = [], 0
+        while pending and in_a_row < _MOST_FAILURES_IN_A_ROW:
+            # All that have ended at once, since a wait costs as much as there are tasks.
+            ready, _ = self._ray.wait(list(pending), num_returns=len(pending), timeout=_POLL_S)
+            for reference in ready:
+                task = pending.pop(reference)
+                try:
+                    result = self._ray.get(reference)
+                except self._ray.exceptions.RayError as error:
+                    failures.append((task[0], error))
+                    in_a_row += 1
+                else:
+                    in_a_row = 0
+                    yield task, result
+        if failures:
+            what, first = failures[0]
+            cause = getattr(first, "cause", None) or first
             reason = str(cause).rstrip(".") if isinstance(cause, LoaderError) else repr(cause)
+            others = f" {len(failures) - 1:,} more failed." if len(failures) > 1 else ""
             raise LoaderError(
-                f"Ray could not write {what}: {reason}. Finished shards are kept."
-            ) from error
+                f"Ray could not write {what}: {reason}.{others} Finished shards are kept, and the "
+                "same call writes the rest."
+            ) from first

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from loaders.errors import LoaderError, checked_int
-from loaders.fields import check_followers
+from loaders.errors import LoaderError, check_index_range, checked_int
+from loaders.fields import Field, check_followers, without_upright
 from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.beton_writer import BetonWriter
 from loaders.records.description import Description
@@ -21,6 +21,7 @@ from loaders.settings import WriteSettings
 from loaders.sources.objects import IterableSource
 from loaders.storage.locations import Location, replacing
 from loaders.writing.encoding import Bad, Encoded, Encoder
+from loaders.writing.notices import point_out_turned_images
 from loaders.writing.parallel import ordered_map
 from loaders.writing.progress import Progress, counting
 
@@ -79,6 +80,7 @@ class Job:
             raise LoaderError(f"{target} is the source. Write to another path.")
         if indices is None:
             return None
+        check_index_range("indices", indices, len(self.source) if self.source.is_counted else None)
         chosen = indices.tolist() if hasattr(indices, "tolist") else indices
         if not isinstance(chosen, Sequence) or not chosen:
             raise LoaderError(
@@ -92,6 +94,7 @@ class Written(NamedTuple):
     samples: int
     size_bytes: int
     bad: list[Bad]
+    fields: dict[str, Field]
 
 
 class BadSamplesError(LoaderError):
@@ -123,7 +126,10 @@ def convert(job: Job, target: Location, indices: Any, progress: Progress) -> Wri
     total = len(chosen) if chosen else len(source) if is_known else None
     with counting(progress, f"Writing {target.name}", total) as advance:
         items = source.stream(chosen)
-        samples, size_bytes, bad = write_file(job, target, items, advance, progress is True, total)
+        samples, size_bytes, bad, stored_fields = write_file(
+            job, target, items, advance, progress is True, total
+        )
+    point_out_turned_images(source.fields, stored_fields)
     skipped = [(name, error.reason) for _, name, error in bad]
     elapsed_s = time.perf_counter() - start_s
     return WriteSummary(target, samples, size_bytes, elapsed_s, skipped, dict(source.ignored))
@@ -142,8 +148,9 @@ def write_file(
     source, spool = job.source, str(target.parent) if isinstance(target, Path) else None
     bad: list[Bad] = []
     sizes: dict[str, tuple[int, int] | None] = {}
+    not_upright: set[str] = set()
     with contextlib.ExitStack() as stack:
-        file = stack.enter_context(replacing(target))
+        file = stack.enter_context(replacing(target, keeps_failed_upload=not is_shard))
         writer: RecordWriter | BetonWriter
         if job.beton_page_bytes:
             writer = BetonWriter(file, source.fields, spool, total or 0, job.beton_page_bytes)
@@ -163,6 +170,7 @@ def write_file(
                     break
             elif not encoder.only_checks:
                 writer.add(result.values, result.name, result.position)
+                not_upright |= result.not_upright
                 for name, size in result.image_sizes.items():
                     sizes[name] = size if sizes.get(name, size) == size else None
             advance()
@@ -171,10 +179,11 @@ def write_file(
         if not writer.samples and not is_shard:
             raise nothing_to_write(bad)
         common = {name: size for name, size in sizes.items() if size}
-        description = Description(source.fields, source.classes, job.settings.in_effect(), common)
+        stored_fields = without_upright(source.fields, not_upright)
+        description = Description(stored_fields, source.classes, job.settings.in_effect(), common)
         skipped = [(position, name, error.reason) for position, name, error in bad]
         size_bytes = writer.finish(description, **{"skipped": skipped} if is_shard else {})
-    return Written(writer.samples, size_bytes, bad)
+    return Written(writer.samples, size_bytes, bad, stored_fields)
 
 
 def nothing_to_write(bad: list[Bad]) -> LoaderError:

@@ -12,7 +12,7 @@ from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.values import encode_value
 from loaders.settings import WriteSettings
 from loaders.writing.followers import source_size, store_follower
-from loaders.writing.images import OriginalBytesError, check_image, store_image
+from loaders.writing.images import OriginalBytesError, check_image, is_left_turned, store_image
 
 
 class Encoded(NamedTuple):
@@ -20,6 +20,8 @@ class Encoded(NamedTuple):
     name: str
     position: int
     image_sizes: dict[str, tuple[int, int]]
+    not_upright: set[str]
+    """The image fields whose EXIF orientation was not applied."""
 
 
 class Bad(NamedTuple):
@@ -41,7 +43,8 @@ class Encoder:
 
     def encode(self, item: tuple[int, Fetch]) -> Encoded | Bad:
         (index, fetch), source = item, self.source
-        encoded = Encoded({}, source.name(index), source.positions(np.array([index])).item(), {})
+        position = source.positions(np.array([index])).item()
+        encoded = Encoded({}, source.name(index), position, image_sizes={}, not_upright=set())
         try:
             sample = fetch()
         except SampleError as error:
@@ -75,4 +78,6 @@ class Encoder:
         stored, encoded.image_sizes[name] = store_image(
             value, field, encoded.position, self.settings[name]
         )
+        if is_left_turned(value):
+            encoded.not_upright.add(name)
         return stored

@@ -48,6 +48,15 @@ def store_image(
     return stored, (image.height, image.width)
 
 
+def is_left_turned(value: Any) -> bool:
+    """Whether it is a PIL image with an EXIF orientation, which storing does not apply.
+
+    Pillow keeps the tag through a user's own rotations, and their masks and boxes match the pixels
+    as they lie, so turning it here could be wrong.
+    """
+    return isinstance(value, Image.Image) and formats.orientation(value) > 1
+
+
 def check_image(value: Any) -> None:
     """Raises what storing it would, in a fraction of the time."""
     if (data := file_bytes(value)) is None:

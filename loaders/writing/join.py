@@ -57,6 +57,9 @@ def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
     described = [part.description for part in parts]
     for part in parts:
         _check_alike(parts[0], part)
+    description = manifest.combined(described)
+    for part in parts:
+        _check_stays_upright(part, description)
     if any(one.classes != described[0].classes for one in described):
         for part in parts:
             _check_can_renumber(part)
@@ -70,7 +73,7 @@ def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
                 copies[shard.file] = file, folder / shard.file, shard
             shards.append(shard)
     list(ordered_map(_bring, copies.values(), _THREADS))
-    Manifest(manifest.combined(described), shards).commit(folder)
+    Manifest(description, shards).commit(folder)
     samples = sum(shard.header.samples for shard in shards)
     size_bytes = sum(shard.header.size_bytes for shard in shards)
     return WriteSummary(
@@ -91,13 +94,23 @@ def _opened(data: Any) -> RecordReader | ShardedReader:
 
 def _check_alike(one: _Part, another: _Part) -> None:
     both, first, other = f"{one.path} and {another.path}", one.description, another.description
-    if list(first.fields.items()) != list(other.fields.items()):
+    if fields.differ_beyond_upright(first.fields, other.fields):
         raise LoaderError(f"{both} have different fields: {first.fields} and {other.fields}.")
     can_renumber = first.classes and other.classes and first.fields.get("label") == fields.Int()
     if first.classes != other.classes and not can_renumber:
         raise LoaderError(
             f"{both} have different classes, and their labels cannot be matched by name. Write one "
             "again, with the other as its classes."
+        )
+
+
+def _check_stays_upright(part: _Part, joined: Description) -> None:
+    """Only original files are turned as they are loaded. Others were turned before storing."""
+    may_be_originals = part.description.write_settings.get("write_mode", "original") == "original"
+    if may_be_originals and part.description.fields != joined.fields:
+        raise LoaderError(
+            f"{part.path} and the others have different fields: its images are turned upright as "
+            "they are loaded, and theirs are not. Write one again, with the other's upright."
         )
 
 

@@ -4,8 +4,10 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
+
+from loaders.threads import ThreadPool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,7 +29,7 @@ def ordered_map(
 
     remaining, per_task = iter(items), 1
     pending: deque[Future[tuple[list[Result], float]]] = deque()
-    pool = ThreadPoolExecutor(threads, "loaders-write")
+    pool = ThreadPool(threads, "loaders-write")
     try:
         while True:
             while len(pending) < 4 * threads and (

@@ -34,6 +34,7 @@ from loaders.writing.conversion import (
     write_file,
 )
 from loaders.writing.encoding import Bad, Encoded
+from loaders.writing.notices import point_out_turned_images
 from loaders.writing.parallel import ordered_map
 from loaders.writing.progress import Progress, counting
 
@@ -110,7 +111,9 @@ def convert_to_shards(
     in_order = [outcomes[path] for path in sorted(outcomes, key=lambda p: (len(p.name), p.name))]
     filled, bad = _checked(job, in_order)
     shards = [one.shard for one in filled]
-    Manifest(manifest.combined([one.description for one in filled]), shards).commit(folder)
+    description = manifest.combined([one.description for one in filled])
+    Manifest(description, shards).commit(folder)
+    point_out_turned_images(source.fields, description.fields)
     return WriteSummary(
         folder,
         sum(shard.header.samples for shard in shards),

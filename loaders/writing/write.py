@@ -16,6 +16,7 @@ from loaders.storage.files import PathLike
 from loaders.storage.locations import as_location
 from loaders.writing.cluster import Cluster
 from loaders.writing.conversion import Job, WriteSummary, convert
+from loaders.writing.notices import point_out_arrays, point_out_random_items
 from loaders.writing.progress import Progress
 from loaders.writing.sharding import USUAL_SHARD_BYTES, Sharding, convert_to_shards
 
@@ -62,8 +63,9 @@ def write(
         classes: The class names in order, or the training data to take them from.
         indices: The samples to write, in this order. The default is all.
         on_error: "raise" names all bad samples and writes nothing. "skip" leaves them out.
-        num_workers: Threads, by default one per usable core. They never change the bytes written.
-            With 0 the source is used only from the caller's thread.
+        num_workers: Threads that encode, by default one per usable core. They never change the
+            bytes written. Your own dataset's items are fetched one at a time in the caller's
+            thread, unless it has the attribute `thread_safe = True`.
         shard_samples: Makes `path` a folder of shards with so many samples each. After an
             interruption, the same call goes on from the shards that were finished.
         shard_bytes: The same, with as many samples as make about this size.
@@ -92,6 +94,9 @@ def write(
     if sharding and page_bytes:
         raise LoaderError(f"A {target.suffix} file cannot be written in shards.")
     opened = open_source(source, fields, classes=classes)
+    if opened is not source:  # Whoever opened it before has looked at it.
+        point_out_random_items(opened)
+    point_out_arrays(opened, settings, fields or ())
     job = Job(opened, settings, threads, on_error, None, page_bytes)
     if sharding:
         return convert_to_shards(job, target.absolute(), indices, progress, sharding)

@@ -12,14 +12,11 @@ NEEDS_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), 
 @pytest.fixture
 def stand_in(monkeypatch):
     """Makes device="cuda" mean CPU tensors on streams that delay all work."""
-    cuda, real = StandInCuda(), streams.open_device
-
-    def open_device(name, decodes):
-        return (
-            streams.CudaDevice(torch.device("cpu"), cuda) if name == "cuda" else real(name, decodes)
-        )
-
-    monkeypatch.setattr(streams, "open_device", open_device)
+    cuda = StandInCuda()
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(
+        streams, "open_device", lambda _: streams.CudaDevice(torch.device("cpu"), cuda)
+    )
     monkeypatch.setattr(nvjpeg, "find_decoder", lambda: cuda.decode)
     monkeypatch.setattr(transfer, "best_resampler", lambda _: resampling.with_torch)
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda *call: cuda.record_stream(*call))
@@ -36,7 +33,7 @@ def train(request):
         stream, copies, batches = cuda.Stream(), [], iter(loader)
         for _ in range(len(loader)):
             if is_real:
-                side = loader._uploader.device.side_stream()
+                side = loader._destination.uploader.device.side_stream()
                 with side if delayed == "loader" else cuda.stream(stream):
                     torch.cuda._sleep(20_000_000)
             with cuda.stream(stream) if is_real else _current(cuda, stream):

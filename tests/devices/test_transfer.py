@@ -241,12 +241,14 @@ def test_other_mistakes():
 
 def test_a_device_that_blocks_gives_the_same_batches(records, monkeypatch):
     wanted = on_cpu(records)
-    monkeypatch.setattr(streams, "open_device", lambda *_: streams.Device(torch.device("cpu")))
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(streams, "open_device", lambda _: streams.Device(torch.device("cpu")))
     assert is_right(on_cpu(records, device="mps"), wanted, "cpu")
 
 
 def test_mps_is_sent_no_doubles(tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "open_device", lambda *_: streams.Device(torch.device("cpu")))
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(streams, "open_device", lambda _: streams.Device(torch.device("cpu")))
     ((_, weights),) = Loader(write([(photo(4, 4), 0.25)], tmp_path / "a"), device="mps")
     assert (weights.dtype, weights.tolist()) == (torch.float32, [0.25])
 
@@ -279,6 +281,6 @@ def test_the_sweep_offers_both_paths_only_where_there_is_a_gpu(monkeypatch):
     with pytest.raises(LoaderError, match="NVIDIA"):
         paths(decode=["gpu"])
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(streams, "resolve", lambda *_: None)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     assert paths() == {("cuda", "cpu"), ("cuda", "gpu")}
     assert paths(device=["cpu"]) == {(None, None)}

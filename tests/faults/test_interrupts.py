@@ -1,6 +1,8 @@
 """Ctrl-C at a random moment of each stage stops it, and leaves nothing behind."""
 
+import _thread
 import gc
+import operator
 import os
 import random
 import signal
@@ -8,10 +10,13 @@ import tarfile
 import threading
 import time
 
+import numpy as np
 import pytest
 
 import workbench as wb
 from loaders import Dataset, Loader
+from loaders import transforms as T
+from loaders.interrupts import Finalizer
 from tests.support import AUGMENT, VAL, write
 from workbench.api.inspection import damage
 
@@ -47,11 +52,63 @@ def test_ctrl_c(name, records, tmp_path):
             timer.start()
             while timer.is_alive():
                 STAGES[name](tmp_path, records)
+            time.sleep(1)  # One that landed in a finalizer is sent again.
         except KeyboardInterrupt:
             stopped += 1
-    assert stopped >= 3  # Python drops an interrupt that lands in a finaliser.
+    assert stopped >= 4  # The standard library's own finalizers can still drop one, rarely.
     gc.collect()
     while any(t.name.startswith("loaders") for t in set(threading.enumerate()) - threads):
         time.sleep(0.05)  # Or the test times out.
     assert STAGES[name](tmp_path, records) == expected
     assert not list(tmp_path.rglob("*.partial"))
+
+
+class Owner:
+    pass
+
+
+def ctrl_c_and_then(*actions):
+    """Runs the actions from C with a Ctrl-C pending, so the first Python code to run gets it."""
+    list(map(operator.call, [_thread.interrupt_main, *actions]))
+
+
+@pytest.mark.parametrize("moment", ["before", "during"])
+def test_a_ctrl_c_that_lands_in_a_finalizer_is_not_lost(moment):
+    owners, ran = [Owner()], []
+
+    def action():
+        ran.append(True)
+        if moment == "during":
+            signal.raise_signal(signal.SIGINT)
+
+    Finalizer(owners[0], action)
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        ctrl_c_and_then(owners.clear) if moment == "before" else owners.clear()
+        time.sleep(10)
+    assert ran == [True]
+
+
+def test_a_ctrl_c_as_an_iterator_is_dropped_is_not_lost_and_stops_its_threads(records):
+    threads = set(threading.enumerate())
+    iterators = [iter(Loader(records, 8, transforms=AUGMENT))]
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        ctrl_c_and_then(iterators.clear)
+        time.sleep(10)
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(10)
+        assert not thread.is_alive()
+
+
+def test_with_no_workers_a_ctrl_c_never_skips_a_python_transform(records):
+    """It arrives while a kernel decodes, so the entry of the callback is where Python raises it."""
+    steps = [T.Resize((600, 600)), T.Resize((8, 8)), np.zeros_like]
+    loader = Loader(records, 16, transforms=steps, num_workers=0)
+    handler = signal.getsignal(signal.SIGINT)
+    for _ in range(10):
+        timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            timer.start()
+            while timer.is_alive():
+                assert not any(images.any() for images, _ in loader)
+            time.sleep(1)
+    assert signal.getsignal(signal.SIGINT) is handler

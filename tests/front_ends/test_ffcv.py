@@ -67,7 +67,6 @@ def test_pipelines_give_what_the_real_ffcv_gave(beton, decoder):
 def test_the_usual_imagenet_loader(photos, device, request, monkeypatch):
     if device == "cuda":
         cuda = request.getfixturevalue("stand_in")
-        monkeypatch.setattr("loaders.devices.streams.resolve", lambda *_: None)
         monkeypatch.setattr(t.ToDevice, "_run", lambda _, batch, __: batch)
     decoder, to_device = (
         RandomResizedCropRGBImageDecoder((32, 32)),

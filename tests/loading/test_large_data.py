@@ -109,9 +109,9 @@ def test_it_resumes_exactly_and_loses_nothing_when_the_ranks_change(numbered, mo
     def ranks(world, state=None):
         for rank in range(world):
             monkeypatch.setattr(
-                loader_module, "rank_and_world", lambda *_, rank=rank: (rank, world)
+                "loaders.loading.ranks.rank_and_world", lambda rank=rank: (rank, world)
             )
-            loader = Loader(numbered, 32, **QUASI)
+            loader = Loader(numbered, 32, distributed=True, **QUASI)
             if state:
                 loader.load_state_dict(state)
             yield loader

@@ -1,11 +1,15 @@
 """Raw memory in kernels."""
 
 import ctypes
+import shutil
 
 import numba
 import numpy as np
+import pytest
 
+from loaders import native
 from loaders.native import LIBC, address_of, reserve
+from tests.support import ROOT
 
 
 def test_an_offset_that_is_a_constant_zero_loses_no_store():
@@ -13,3 +17,16 @@ def test_an_offset_that_is_a_constant_zero_loses_no_store():
     start = numba.njit(lambda scratch: reserve(scratch, 0, 100))(address_of(table))
     assert start - 64 < table[0] <= start == table[1]
     LIBC.free(ctypes.c_void_p(table[0].item()))
+
+
+@pytest.mark.parametrize("file", ["timeline.py", "imaging/buffers.py", "imaging/formats.py"])
+def test_the_kernel_cache_is_keyed_by_the_files_that_hold_layouts(file, tmp_path, monkeypatch):
+    package = shutil.copytree(
+        ROOT / "loaders", tmp_path / "loaders", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    monkeypatch.setattr(native, "__file__", str(package / "native.py"))
+    key_now = native._kernel_source_digest.__wrapped__
+    before = key_now()
+    with open(package / file, "a") as source:
+        source.write("ANOTHER_FIELD = 1\n")
+    assert key_now() != before

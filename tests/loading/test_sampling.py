@@ -200,7 +200,6 @@ def test_resuming_with_another_selection_of_the_same_size_is_pointed_out(records
         ({"weights": torch.ones(160, requires_grad=True)}, "requires grad"),
         ({"sampler": iter([1])}, "a length"),
         ({"sampler": [1], "order": "random"}, "takes no order"),
-        ({"distributed": True}, "init_process_group"),
     ],
 )
 def test_mistakes_are_named(records, options, message):

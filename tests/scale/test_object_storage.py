@@ -1,7 +1,9 @@
 import collections
 import json
 import multiprocessing
+import re
 import signal
+import tempfile
 import time
 import traceback
 import zipfile
@@ -15,6 +17,7 @@ import workbench as wb
 from loaders import Dataset, Loader, LoaderError
 from loaders.storage import requests
 from loaders.storage.locations import open_file
+from loaders.storage.remote import Url
 from tests.scale.common import contents, epoch
 from tests.scale.conftest import SECRET
 from tests.support import AUGMENT, ROOT, TRAIN, VAL, encoded, run_python, write
@@ -154,6 +157,49 @@ def test_passing_faults_are_tried_again(server, bucket, records):
     remote = write(records, f"{bucket}/s", write_mode="original", shard_samples=70)
     assert epoch(remote) == epoch(records)
     assert min(tries.values()) > 2
+
+
+def test_a_failed_part_of_an_upload_is_sent_again_alone(server, s3, bucket, monkeypatch):
+    monkeypatch.setattr("s3fs.core.calculate_chunksize", lambda *_, **__: 5 * 2**20)
+    sent = collections.Counter()
+
+    def fail_each_part_once(request):
+        part = re.search(r"partNumber=(\d+)", request["QUERY_STRING"])
+        sent[part[1] if part else request["QUERY_STRING"]] += 1
+        return part and sent[part[1]] == 1 and (500, "InternalError", "It broke")
+
+    server.fault = fail_each_part_once
+    blobs = [bytes([n]) * 2**20 for n in range(17)]
+    assert [blob for (blob,) in Dataset(write(blobs, f"{bucket}/a"))] == blobs
+    assert [sent[name] for name in ("uploads", "1", "2", "3", "4")] == [1, 2, 2, 2, 2]
+
+
+def test_a_failed_page_of_a_listing_is_fetched_again_alone(server, s3, bucket, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "15")
+    photos, pages = upload(s3, VAL, f"{bucket}/photos"), collections.Counter()
+
+    def fail_each_later_page_once(request):
+        query = request["QUERY_STRING"]
+        pages[query] += 1
+        return "continuation" in query and pages[query] == 1 and (503, "SlowDown", "Busy")
+
+    server.fault = fail_each_later_page_once
+    assert len(Url(photos).sizes_below()) == 40
+    assert list(pages.values()) == [1, 2, 2]
+
+
+@pytest.mark.parametrize("name", ["a.records", "a.beton"])
+def test_a_conversion_that_cannot_be_uploaded_is_kept(server, bucket, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    server.fault = lambda r: r["REQUEST_METHOD"] == "PUT" and (403, "AccessDenied", "Read only")
+    with pytest.raises(LoaderError, match="Read only"):
+        write(VAL, f"{bucket}/.scratch/{name}")
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(LoaderError, match=r"Read only\. The finished file is kept") as caught:
+        write(VAL, f"{bucket}/{name}", write_mode="raw")
+    (kept,) = tmp_path.glob(f"*/{name}")
+    assert f"{kept}. Copy it to {bucket}/{name}." in str(caught.value)
+    assert kept.read_bytes() == write(VAL, tmp_path / name, write_mode="raw").read_bytes()
 
 
 def test_a_lasting_fault_names_the_object_after_growing_pauses(server, remote, monkeypatch):

@@ -68,7 +68,7 @@ def cluster():
 
 def test_the_cluster(cluster, tmp_path, records):
     """One test, since a cluster is slow to start."""
-    for check in (_same_bytes_as_threads, _a_killed_worker, _ray_train):
+    for check in (_same_bytes_as_threads, _a_killed_worker, _storage_that_fails, _ray_train):
         (folder := tmp_path / check.__name__).mkdir()
         check(*cluster, folder, records)
 
@@ -107,6 +107,34 @@ def _a_killed_worker(address, environment, folder, _):
     assert done.returncode == 0, done.stderr
     assert (folder / "killed").exists()
     assert contents(folder / "ray") == contents(folder / "here")
+
+
+def _storage_that_fails(address, environment, folder, _):
+    """The first shard fails for good, and the second once. All but the first must be written."""
+    code = """
+        import os, pathlib, sys
+        import loaders, numpy as np
+        from loaders.errors import StorageError
+        folder, driver = pathlib.Path(sys.argv[2]), os.getpid()
+
+        class Numbers:
+            def __len__(self):
+                return 80
+
+            def __getitem__(self, n):
+                is_first_try = n == 10 and not (folder / "failed").exists()
+                if os.getpid() != driver and (n == 0 or is_first_try):
+                    (folder / ("failed" if n else "lost")).touch()
+                    raise StorageError("The share did not answer.")
+                return np.full((8, 8, 3), n, np.uint8), n
+
+        loaders.write(Numbers(), folder / "ray", shard_samples=10, ray=sys.argv[1])
+    """
+    done = run_python(code, address, folder, env=environment)
+    assert "00000.records: The share did not answer. Finished shards are kept" in done.stderr
+    assert (folder / "failed").exists()
+    written = sorted(path.stem[-1] for path in (folder / "ray").glob("*.records"))
+    assert written == list("1234567")
 
 
 def _ray_train(address, environment, folder, records):

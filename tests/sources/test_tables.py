@@ -8,7 +8,7 @@ import pytest
 import loaders
 from loaders import Dataset, Loader, LoaderError, LoaderWarning, Table
 from tests.sources.common import column, tree
-from tests.support import write
+from tests.support import VAL, write
 
 PLAIN = "id,species\n010,chêne\n007,red oak\n008,chêne\n"
 
@@ -141,7 +141,8 @@ def test_a_dataframe_with_a_column_twice_is_refused(tmp_path):
 
 
 def test_name_and_extra_columns_are_not_labels(table):
-    data = table("id,Title,bed\n7,a,12\n8,b,13\n10,c,12a", name="title", extra="bed")
+    with pytest.warns(LoaderWarning, match="line 4 has '12a'"):
+        data = table("id,Title,bed\n7,a,12\n8,b,13\n10,c,12a", name="title", extra="bed")
     assert list(data.fields) == ["image", "bed"]
     assert (column(data, "source_name"), column(data, "bed")) == (list("abc"), ["12", "13", "12a"])
 
@@ -247,3 +248,31 @@ def test_public_tables(reference_data, tmp_path):
     with pytest.raises(LoaderError, match="'Label', 'Species'"):
         Table(weeds, tmp_path)
     assert Table(weeds, tmp_path, label="Label")._source.labels().tolist() == list(wanted.Label)
+
+
+def test_an_extra_column_of_numbers_with_one_odd_cell_names_it(tmp_path):
+    rows = ["id;label;weight", "cat/00;cat;1,5", "cat/01;cat;1.200,5", "rocket/00;rocket;2"]
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    with pytest.warns(LoaderWarning, match=r"'weight'.*line 3 has '1.200,5'.*read as text"):
+        table = Table(tmp_path / "a.csv", VAL, label="label", extra="weight")
+    assert [weight for _, _, weight in table] == ["1,5", "1.200,5", "2"]
+
+
+@pytest.mark.parametrize("label_type", [None, "class", "multi", "text"])
+def test_a_label_column_that_is_empty_is_refused(tmp_path, label_type):
+    (tmp_path / "a.csv").write_text("id,target\ncat/00,\ncat/01,\n")
+    for table in (tmp_path / "a.csv", pd.read_csv(tmp_path / "a.csv")):
+        with pytest.raises(LoaderError, match=r"'target'.*is empty in every row.*label=False"):
+            Table(table, VAL, label="target", label_type=label_type)
+        assert list(Table(table, VAL, label=False).fields) == ["image"]
+
+
+def test_labels_that_are_all_missing_are_never_dropped_in_silence(tmp_path):
+    (tmp_path / "a.csv").write_text("id,target\ncat/00,NA\ncat/01,NA\n")
+    with pytest.warns(LoaderWarning, match="gives no labels"):
+        assert list(Table(tmp_path / "a.csv", VAL).fields) == ["image"]
+    pd.DataFrame({"image": [(VAL / "cat/00.jpg").read_bytes()], "kind": [None]}).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    with pytest.raises(LoaderError, match="is empty in every row"):
+        Dataset(tmp_path / "a.parquet", label="kind")

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import mmap
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from loaders.native import LIBC, address_of
 from loaders.records.base import Reader
 from loaders.storage.extents import EXTENT, WHOLE_FILE
 from loaders.storage.locations import Location
+from loaders.threads import ThreadPool
 from workbench.measuring.selection import spread
 from workbench.measuring.storage import read_only
 from workbench.results.base import Cache, Place
@@ -44,7 +44,7 @@ def prepare(reader: Reader, indices: np.ndarray, cache: Cache) -> bool:
         if resident_share(reader, indices) != 1:
             read_only(reader, np.unique(indices), _THREADS)
         return (resident_share(reader, indices) or 0) > 1 - _TOLERANCE
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPool(_THREADS) as pool:
         list(pool.map(_evict, reader.files(indices)))
     share = resident_share(reader, indices)
     return share is not None and share < _TOLERANCE
@@ -91,7 +91,7 @@ def resident_share(reader: Reader, indices: np.ndarray) -> float | None:
             )
 
     try:
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPool(_THREADS) as pool:
             resident = np.concatenate(list(pool.map(pages, range(len(chosen)))))
     except (OSError, IndexError):  # The second is a dataset that is in memory.
         return None

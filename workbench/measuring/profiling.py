@@ -82,9 +82,8 @@ class Bench:
             state = "cold" if state and whole.is_remote else state
             with torch.random.fork_rng(devices=[]):  # A sampler may draw from torch's generator.
                 order = loader._sampling.of_epoch(0)
-            chosen, _ = order.at(
-                np.arange(loader._rank, order.length, loader._world)[:_MOST_SAMPLES]
-            )
+            rank, world = loader._ranks.look() or (0, 1)
+            chosen, _ = order.at(np.arange(rank, order.length, world)[:_MOST_SAMPLES])
             chosen = np.array(list(dict.fromkeys(chosen.tolist())))  # A repeat would not be cold.
             if is_quasi := bool(loader._sampling.run_sizes):  # Neighbours, so that there are runs.
                 chosen = np.unique(order.indices)[:_MOST_SAMPLES]  # type: ignore[arg-type]

@@ -60,9 +60,8 @@ def checked_grid(given: Mapping[str, Any]) -> Grid:
         if values is None:
             continue
         values = values.tolist() if isinstance(values, np.ndarray) else values
-        grid[name] = (
-            [values] if isinstance(values, str) or not isinstance(values, Iterable) else [*values]
-        )
+        is_single = isinstance(values, str) or not isinstance(values, Iterable)
+        grid[name] = [values] if is_single else [*itertools.islice(values, _MOST_CANDIDATES + 1)]
         if not grid[name]:
             raise LoaderError(f"{name} has no values. Leave it out to get the default.")
         defaults: Any = WriteSettings() if name in WRITE_AXES else LoadSettings()
@@ -114,7 +113,7 @@ def load_variants(
     for load in _product({name: grid.get(name, values) for name, values in defaults.items()}):
         load["num_workers"] = cores if load["num_workers"] is None else load["num_workers"]
         load["read_concurrency"] = load["read_concurrency"] or default_readers(load["num_workers"])
-        streams.resolve(load.get("device", "cpu"), load.get("decode") == "gpu")
+        streams.check_device(load.get("device", "cpu"), load.get("decode") == "gpu")
         if not load["num_workers"]:  # Without threads these do nothing.
             load |= {"read_concurrency": 1, "batches_ahead": 1}
         variants.append(load)

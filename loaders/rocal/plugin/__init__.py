@@ -1,5 +1,6 @@
 """Iterators over a pipeline."""
 
+import threading
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -14,17 +15,19 @@ class Batches(Iterator[Any]):
     def __init__(self, native: Loader) -> None:
         self._native, self.batch_size = native, native.batch_size
         self._epoch: Iterator[Any] | None = None
+        self._lock = threading.Lock()  # Or two threads could each start an epoch.
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        self._epoch = iter(self._native) if self._epoch is None else self._epoch
-        try:
-            return next(self._epoch)
-        except BaseException:
-            self.reset()
-            raise
+        with self._lock:
+            self._epoch = iter(self._native) if self._epoch is None else self._epoch
+            try:
+                return next(self._epoch)
+            except BaseException:
+                self.reset()
+                raise
 
     def reset(self) -> None:
         self._epoch = None
