@@ -8,7 +8,9 @@ from hypothesis import HealthCheck, settings
 import loaders
 from loaders.imaging import turbo
 from tests.support import TRAIN
+from workbench.measuring import trials
 from workbench.measuring.process import TrialProcess
+from workbench.results.study import Timing
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts ignoring it.
@@ -56,3 +58,10 @@ def reference_data():
 def in_this_process(monkeypatch):
     """Runs trials here, since starting their processes takes most of a short sweep's time."""
     monkeypatch.setattr(TrialProcess, "call", lambda _, function, *arguments: function(*arguments))
+
+
+@pytest.fixture
+def untimed(in_this_process, monkeypatch):
+    """For tests of what happens around the trials."""
+    for name in ("time_loader", "time_torchvision"):
+        monkeypatch.setattr(trials, name, lambda *_: Timing(images=1, seconds=1))

@@ -11,6 +11,8 @@ import loaders
 import workbench as wb
 from tests.support import AUGMENT, VAL
 from tests.tuning.made_up import VARIANTS, made_up_study
+from workbench.measuring import trials
+from workbench.measuring.process import TrialError
 
 
 @pytest.fixture
@@ -138,3 +140,86 @@ def test_resuming_a_study_from_elsewhere_keeps_the_one_that_was_saved(opened, tm
     press(bench, shown(bench, "sweep")._resume)
     assert wb.load(tmp_path / "out" / "study.json").is_finished
     assert len(wb.load(tmp_path / "out" / "study-1.json").to_frame()) == 15
+
+
+@pytest.fixture
+def swept(opened, tmp_path, untimed):
+    """A workbench with a finished sweep, on data with two splits."""
+    for split in ("train", "val"):
+        shutil.copytree(VAL, tmp_path / split)
+    options = {"jpeg_quality": [80, 95], "num_workers": 1, "crop_size": 32, "sample_size": 8}
+    bench = opened(tmp_path / "train", rounds=1, **options)
+    press(bench, shown(bench, "sweep")._run)
+    assert bench.study.is_finished, bench.sweep._message.value
+    return bench
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_running_the_cell_again_after_the_data_changed_says_so(swept, opened, tmp_path):
+    shutil.copytree(VAL / "cat", tmp_path / "train" / "lynx")
+    (tmp_path / "train" / "lynx" / "broken.jpg").touch()
+    for source in (tmp_path / "train", tmp_path / "out" / "study.json", swept.study):
+        again = opened(source, crop_size=32)
+        assert "had 40 samples, and now has 46" in shown(again, "choose")._verdict.value
+        assert "has changed" in shown(again, "export")._text.value
+        data = shown(again, "data")
+        assert "has changed" in data._change.value
+        assert "<b>46</b>" in data._summary.value
+
+
+def test_converting_keeps_earlier_records_and_an_edited_config(swept, tmp_path):
+    out, export = tmp_path / "out", shown(swept, "export")
+    swept.choose._pick(1)
+    press(swept, export._convert)
+    (out / "loader.toml").write_text("# Mine.")
+    press(swept, export._export)
+    assert "kept as" in export._message.value
+    before = files_in(out)
+    assert before["loader-1.toml"] == b"# Mine."
+
+    swept.choose._pick(2)
+    press(swept, export._convert)
+    assert "val-2.records, train-2.records, loader-2.toml" in export._message.value
+    after = files_in(out)
+    for name in ("train.records", "val.records", "loader.toml"):
+        assert after[name.replace(".", "-2.")] == before[name] != after[name]
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_stopping_a_conversion_changes_no_file(swept, tmp_path, monkeypatch, split):
+    export = shown(swept, "export")
+    swept.choose._pick(1)
+    press(swept, export._convert)
+    before = files_in(tmp_path / "out")
+    monkeypatch.setattr(
+        export._progress, "show", lambda _, text: split in text and export._stop.click()
+    )
+    swept.choose._pick(2)
+    press(swept, export._convert)
+    assert "Stopped" in export._message.value
+    assert files_in(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("ending", ["stopped", "failed", "every trial failed"])
+def test_a_run_without_a_result_leaves_the_earlier_results(swept, tmp_path, monkeypatch, ending):
+    sweep, finished, before = swept.sweep, swept.study, files_in(tmp_path / "out")
+
+    def fail(*_):
+        raise TrialError("No memory.")
+
+    if ending == "stopped":
+        monkeypatch.setattr(sweep._progress, "show", lambda *_: sweep._stop.click())
+    elif ending == "failed":
+        sweep._scratch.value = str(tmp_path / "out" / "study.json" / "below a file")
+    else:
+        monkeypatch.setattr(trials, "time_loader", fail)
+    swept._state.wait()
+    press(swept, sweep._run)
+    said = {"stopped": "results stay", "failed": "Not a directory"}.get(ending, "No memory")
+    assert said in sweep._message.value
+    assert swept.study is finished
+    assert "no results yet" not in shown(swept, "choose")._verdict.value
+    assert files_in(tmp_path / "out") == before

@@ -1,17 +1,20 @@
 """Forecasts and choices, from timings that the tests choose."""
 
+import itertools
 import math
 import random
 from collections import OrderedDict
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from loaders import LoaderError
-from tests.tuning.made_up import JPG, VARIANTS, made_up_study
+from tests.tuning.made_up import JPG, SAMPLES, VARIANTS, made_up_study
 from workbench.results.study import Estimate, Goal, Timing, Trial
 from workbench.tuning import grid
-from workbench.tuning.forecast import hit_shares
+from workbench.tuning.forecast import Forecaster, Scenario, hit_shares
 from workbench.tuning.statistics import estimate_total, fit_rates
 
 
@@ -234,3 +237,97 @@ def test_a_function_that_validation_inherits_gets_a_warning():
     assert "Validation keeps blur." in repr(study.recommend())
     study._result.recipe.val_transforms = study._result.recipe.transforms
     assert "Validation keeps" not in repr(study.recommend())
+
+
+def test_a_study_that_ran_out_of_time_says_what_it_never_tried():
+    study = made_up_study()
+    result = study._result
+    result.status = "out of time"
+    result.trials = [trial for trial in result.trials if trial.candidate in (0, 1, 2, 3, 6)]
+    said = repr(study.recommend())
+    assert "fastest measured setting above 33 dB. The study measured only 5 of its 15" in said
+    assert (
+        "Never tried: jpg q90 with 2 of its 3 loader settings; jpg q90 short 320 with 2 of its 3 "
+        "loader settings; jpg q50 short 256; raw short 256; torchvision."
+    ) in said
+    assert "Never tried" not in repr(made_up_study().recommend())
+
+
+def with_baseline_at(images_per_s):
+    study = made_up_study()
+    for trial in study._result.trials:
+        if trial.candidate == 15:
+            trial.timing.seconds = trial.timing.images / images_per_s
+    return study
+
+
+def test_a_setting_that_is_slower_than_the_baseline_is_not_headed_use():
+    study = with_baseline_at(32_000 / 0.6)
+    for recommendation in (study.recommend(), study.recommend(demand=400)):
+        assert repr(recommendation).startswith("Slower than torchvision:")
+        assert "gains you no speed" in repr(recommendation)
+    assert not study.recommend().qualifies
+    assert repr(study.recommend(max_bytes=50e9)).startswith("Use")  # The source is 110 GB.
+
+
+def test_a_demand_is_met_with_enough_workers_to_keep_up_with_the_baseline():
+    recommendation = with_baseline_at(900).recommend(demand=400)
+    assert chosen(recommendation) == (None, 2)
+    assert repr(recommendation).startswith("Use")
+
+
+WHAT_IFS = {
+    "memory_bytes": st.floats(1e6, 1e13),
+    "storage_mb_per_s": st.floats(0.1, 1e5),
+    "cores": st.integers(1, 256),
+    "ranks": st.integers(1, 16),
+    "samples": st.integers(1, 10**9),
+}
+LOWERS_THE_RATE = ("ranks", "samples")
+
+
+@st.composite
+def studies(draw):
+    """Cold rates anywhere from latency-bound to as fast as warm, and any probe of the storage."""
+    study = made_up_study(memory_gb=draw(st.sampled_from([0.1, 50, 1000])))
+    result, rng = study._result, draw(st.randoms(use_true_random=True))
+    cold_shares = [rng.choice([0.05, 0.5, 0.85, 1, 1.1]) for _ in result.candidates]
+    for warm, cold in itertools.pairwise(result.trials):
+        if cold.cache == "cold":
+            cold.timing.seconds = warm.timing.seconds / cold_shares[cold.candidate]
+    for variant in result.variants:
+        variant.storage_images_per_s = rng.choice([None, 50, 3000, 1e6])
+    return Forecaster(result)
+
+
+def rates(forecaster, what_if):
+    rows = forecaster.rows(Scenario(**what_if))
+    return np.array([[*r.images_per_s, r.first_epoch_images_per_s, -r.conversion_s] for r in rows])
+
+
+def is_no_lower(better, worse):
+    return (better >= worse - 1e-9 * np.abs(worse)).all()
+
+
+@pytest.mark.parametrize("name", WHAT_IFS)
+@given(forecaster=studies(), others=st.fixed_dictionaries({}, optional=WHAT_IFS), data=st.data())
+def test_every_what_if_moves_every_forecast_one_way(name, forecaster, others, data):
+    values = sorted([data.draw(WHAT_IFS[name]) for _ in range(2)], reverse=name in LOWERS_THE_RATE)
+    worse, better = (rates(forecaster, others | {name: value}) for value in values)
+    assert is_no_lower(better, worse)
+
+
+@given(forecaster=studies(), share=st.floats(0.001, 1), memory_bytes=WHAT_IFS["memory_bytes"])
+def test_storage_that_is_slower_than_the_measured_never_raises_a_forecast(
+    forecaster, share, memory_bytes
+):
+    result = forecaster.study
+    seen = [(v, v.storage_images_per_s or 0) for v in result.variants]
+    seen += [(result.variants[r.variant], r.cold.value) for r in forecaster.rows(Scenario())]
+    measured_mb_per_s = max(rate * v.dataset_bytes.value / SAMPLES / 1e6 for v, rate in seen)
+    slower, measured, faster = (
+        rates(forecaster, {"memory_bytes": memory_bytes, "storage_mb_per_s": speed})
+        for speed in (measured_mb_per_s * share, None, measured_mb_per_s / share * 1.000001)
+    )
+    assert is_no_lower(measured, slower)
+    assert is_no_lower(faster, measured)

@@ -21,13 +21,11 @@ import loaders
 import workbench as wb
 from loaders import LoaderError
 from loaders import transforms as T
-from tests.support import AUGMENT, TRAIN, VAL, photo, run_python, write
+from tests.support import AUGMENT, BRIEF, TRAIN, VAL, photo, run_python, write
 from tests.tuning.made_up import made_up_study
 from workbench.measuring import trials
-from workbench.results.study import StudyResult, Timing
+from workbench.results.study import StudyResult
 from workbench.tuning import sweep as sweeping
-
-BRIEF = {"rounds": 1, "window_s": 0.02, "batch_size": 4, "progress": False}
 
 
 def test_a_sweep_leads_to_a_snippet_that_runs_as_it_stands(tmp_path, monkeypatch):
@@ -114,13 +112,6 @@ def test_a_full_disk_is_a_failed_trial(tmp_path, in_this_process, monkeypatch):
         "raw": True,
         "jpg": False,
     }
-
-
-@pytest.fixture
-def untimed(in_this_process, monkeypatch):
-    """For tests of what happens around the trials."""
-    for name in ("time_loader", "time_torchvision"):
-        monkeypatch.setattr(trials, name, lambda *_: Timing(images=1, seconds=1))
 
 
 def test_a_save_that_fails_loses_no_trial(tmp_path, untimed, monkeypatch):

@@ -61,6 +61,16 @@ def test_a_private_report_has_no_names_or_pictures(study, tmp_path):
         assert secret not in private
 
 
+def test_a_private_report_shows_only_the_notes_that_are_marked_public(study, tmp_path):
+    study._result.notes.append("However this is worded, it names the class 'tumour'.")
+    study._result.survey.class_counts = {"tumour": 3}
+    study._result.add_public_note("Cold is not verified.")
+    page = wb.load(study.save(tmp_path / "a")).report(tmp_path / "b", private=True).read_text()
+    assert "tumour" not in page
+    assert "Cold is not verified." in page
+    assert "The full report has more notes" in page
+
+
 def test_a_spreadsheet_will_not_run_text_from_the_csv(study, tmp_path):
     with study.to_csv(tmp_path / "a.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
@@ -150,4 +160,4 @@ def test_a_study_opens_again_and_damage_is_named(study, tmp_path):
 def test_an_error_that_names_a_file_in_another_encoding_can_be_saved(study, tmp_path):
     study._result.trials[0].error = study._result.variants[1].error = "caf\udce9.jpg"
     study.save(tmp_path / "study.json")
-    assert wb.load(tmp_path / "study.json").to_frame().error[0] == "caf?.jpg"
+    assert wb.load(tmp_path / "study.json").to_frame().error[0] == r"caf\udce9.jpg"

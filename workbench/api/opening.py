@@ -2,16 +2,33 @@
 
 from typing import Any
 
+from loaders.errors import warn
 from loaders.storage.files import PathLike, as_path
 from workbench.api.profile import Profile
 from workbench.api.study import Study
+from workbench.measuring.changes import change_at_origin
 from workbench.results.base import Document, open_document
 from workbench.results.profile import ProfileResult
 from workbench.results.study import StudyResult
+from workbench.views import words
 
 
 def load(path: PathLike) -> Any:
-    """Opens a saved Study or Profile. It needs no data, and runs no code."""
+    """Opens a saved Study or Profile. It needs no data, and runs no code.
+
+    If a study's data is on this machine and has changed since, that gets a warning.
+    """
+    opened = open_saved(path)
+    if isinstance(opened, Study):
+        result = opened._result
+        result.data_change = change_at_origin(result.survey)
+        if result.data_change:
+            warn(words.data_change_warning(result))
+    return opened
+
+
+def open_saved(path: PathLike) -> Study | Profile:
+    """Opens the file alone, without a look at the data."""
     kinds: dict[str, type[Document]] = {"study": StudyResult, "profile": ProfileResult}
     result = open_document(path, kinds)
     if isinstance(result, ProfileResult):

@@ -17,6 +17,7 @@ from workbench.measuring.flame import record_flame
 from workbench.measuring.profiling import Bench, as_step
 from workbench.measuring.recorder import Recorder
 from workbench.results.profile import Advice, CacheState, ProfileResult
+from workbench.results.units import printable
 from workbench.tuning.advice import advise
 from workbench.tuning.grid import DEFAULT_BATCH_SIZE
 from workbench.views import pages, profile_plots, words
@@ -127,7 +128,8 @@ class Profile:
         result = self._result
         facts = [f"  {name:<20} {text}" for name, text in words.profile_facts(result).items()]
         notes = [*words.profile_notes(result), *([result.flame.note] if result.flame else [])]
-        return "\n".join([*words.profile_verdict(result), "", *facts, "", *notes]).strip()
+        lines = [*words.profile_verdict(result), "", *facts, "", *notes]
+        return printable("\n".join(lines).strip())
 
     def _repr_html_(self) -> str:
         return pages.profile_page(self._result, is_fragment=True)

@@ -1,7 +1,6 @@
 """Running a sweep for a user: progress, saving after each trial, and Ctrl-C."""
 
 import contextlib
-import itertools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ from tqdm import tqdm
 from loaders import LoaderError, config
 from loaders.errors import warn
 from loaders.fields import Image
-from loaders.storage.files import reporting_os_errors
 from loaders.transforms.program import plans_of
+from workbench.api.saving import StudyFile, claimed
+from workbench.measuring.changes import change_at_origin, change_in
 from workbench.measuring.machine import this_machine
 from workbench.measuring.survey import open_studied
 from workbench.results.study import StudyResult
@@ -28,6 +28,8 @@ class Run:
     save_to: Path | None = None
     unsaved: str | None = None
     """Why the latest save failed, if it did."""
+    file: StudyFile | None = None
+    """That of the latest `execute`."""
 
     @classmethod
     def again(
@@ -66,13 +68,30 @@ class Run:
                 self.unsaved = f"{error} The latest trials are only in memory: use Study.save."
             on_change(activity)
 
-        self._save()
-        self.sweep.report = report
-        self.sweep.run()
+        self._check_data_is_the_same()
+        self.file = StudyFile(self.save_to) if self.save_to else None
+        with claimed(self.save_to) if self.save_to else contextlib.nullcontext():
+            self._save()
+            self.sweep.report = report
+            self.sweep.run()
+
+    def _check_data_is_the_same(self) -> None:
+        study = self.sweep.study
+        if not study.trials and self.sweep.planning_s:  # It has only just been surveyed.
+            return
+        change = change_in(self.sweep.source, study.survey)
+        then, now = study.survey.origin, self.sweep.source.origin
+        if not change and then and now and then.path == now.path:
+            change = change_at_origin(study.survey)  # The open source may be an old listing.
+        study.data_change = change
+        if change:
+            raise LoaderError(
+                f"The study cannot go on, because the data has changed: {change}. Run a new sweep."
+            )
 
     def _save(self) -> None:
-        if self.save_to:
-            self.sweep.study.save(self.save_to)
+        if self.file:
+            self.file.save(self.sweep.study)
         self.unsaved = None
 
     def to_the_end(self, progress: bool) -> None:
@@ -101,12 +120,7 @@ class Run:
                     f"Stopped after {len(study.trials)} trials. The study can be resumed.",
                     file=sys.stderr,
                 )
+        if self.file and self.file.earlier:
+            print(f"The earlier study is now {self.file.earlier}.", file=sys.stderr)
         if self.unsaved:
             warn(self.unsaved)
-
-
-def move_aside(saved: Path) -> None:
-    """Renames any study.json to the first free study-1.json, study-2.json and so on."""
-    names = (saved.with_stem(f"{saved.stem}-{n}") for n in itertools.count(1))
-    with reporting_os_errors("rename", saved), contextlib.suppress(FileNotFoundError):
-        saved.rename(next(name for name in names if not name.exists()))

@@ -16,15 +16,19 @@ from loaders.storage.files import PathLike, as_path, write_text
 from loaders.storage.locations import location
 from workbench.api.profile import Profile, profile
 from workbench.api.running import Run
+from workbench.api.saving import write_config
+from workbench.measuring.changes import change_in
 from workbench.measuring.scratch import scratch_folder
 from workbench.measuring.selection import loader_with
 from workbench.measuring.survey import open_studied
 from workbench.results.study import Goal, StudyResult
+from workbench.results.units import printable
 from workbench.tuning import choice
 from workbench.tuning.forecast import Forecaster, Scenario
-from workbench.views import pages, study_plots, tables
+from workbench.views import pages, study_plots, tables, words
 from workbench.views.figures import Plot
 from workbench.views.pages import StudyView
+from workbench.views.privacy import without_private_data
 
 _LOOPED_SAMPLES = 20_000
 
@@ -66,8 +70,12 @@ class Recommendation:
         self.psnr_db = row.psnr_db
 
     def export(self, path: PathLike) -> Path:
-        """Writes loader.toml."""
-        write_text(file := as_path("The config", path), self._view.loader_toml())
+        """Writes loader.toml. If you have edited the one that is there, it is renamed and kept."""
+        file = as_path("The config", path)
+        if kept := write_config(file, self._view.loader_toml()):
+            warn(f"{file} had been edited, so it is kept as {kept}.")
+        if self._view.study.recipe.random_val_steps:
+            warn(words.random_validation_warning(self._view.study))
         return file
 
     def snippet(self, config: PathLike = "loader.toml") -> str:
@@ -96,6 +104,8 @@ class Recommendation:
         """`workbench.profile` of this configuration on the study's sample, at the goal's demand."""
         study, demand = self._view.study, self._view.goal.demand
         opened = open_studied(source, study.survey)
+        if change := change_in(opened, study.survey):
+            warn(f"This is not the data that the study was made of: {change}.")
         settings, indices = study.load_settings(self.load), study.survey.good_indices
         if demand and "step" not in options:
             options.setdefault("step_ms", 1e3 * settings.batch_size / demand)
@@ -111,7 +121,7 @@ class Recommendation:
 
     def __repr__(self) -> str:
         view = self._view
-        return "\n".join([f"{view.headline()}.", *view.verdict(), *view.warnings()])
+        return printable("\n".join([f"{view.headline()}.", *view.verdict(), *view.warnings()]))
 
     def _repr_html_(self) -> str:
         return pages.render("study.html", view=self._view, is_fragment=True)
@@ -230,21 +240,22 @@ class Study:
 
     def _view(self, goal: Goal, scenario: Scenario, picked: int | None = None) -> StudyView:
         rows = self._forecaster().rows(scenario)
-        usable = choice.usable(self._result, rows)
         if picked is None:
-            return StudyView(
-                self._result, rows, goal, scenario, choice.choose(usable, goal) if usable else None
-            )
+            best = choice.recommended(self._result, rows, goal)
+            return StudyView(self._result, rows, goal, scenario, best)
         row = next((row for row in rows if row.id == picked and not row.baseline), None)
         if row is None:
             raise LoaderError(
                 f"The study has no measured configuration {picked!r}. See to_frame()."
             )
-        return StudyView(self._result, rows, goal, scenario, choice.picked(row, usable, goal))
+        usable, baseline = choice.usable(self._result, rows), choice.best_baseline(rows)
+        chosen = choice.picked(row, usable, goal, baseline)
+        return StudyView(self._result, rows, goal, scenario, chosen)
 
     def __repr__(self) -> str:
         result = self._result
-        return f"<Study of {result.survey.name}: {len(result.trials):,} trials, {result.status}>"
+        name = printable(result.survey.name)
+        return f"<Study of {name}: {len(result.trials):,} trials, {result.status}>"
 
     def _repr_html_(self) -> str:
         return pages.render(
@@ -260,7 +271,7 @@ def _scenario(what_if: dict[str, Any]) -> Scenario:
 
 def _report(view: StudyView, path: PathLike, private: bool) -> Path:
     if private:
-        hidden = Study(pages.without_private_data(view.study))
+        hidden = Study(without_private_data(view.study))
         picked = view.choice.row.id if view.choice and view.choice.is_picked else None
         view = hidden._view(view.goal, view.scenario, picked)
     write_text(

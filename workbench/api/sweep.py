@@ -83,7 +83,7 @@ def sweep(
         rounds: How often each configuration is screened, as time allows.
         window_s: The shortest timed run.
         seed: Decides the sample and the order of the trials.
-        save: A file that the study is saved to after every trial.
+        save: A file that the study is saved to after every trial. Another study there is renamed.
         progress: Whether to show a progress bar.
         start: False only plans the study. `resume()` then runs it.
     """

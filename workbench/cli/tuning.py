@@ -61,76 +61,96 @@ def tune(
     quiet: Quiet = False,
 ) -> None:
     """Try storage and loader settings on a sample, and recommend one."""
-    from loaders import LoaderError
     from loaders.config import read_config
     from loaders.storage.files import as_path
-    from workbench.api.running import move_aside
+    from workbench.api.saving import claimed
     from workbench.measuring.splits import open_training
     from workbench.tuning.grid import parse_values
 
     saved = as_path("--out", out) / "study.json"
-    if resume:
-        study = _open(saved, wb.Study).resume(
-            open_training(source, **source_options), save=saved, progress=not quiet
-        )
-    elif (
-        saved.exists()
-        and (old := _open(saved, wb.Study)._result).status == "unfinished"
-        and old.trials
+    recipe: dict[str, Any] = {}
+    if config and not resume:
+        tuned = read_config(config)
+        recipe = {"transforms": tuned.train.transforms, "val_transforms": tuned.val.transforms}
+        recipe["batch_size"] = tuned.train.batch_size
+    lists = given(
+        batch_size=batch_size,
+        write_mode=write_mode,
+        jpeg_quality=jpeg_quality,
+        max_resolution=max_resolution,
+        max_short_side=max_short_side,
+        compress_probability=compress_probability,
+        smart_threshold=smart_threshold,
+        restart_markers=restart_markers,
+        jpeg_optimize=jpeg_optimize,
+        num_workers=num_workers,
+        read_concurrency=read_concurrency,
+        batches_ahead=batches_ahead,
+        order=order,
+        device=device,
+        decode=decode,
+    )
+    recipe |= {name: parse_values(name, text) for name, text in lists.items()}
+    options = given(
+        demand=demand,
+        max_bytes=size_bytes(max_size),
+        min_psnr_db=min_psnr_db,
+        crop_size=crop_size,
+        ranks=ranks,
+        scratch_budget_bytes=size_bytes(scratch_budget),
+        time_budget_s=time_budget_s,
+        sample_size=sample_size,
+        rounds=rounds,
+        seed=seed,
+    )
+    with claimed(saved):  # Until the report and the config are written too.
+        if resume:
+            study = _open(saved, wb.Study)
+            study.resume(open_training(source, **source_options), save=saved, progress=not quiet)
+        else:
+            _check_is_not_unfinished(saved)
+            study = wb.sweep(
+                open_training(source, **source_options),
+                scratch=scratch or out,
+                save=saved,
+                progress=not quiet,
+                **recipe | options,
+            )
+        _export(study, saved, private)
+
+
+def _check_is_not_unfinished(saved: Path) -> None:
+    from loaders import LoaderError
+    from workbench.api.opening import open_saved
+
+    earlier = open_saved(saved) if saved.exists() else None
+    if (
+        isinstance(earlier, wb.Study)
+        and earlier._result.status == "unfinished"
+        and earlier._result.trials
     ):
         raise LoaderError(
             f"{saved} is an unfinished study. Add --resume, or delete it to start again."
         )
-    else:
-        recipe: dict[str, Any] = {}
-        if config:
-            tuned = read_config(config)
-            recipe = {"transforms": tuned.train.transforms, "val_transforms": tuned.val.transforms}
-            recipe["batch_size"] = tuned.train.batch_size
-        lists = given(
-            batch_size=batch_size,
-            write_mode=write_mode,
-            jpeg_quality=jpeg_quality,
-            max_resolution=max_resolution,
-            max_short_side=max_short_side,
-            compress_probability=compress_probability,
-            smart_threshold=smart_threshold,
-            restart_markers=restart_markers,
-            jpeg_optimize=jpeg_optimize,
-            num_workers=num_workers,
-            read_concurrency=read_concurrency,
-            batches_ahead=batches_ahead,
-            order=order,
-            device=device,
-            decode=decode,
-        )
-        recipe |= {name: parse_values(name, text) for name, text in lists.items()}
-        options = given(
-            demand=demand,
-            max_bytes=size_bytes(max_size),
-            min_psnr_db=min_psnr_db,
-            crop_size=crop_size,
-            ranks=ranks,
-            scratch_budget_bytes=size_bytes(scratch_budget),
-            time_budget_s=time_budget_s,
-            sample_size=sample_size,
-            rounds=rounds,
-            seed=seed,
-        )
-        study = wb.sweep(
-            open_training(source, **source_options),
-            scratch=scratch or out,
-            start=False,
-            **recipe | options,
-        )
-        move_aside(saved)
-        study.resume(save=saved, progress=not quiet)
+
+
+def _export(study: Any, saved: Path, private: bool) -> None:
+    """Writes the report and the config beside the study, unless they are an earlier study's."""
+    file = study._run and study._run.file
+    is_earlier_study_there = file and not file.is_saved
+    if is_earlier_study_there:
+        print(f"No trial gave a result, so {saved} is still the earlier study.")
     if study._result.status == "unfinished":
-        print(f"To go on, run the same command with --resume. The trials so far are in {saved}.")
+        if not is_earlier_study_there:
+            print(
+                f"To go on, run the same command with --resume. The trials so far are in {saved}."
+            )
         raise typer.Exit(INTERRUPTED)
-    page = study.report(out / "report.html", private=private)
+    page = saved.with_name("report.html")
+    if not is_earlier_study_there:
+        study.report(page, private=private)
     recommendation = study.recommend()
-    exported = recommendation.export(out / "loader.toml")
+    exported = recommendation.export(saved.with_name("loader.toml"))
     print(f"\n{recommendation}\n\nReport: {page}\nConfig: {exported}\nStudy:  {saved}")
 
 

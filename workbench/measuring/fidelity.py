@@ -14,30 +14,28 @@ from scipy import ndimage
 
 from loaders import LoaderError
 from loaders import transforms as T
-from loaders.config import for_validation
 from loaders.cores import usable_cores
 from loaders.imaging.axis import BILINEAR, trimmed, whole
 from loaders.imaging.formats import to_array
-from loaders.records.base import Source
-from loaders.settings import LoadSettings
+from loaders.records.base import Fetch, Source
 from loaders.transforms.chains import views_of
 from loaders.transforms.compiling import rows_of
 from loaders.transforms.draws import derive
 from loaders.transforms.geometry import apply_step
 from loaders.transforms.rows import PAD
-from loaders.transforms.spatial import PlacedCrop, Spatial
-from loaders.transforms.steps import Function, Normalize
+from loaders.transforms.spatial import Spatial
+from loaders.transforms.steps import Normalize
+from loaders.transforms.validation import without_randomness
 from loaders.writing.parallel import ordered_map
 from workbench.measuring.pictures import as_picture
-from workbench.measuring.survey import upright_image
-from workbench.results.study import CropPair, Fidelity
+from workbench.measuring.sizing import sizing_steps
+from workbench.measuring.survey import upright_image, upright_image_of
+from workbench.results.study import CropPair, Fidelity, StudyResult
 
 Model = Callable[[torch.Tensor], torch.Tensor]
 _CROPS, _MODEL_CROPS, _WORST, _MODEL_BATCH = 96, 256, 2, 16
 _IMAGENET = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _SSIM_WINDOW = 7
-_KEEP_SIZE = (T.RandomHorizontalFlip, T.RandomVerticalFlip, T.RandomTranslate)
-_CUT_PIXELS = (T.CenterCrop, T.RandomCrop, PlacedCrop)
 
 
 class Crop(NamedTuple):
@@ -81,30 +79,19 @@ def draw_crop(transforms: Sequence[Any], height: int, width: int, key: int) -> C
     return Crop((left, top, right, bottom), (int(columns.size), int(rows.size)))
 
 
-def _sizing_steps(transforms: Sequence[Any]) -> list[Any]:
-    """Those of the first view that may change an image's size, Python functions included."""
-    steps = (step for _, step in views_of(transforms)[0])
-    return [s for s in steps if isinstance(s, Spatial | Function) and not isinstance(s, _KEEP_SIZE)]
+def judged_transforms(study: StudyResult) -> tuple[Sequence[Any], Sequence[Any]]:
+    """The training and the validation transforms whose crops are judged.
 
-
-def crops_unscaled(transforms: Sequence[Any]) -> bool:
-    """Whether the crop is of so many stored pixels, so that a cap changes what it shows."""
-    return any(isinstance(step, _CUT_PIXELS) for step in _sizing_steps(transforms)[:1])
-
-
-def is_sized_natively(transforms: Sequence[Any]) -> bool:
-    return any(isinstance(step, Spatial) for step in _sizing_steps(transforms))
-
-
-def with_stand_in(
-    transforms: Sequence[Any], python_size: tuple[int, int] | None, is_training: bool = True
-) -> Sequence[Any]:
-    """Where a Python function crops is not known, so the usual crop to its size is judged."""
-    if not python_size or is_sized_natively(transforms):
-        return transforms
-    usual = LoadSettings(transforms=[T.RandomResizedCrop(python_size)])
-    stand_in: Any = (usual if is_training else for_validation(usual)).transforms
-    return [*stand_in, *transforms]
+    Where a Python function crops is not known, so the usual crop to its size stands in.
+    """
+    train: Any = study.load_settings({}).transforms
+    if size := study.recipe.python_size:
+        train = [T.RandomResizedCrop(size)]
+    val = study.val_transforms()
+    if not sizing_steps(val, {}):  # Only Python functions size its images, or nothing does.
+        normalize = [step for step in val if isinstance(step, Normalize)]
+        val = [*without_randomness(train, {}), *normalize]
+    return train, val
 
 
 def mean_squared_error(left: Image.Image, right: Image.Image) -> float:
@@ -144,13 +131,14 @@ class Judge:
         self._predictions = self._predict([image for _, image, _ in self._model_crops.values()])
 
     def _originals(self, transforms: Sequence[Any], count: int) -> dict[int, Any]:
-        def cut(place: int) -> tuple[Crop, Image.Image, bool]:
-            image = upright_image(self._source, self._indices[place])
-            crop = draw_crop(transforms, image.height, image.width, self._indices[place])
+        def cut(item: tuple[int, Fetch]) -> tuple[Crop, Image.Image, bool]:
+            index, fetch = item
+            image = upright_image_of(self._source, fetch())
+            crop = draw_crop(transforms, image.height, image.width, index)
             return crop, crop.of(image), crop.is_upscaled(image)
 
-        places = range(min(len(self._indices), count))
-        return dict(zip(places, ordered_map(cut, places, usable_cores()), strict=True))
+        items = self._source.stream(self._indices[:count])
+        return dict(enumerate(ordered_map(cut, items, usable_cores())))
 
     def of_originals(self) -> Fidelity:
         return Fidelity(

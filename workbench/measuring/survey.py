@@ -1,6 +1,7 @@
 """Drawing the sample that stands for a source, and looking at it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from loaders.errors import StorageError
 from loaders.imaging import formats
 from loaders.imaging.checking import check_decodes
 from loaders.imaging.formats import file_bytes, in_memory
-from loaders.records.base import Reader, SampleError, Source, Stored
+from loaders.records.base import Fetch, Reader, SampleError, Source, Stored
 from loaders.writing.parallel import ordered_map
 from workbench.measuring.machine import place_of
 from workbench.measuring.pictures import as_picture
@@ -28,16 +29,27 @@ def image_field(source: Source) -> tuple[str, fields.Image]:
     """The name and the type of the one image in each sample."""
     found = [(n, f) for n, f in source.fields.items() if isinstance(f, fields.Image)]
     if len(found) != 1:
-        raise LoaderError(f"Tuning needs samples with one image, and these have {source.fields}.")
+        hint = "" if found else " If the dataset's transform makes floats, give it without that."
+        raise LoaderError(
+            f"Tuning needs samples with one image, and these have {source.fields}.{hint}"
+        )
     return found[0]
 
 
 def image_value(source: Source, index: int) -> Any:
-    return source.sample(index)[list(source.fields).index(image_field(source)[0])]
+    return _image_in(source, source.sample(index))
+
+
+def _image_in(source: Source, sample: Sequence[Any]) -> Any:
+    return sample[list(source.fields).index(image_field(source)[0])]
 
 
 def upright_image(source: Source, index: int) -> Image.Image:
-    value, field = image_value(source, index), image_field(source)[1]
+    return upright_image_of(source, source.sample(index))
+
+
+def upright_image_of(source: Source, sample: Sequence[Any]) -> Image.Image:
+    value, field = _image_in(source, sample), image_field(source)[1]
     channels = field.channels
     data = file_bytes(value)
     image = in_memory(value) if data is None else formats.open_image(data)
@@ -81,7 +93,8 @@ class Population:
     def survey(self, count: int) -> Survey:
         source, drawn = self.source, self.draw(count)
         indices = drawn.tolist()
-        looks = dict(zip(indices, ordered_map(self._look, indices, usable_cores()), strict=True))
+        looked = ordered_map(self._look, source.stream(indices), usable_cores())
+        looks = dict(zip(indices, looked, strict=True))
         good = {index: look for index, look in looks.items() if not isinstance(look, str)}
         if not good:
             raise source.error(indices[0], f"{looks[indices[0]]}. No sampled image can be read")
@@ -91,7 +104,7 @@ class Population:
             place=place_of(source.path) if source.path else None,
             samples=len(source),
             is_loadable=isinstance(source, Reader),
-            class_counts=_class_counts(source),
+            class_counts=class_counts(source),
             origin=source.origin and Opening(**source.origin._asdict()),
             validation=self._validation,
             ignored=dict(source.ignored),
@@ -105,10 +118,10 @@ class Population:
             thumbnails=[Thumbnail(name=source.name(i), picture=self._thumbnail(i)) for i in shown],
         )
 
-    def _look(self, index: int) -> Any:
+    def _look(self, item: tuple[int, Fetch]) -> Any:
         """Size and format, or the reason why the image cannot be read."""
         try:
-            value = image_value(self.source, index)
+            value = _image_in(self.source, item[1]())
             data = file_bytes(value)
             if data is None:
                 return in_memory(value).size[::-1], "decoded"
@@ -134,7 +147,7 @@ class Population:
         return Estimate(value=mean, low=mean - margin, high=mean + margin)
 
 
-def _class_counts(source: Source) -> dict[str, int]:
+def class_counts(source: Source) -> dict[str, int]:
     if not (
         isinstance(source, Stored) and source.classes and source.fields.get("label") == fields.Int()
     ):

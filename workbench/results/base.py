@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 
 from loaders.errors import LoaderError
 from loaders.storage.files import PathLike, as_path, reporting_os_errors, write_text
@@ -17,8 +17,8 @@ CAUSES: tuple[Cause, ...] = get_args(Cause)
 Cache = Literal["warm", "cold"]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
-Text = Annotated[str, BeforeValidator(lambda text: str(text).encode(errors="replace").decode())]
-"""File names need not be valid Unicode, and JSON must be."""
+Text = Annotated[str, PlainValidator(str)]
+"""A file's name need not be UTF-8. Python keeps its odd bytes as lone surrogates, and so do we."""
 
 
 CACHE_SHARE_OF_MEMORY = 0.75
@@ -62,7 +62,9 @@ class Document(Result):
     machine: Machine
 
     def save(self, path: PathLike) -> Path:
-        write_text(file := as_path(f"The {self.kind}'s file", path), self.model_dump_json() + "\n")
+        # pydantic's own JSON refuses surrogates. `write_text` spells them as JSON's escapes.
+        text = json.dumps(self.model_dump(), ensure_ascii=False, separators=(",", ":"))
+        write_text(file := as_path(f"The {self.kind}'s file", path), text + "\n")
         return file
 
 

@@ -14,6 +14,7 @@ from workbench.results.base import Cache, Cause, Count, Document, Place, Positiv
 Picture = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 """A WebP image in base 64."""
 Phase = Literal["screen", "final", "confirm"]
+USUAL_CROP = 224
 DEFAULT_MIN_PSNR_DB = 33.0
 """docs/tuning.md has the measurement that this comes from."""
 
@@ -76,6 +77,8 @@ class Survey(Result):
     problems: dict[int, tuple[Text, Text]] = {}
     """By index, the name of each sampled image that cannot be read, and the reason."""
     thumbnails: list[Thumbnail] = []
+    digests: dict[str, str] = {}
+    """Of parts of the data, to tell later whether it has changed."""
 
     @property
     def good_indices(self) -> list[int]:
@@ -160,11 +163,16 @@ class Recipe(Result):
 
     transforms: list[dict[str, Any]]
     val_transforms: list[dict[str, Any]] | None = None
+    """As the user gave them."""
+    derived_val_transforms: list[dict[str, Any]] | None = None
+    """From running the training transforms, if the user gave none. The first release kept none."""
+    random_val_steps: list[Text] = []
+    """The names of the validation steps that are random."""
     output_bytes: int
     """Of one image."""
     is_assumed: bool
     python_size: tuple[Count, Count] | None = None
-    """The output's height and width, if only Python functions bring the images to it."""
+    """The height and width of the stand-in crop, if a Python function sizes the images first."""
 
 
 class Budget(Result):
@@ -193,6 +201,30 @@ class StudyResult(Document):
     expected_s: float = 0
     expected_scratch_bytes: float = 0
     notes: list[Text] = []
+    public_notes: list[Text] = []
+    """Those of the notes that name nothing of the user's, and so may be in a private report."""
+    data_change: str | None = Field(default=None, exclude=True)
+    """How the data now differs from the survey, if that was found. It is not saved."""
+
+    def add_public_note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+            self.public_notes.append(note)
+
+    @model_validator(mode="after")
+    def _drop_fidelity_of_single_pixels(self) -> Self:
+        """The first release judged crops of 1 x 1 pixel if a Python function gave a tensor."""
+        if self.recipe.python_size == (1, 1):
+            self.recipe.python_size = USUAL_CROP, USUAL_CROP
+            for variant in self.variants:
+                write = variant.write
+                if write and write.keys() & {"jpeg_quality", "max_resolution", "max_short_side"}:
+                    variant.fidelity = None
+            self.add_public_note(
+                "An earlier release measured this study's fidelity wrongly, so the figures for "
+                "lossy storage are left out. Run the sweep again to get them."
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -209,8 +241,15 @@ class StudyResult(Document):
             config.overridden(WriteSettings(), variant.write or {})
         for candidate in self.candidates:
             self.load_settings(candidate.load)
-        chains.from_json(self.recipe.val_transforms or [])
+        chains.from_json(self.recipe.derived_val_transforms or [])
+        self.val_transforms()
         return self
+
+    def val_transforms(self) -> Any:
+        for described in (self.recipe.val_transforms, self.recipe.derived_val_transforms):
+            if described is not None:
+                return chains.from_json(described)
+        return config.for_validation(self.load_settings({})).transforms
 
     def load_settings(self, load: dict[str, Any]) -> LoadSettings:
         transforms = chains.from_json(self.recipe.transforms)

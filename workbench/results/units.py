@@ -36,8 +36,15 @@ def duration_text(seconds: float) -> str:
 
 
 def psnr_text(psnr_db: float) -> str:
+    if math.isnan(psnr_db):
+        return "fidelity unknown"
     return "lossless" if psnr_db == math.inf else f"{psnr_db:.1f} dB"
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """With an escape for each byte of a file's name that is not UTF-8, which nothing can show."""
+    return text.encode(errors="backslashreplace").decode()

@@ -5,7 +5,7 @@ remedy changes one or two of those. The cheapest remedy that is worth having is 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ import numpy as np
 from loaders import LoaderError
 from loaders.fields import Image
 from loaders.settings import MAX_THREADS
+from loaders.transforms.behaviour import observe
 from loaders.transforms.program import plans_of
-from loaders.transforms.rows import RESIZE_SHORT_SIDE
 from workbench.measuring.profiling import Bench
+from workbench.measuring.sizing import cap_changes_crops, seen_size
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.profile import Advice, ProfileResult
 from workbench.tuning.grid import short_side_for
@@ -49,6 +50,15 @@ def _has_a_request_per_sample(bench: Bench) -> bool:
     """Though the samples lie together."""
     whole, is_random = bench.whole, bench.settings and bench.settings.order == "random"
     return bool(whole and whole.is_remote and is_random and whole.container(np.zeros(1, np.int64)))
+
+
+def _cap_for(chain: Sequence[Any]) -> dict[str, int]:
+    """The cap that suits these transforms, as a keyword of `write`, if they can bear one."""
+    plans = plans_of(chain, Image(), _USUAL_SIZE)
+    if cap_changes_crops(chain, observe(chain, Image(), _USUAL_SIZE)):
+        return {}
+    side = max(max(seen_size(plan.output_shape(*_USUAL_SIZE).shape)) for plan in plans)
+    return {"max_short_side": short_side_for(side)}
 
 
 class _Model:
@@ -143,13 +153,7 @@ class _Model:
     def _conversions(self, bench: Bench) -> Iterator[Advice]:
         steps: Any = bench.settings and bench.settings.transforms
         try:
-            plans = plans_of(steps if isinstance(steps, tuple) else (), Image(), _USUAL_SIZE)
-            side = max(max(plan.output_shape(*_USUAL_SIZE).shape[-2:]) for plan in plans)
-            # Without a resize, a cap would change what a crop shows.
-            resizes = all(
-                plan.fixed_size and (plan.rows.kind <= RESIZE_SHORT_SIDE).any() for plan in plans
-            )
-            cap = {"max_short_side": short_side_for(side)} if resizes else {}
+            cap = _cap_for(steps if isinstance(steps, tuple) else ())
             for mode in ("jpg", "raw") if self.result.cache.asked == "warm" else ("jpg",):
                 yield from self._conversion(bench, {"write_mode": mode} | cap)
         except LoaderError:

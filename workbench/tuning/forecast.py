@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import WriteSettings
-from workbench.results.base import CACHE_SHARE_OF_MEMORY
+from workbench.results.base import CACHE_SHARE_OF_MEMORY, Place
 from workbench.results.study import Fidelity, StudyResult, Trial, psnr_db
 from workbench.tuning.statistics import Rate, fit_rates
 
@@ -110,6 +110,9 @@ class Forecaster:
             study.survey.channels * math.prod(WriteSettings(**v.write or {}).capped_size(*largest))
             for v in study.variants
         ]
+        self._storage_bytes_per_s = list(
+            map(self._measured_bytes_per_s, range(len(study.variants)))
+        )
         self._trials: dict[int, list[Trial]] = defaultdict(list)
         for trial in study.trials:
             self._trials[trial.candidate].append(trial)
@@ -152,17 +155,16 @@ class Forecaster:
         def rate(warm_rate: float, cold_rate: float, hits: float) -> float:
             """One rank's img/s, if this share of its reads are found in memory."""
             misses, host = max(1 - hits, 1e-12), max(variant.storage_images_per_s or 0, cold_rate)
-            if scenario.storage_mb_per_s:
-                supply = scenario.storage_mb_per_s * 1e6 / image_bytes / ranks
-            elif cold and cold.value < _STORAGE_BOUND_BELOW * warm.value:
+            if cold and cold.value < _STORAGE_BOUND_BELOW * warm.value:
                 supply = min(cold_rate, host / ranks)
             else:  # Storage keeps up, but a miss costs the host more than a hit.
                 supply = host / ranks
                 warm_rate = 1 / (hits / warm_rate + (1 - hits) / min(cold_rate, warm_rate))
+            supply = self._on_other_storage(supply, candidate.variant, scenario, ranks)
             return min(warm_rate * scale, supply / misses)
 
         memory_bytes = CACHE_SHARE_OF_MEMORY * (scenario.memory_bytes or study.machine.memory_bytes)
-        place = study.scratch if candidate.variant else study.survey.place
+        place = _place_of(study, candidate.variant)
         cached_share = 0 if place and place.is_remote else min(memory_bytes / max(size.value, 1), 1)
         least, most = hit_shares(cached_share, load["order"])
         steady = Band(*map(rate, warm[:3], (cold or warm)[:3], ((least + most) / 2, least, most)))
@@ -182,7 +184,7 @@ class Forecaster:
             first_epoch_images_per_s=first_epoch,
             cached_share=cached_share,
             conversion_s=self._conversion_s(
-                candidate.variant, samples, cores * ranks / measured_cores
+                candidate.variant, scenario, cores * ranks / measured_cores
             ),
             loader_memory_bytes=batches_bytes
             + threads * max(_JOB_BYTES, image_bytes)
@@ -196,7 +198,49 @@ class Forecaster:
             trials=self._trials[number],
         )
 
-    def _conversion_s(self, variant: int, samples: int, core_share: float) -> float:
+    def _on_other_storage(
+        self, images_per_s: float, variant: int, scenario: Scenario, ranks: int
+    ) -> float:
+        """What the what-if's storage supplies, where the measured one supplied `images_per_s`.
+
+        Faster storage is taken to be faster in every respect, and slower storage only to have
+        less bandwidth. So the rate never moves against the what-if.
+        """
+        image_bytes = _image_bytes(self.study, variant)
+        if not (scenario.storage_mb_per_s and image_bytes):
+            return images_per_s
+        bytes_per_s = scenario.storage_mb_per_s * 1e6
+        speed_up = bytes_per_s / self._storage_bytes_per_s[variant]
+        if speed_up >= 1:
+            return images_per_s * speed_up
+        return min(images_per_s, bytes_per_s / image_bytes / ranks)
+
+    def _measured_bytes_per_s(self, variant: int) -> float:
+        """The most that this variant's storage gave, in any trial or probe."""
+        study = self.study
+        rates = [(n, v.storage_images_per_s or 0) for n, v in enumerate(study.variants)]
+        rates += [(study.candidates[n].variant, rate.value) for n, rate in self._cold.items()]
+        mount = _mount_of(study, variant)
+        seen = [rate * _image_bytes(study, n) for n, rate in rates if _mount_of(study, n) == mount]
+        return max(seen) or math.inf
+
+    def _conversion_s(self, variant: int, scenario: Scenario, core_share: float) -> float:
         rate = self.study.variants[variant].write_images_per_s
         source_rate = self.study.variants[0].storage_images_per_s or math.inf
+        source_rate = self._on_other_storage(source_rate, 0, scenario, ranks=1)
+        samples = scenario.samples_of(self.study)
         return samples / min(rate * core_share, source_rate) if rate else 0.0
+
+
+def _place_of(study: StudyResult, variant: int) -> Place | None:
+    """Where a variant's files lay. The first is the source itself."""
+    return study.scratch if variant else study.survey.place
+
+
+def _mount_of(study: StudyResult, variant: int) -> str | None:
+    return place.mount if (place := _place_of(study, variant)) else None
+
+
+def _image_bytes(study: StudyResult, variant: int) -> float:
+    known = study.variants[variant].dataset_bytes
+    return known.value / study.survey.samples if known else 0

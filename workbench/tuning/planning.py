@@ -16,22 +16,36 @@ from loaders.settings import LoadSettings, WriteSettings
 from loaders.storage.locations import Location
 from loaders.storage.remote import Url
 from loaders.transforms import chains
+from loaders.transforms.behaviour import observe
 from loaders.transforms.program import plans_of
+from loaders.transforms.steps import Function
+from loaders.transforms.validation import random_steps, without_randomness
 from loaders.writing.images import store_image
+from loaders.writing.notices import random_fields
 from workbench.measuring import cache
-from workbench.measuring.fidelity import crops_unscaled, is_sized_natively
+from workbench.measuring.changes import digests_of
 from workbench.measuring.machine import place_of, this_machine, timestamp
 from workbench.measuring.scratch import free_bytes
+from workbench.measuring.sizing import cap_changes_crops, seen_size, sizing_steps
 from workbench.measuring.storage import read_only
 from workbench.measuring.survey import Population, image_field, image_value
-from workbench.results.study import Budget, Candidate, Goal, Recipe, StudyResult, Survey, Variant
+from workbench.results.study import (
+    USUAL_CROP,
+    Budget,
+    Candidate,
+    Goal,
+    Recipe,
+    StudyResult,
+    Survey,
+    Variant,
+)
 from workbench.tuning import grid as grids
 from workbench.tuning.grid import Grid
 
 DEFAULT_TIME_BUDGET_S = 165
 FINALISTS, FINAL_ROUNDS, CONFIRM_ROUNDS = 3, 2, 3
 TORCHVISION, USERS_LOADER = "torchvision", "your loader"
-_CROP, _PILOT, _SAMPLE, _SMALLEST_SAMPLE = 224, 24, 1000, 32
+_PILOT, _SAMPLE, _SMALLEST_SAMPLE = 24, 1000, 32
 _MOST_SCRATCH_BYTES, _WRITING_SHARE, _PROCESS_START_S = 4e9, 0.2, 4.0
 
 
@@ -63,23 +77,45 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         request.scratch,
         time.monotonic(),
     )
+    image_name, image_type = image_field(source)
+    if image_name in random_fields(source):
+        raise LoaderError(
+            "The dataset gives another image each time that an item is fetched, so a stored copy "
+            "cannot be compared with it. Give it with transform=None, and pass the transform as "
+            "transforms."
+        )
     population = Population(source, request.seed, request.sample_size or _SAMPLE)
     pilot = population.survey(_PILOT)
     is_assumed = transforms is None
     if is_assumed:
-        crop = request.crop_size or min(_CROP, int(np.median(np.min(pilot.sizes, axis=1))))
+        crop = request.crop_size or min(USUAL_CROP, int(np.median(np.min(pilot.sizes, axis=1))))
         transforms = [T.RandomResizedCrop(crop), T.RandomHorizontalFlip()]
     transforms = _chain(transforms)
     chains.functions_by_label([*transforms, *_chain(request.val_transforms or ())])
-    plans = plans_of(transforms, image_field(source)[1], pilot.sizes[0])
+    plans = plans_of(transforms, image_type, pilot.sizes[0])
     if any(len({plan.output_size(*size) for size in pilot.sizes}) > 1 for plan in plans):
         raise LoaderError(
             "The transforms must bring all images to one size, as RandomResizedCrop does."
         )
     shapes = [plan.output_shape(*pilot.sizes[0]) for plan in plans]
-    size, is_unscaled = plans[0].output_size(*pilot.sizes[0]), crops_unscaled(transforms)
-    is_resized = set(pilot.sizes) != {tuple(size)}
-    python_size = size if is_resized and not is_sized_natively(transforms) else None
+    behaviours = observe(transforms, image_type, pilot.sizes[0])
+    is_unscaled = cap_changes_crops(transforms, behaviours)
+    sizing = sizing_steps(transforms, behaviours)
+    is_sized_in_python = bool(sizing) and isinstance(sizing[0], Function)
+    recipe = Recipe(
+        transforms=chains.to_json(transforms),
+        output_bytes=sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes),
+        is_assumed=is_assumed,
+        python_size=seen_size(shapes[0].shape) if is_sized_in_python else None,
+    )
+    if request.val_transforms is None:
+        val_transforms = without_randomness(transforms, behaviours)
+        recipe.derived_val_transforms = chains.to_json(val_transforms)
+    else:
+        val_transforms = _chain(request.val_transforms)
+        recipe.val_transforms = chains.to_json(val_transforms)
+        behaviours = observe(val_transforms, image_type, pilot.sizes[0])
+    recipe.random_val_steps = random_steps(val_transforms, behaviours)
 
     budget = Budget(
         time_s=request.time_budget_s
@@ -89,11 +125,12 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         rounds=request.rounds,
         window_s=request.window_s,
     )
-    crop = max(max(shape[-2:]) for shape, _ in shapes)
+    crop = max(max(seen_size(shape)) for shape, _ in shapes)
     writes = grids.write_variants(grid, pilot, crop, may_cap=not is_unscaled)
     write_s, stored_bytes = _cost_per_image(source, pilot, writes)
     count = _sample_count(len(source), request.sample_size, budget, write_s, stored_bytes)
     survey = population.survey(count)
+    survey.digests = digests_of(source, survey)
 
     cores = max(usable_cores() // request.ranks, 1)
     concurrency = grid.get("read_concurrency") or _worthwhile_concurrency(source, survey, scratch)
@@ -117,15 +154,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         ranks=request.ranks,
         goal=request.goal,
         budget=budget,
-        recipe=Recipe(
-            transforms=chains.to_json(transforms),
-            val_transforms=None
-            if request.val_transforms is None
-            else chains.to_json(_chain(request.val_transforms)),
-            output_bytes=sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes),
-            is_assumed=is_assumed,
-            python_size=python_size,
-        ),
+        recipe=recipe,
         survey=survey,
         scratch=place_of(scratch),
         variants=[Variant(write=write) for write in (None, *writes)],
@@ -134,20 +163,33 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         expected_scratch_bytes=count * stored_bytes,
     )
     study.notes += population.notes
-    if python_size:
-        study.notes.append(
-            "A Python function sets the images' size, so fidelity is that of a random resized "
-            "crop to the same size."
-        )
+    if note := _stand_in_note(sizing, recipe):
+        study.add_public_note(note)
     if is_unscaled and any(write.keys() & set(grids.CAPS) for write in writes):
-        study.notes.append(
-            "The transforms crop before any resize, so a cap makes each crop show more of its "
+        study.add_public_note(
+            "The transforms do not resize first, so a cap makes each crop show more of its "
             "picture. The fidelity figures do not measure that."
         )
     starts_s = (1 + FINAL_ROUNDS + 1) * _PROCESS_START_S
     expected_s = 1.5 * count * write_s + starts_s + 1.4 * budget.window_s * planned_trials(study)
     study.expected_s = min(expected_s, budget.time_s or expected_s)
     return study, transforms
+
+
+def _stand_in_note(sizing: list[Any], recipe: Recipe) -> str | None:
+    """Says what fidelity is measured on, if that is not the crop that the model sees."""
+    if recipe.python_size:
+        height, width = recipe.python_size
+        return (
+            "A Python function sets the images' size, and where it crops is not known. So "
+            f"fidelity is measured on a stand-in: a random resized crop to {width} x {height}."
+        )
+    if any(isinstance(step, Function) for step in sizing):
+        return (
+            "A Python function changes the images' size after the native steps. So fidelity is "
+            "measured on a stand-in: the crop that the native steps make."
+        )
+    return None
 
 
 def planned_trials(study: StudyResult) -> int:

@@ -21,9 +21,8 @@ from loaders.records.reader import RecordReader
 from loaders.records.view import View
 from loaders.sources.catalogue import FileReader
 from loaders.storage.locations import Location, location
-from loaders.transforms import chains
 from workbench.measuring import cache, trials
-from workbench.measuring.fidelity import Judge, Model, with_stand_in
+from workbench.measuring.fidelity import Judge, Model, judged_transforms
 from workbench.measuring.process import StoppedError, TrialError, TrialProcess
 from workbench.measuring.scratch import scratch_folder
 from workbench.results.base import Cache
@@ -88,11 +87,7 @@ class Sweep:
         study, indices = self.study, self.study.survey.good_indices
         self.report("cropping the originals")
         self.source.hold(indices)
-        val_transforms: Any = chains.from_json(study.recipe.val_transforms or [])
-        val_transforms = val_transforms or config.for_validation(study.load_settings({})).transforms
-        size = study.recipe.python_size
-        judged = with_stand_in(self.transforms, size), with_stand_in(val_transforms, size, False)
-        judge = Judge(self.source, indices, *judged, self.model)
+        judge = Judge(self.source, indices, *judged_transforms(study), self.model)
         as_it_is = study.variants[0]
         as_it_is.fidelity = as_it_is.fidelity or judge.of_originals()
         if isinstance(self.source, Reader) and (mean := study.survey.mean_source_bytes):
@@ -167,13 +162,13 @@ class Sweep:
         rows = Forecaster(study).rows(Scenario())
         if study.finalists is None:
             baseline = choice.best_baseline(rows)
-            finalists = choice.ranked(choice.usable(study, rows), study.goal, FINALISTS)
+            finalists = choice.ranked(choice.usable(study, rows), study.goal, FINALISTS, baseline)
             study.finalists = [row.id for row in (*finalists, baseline) if row]
         for round_ in range(FINAL_ROUNDS):
             self._process.close()
             self._run_round("final", round_, study.finalists)
-        if rows := choice.usable(study, Forecaster(study).rows(Scenario())):
-            study.winner = choice.choose(rows, study.goal).row.id
+        if best := choice.recommended(study, Forecaster(study).rows(Scenario()), study.goal):
+            study.winner = best.row.id
             self._process.close()
             for round_ in range(CONFIRM_ROUNDS):
                 self._run_round("confirm", round_, [study.winner])
@@ -227,7 +222,8 @@ class Sweep:
         if trial.timing and not candidate.baseline:
             place = study.scratch if candidate.variant else study.survey.place
             state = cache.describe(trial.cache, trial.timing.cache_verified, place or study.scratch)
-            study.notes += [note for note in state.notes if note not in study.notes]
+            for note in state.notes:
+                study.add_public_note(note)
 
 
 def _sample_of(source: Reader, indices: np.ndarray) -> Reader:

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from workbench.results.study import Survey
+from workbench.results.units import printable
 from workbench.views.figures import BLUE, INK, Plot, finish, new_row
 
 _MOST_NAMED, _LONGEST_NAME = 12, 13
@@ -34,7 +35,7 @@ def _counts(axes: Axes, counts: dict[str, int], name: str) -> None:
         finish(axes, f"{name},\nlargest class first")
         return
     axes.barh(range(len(counts)), list(counts.values()), 0.75, color=BLUE, alpha=0.35)
-    for place, text in enumerate(counts):
+    for place, text in enumerate(map(printable, counts)):
         text = text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
         axes.text(0, place, f" {text}", va="center", size=8, color=INK, parse_math=False)
     axes.set(yticks=[], ylim=(max(len(counts), 6) - 0.5, -0.5))

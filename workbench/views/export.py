@@ -1,20 +1,22 @@
 """A chosen configuration as loader.toml, and as the Python that uses it."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
 from loaders import config
+from loaders.storage.checksum import digest
 from loaders.transforms import chains
 from workbench.results.study import Opening, StudyResult, Survey
 from workbench.tuning.forecast import Row, Scenario
 
+_SEAL_START = "\n# If you edit this file, the next export keeps a copy. It can tell by this digest:"
+
 
 def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
     """Holds no timing and no path, so the same choice always gives the same bytes."""
-    train = study.load_settings(row.load)
-    val = study.recipe.val_transforms
     lines = [
         "# Settings chosen with loader-workbench. The keys are the keywords of loaders.write and",
         "# loaders.Loader. Use: loaders.Loader.from_config(this file, the data)",
@@ -29,16 +31,11 @@ def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
     lines += ["# batch_size and num_workers are per rank.", "[load]", *_pairs(row.load)]
     lines += [*_transforms(study.recipe.transforms), ""]
     lines += ['# For split="val". What is not set here is taken from [load].']
-    if val is None:
-        lines += [
-            "# A random crop became a centre crop, and other random steps were left out. Python",
-            "# functions were kept unless they take rng: remove any that is random.",
-        ]
-        val = chains.to_json(config.for_validation(train).transforms)
+    lines += _validation_comments(study)
     lines += [
         "[load.val]",
         *_pairs({"order": "sequential", "drop_last": False}),
-        *_transforms(val),
+        *_transforms(chains.to_json(study.val_transforms())),
         "",
     ]
     tuned_for = {
@@ -46,7 +43,30 @@ def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
         "ranks": scenario.ranks_of(study),
     }
     lines += ["# Loading warns on a host that differs.", "[tuned_for]", *_pairs(tuned_for), ""]
-    return "\n".join(lines)
+    text = "\n".join(lines)
+    return text + _seal(text)
+
+
+def is_unedited(config_bytes: bytes) -> bool:
+    """Whether a loader.toml is just as it was exported, so that replacing it loses nothing."""
+    text = config_bytes.decode(errors="replace")
+    body = text.rpartition(_SEAL_START)[0]
+    return text == body + _seal(body)
+
+
+def _seal(text: str) -> str:
+    return f"{_SEAL_START} {digest(text)}\n"
+
+
+def _validation_comments(study: StudyResult) -> list[str]:
+    recipe, lines = study.recipe, []
+    if recipe.val_transforms is None:
+        lines += ["# A random crop became a centre crop, and other random steps were left out."]
+        if recipe.derived_val_transforms is None:
+            lines += ["# Python functions were kept: remove any that is random."]
+    if recipe.random_val_steps:
+        lines += [f"# WARNING: these steps are still random: {json.dumps(recipe.random_val_steps)}"]
+    return lines
 
 
 def _pairs(table: dict[str, Any]) -> list[str]:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from workbench.results import units
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.profile import ProfileResult
-from workbench.results.study import Goal, Opening, StudyResult, psnr_db
+from workbench.results.study import Goal, StudyResult, psnr_db
 from workbench.tuning import choice
 from workbench.tuning.choice import Choice
 from workbench.tuning.forecast import Row, Scenario
@@ -18,7 +18,6 @@ from workbench.views import data_plots, export, figures, flame, profile_plots, s
 from workbench.views.ffcv_snippet import ffcv_snippet
 
 _MOST_STALL_ROWS = 6
-_HIDDEN = "(left out)"
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("workbench.views"),
@@ -45,13 +44,13 @@ _templates.globals.update(
 
 
 def render(template: str, **values: Any) -> str:
-    return _templates.get_template(template).render(**values)
+    return units.printable(_templates.get_template(template).render(**values))
 
 
 def part(name: str) -> Callable[..., str]:
     """A macro of parts.html."""
     macro: Callable[..., str] = getattr(_templates.get_template("parts.html").module, name)
-    return macro
+    return lambda *arguments: units.printable(macro(*arguments))
 
 
 def profile_page(result: ProfileResult, is_fragment: bool = False) -> str:
@@ -89,6 +88,9 @@ class StudyView:
     def headline(self) -> str:
         if not (chosen := self.choice):
             return "No trial has succeeded yet"
+        if chosen.faster_baseline and not chosen.is_picked:
+            label = words.row_label(self.study, chosen.row)
+            return f"Slower than {chosen.faster_baseline.baseline}: {label}"
         lead = "Use" if chosen.qualifies else "Picked:" if chosen.is_picked else "Closest:"
         return f"{lead} {words.row_label(self.study, chosen.row)}"
 
@@ -124,26 +126,3 @@ class StudyView:
 
     def ffcv_snippet(self) -> str:
         return ffcv_snippet(self.study, self.chosen) if self.chosen else ""
-
-
-def without_private_data(study: StudyResult) -> StudyResult:
-    """No picture, and no name of a file, a class or a host. Error messages may hold those too."""
-    study = study.model_copy(deep=True)
-    survey = study.survey
-    study.machine.host, survey.name = _HIDDEN, "a private dataset"
-    survey.thumbnails, survey.class_counts = [], {}
-    survey.problems = dict.fromkeys(survey.problems, (_HIDDEN, _HIDDEN))
-    survey.origin = survey.origin and Opening(path="path/to/train")
-    survey.validation = survey.validation and Opening(path="path/to/val")
-    study.notes = [note for note in study.notes if "left out of the export" not in note]
-    for place, path in ((survey.place, "path/to/train"), (study.scratch, _HIDDEN)):
-        if place:
-            place.path = path
-            place.mount = f"{place.file_system}://{_HIDDEN}" if place.is_remote else _HIDDEN
-    for trial in study.trials:
-        trial.error = trial.error and _HIDDEN
-    for variant in study.variants:
-        variant.error = variant.error and _HIDDEN
-        if variant.fidelity:
-            variant.fidelity.worst = []
-    return study

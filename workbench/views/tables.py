@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.results.study import StudyResult
+from workbench.results.units import printable
 from workbench.tuning import choice
 from workbench.tuning.forecast import Row
 from workbench.tuning.grid import LOAD_AXES, WRITE_AXES
@@ -32,10 +33,8 @@ def frame(study: StudyResult, rows: Sequence[Row]) -> pd.DataFrame:
             )
             records[number] = {name: settings.get(name) for name in (*WRITE_AXES, *LOAD_AXES)}
             records[number] |= _figures(study, row) if row else {}
-            records[number] |= {
-                "is_pareto": number in front,
-                "error": variant.error or errors.get(number),
-            }
+            error = variant.error or errors.get(number)
+            records[number] |= {"is_pareto": number in front, "error": error and printable(error)}
     table = pd.DataFrame.from_dict(records, orient="index").rename_axis("id")
     table = table.reindex(columns=[*WRITE_AXES, *LOAD_AXES, *_COLUMNS, "is_pareto", "error"])
     whole = ("max_resolution", "max_short_side", "jpeg_quality", "smart_threshold")

@@ -1,11 +1,11 @@
 """Verdicts and labels in plain words."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from loaders.config import for_validation
 from loaders.transforms import chains
 from workbench.results.profile import ProfileResult, main_cause
 from workbench.results.study import Goal, StudyResult
@@ -22,6 +22,7 @@ from workbench.tuning.forecast import Row, Scenario
 from workbench.tuning.statistics import fit_rates
 
 _SHORT_EPOCH_BATCHES = 40
+_MOST_LISTED = 16
 _DOING = {
     "read": "reading from storage",
     "decode": "decoding",
@@ -197,7 +198,10 @@ def study_verdict(
     study: StudyResult, choice: Choice, baseline: Row | None, scenario: Scenario
 ) -> list[str]:
     row, samples = choice.row, scenario.samples_of(study)
-    sentences = [choice.reason, f"Forecast for all {samples:,} images: {row_summary(row)}."]
+    sentences = [choice.reason]
+    if faster := choice.faster_baseline:
+        sentences[0] += f" But it is slower than {faster.baseline}, so it gains you no speed."
+    sentences.append(f"Forecast for all {samples:,} images: {row_summary(row)}.")
     if baseline:
         gain = row.images_per_s.value / baseline.images_per_s.value
         sentences[-1] += (
@@ -244,11 +248,75 @@ def _size(size: Any) -> str:
     return "x".join(map(str, dict.fromkeys(np.atleast_1d(size).tolist())))
 
 
+def data_change_warning(study: StudyResult) -> str:
+    return (
+        f"The data has changed since this study was made: {study.data_change}. Its counts and "
+        "forecasts are of the data as it was. Run a new sweep."
+    )
+
+
+def random_validation_warning(study: StudyResult) -> str:
+    names = ", ".join(study.recipe.random_val_steps)
+    if study.recipe.val_transforms is not None:
+        return f"Validation will differ in every epoch, since val_transforms are random: {names}."
+    return (
+        f"Validation will differ in every epoch, since it keeps {names}, which is random and "
+        "cannot be left out. Give the sweep val_transforms, or give from_config your validation "
+        "transforms as transforms."
+    )
+
+
+def _validation_warnings(study: StudyResult) -> Iterator[str]:
+    recipe = study.recipe
+    if recipe.random_val_steps:
+        yield random_validation_warning(study)
+    if recipe.val_transforms is not None:
+        return
+    kept = chains.functions_by_label(study.val_transforms())
+    if recipe.derived_val_transforms is None:  # The first release did not run the functions.
+        if kept:
+            yield (
+                f"Validation keeps {', '.join(kept)}. If that is random, give val_transforms, or "
+                "edit [load.val] in the config."
+            )
+        return
+    trained_with = chains.functions_by_label(chains.from_json(recipe.transforms))
+    if left_out := [label for label in trained_with if label not in kept]:
+        yield (
+            f"Validation leaves out {', '.join(left_out)}. If it needs more than [load.val] in "
+            "the config has, give val_transforms."
+        )
+
+
+def _never_tried(study: StudyResult) -> list[str]:
+    """The storage or the configurations that have no warm trial, and did not fail either."""
+    tried = {trial.candidate for trial in study.trials if trial.cache == "warm" or trial.error}
+    by_label: dict[str, list[int]] = {}
+    for number, candidate in enumerate(study.candidates):
+        variant = study.variants[candidate.variant]
+        if not variant.error:
+            label = candidate.baseline or storage_label(variant.write)
+            by_label.setdefault(label, []).append(number)
+    labels = []
+    for label, numbers in by_label.items():
+        left = [number for number in numbers if number not in tried]
+        if left == numbers:
+            labels.append(label)
+        elif left:
+            labels.append(f"{label} with {len(left)} of its {len(numbers)} loader settings")
+    return labels
+
+
 def study_warnings(study: StudyResult, row: Row | None, scenario: Scenario) -> list[str]:
     found, survey = [], study.survey
+    if study.data_change:
+        found.append(data_change_warning(study))
     if study.status != "finished":
         how = "ran out of time" if study.status == "out of time" else "is unfinished"
         found.append(f"The study {how}, so these figures rest on fewer trials. It can be resumed.")
+    if untried := _never_tried(study):
+        more = f"; and {len(untried) - _MOST_LISTED} more" if len(untried) > _MOST_LISTED else ""
+        found.append(f"Never tried: {'; '.join(untried[:_MOST_LISTED])}{more}.")
     if survey.problems:
         found.append(
             f"{len(survey.problems):,} of the {len(survey.indices):,} sampled images cannot be "
@@ -283,13 +351,8 @@ def study_warnings(study: StudyResult, row: Row | None, scenario: Scenario) -> l
             f"The rate is scaled up from {counted(study.machine.cores, 'core')}. Tune on the "
             "real machine to confirm it."
         )
-    if row and study.recipe.val_transforms is None:
-        derived = for_validation(study.load_settings({})).transforms
-        if kept := chains.functions_by_label(derived):
-            found.append(
-                f"Validation keeps {', '.join(kept)}. If that is random, give val_transforms, or "
-                "edit [load.val] in the config."
-            )
+    if row:
+        found += _validation_warnings(study)
     return [*found, *study.notes]
 
 

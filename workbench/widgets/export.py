@@ -5,8 +5,10 @@ from pathlib import Path
 import ipywidgets as w
 
 from loaders.storage.files import as_path
+from workbench.api.converting import convert_splits
+from workbench.api.saving import write_config
+from workbench.measuring.process import StoppedError
 from workbench.views import pages
-from workbench.views.export import records_name
 from workbench.widgets.panel import Panel, Progress, row
 from workbench.widgets.state import State
 
@@ -57,21 +59,26 @@ class ExportPanel(Panel):
         chosen = self.state.recommendation()
         with self.state.lock:
             report = chosen.report(self._path("report.html"), private=self._private.value)
-        self.say(f"Wrote {chosen.export(self._path('loader.toml'))} and {report}.")
+        config = self._path("loader.toml")
+        kept = write_config(config, chosen._view.loader_toml())
+        edited = f" You had edited the earlier config, so it is kept as {kept}." if kept else ""
+        self.say(f"Wrote {config} and {report}.{edited}")
 
     def _write_data(self) -> None:
-        state, chosen = self.state, self.state.recommendation()
-        assert state.study
-        survey = state.study._result.survey
-        sources = {"train": state.source, "val": survey.validation and survey.validation.open()}
-        lines = [f"Wrote {chosen.export(self._path('loader.toml'))}."]
-        for split, source in sources.items():
-            if source is not None:
-                progress = self._progress.counting(f"Writing {split}")
-                path = self._path(records_name(survey, split))
-                summary = chosen.convert(source, path, on_error="skip", progress=progress)
-                lines += [
-                    str(summary),
-                    *(f"Skipped {name}: {why}." for name, why in summary.skipped),
-                ]
-                self.say("\n".join(lines))
+        try:
+            config, summaries, kept = convert_splits(
+                self.state.recommendation(),
+                self.state.source,
+                as_path("The folder", self._folder.value),
+                lambda split: self._progress.counting(f"Writing {split}"),
+            )
+        except StoppedError:
+            self.say("Stopped. The files in the folder are as they were.")
+            return
+        lines = [f"Wrote {config}."]
+        for summary in summaries:
+            lines += [str(summary), *(f"Skipped {name}: {why}." for name, why in summary.skipped)]
+        if kept:
+            names = ", ".join(path.name for path in kept)
+            lines.append(f"The earlier files are kept as {names}. They can be deleted.")
+        self.say("\n".join(lines))

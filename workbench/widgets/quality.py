@@ -8,7 +8,7 @@ import ipywidgets as w
 from PIL import Image, ImageChops
 
 from loaders.settings import WriteSettings
-from workbench.measuring.fidelity import mean_squared_error, with_stand_in
+from workbench.measuring.fidelity import judged_transforms, mean_squared_error
 from workbench.measuring.pictures import as_picture
 from workbench.measuring.preview import preview
 from workbench.measuring.survey import open_studied, upright_image
@@ -108,8 +108,7 @@ class QualityPanel(Panel):
             self._opened = index, upright_image(source, index)
         image, cap = self._opened[1], {self._cap.value: self._side.value}
         settings = WriteSettings(self._mode.value, jpeg_quality=self._quality.value, **cap)
-        transforms: Any = study.load_settings({}).transforms
-        seen = preview(image, index, with_stand_in(transforms, study.recipe.python_size), settings)
+        seen = preview(image, index, judged_transforms(study)[0], settings)
         sizes = dict(zip(survey.indices, survey.source_bytes, strict=False))
         before = f"{image.width} x {image.height}" + (
             f", {bytes_text(sizes[index])}" if sizes else ""

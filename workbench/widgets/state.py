@@ -12,8 +12,8 @@ from loaders.records.base import Source
 from loaders.settings import LoadSettings
 from loaders.transforms.chains import every_step
 from loaders.transforms.steps import Function
-from workbench.api.running import move_aside
 from workbench.api.study import Recommendation, Study
+from workbench.measuring.changes import change_in
 from workbench.measuring.splits import open_training
 from workbench.results.study import Goal, Opening
 from workbench.tuning.forecast import Scenario
@@ -21,15 +21,12 @@ from workbench.views.pages import StudyView
 
 
 class State:
-    def __init__(
-        self, data: Any, study: Study | None, is_saved: bool, out: Path, options: dict[str, Any]
-    ) -> None:
+    def __init__(self, data: Any, study: Study | None, out: Path, options: dict[str, Any]) -> None:
         self.out, self.options = out, options
         self._data = data
         self._source: Source | None = None
         self.study = study
         """The one with trials."""
-        self._saved = study if is_saved else None
         self.planned: Study | None = None
         """The one that Run would start."""
         self.goal = study._result.goal if study else Goal()
@@ -82,11 +79,15 @@ class State:
             for listener in self.listeners:
                 listener()
 
-    def keep_earlier_study(self) -> None:
-        """Before the study is saved, moves any other study's file aside."""
-        if self._saved is not self.study:
-            move_aside(self.out / "study.json")
-            self._saved = self.study
+    def look_for_changes(self) -> None:
+        """Notes in the study whether the data has changed since it was made."""
+        if self.study:
+            result = self.study._result
+            result.data_change = change_in(self.source, result.survey)
+
+    @property
+    def is_out_of_date(self) -> bool:
+        return bool(self.study and self.study._result.data_change)
 
     def in_background(self, task: Callable[[], None]) -> None:
         """Tasks run one at a time, so that none disturbs another's timings."""

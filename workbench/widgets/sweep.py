@@ -7,12 +7,13 @@ from typing import Any
 import ipywidgets as w
 
 from loaders import LoaderError
+from workbench.api.saving import has_results
 from workbench.api.study import Study
 from workbench.api.sweep import sweep
 from workbench.results.units import bytes_text, counted, duration_text
 from workbench.tuning.grid import checked_grid, parse_values
 from workbench.tuning.planning import planned_trials
-from workbench.views import figures, pages
+from workbench.views import figures, pages, words
 from workbench.widgets.panel import LABEL_WIDTH, Panel, Progress, row
 from workbench.widgets.state import State
 
@@ -97,7 +98,8 @@ class SweepPanel(Panel):
             control.disabled = not is_idle
         self._boxes["crop_size"].disabled |= "transforms" in state.options
         self._stop.disabled = not state.is_measuring
-        self._resume.disabled = not (is_idle and state.study and not state.study.is_finished)
+        can_resume = state.study and not state.study.is_finished and not state.is_out_of_date
+        self._resume.disabled = not (is_idle and can_resume)
         if not state.has_data:
             self._tell("The images are not on this machine, so no trial can run here.")
         if view and view.chosen:
@@ -149,39 +151,51 @@ class SweepPanel(Panel):
         return state.planned
 
     def _run_new(self) -> None:
-        state, study = self.state, self._plan()
-        with state.lock:
-            state.study, state.planned, state.picked = study, None, None
-            study._result.goal = state.goal
-        self._run_rest()
+        study = self._plan()
+        study._result.goal, self.state.planned = self.state.goal, None
+        self._execute(study)
 
     def _run_rest(self) -> None:
-        state, study = self.state, self.state.study
-        assert study
-        result, options = study._result, state.options
+        assert self.state.study
+        self._execute(self.state.study)
+
+    def _execute(self, study: Study) -> None:
+        """The panels go on showing any earlier results until this study has some of its own."""
+        state, result = self.state, study._result
 
         def show(activity: str) -> None:
+            if state.study is not study and (not has_earlier_results or has_results(result)):
+                with state.lock:
+                    state.study, state.picked = study, None
+                state.changed()
             total = len(result.trials) if study.is_finished else planned_trials(result)
             self._progress.show(
                 len(result.trials) / max(total, 1),
                 f"{len(result.trials)} of {total} trials: {activity}",
             )
-            if (
-                time.monotonic() - self._drawn_s > _REDRAW_S
-            ):  # Between trials, so none is disturbed.
+            # Between trials, so that none is disturbed.
+            if time.monotonic() - self._drawn_s > _REDRAW_S:
                 state.changed()
                 self._drawn_s = time.monotonic()
 
+        has_earlier_results = bool(state.study and has_results(state.study._result))
         run = study._runner(
-            state.source, state.functions, options.get("baseline"), options.get("model")
+            state.source, state.functions, state.options.get("baseline"), state.options.get("model")
         )
-        state.keep_earlier_study()
         run.save_to, run.sweep.stop = state.out / "study.json", state.stop
         run.execute(show)
+        earlier = run.file and run.file.earlier
+        kept = f" The earlier study is now {earlier}." if earlier else ""
         if run.unsaved:
             self.say(run.unsaved, "error")
+        elif state.study is not study:
+            failures = [f"{what}: {why}" for what, why in words.failures(result)[:3]]
+            lines = ["No trial gave a result, so the earlier results stay.", *failures]
+            self.say("\n".join(lines), "error" if failures else "note")
         elif study.is_finished:
-            self.say("The sweep is finished. Go on to Choose.")
+            self.say(f"The sweep is finished. Go on to Choose.{kept}")
+        else:
+            self.say(kept.strip())
 
 
 def _as_text(value: Any) -> str:

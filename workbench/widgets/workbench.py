@@ -18,7 +18,7 @@ from loaders.sources.paths import exists
 from loaders.storage.files import PathLike, as_path
 from loaders.storage.locations import as_location
 from loaders.transforms import chains
-from workbench.api.opening import load
+from workbench.api.opening import open_saved
 from workbench.api.study import Recommendation, Study, checked_goal
 from workbench.api.sweep import sweep
 from workbench.results.study import StudyResult
@@ -89,6 +89,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
         _open[self] = cell or folder, run
         self._show_tab()
         if state.has_data:
+            state.in_background(self._look_for_changes)
             with self.sweep.showing_errors():
                 self.sweep.plan_soon(errors_to=self.data)
 
@@ -110,6 +111,12 @@ class Workbench(w.VBox):  # type: ignore[misc]
                 widget.close()
         super().close()
 
+    def _look_for_changes(self) -> None:
+        with self.data.showing_errors():
+            self._state.look_for_changes()
+        if self._state.is_out_of_date:
+            self._state.changed()
+
     def _show_tab(self) -> None:
         for number, panel in enumerate(self._tabs.children):
             panel.bring_forward(number == self._tabs.selected_index)
@@ -118,23 +125,21 @@ class Workbench(w.VBox):  # type: ignore[misc]
         return "<Workbench: run this cell in JupyterLab to see it>"
 
 
-def _data_and_study(
-    source: Any, out: Path, options: dict[str, Any]
-) -> tuple[Any, Study | None, bool]:
-    """Also whether that study is the one that is saved in `out`."""
-    is_path, saved = isinstance(source, str | os.PathLike), out / "study.json"
+def _data_and_study(source: Any, out: Path, options: dict[str, Any]) -> tuple[Any, Study | None]:
+    is_path = isinstance(source, str | os.PathLike)
     if isinstance(source, Study) or (is_path and os.fspath(source).endswith(".json")):
-        study = source if isinstance(source, Study) else load(source)
+        study = source if isinstance(source, Study) else open_saved(source)
         if not isinstance(study, Study):
             raise LoaderError(f"{source} is a profile, not a study. workbench.load shows it.")
         origin = study._result.survey.origin
-        data = study._run.sweep.source if study._run else origin and exists(origin.path) and origin
-        return data or None, study, is_path and os.path.realpath(source) == os.path.realpath(saved)
+        if origin and exists(origin.path):  # Opened again, since its files may have changed.
+            return origin, study
+        return study._run.sweep.source if study._run else None, study
     with contextlib.suppress(LoaderError):
-        earlier = load(saved)
+        earlier = open_saved(out / "study.json")
         if isinstance(earlier, Study) and _is_same_job(earlier._result, source, options):
-            return source, earlier, True
-    return source, None, False
+            return source, earlier
+    return source, None
 
 
 def _is_same_job(study: StudyResult, source: Any, options: dict[str, Any]) -> bool:
