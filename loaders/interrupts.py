@@ -25,12 +25,20 @@ _called_from_c: set[CodeType] = set()
 
 
 class Finalizer:
-    """Like `weakref.finalize`, except that a Ctrl-C that lands in it is sent again afterwards."""
+    """Like `weakref.finalize`, except that a Ctrl-C that lands in it is sent again afterwards.
+
+    With `must_finish`, an action that was interrupted is run again, so it must bear that. It is
+    also run at exit.
+    """
 
     def __init__(
-        self, owner: object, action: Callable[..., object], *arguments: Any, at_exit: bool = False
+        self,
+        owner: object,
+        action: Callable[..., object],
+        *arguments: Any,
+        must_finish: bool = False,
     ) -> None:
-        self.at_exit = at_exit
+        self.must_finish = must_finish
         # A function can be interrupted on entry, before its `try`. A generator resumes inside it.
         waiting = _run_when_resumed(weakref.ref(self))
         next(waiting)
@@ -39,8 +47,9 @@ class Finalizer:
 
     def __call__(self) -> None:
         """Runs the action now, unless it has run already."""
-        if action := _pending.pop(self, None):
+        if action := _pending.get(self) if self.must_finish else _pending.pop(self, None):
             action()
+            self.cancel()
 
     def cancel(self) -> None:
         _pending.pop(self, None)
@@ -53,13 +62,18 @@ def _run_when_resumed(finalizer: "weakref.ref[Finalizer]") -> Generator[None, ob
     except KeyboardInterrupt:
         is_interrupted = True
     try:
-        if run := finalizer():
-            run()
+        _run(finalizer())
     except KeyboardInterrupt:
         is_interrupted = True
     if is_interrupted:
+        _run(finalizer())
         _thread.start_new_thread(_resend, ())
     yield  # Ending would raise StopIteration in the weak reference's callback.
+
+
+def _run(finalizer: Finalizer | None) -> None:
+    if finalizer:
+        finalizer()
 
 
 def _resend() -> None:
@@ -70,7 +84,7 @@ def _resend() -> None:
 @atexit.register
 def _run_at_exit() -> None:
     for finalizer in list(_pending):
-        if finalizer.at_exit:
+        if finalizer.must_finish:
             finalizer()
         else:
             finalizer.cancel()

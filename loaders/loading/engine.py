@@ -167,7 +167,7 @@ class Engine:
         self._failures.append(CancelledError())
         self._done.put([STOP])  # For a thread that is in `wait`.
         for queue in (self._free, self._to_work):
-            queue.put([STOP] * (len(self._threads) + 1))  # With no workers, `wait` takes one.
+            queue.put([STOP] * (len(self._threads) + 1))  # One more, for `wait` or a late start.
         self._to_read.put_if_room([STOP] * self._readers)
         if threading.current_thread() not in self._threads:  # The collector may run in any thread.
             deadline_s = time.monotonic() + _JOIN_S

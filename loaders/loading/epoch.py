@@ -45,7 +45,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
         self._slots, self._timeline = batches_ahead + 1, timeline
         self._engine: Engine | None = engine
         self._uploader, self._executor = uploader, executor
-        self._stop = Finalizer(self, _stop, engine, executor, on_stop, at_exit=True)
+        self._stop = Finalizer(self, _stop, engine, executor, on_stop, must_finish=True)
         self._forget_memory = Finalizer(self, memory.clear)
         self._lock, self._process = threading.RLock(), os.getpid()
         self._queued: deque[Pending | LoaderError] = deque()
@@ -141,8 +141,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
 
 
 def _stop(engine: Engine, executor: Executor | None, on_stop: Callable[[], None]) -> None:
-    with contextlib.ExitStack() as stack:  # Each runs, even if Ctrl-C lands in the one before.
-        if executor and engine.belongs_here():
-            stack.callback(executor.shutdown, wait=False, cancel_futures=True)
-        stack.callback(engine.stop)
-        on_stop()
+    on_stop()
+    engine.stop()
+    if executor and engine.belongs_here():
+        executor.shutdown(wait=False, cancel_futures=True)

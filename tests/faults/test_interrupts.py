@@ -88,6 +88,22 @@ def test_a_ctrl_c_that_lands_in_a_finalizer_is_not_lost(moment):
     assert ran == [True]
 
 
+def test_an_action_that_must_finish_is_run_again_after_a_ctrl_c():
+    owners, steps = [Owner()], []
+
+    def action():
+        steps.append("began")
+        if len(steps) == 1:
+            signal.raise_signal(signal.SIGINT)
+        steps.append("ended")
+
+    Finalizer(owners[0], action, must_finish=True)
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        owners.clear()
+        time.sleep(10)
+    assert steps == ["began", "began", "ended"]
+
+
 def test_a_ctrl_c_as_an_iterator_is_dropped_is_not_lost_and_stops_its_threads(records):
     threads = set(threading.enumerate())
     iterators = [iter(Loader(records, 8, transforms=AUGMENT))]
