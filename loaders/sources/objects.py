@@ -125,7 +125,7 @@ class IndexedSource(ObjectSource):
 
     def __init__(self, dataset: Any, classes: list[str] | None, declared: Declared) -> None:
         self._dataset, self._length, self.classes = dataset, len(dataset), classes
-        self._is_thread_safe = is_thread_safe(dataset)
+        self.is_thread_safe = is_thread_safe(dataset)
         outlines, errors = [], []  # Bad items are left to be reported when they are written.
         for index in sorted(
             {n * self._length // _PROBES for n in range(_PROBES * bool(self._length))}
@@ -151,7 +151,7 @@ class IndexedSource(ObjectSource):
         return self._values(index, self._item(index))
 
     def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
-        if self._is_thread_safe:
+        if self.is_thread_safe:
             yield from super().stream(indices)
             return
         for index in range(len(self)) if indices is None else indices:
@@ -172,7 +172,7 @@ class IndexedSource(ObjectSource):
         return []
 
     def _item(self, index: int) -> Any:
-        with contextlib.nullcontext() if self._is_thread_safe else _FETCHING:
+        with contextlib.nullcontext() if self.is_thread_safe else _FETCHING:
             try:
                 item = self._dataset[index]
             except StorageError:
@@ -180,7 +180,7 @@ class IndexedSource(ObjectSource):
             except Exception as error:
                 raise self.error(index, f"the dataset raised {error!r}") from error
             try:
-                return item if self._is_thread_safe else snapshot(item)
+                return item if self.is_thread_safe else snapshot(item)
             except LoaderError as error:
                 raise self.error(index, error) from error
 

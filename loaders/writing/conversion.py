@@ -21,7 +21,7 @@ from loaders.settings import WriteSettings
 from loaders.sources.objects import IterableSource
 from loaders.storage.locations import Location, replacing
 from loaders.writing.encoding import Bad, Encoded, Encoder
-from loaders.writing.notices import point_out_turned_images
+from loaders.writing.notices import point_out_turned_images, pointing_out_slow_fetching
 from loaders.writing.parallel import ordered_map
 from loaders.writing.progress import Progress, counting
 
@@ -126,6 +126,8 @@ def convert(job: Job, target: Location, indices: Any, progress: Progress) -> Wri
     total = len(chosen) if chosen else len(source) if is_known else None
     with counting(progress, f"Writing {target.name}", total) as advance:
         items = source.stream(chosen)
+        if progress is True:
+            items = pointing_out_slow_fetching(source, items, job.threads)
         samples, size_bytes, bad, stored_fields = write_file(
             job, target, items, advance, progress is True, total
         )

@@ -1,6 +1,11 @@
-"""Warnings for a dataset that would be stored otherwise than its owner probably means."""
+"""Notices for a dataset that would be stored otherwise, or slower, than its owner expects."""
 
-from collections.abc import Collection, Mapping
+import sys
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+from tqdm import tqdm
 
 from loaders import fields
 from loaders.errors import some, warn
@@ -10,8 +15,13 @@ from loaders.settings import WriteSettings
 from loaders.sources.objects import IndexedSource, ObjectSource
 from loaders.transforms.probing import sparing_global_generators
 
-REMOVE_THE_TRANSFORM = "Give the dataset with transform=None, and give the transform to the Loader."
+_REMOVE_THE_TRANSFORM = (
+    "Give the dataset with transform=None, and give the transform to the Loader."
+)
 _SMALLEST_IMAGE_SIDE = 16
+_WATCHED_S = 10.0
+_SLOW_FETCHING_SHARE = 0.7
+Item = TypeVar("Item")
 
 
 def random_fields(source: Source) -> list[str]:
@@ -27,8 +37,30 @@ def point_out_random_items(source: Source) -> None:
         warn(
             f"The dataset gives different values of {some(names)} each time that an item is "
             "fetched, so it seems to augment. One draw is stored, and every epoch will see that "
-            f"same one. {REMOVE_THE_TRANSFORM}"
+            f"same one. {_REMOVE_THE_TRANSFORM}"
         )
+
+
+def pointing_out_slow_fetching(
+    source: Source, items: Iterable[Item], threads: int
+) -> Iterator[Item]:
+    """Passes the items on, and says once if fetching them one at a time keeps the encoders idle."""
+    remaining = iter(items)
+    if isinstance(source, IndexedSource) and not source.is_thread_safe and threads > 2:
+        start_s, fetching_s = time.monotonic(), 0.0
+        while (asked_s := time.monotonic()) - start_s < _WATCHED_S:
+            if (item := next(remaining, None)) is None:
+                return
+            fetching_s += time.monotonic() - asked_s
+            yield item
+        if fetching_s > _SLOW_FETCHING_SHARE * (asked_s - start_s):
+            tqdm.write(
+                "Most of the time goes to fetching the dataset's items one at a time. To use all "
+                "cores, have it give each image's Path or bytes. Or, if it seeds no global "
+                "generator and shares no open file, give it the attribute thread_safe = True.",
+                sys.stderr,
+            )
+    yield from remaining
 
 
 def point_out_arrays(source: Source, settings: WriteSettings, declared: Collection[str]) -> None:
@@ -40,7 +72,7 @@ def point_out_arrays(source: Source, settings: WriteSettings, declared: Collecti
                 f"The field {name!r} holds {field.dtype} arrays of shape {field.shape}, as after "
                 f"ToTensor or Normalize. They are stored as they are: {', '.join(caps) or 'a cap'}"
                 f", write_mode and the Loader's transforms apply only to uint8 images. "
-                f"{REMOVE_THE_TRANSFORM} If arrays are meant, declare the field in fields."
+                f"{_REMOVE_THE_TRANSFORM} If arrays are meant, declare the field in fields."
             )
             return
     if caps and not any(isinstance(field, fields.Image) for field in source.fields.values()):

@@ -6,6 +6,7 @@ import sqlite3
 import tarfile
 import threading
 import time
+import types
 import warnings
 
 import numpy as np
@@ -157,6 +158,19 @@ def test_only_fetching_is_serial_and_a_dataset_can_say_that_it_need_not_be(tmp_p
     write(dataset, tmp_path / "b", num_workers=2)
     assert len(fetchers) > 1
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_slow_fetching_is_pointed_out_once(tmp_path, monkeypatch, capsys):
+    clock = types.SimpleNamespace(now_s=0, monotonic=lambda: clock.now_s)
+    monkeypatch.setattr("loaders.writing.notices.time", clock)
+
+    def slow(index):
+        clock.now_s += 1
+        return pixels(index)
+
+    for image_of, hints in ((slow, 1), (pixels, 0)):
+        assert loaders.write(Items(image_of), tmp_path / "a", num_workers=4).samples == COUNT
+        assert capsys.readouterr().err.count("thread_safe = True") == hints
 
 
 def test_which_datasets_are_fetched_in_threads():
