@@ -164,10 +164,15 @@ def test_running_the_cell_again_after_the_data_changed_says_so(swept, opened, tm
     for source in (tmp_path / "train", tmp_path / "out" / "study.json", swept.study):
         again = opened(source, crop_size=32)
         assert "had 40 samples, and now has 46" in shown(again, "choose")._verdict.value
-        assert "has changed" in shown(again, "export")._text.value
-        data = shown(again, "data")
-        assert "has changed" in data._change.value
-        assert "<b>46</b>" in data._summary.value
+        for name in ("sweep", "quality", "stalls", "export", "data"):
+            assert "has changed" in shown(again, name)._data_change.value
+        assert "<b>46</b>" in again.data._summary.value
+
+    again.choose._pick(1)
+    press(again, shown(again, "export")._convert)
+    train, val = (loaders.Dataset(tmp_path / "out" / f"{n}.records") for n in ("train", "val"))
+    assert train.classes == val.classes
+    assert train[-1][1] == val[-1][1] == 8
 
 
 def test_converting_keeps_earlier_records_and_an_edited_config(swept, tmp_path):

@@ -247,8 +247,8 @@ def test_a_study_that_ran_out_of_time_says_what_it_never_tried():
     said = repr(study.recommend())
     assert "fastest measured setting above 33 dB. The study measured only 5 of its 15" in said
     assert (
-        "Never tried: jpg q90 with 2 of its 3 loader settings; jpg q90 short 320 with 2 of its 3 "
-        "loader settings; jpg q50 short 256; raw short 256; torchvision."
+        "Never tried: jpg q90 with 2 workers or 4 workers; jpg q90 short 320 with 2 workers or 4 "
+        "workers; jpg q50 short 256; raw short 256; torchvision."
     ) in said
     assert "Never tried" not in repr(made_up_study().recommend())
 

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from loaders import WriteSummary
+from loaders.records.base import Source
+from loaders.sources import open_source
 from loaders.storage.files import reporting_os_errors, write_text
 from loaders.writing.progress import Progress
 from workbench.api.saving import move_aside
 from workbench.api.study import Recommendation
 from workbench.measuring.scratch import scratch_folder
+from workbench.results.study import Opening
 from workbench.views.export import is_unedited, records_name
 
 
@@ -22,12 +25,12 @@ class Converted(NamedTuple):
 
 
 def convert_splits(
-    chosen: Recommendation, source: Any, folder: Path, progress_of: Callable[[str], Progress]
+    chosen: Recommendation, source: Source, folder: Path, progress_of: Callable[[str], Progress]
 ) -> Converted:
     """Nothing in the folder changes until every split is whole, so they never mix two formats."""
     survey, config = chosen._view.study.survey, folder / "loader.toml"
     # The small split first, so that its faults show before the hours that the large one may take.
-    sources = {"val": survey.validation.open()} if survey.validation else {}
+    sources = {"val": _validation(survey.validation, source)} if survey.validation else {}
     sources["train"] = source
     with scratch_folder(folder) as staging:
         assert isinstance(staging, Path)
@@ -52,3 +55,11 @@ def convert_splits(
                 (staging / path.name).rename(path)
     moved = [replace(s, path=path) for s, path in zip(summaries, records, strict=True)]
     return Converted(config, moved[::-1], kept)
+
+
+def _validation(opening: Opening, training: Source) -> Source:
+    """With the labels of the training data as it is now, which may have gained a class."""
+    validation = open_source(opening.open())
+    if validation.classes and training.classes:
+        return open_source(validation, classes=training.classes)
+    return validation

@@ -299,9 +299,13 @@ def _never_tried(study: StudyResult) -> list[str]:
             by_label.setdefault(label, []).append(number)
     labels = []
     for label, numbers in by_label.items():
+        workers = {number: study.candidates[number].load["num_workers"] for number in numbers}
         left = [number for number in numbers if number not in tried]
         if left == numbers:
             labels.append(label)
+        elif left and len(set(workers.values())) == len(numbers):  # The workers tell them apart.
+            counts = " or ".join(counted(workers[number], "worker") for number in left)
+            labels.append(f"{label} with {counts}")
         elif left:
             labels.append(f"{label} with {len(left)} of its {len(numbers)} loader settings")
     return labels

@@ -7,11 +7,6 @@ from workbench.views import pages
 from workbench.widgets.panel import Panel, Progress, row
 from workbench.widgets.state import State
 
-_CHANGED = (
-    "The data has changed since the last sweep: {}. This tab shows it as it is now, but the "
-    "results in the other tabs are of the data as it was. Run a new sweep."
-)
-
 
 class DataPanel(Panel):
     def __init__(self, state: State) -> None:
@@ -19,16 +14,12 @@ class DataPanel(Panel):
         self._summary, self._found, self._progress = w.HTML(), w.HTML(), Progress(state)
         self._check = self.button("Check every file", lambda: self.start(self._check_all))
         self._stop = self.button("Stop", state.stop.set)
-        self._change = w.HTML()
         self._drawn: object = None
-        buttons = row(self._check, self._stop, self._progress)
-        self.lay_out(self._change, self._summary, buttons, self._found)
+        self.lay_out(self._summary, row(self._check, self._stop, self._progress), self._found)
 
     def draw(self) -> None:
         state = self.state
-        study = state.planned if state.is_out_of_date else state.study or state.planned
-        change = state.study and state.study._result.data_change
-        self._change.value = pages.part("message")(change and _CHANGED.format(change), "warning")
+        study = state.planned if state.data_change else state.study or state.planned
         survey = study._result.survey if study else None
         if survey is None:
             self._summary.value = pages.part("message")("Looking at the data…", "note")

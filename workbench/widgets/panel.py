@@ -12,17 +12,22 @@ from workbench.views import pages
 from workbench.widgets.state import State
 
 LABEL_WIDTH = {"description_width": "110px"}
+_DATA_CHANGED = (
+    "The data has changed since the last sweep: {}. The Data tab shows it as it is now, but the "
+    "results are of the data as it was. Run a new sweep."
+)
 
 
 class Panel(w.VBox):  # type: ignore[misc]
     def __init__(self, state: State) -> None:
         super().__init__(layout={"max_width": "880px"})
         self.state, self._message = state, w.HTML()
+        self._data_change = w.HTML()
         self._is_alone, self._is_in_front, self._is_stale = False, False, True
         state.listeners.append(self._on_change)
 
     def lay_out(self, *children: w.Widget) -> None:
-        self.children = [self._message, *children]
+        self.children = [self._data_change, self._message, *children]
 
     def draw(self) -> None:
         raise NotImplementedError
@@ -39,6 +44,9 @@ class Panel(w.VBox):  # type: ignore[misc]
         if self._is_stale and (self._is_alone or self._is_in_front):
             self._is_stale = False
             with self.state.lock, self.showing_errors():
+                change = self.state.data_change
+                notice = change and _DATA_CHANGED.format(change)
+                self._data_change.value = pages.part("message")(notice, "warning")
                 self.draw()
 
     def _repr_mimebundle_(self, **options: Any) -> Any:

@@ -86,8 +86,9 @@ class State:
             result.data_change = change_in(self.source, result.survey)
 
     @property
-    def is_out_of_date(self) -> bool:
-        return bool(self.study and self.study._result.data_change)
+    def data_change(self) -> str | None:
+        """How the data differs from what the study was made of, if it does."""
+        return self.study._result.data_change if self.study else None
 
     def in_background(self, task: Callable[[], None]) -> None:
         """Tasks run one at a time, so that none disturbs another's timings."""

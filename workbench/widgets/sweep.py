@@ -98,7 +98,7 @@ class SweepPanel(Panel):
             control.disabled = not is_idle
         self._boxes["crop_size"].disabled |= "transforms" in state.options
         self._stop.disabled = not state.is_measuring
-        can_resume = state.study and not state.study.is_finished and not state.is_out_of_date
+        can_resume = state.study and not state.study.is_finished and not state.data_change
         self._resume.disabled = not (is_idle and can_resume)
         if not state.has_data:
             self._tell("The images are not on this machine, so no trial can run here.")

@@ -114,7 +114,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
     def _look_for_changes(self) -> None:
         with self.data.showing_errors():
             self._state.look_for_changes()
-        if self._state.is_out_of_date:
+        if self._state.data_change:
             self._state.changed()
 
     def _show_tab(self) -> None:
