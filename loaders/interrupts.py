@@ -91,7 +91,7 @@ def _run_at_exit() -> None:
 
 
 def called_from_c(function: Function) -> Function:
-    """Marks a ctypes callback, for `guarding_callbacks`."""
+    """Marks a ctypes callback for `guarding_callbacks`. All of its calls must be in a `try`."""
     _called_from_c.add(function.__code__)
     return function
 

@@ -217,7 +217,7 @@ class Loader:
             warn(f"{path} {mismatch}")
         if split == "val" and "transforms" not in overrides and (names := loader._random_steps()):
             warn(
-                f"Validation will differ in every epoch, because these steps of [load.val] in "
+                f"Validation can differ between epochs, because these steps of [load.val] in "
                 f"{path} are random: {', '.join(names)}. Edit the file, or pass your validation "
                 "transforms as transforms."
             )

@@ -11,7 +11,7 @@ import numpy as np
 
 from loaders.errors import LoaderError, check_choice, needed, some, warn
 from loaders.sources.catalogue import PLACE, Catalogue, FileReader
-from loaders.sources.labels import add_labels, add_values, check_has_labels
+from loaders.sources.labels import add_labels, add_values, point_out_no_labels
 from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import Sequential
 from loaders.storage.checksum import digest
@@ -94,7 +94,7 @@ def _describe(
         )
     if options.label is not False and (label := label or next(iter(usual), None)):
         values = read(label)
-        check_has_labels(values, label, catalogue.path, is_named=bool(options.label))
+        point_out_no_labels(values, label, catalogue.path)
         is_multi = label in named and any(isinstance(value, list) for value in values)
         add_labels(
             catalogue,
@@ -222,9 +222,9 @@ class HuggingFaceReader(FileReader):
 
 
 def is_hugging_face(data: Any, *kinds: str) -> bool:
-    return any(
-        c.__module__.startswith("datasets.") and c.__name__ in kinds for c in type(data).__mro__
-    )
+    """By its modules' whole names, since many projects have a package `datasets` of their own."""
+    modules = ("datasets.arrow_dataset", "datasets.dataset_dict", "datasets.iterable_dataset")
+    return any(c.__module__ in modules and c.__name__ in kinds for c in type(data).__mro__)
 
 
 def open_hugging_face(dataset: Any, options: SourceOptions) -> HuggingFaceReader:

@@ -35,10 +35,14 @@ def is_thread_safe(dataset: Any) -> bool:
         return is_thread_safe(dataset.dataset)
     if fetch is ConcatDataset.__getitem__:
         return all(map(is_thread_safe, dataset.datasets))
+    if module == "torchvision.datasets.folder":
+        return _is_plain_torchvision(dataset)
     if module.startswith("torchvision.datasets."):
-        return _is_plain_torchvision(dataset) and not module.endswith("fakedata")  # It seeds torch.
-    if module.startswith("datasets."):  # Hugging Face's. "custom" is the user's own transform.
-        return getattr(dataset, "format", {}).get("type") != "custom"
+        # A subclass may override a method that these call, and FakeData seeds torch.
+        is_unchanged = _is_from_torchvision(type(dataset)) and not module.endswith("fakedata")
+        return is_unchanged and _is_plain_torchvision(dataset)
+    if type(dataset).__module__ == "datasets.arrow_dataset":  # Hugging Face's.
+        return bool(dataset.format["type"] != "custom")  # That is the user's own transform.
     return module == "loaders.dataset" or type(dataset) in _IN_MEMORY
 
 

@@ -16,17 +16,12 @@ NO_LABEL = -1
 _MARKS = "[,;|]"
 
 
-def check_has_labels(values: Sequence[Any], column: str, what: object, is_named: bool) -> None:
-    """A column with no value is an error if the user named it as the label, and else a notice."""
-    if any(value is not None and value != "" for value in values):
-        return
-    message = (
-        f"The column {column!r} of {what} is empty in every row, so it gives no labels. For data "
-        "without labels, set label=False."
-    )
-    if is_named:
-        raise LoaderError(message)
-    warn(message)
+def point_out_no_labels(values: Sequence[Any], column: str, what: object) -> None:
+    if all(value is None or value == "" for value in values):
+        warn(
+            f"The column {column!r} of {what} is empty in every row, so it gives no labels. For "
+            "data without labels, set label=False."
+        )
 
 
 def add_labels(

@@ -165,7 +165,7 @@ class IndexedSource(ObjectSource):
         """The fields whose values differ when an item is fetched twice."""
         for n in range(_REPEATED_PROBES):
             index = n * self._length // _REPEATED_PROBES
-            with contextlib.suppress(SampleError):
+            with contextlib.suppress(LoaderError):  # The write names it, if it is to be written.
                 pairs = zip(self.fields, self.sample(index), self.sample(index), strict=True)
                 if names := [name for name, *both in pairs if not is_same_value(*both)]:
                     return names

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from loaders.errors import LoaderError, StorageError, some, suggestion, warn
 from loaders.sources.catalogue import PLACE, Catalogue, FileReader
-from loaders.sources.labels import add_labels, add_values, check_has_labels
+from loaders.sources.labels import add_labels, add_values, point_out_no_labels
 from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import STREAM_ERRORS, Compressed, decompressor, open_stream
 from loaders.storage import cache
@@ -144,7 +144,7 @@ def with_samples(
         raise LoaderError(f"{path} has no sample with an image.{why}{has}")
     labels = [row.label for row in rows]
     if label_key := options.label_key():
-        check_has_labels(labels, label_key, path, is_named=True)
+        point_out_no_labels(labels, label_key, path)
     add_labels(catalogue, labels, options.label_type, classes)
     for n, key in enumerate(options.extra or ()):
         good = next(row.extra[n] for row in rows if not row.problem)

@@ -12,7 +12,7 @@ import numpy as np
 
 from loaders.errors import LoaderError, some, suggestion, warn
 from loaders.sources.catalogue import Catalogue, FileReader
-from loaders.sources.labels import add_labels, add_values, check_has_labels
+from loaders.sources.labels import add_labels, add_values, point_out_no_labels
 from loaders.sources.listing import is_image
 from loaders.sources.matching import Matcher, as_id
 from loaders.sources.options import SourceOptions
@@ -259,7 +259,7 @@ class _Columns:
         label_type = self._options.label_type
         if len(names) == 1:
             values = self.values(names[0], label_type)
-            check_has_labels(values, names[0], self._what, is_named=bool(self._options.label))
+            point_out_no_labels(values, names[0], self._what)
             add_labels(catalogue, values, label_type)
             if catalogue.classes and label_type is None:
                 self._point_out_doubts(names[0], catalogue.classes)

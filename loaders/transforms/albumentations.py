@@ -26,6 +26,15 @@ def has_chances(pipeline: Any) -> bool:
     return any(0 < getattr(part, "p", 1) < 1 for part in _parts(pipeline))
 
 
+def certain_steps(pipeline: Any) -> list[str]:
+    """The names of the steps that act on every image."""
+    name = type(pipeline).__name__
+    if getattr(pipeline, "p", 1) < 1 or name in ("OneOf", "SomeOf", "OneOrOther", "RandomOrder"):
+        return []
+    inner = steps_of(pipeline)
+    return [found for step in inner for found in certain_steps(step)] if inner else [name]
+
+
 class Seeded:
     """Each thread has its own copy.
 

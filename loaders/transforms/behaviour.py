@@ -2,9 +2,8 @@
 
 import contextlib
 import copy
-import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +36,8 @@ class Behaviour:
     """What one Python function was seen to do."""
 
     is_random: bool
+    can_do_nothing: bool
+    """Whether it ever gave its input back unchanged, as a mere augmentation does."""
     keeps_size: bool
     keeps_form: bool
     """Whether it gives what it was given: the same class, dtype and channels."""
@@ -92,22 +93,37 @@ class _Subject:
         return probing.in_form(value, self._step.takes)
 
     def _run(self, given: Any, key: int = 0) -> Any:
-        """On a copy, since a function may change its input."""
-        return self._chain.call(len(self._chain.steps) - 1, copy.deepcopy(given), key)
+        return self._chain.call(len(self._chain.steps) - 1, given, key)
+
+    def _inputs(self, height: int, width: int) -> Iterator[Any]:
+        """The same input again and again, each a copy, since a function may change it."""
+        pixels = probing.noise(height, width, self._channels)
+        given = self._input_from(pixels.copy())
+        while True:
+            try:
+                again = copy.deepcopy(given)
+            except Exception:  # Such as a generator. The functions before it then count with it.
+                again = self._input_from(pixels.copy())
+            yield again
 
     def behaviour(self) -> Behaviour:
         height, width = self._size
-        given = self._input_from(probing.noise(height, width, self._channels))
-        result = self._run(given)
+        inputs = self._inputs(height, width)
+        given, result = next(inputs), self._run(next(inputs))
         sizes = [(_size_of(given), _size_of(result))]
         with contextlib.suppress(LoaderError):  # It may take only the data's own size.
-            larger = self._input_from(probing.noise(height + 17, width + 40, self._channels))
-            sizes.append((_size_of(larger), _size_of(self._run(larger))))
+            larger = self._inputs(height + 17, width + 40)
+            sizes.append((_size_of(next(larger)), _size_of(self._run(next(larger)))))
         keeps_size = all(before == after for before, after in sizes)
         is_fixed = not keeps_size and len({after for _, after in sizes}) == 1
         fixed_size = _size_of(result) if is_fixed else None
+        is_random, can_do_nothing = self._repeat(inputs)
+        if fixed_size and not is_random:  # A crop of a small image may have had no room to move.
+            with contextlib.suppress(LoaderError):
+                is_random, _ = self._repeat(self._inputs(2 * fixed_size[0], 3 * fixed_size[1]))
         return Behaviour(
-            is_random=self._is_random(functools.partial(self._run, given), result),
+            is_random=is_random,
+            can_do_nothing=can_do_nothing,
             keeps_size=keeps_size,
             keeps_form=_form_of(given) == _form_of(result),
             gives_pixels=probing.pixels_of(result) is not None,
@@ -115,19 +131,25 @@ class _Subject:
             cuts_pixels=fixed_size is not None and self._cuts_pixels(max(fixed_size)),
         )
 
-    def _is_random(self, run: Callable[[int], Any], first: Any) -> bool:
-        """A step that seldom acts shows by its draws, even if all of these runs agree."""
+    def _repeat(self, inputs: Iterator[Any]) -> tuple[bool, bool]:
+        """Whether it is random, and whether it can do nothing, from many runs on one input."""
         step = self._step
-        if step.takes_rng or (step.takes == ALBUMENTATIONS and has_chances(step.function)):
-            return True
-        first, deadline_s = _as_array(first).copy(), time.monotonic() + _RUNS_S
+        is_random = step.takes_rng or (step.takes == ALBUMENTATIONS and has_chances(step.function))
+        given, first = _as_array(next(inputs)), _as_array(self._run(next(inputs))).copy()
+        can_do_nothing, deadline_s = _is_same(first, given), time.monotonic() + _RUNS_S
         with probing.sparing_global_generators() as used:
-            for key in range(1, _MOST_RUNS):
-                if not np.array_equal(first, _as_array(run(key << 20)), equal_nan=True):
-                    return True
-                if key >= _FEWEST_RUNS and time.monotonic() > deadline_s:
+            for run in range(1, _MOST_RUNS):
+                try:
+                    result = _as_array(self._run(next(inputs), run << 20))
+                except LoaderError:  # It took the same input before, so it took another path now.
+                    result = np.zeros(0)
+                is_random |= not _is_same(result, first)
+                can_do_nothing |= _is_same(result, given)
+                is_late = run >= _FEWEST_RUNS and time.monotonic() > deadline_s
+                if is_late or (is_random and can_do_nothing):
                     break
-        return any(used)
+        # A step that seldom acts shows by its draws, even if all of these runs agree.
+        return is_random or any(used), can_do_nothing
 
     def _cuts_pixels(self, side: int) -> bool:
         """A resize shows as much of a ramp at any scale. A cut shows less of a larger one."""
@@ -149,12 +171,18 @@ class _Subject:
 
 
 def _as_array(value: Any) -> np.ndarray:
+    """The numbers in whatever one function may pass to the next."""
     if isinstance(value, torch.Tensor):
         return value.detach().cpu().float().numpy()
-    if isinstance(value, list | tuple):  # Such as FiveCrop's, on their way to being stacked.
-        return np.concatenate([_as_array(part).ravel() for part in value])
-    is_numeric = isinstance(value, Image.Image | np.ndarray)
-    return np.asarray(value) if is_numeric else np.zeros(0)
+    if isinstance(value, list | tuple | Mapping):  # Such as crops, on their way to being stacked.
+        parts = value.values() if isinstance(value, Mapping) else value
+        return np.concatenate([np.zeros(0), *(_as_array(part).ravel() for part in parts)])
+    array = np.asarray(value) if isinstance(value, Image.Image | np.ndarray) else np.zeros(0)
+    return array if array.dtype.kind in "biuf" else np.zeros(0)
+
+
+def _is_same(left: np.ndarray, right: np.ndarray) -> bool:
+    return np.array_equal(left, right, equal_nan=True)
 
 
 def _planes(value: Any) -> np.ndarray:

@@ -52,9 +52,9 @@ class FunctionCaller:
 
         @called_from_c
         def call(header_address: int, key: int, draw: int, output: int, _: int) -> int:
-            header = np.frombuffer(memory_at(header_address, HEADER.itemsize), HEADER)
-            address, *shape = header[["address", "height", "width", "channels"]].item()
             try:
+                header = np.frombuffer(memory_at(header_address, HEADER.itemsize), HEADER)
+                address, *shape = header[["address", "height", "width", "channels"]].item()
                 pixels = np.array(memory_at(address, shape[0] * shape[1] * shape[2]))
                 result = chain.checked(chain.run(pixels.reshape(shape), key))
                 if isinstance(result, torch.Tensor):
@@ -63,10 +63,10 @@ class FunctionCaller:
                     return 0
                 results.pixels = np.empty(result.size + SLACK_BYTES, np.uint8)
                 results.pixels[: result.size].reshape(result.shape)[...] = result
+                describe_raw(header.view(np.recarray)[0], address_of(results.pixels), *result.shape)
             except BaseException as error:
                 errors[draw] = error
                 return -1
-            describe_raw(header.view(np.recarray)[0], address_of(results.pixels), *result.shape)
             return 0
 
         self._callback = _CALLBACK(call)

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from loaders import transforms as T
+from loaders.transforms.albumentations import certain_steps
 from loaders.transforms.base import MAX_SIDE
 from loaders.transforms.batchwise import Batchwise
 from loaders.transforms.behaviour import Behaviour, Behaviours
 from loaders.transforms.chains import every_step
 from loaders.transforms.photometric import Photometric
-from loaders.transforms.steps import PREVIOUS, Function
+from loaders.transforms.steps import ALBUMENTATIONS, PREVIOUS, Function
 
 _IMAGENET_CROP_SHARE = 224 / 256
 _AUGMENTATION = re.compile(
@@ -77,7 +78,7 @@ def _fixed_native(step: T.Transform) -> list[T.Transform]:
 def _fixed_function(step: Function, seen: Behaviour | None) -> list[T.Transform]:
     if seen is None:
         return [] if step.takes_rng or _AUGMENTATION.match(step.label) else [step]
-    if not (seen.is_random and seen.keeps_form):
+    if not (seen.is_random and seen.keeps_form and _only_augments(step, seen)):
         return [step]
     if seen.keeps_size:
         return []
@@ -86,6 +87,20 @@ def _fixed_function(step: Function, seen: Behaviour | None) -> list[T.Transform]
     if seen.cuts_pixels:
         return [T.CenterCrop(seen.fixed_size)]
     return _resize_and_centre_crop(seen.fixed_size)
+
+
+def _only_augments(step: Function, seen: Behaviour) -> bool:
+    """Whether a random function does nothing that validation needs, but for any crop.
+
+    One that also swaps the channels, say, must not be left out.
+    """
+    if step.takes == ALBUMENTATIONS:
+        needed = [n for n in certain_steps(step.function) if not _AUGMENTATION.match(f"{n}(")]
+        is_one_crop = len(needed) == 1 and bool(re.fullmatch(r"Random\w*Crop", needed[0]))
+        return not needed if seen.keeps_size else is_one_crop
+    if not seen.keeps_size:
+        return "crop" in step.label.lower()
+    return seen.can_do_nothing or step.takes_rng or bool(_AUGMENTATION.match(step.label))
 
 
 def _resize_and_centre_crop(size: Any, interpolation: Any = "bilinear") -> list[T.Transform]:

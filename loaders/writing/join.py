@@ -58,8 +58,8 @@ def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
     for part in parts:
         _check_alike(parts[0], part)
     description = manifest.combined(described)
-    for part in parts:
-        _check_stays_upright(part, description)
+    if originals := _with_original_files(parts):
+        description = description._replace(fields=originals[0].description.fields)
     if any(one.classes != described[0].classes for one in described):
         for part in parts:
             _check_can_renumber(part)
@@ -104,14 +104,20 @@ def _check_alike(one: _Part, another: _Part) -> None:
         )
 
 
-def _check_stays_upright(part: _Part, joined: Description) -> None:
-    """Only original files are turned as they are loaded. Others were turned before storing."""
-    may_be_originals = part.description.write_settings.get("write_mode", "original") == "original"
-    if may_be_originals and part.description.fields != joined.fields:
-        raise LoaderError(
-            f"{part.path} and the others have different fields: its images are turned upright as "
-            "they are loaded, and theirs are not. Write one again, with the other's upright."
-        )
+def _with_original_files(parts: list[_Part]) -> list[_Part]:
+    """The parts that may hold files which are turned as they load. Their `upright` must stand."""
+    originals = [
+        part
+        for part in parts
+        if part.description.write_settings.get("write_mode", "original") == "original"
+    ]
+    for part in originals:
+        if part.description.fields != originals[0].description.fields:
+            raise LoaderError(
+                f"{originals[0].path} and {part.path} have different fields: only one turns its "
+                "images upright as they are loaded. Write one again, with the other's upright."
+            )
+    return originals
 
 
 def _check_can_renumber(part: _Part) -> None:

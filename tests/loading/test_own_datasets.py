@@ -15,7 +15,7 @@ import torch
 from PIL import Image, ImageOps
 from torch.utils.data import ConcatDataset, Subset
 from torchvision import transforms as v1
-from torchvision.datasets import FakeData, ImageFolder
+from torchvision.datasets import CocoDetection, FakeData, ImageFolder
 
 import loaders
 import workbench as wb
@@ -253,5 +253,26 @@ def test_a_file_with_a_pil_image_that_was_not_turned_says_so(turned, tmp_path, o
     joined = Dataset(loaders.join([tmp_path / "c", tmp_path / "a"], tmp_path / "both").path)
     assert (joined.fields["image"].upright, joined[0][0].shape) == (False, (64, 48, 3))
     write([turned], tmp_path / "d", write_mode="original")
-    with pytest.raises(LoaderError, match="turned upright as they are loaded"):
-        loaders.join([tmp_path / "d", tmp_path / "a"], tmp_path / "never")
+    joined = Dataset(loaders.join([tmp_path / "a", tmp_path / "d"], tmp_path / "mixed").path)
+    assert (joined[50][0].shape, joined[-1][0].shape) == ((48, 64, 3), (64, 48, 3))
+    write(Dataset(tmp_path / "d", upright=False), tmp_path / "e", write_mode="original")
+    with pytest.raises(LoaderError, match="only one turns its images upright"):
+        loaders.join([tmp_path / "d", tmp_path / "e"], tmp_path / "never")
+
+
+def test_a_users_own_package_called_datasets_is_not_hugging_faces(tmp_path):
+    members = {"__module__": "datasets.synthetic", "format": "RGB"}
+    fetch = lambda self, index: Items.__getitem__(self, index)  # noqa: E731
+    fetch.__module__ = "datasets.synthetic"
+    dataset = type("Dataset", (Items,), members | {"__getitem__": fetch})(seeding_numpy(None))
+    assert not is_thread_safe(dataset)
+    stored = Dataset(write(dataset, tmp_path / "a", write_mode="raw", num_workers=4))
+    assert all(np.array_equal(stored[n][0], dataset[n][0]) for n in range(COUNT))
+
+
+def test_a_subclass_of_a_torchvision_dataset_with_hooks_is_fetched_in_order():
+    class Own(CocoDetection):
+        def __init__(self):
+            pass
+
+    assert not is_thread_safe(Own())

@@ -9,7 +9,7 @@ import pytest
 
 import loaders
 import workbench as wb
-from tests.support import AUGMENT, VAL
+from tests.support import AUGMENT, VAL, write
 from tests.tuning.made_up import VARIANTS, made_up_study
 from workbench.measuring import trials
 from workbench.measuring.process import TrialError
@@ -228,3 +228,25 @@ def test_a_run_without_a_result_leaves_the_earlier_results(swept, tmp_path, monk
     assert swept.study is finished
     assert "no results yet" not in shown(swept, "choose")._verdict.value
     assert files_in(tmp_path / "out") == before
+
+
+def test_convert_and_run_see_files_that_came_while_the_widget_was_open(swept, tmp_path):
+    shutil.copytree(VAL / "cat", tmp_path / "train" / "lynx")
+    swept.choose._pick(1)
+    press(swept, shown(swept, "export")._convert)
+    assert len(loaders.Dataset(tmp_path / "out" / "train.records")) == 45
+    assert "now has 45" in swept.export._data_change.value
+    press(swept, shown(swept, "sweep")._run)
+    assert (swept.study._result.survey.samples, swept.sweep._data_change.value) == (45, "")
+
+
+def test_convert_never_replaces_its_source(opened, tmp_path, untimed):
+    source = write(VAL, tmp_path / "out" / "train.records")
+    (tmp_path / "link.records").symlink_to(source)
+    before = source.read_bytes()
+    bench = opened(tmp_path / "link.records", rounds=1, jpeg_quality=50, num_workers=1)
+    press(bench, shown(bench, "sweep")._run)
+    bench.choose._pick(1)
+    press(bench, shown(bench, "export")._convert)
+    assert "is the source" in bench.export._message.value
+    assert source.read_bytes() == before

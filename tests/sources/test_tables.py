@@ -259,11 +259,13 @@ def test_an_extra_column_of_numbers_with_one_odd_cell_names_it(tmp_path):
 
 
 @pytest.mark.parametrize("label_type", [None, "class", "multi", "text"])
-def test_a_label_column_that_is_empty_is_refused(tmp_path, label_type):
+def test_a_label_column_that_is_empty_gets_a_notice(tmp_path, label_type):
     (tmp_path / "a.csv").write_text("id,target\ncat/00,\ncat/01,\n")
     for table in (tmp_path / "a.csv", pd.read_csv(tmp_path / "a.csv")):
-        with pytest.raises(LoaderError, match=r"'target'.*is empty in every row.*label=False"):
-            Table(table, VAL, label="target", label_type=label_type)
+        with pytest.warns(LoaderWarning, match=r"'target'.*is empty in every row.*label=False"):
+            assert list(Table(table, VAL, label="target", label_type=label_type).fields) == [
+                "image"
+            ]
         assert list(Table(table, VAL, label=False).fields) == ["image"]
 
 
@@ -274,5 +276,5 @@ def test_labels_that_are_all_missing_are_never_dropped_in_silence(tmp_path):
     pd.DataFrame({"image": [(VAL / "cat/00.jpg").read_bytes()], "kind": [None]}).to_parquet(
         tmp_path / "a.parquet"
     )
-    with pytest.raises(LoaderError, match="is empty in every row"):
+    with pytest.warns(LoaderWarning, match="is empty in every row"):
         Dataset(tmp_path / "a.parquet", label="kind")

@@ -8,6 +8,7 @@ import sys
 import warnings
 
 import pytest
+from torchvision.datasets import ImageFolder
 
 import loaders
 import workbench as wb
@@ -75,6 +76,13 @@ def test_a_study_of_the_first_release_knows_too(folder, tmp_path):
     overwrite(folder)
     with pytest.warns(LoaderWarning, match="images differ"):
         wb.load(path)
+
+
+def test_a_study_of_an_image_folder_knows_when_a_class_is_renamed(folder, tmp_path):
+    path = wb.sweep(ImageFolder(folder), start=False).save(tmp_path / "study.json")
+    (folder / "cat").rename(folder / "cats")
+    with pytest.raises(LoaderError, match="classes have other names"):
+        wb.load(path).resume(ImageFolder(folder))
 
 
 def test_a_python_dataset_must_be_the_same_to_resume(tmp_path, untimed):

@@ -6,6 +6,7 @@ import tomllib
 import warnings
 
 import albumentations as A
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -59,7 +60,7 @@ def test_timms_recipe_gets_a_true_fidelity_and_a_fixed_validation(tmp_path, unti
 def test_a_random_step_that_cannot_be_left_out_is_named_everywhere(tmp_path, untimed):
     recipe = A.Compose([A.Resize(32, 32), A.HorizontalFlip(), A.Normalize(), ToTensorV2()])
     choice = wb.sweep(VAL, transforms=recipe, scratch=tmp_path, **LOSSY | BRIEF).pick(0)
-    assert "Validation will differ in every epoch" in repr(choice)
+    assert "Validation can differ between epochs" in repr(choice)
     with pytest.warns(LoaderWarning, match="keeps albumentations"):
         config = choice.export(tmp_path / "loader.toml")
     assert "WARNING: these steps are still random" in config.read_text()
@@ -74,7 +75,7 @@ def seldom_flip(image):
 
 class Speckle:
     def __init__(self):
-        self.generator = np.random.default_rng()
+        self.generator = np.random.default_rng(0)
 
     def __call__(self, image):
         return image // self.generator.integers(1, 9, dtype=np.uint8)
@@ -108,6 +109,41 @@ CENTRE = ["Resize", "CenterCrop"]
 def test_validation_keeps_just_the_functions_that_prove_to_be_fixed(train, val):
     recipe = planned(train).recipe
     assert [step.get("label", step["name"]) for step in recipe.derived_val_transforms] == val
+    assert recipe.random_val_steps == []
+
+
+def to_bgr_and_flip(image):
+    return image[:, :: random.choice([1, -1]), ::-1]
+
+
+@pytest.mark.parametrize(
+    "train",
+    [
+        [*AUGMENT, to_bgr_and_flip],
+        [*AUGMENT, A.Compose([A.ToGray(p=1), A.HorizontalFlip()])],
+        [A.Compose([A.LongestMaxSize(64), A.PadIfNeeded(64, 64), A.HorizontalFlip()])],
+        [A.Compose([A.PadIfNeeded(600, 600), A.RandomCrop(600, 600)])],  # The samples are smaller.
+    ],
+)
+def test_a_random_function_that_also_does_something_fixed_is_kept_and_named(train):
+    recipe = planned(train).recipe
+    assert recipe.derived_val_transforms[-1] == recipe.transforms[-1]
+    assert recipe.random_val_steps == [recipe.transforms[-1]["label"]]
+
+
+@pytest.mark.parametrize(
+    ("there", "back"),
+    [
+        (lambda x: cv2.UMat(np.asarray(x)), lambda x: x.get()),
+        (lambda x: (np.asarray(x) for _ in range(2)), lambda x: next(x)),
+        (lambda x: (np.asarray(x), []), lambda x: x[0]),
+        (lambda x: torch.ones(3, 8, 8, requires_grad=True) * 2, lambda x: x.detach()),
+    ],
+)
+def test_functions_may_pass_anything_to_one_another(there, back):
+    there.__name__, back.__name__ = "there", "back"
+    recipe = planned(v1.Compose([v1.RandomResizedCrop(8), there, back])).recipe
+    assert [step["label"] for step in recipe.derived_val_transforms[2:]] == ["there", "back"]
     assert recipe.random_val_steps == []
 
 

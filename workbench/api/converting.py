@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from loaders import WriteSummary
+from loaders import LoaderError, WriteSummary
 from loaders.records.base import Source
 from loaders.sources import open_source
 from loaders.storage.files import reporting_os_errors, write_text
@@ -32,6 +32,9 @@ def convert_splits(
     # The small split first, so that its faults show before the hours that the large one may take.
     sources = {"val": _validation(survey.validation, source)} if survey.validation else {}
     sources["train"] = source
+    for path in (folder / records_name(survey, split) for split in sources):
+        if any(data.uses(path) for data in sources.values()):
+            raise LoaderError(f"{path} is the source. Convert into another folder.")
     with scratch_folder(folder) as staging:
         assert isinstance(staging, Path)
         summaries = [

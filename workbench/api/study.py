@@ -73,7 +73,7 @@ class Recommendation:
         """Writes loader.toml. If you have edited the one that is there, it is renamed and kept."""
         file = as_path("The config", path)
         if kept := write_config(file, self._view.loader_toml()):
-            warn(f"{file} had been edited, so it is kept as {kept}.")
+            warn(f"{file} may hold edits of yours, so it is kept as {kept}.")
         if self._view.study.recipe.random_val_steps:
             warn(words.random_validation_warning(self._view.study))
         return file

@@ -12,6 +12,7 @@ from loaders.errors import StorageError
 from loaders.imaging.formats import file_bytes, in_memory
 from loaders.records.base import Reader, Source, Stored
 from loaders.sources.catalogue import Catalogue
+from loaders.sources.objects import IndexedSource
 from loaders.sources.paths import exists
 from loaders.storage.checksum import digest
 from loaders.storage.files import URL
@@ -23,7 +24,12 @@ from workbench.results.study import Survey
 _MOST_SIZED, _MOST_READ = 20_000, 16
 _NAMES, _LABELS, _SIZES = "names", "labels", "sizes"
 _FILES, _PIXELS = "files", "pixels"
-_WORDS = {_NAMES: "its samples have other names", _LABELS: "its labels differ"}
+_LISTING = "listing"
+_WORDS = {
+    _NAMES: "its samples have other names",
+    _LABELS: "its labels differ",
+    _LISTING: "its samples or its classes have other names",
+}
 _OTHER_IMAGES = "some of its images differ"
 
 
@@ -37,6 +43,10 @@ def digests_of(source: Source, survey: Survey) -> dict[str, str]:
         found[_LABELS] = digest(
             source.classes, labels.tolist() if labels.dtype == object else labels
         )
+    if isinstance(source, IndexedSource):  # torchvision's folder datasets know their files' names.
+        indices = spread(len(source), _MOST_SIZED).tolist()
+        if (names := list(map(source.name, indices))) != list(map(str, indices)):
+            found[_LISTING] = digest(source.classes, names)
     if isinstance(source, Reader):
         found[_SIZES] = digest(source.sample_bytes(spread(len(source), _MOST_SIZED)))
     if isinstance(source, Reader) or not (isinstance(source, Stored) or source.is_iterable):

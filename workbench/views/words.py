@@ -258,9 +258,9 @@ def data_change_warning(study: StudyResult) -> str:
 def random_validation_warning(study: StudyResult) -> str:
     names = ", ".join(study.recipe.random_val_steps)
     if study.recipe.val_transforms is not None:
-        return f"Validation will differ in every epoch, since val_transforms are random: {names}."
+        return f"Validation can differ between epochs, since val_transforms are random: {names}."
     return (
-        f"Validation will differ in every epoch, since it keeps {names}, which is random and "
+        f"Validation can differ between epochs, since it keeps {names}, which is random and "
         "cannot be left out. Give the sweep val_transforms, or give from_config your validation "
         "transforms as transforms."
     )

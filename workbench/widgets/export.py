@@ -61,10 +61,11 @@ class ExportPanel(Panel):
             report = chosen.report(self._path("report.html"), private=self._private.value)
         config = self._path("loader.toml")
         kept = write_config(config, chosen._view.loader_toml())
-        edited = f" You had edited the earlier config, so it is kept as {kept}." if kept else ""
+        edited = f" The earlier config may hold edits, so it is kept as {kept}." if kept else ""
         self.say(f"Wrote {config} and {report}.{edited}")
 
     def _write_data(self) -> None:
+        self.state.reopen()
         try:
             config, summaries, kept = convert_splits(
                 self.state.recommendation(),

@@ -79,6 +79,14 @@ class State:
             for listener in self.listeners:
                 listener()
 
+    def reopen(self) -> None:
+        """Lists the data again, since files may have come or gone while the widget was open."""
+        if self._source and (origin := self._source.origin):
+            self._source = open_training(Opening(**origin._asdict()).open())
+            if self.planned and change_in(self._source, self.planned._result.survey):
+                self.planned = None
+            self.look_for_changes()
+
     def look_for_changes(self) -> None:
         """Notes in the study whether the data has changed since it was made."""
         if self.study:

@@ -151,6 +151,7 @@ class SweepPanel(Panel):
         return state.planned
 
     def _run_new(self) -> None:
+        self.state.reopen()
         study = self._plan()
         study._result.goal, self.state.planned = self.state.goal, None
         self._execute(study)
