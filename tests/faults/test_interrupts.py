@@ -21,6 +21,15 @@ from tests.support import AUGMENT, VAL, write
 from workbench.api.inspection import damage
 
 
+@pytest.fixture(autouse=True)
+def _no_collections():
+    """A Ctrl-C during a collection lands in the finalizers of whatever earlier tests left."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
 def load(data, **options):
     return [images.sum().item() for images, _ in Loader(data, 8, transforms=AUGMENT, **options)]
 
