@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from loaders import transforms as T
-from loaders.cores import default_workers, usable_cores
-from loaders.errors import LoaderError, checked_int, suggestion, warn
-from loaders.records.base import Reader
+from loaders.errors import LoaderError, checked_int, suggestion
 from loaders.settings import LoadSettings, WriteSettings
 from loaders.storage.files import PathLike, as_path, reporting_os_errors
 from loaders.transforms import chains
-from loaders.transforms.behaviour import Behaviours
 from loaders.transforms.chains import Transforms
 from loaders.transforms.steps import Function
 from loaders.transforms.torchvision import flattened
@@ -34,34 +31,6 @@ class Config:
     cores: int | None = None
     ranks: int = 1
     """The usable cores and the ranks of the host that it was tuned for."""
-
-    def storage_mismatch(self, reader: Reader) -> str | None:
-        """Why the tuned rate may not be reached on this data, worded to follow the file's name."""
-        tuned = self.write.in_effect() if self.write else None
-        if tuned is None or tuned == reader.write_settings:
-            return None
-        found = reader.write_settings
-        actual = f"was written with {found}" if found else "is not a record file"
-        return f"was tuned for data written with {tuned}, but {reader.path} {actual}."
-
-
-@dataclass
-class CoresCheck:
-    """Warns once if this rank's share of the cores is not the one that a config was tuned for."""
-
-    path: PathLike
-    cores: int
-    ranks: int
-    has_warned: bool = False
-
-    def __call__(self) -> None:
-        if not self.has_warned and max(self.cores // self.ranks, 1) != default_workers():
-            self.has_warned = True
-            warn(
-                f"{self.path} was tuned for {self.cores} cores and {self.ranks} rank(s) per host. "
-                f"This rank has {default_workers()} of {usable_cores()} cores: tune again here, "
-                "or pass num_workers."
-            )
 
 
 def read_config(path: PathLike) -> Config:
@@ -87,9 +56,9 @@ def overridden(settings: Settings, changes: Mapping[str, Any], where: str = "") 
     return dataclasses.replace(settings, **changes)
 
 
-def for_validation(train: LoadSettings, behaviours: Behaviours | None = None) -> LoadSettings:
+def for_validation(train: LoadSettings) -> LoadSettings:
     """In order, whole, and with the usual fixed stand-in for each random step."""
-    transforms = without_randomness(train.transforms, behaviours or {})
+    transforms = without_randomness(train.transforms, {})
     return overridden(train, _EVALUATION | {"transforms": transforms})
 
 

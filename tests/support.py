@@ -1,5 +1,8 @@
 import functools
 import io
+import json
+import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -125,3 +128,25 @@ def reference(image, transforms, index, seed=0, epoch=0):
 def run_python(code, *arguments, **options):
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+
+
+def run_ranks(script, records, folder, torchrun_ranks=0, **variables):
+    """Runs a training script on loopback, by torchrun or alone. Gives what each rank saved."""
+    (folder / "train.py").write_text(script)
+    command = [sys.executable]
+    if torchrun_ranks:
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            address = ["--master-addr=127.0.0.1", f"--master-port={spare.getsockname()[1]}"]
+        command += ["-m", "torch.distributed.run", f"--nproc-per-node={torchrun_ranks}", *address]
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    done = subprocess.run(
+        [*command, "train.py", records],
+        cwd=folder,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": loopback, "PYTHONPATH": str(ROOT)} | variables,
+        capture_output=True,
+        text=True,
+        timeout=250,
+    )
+    assert done.returncode == 0, done.stderr
+    ranks = range(torchrun_ranks or 2)  # The scripts that start their own ranks start two.
+    return [json.loads((folder / f"{rank}.json").read_text()) for rank in ranks]

@@ -63,7 +63,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
         return self._batches
 
     def __next__(self) -> tuple[Any, ...]:
-        if os.getpid() != self._process:  # Checked first, since a fork may copy a held lock.
+        if self._is_in_a_fork():  # Checked first, since a fork may copy a held lock.
             raise LoaderError(
                 "An iterator does not survive a fork. Call iter(loader) in the child."
             )
@@ -84,7 +84,7 @@ class Epoch(Iterator[tuple[Any, ...]]):
 
     def move_to(self, epoch: int, begin: Callable[[], "Epoch"]) -> None:
         """If no batch has been taken, gives those of that epoch instead."""
-        if self._delivered or os.getpid() != self._process:
+        if self._delivered or self._is_in_a_fork():
             return
         with self._lock:
             if self._engine and not self._delivered and self._place.epoch != epoch:
@@ -96,11 +96,14 @@ class Epoch(Iterator[tuple[Any, ...]]):
         if self._successor is not None:
             self._successor.close()
         self._stop()  # Before taking the lock, since this wakes a thread that waits for a batch.
-        with self._lock if os.getpid() == self._process else contextlib.nullcontext():
+        with contextlib.nullcontext() if self._is_in_a_fork() else self._lock:
             self._engine = None
             self._make_batch = None  # It holds the runs.
             self._queued.clear()
             self._forget_memory()
+
+    def _is_in_a_fork(self) -> bool:
+        return os.getpid() != self._process
 
     def _queue(self, engine: Engine, depth: int) -> None:
         start = self._delivered + len(self._queued)

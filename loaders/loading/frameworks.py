@@ -23,7 +23,7 @@ class NumpyBatches:
     """A loader's epochs as NumPy arrays, with images as (batch, height, width, channels)."""
 
     def __init__(self, loader: Any) -> None:
-        if loader._has_device:
+        if loader._destination:
             raise LoaderError(
                 "Batches for NumPy or TensorFlow must stay on the CPU. Leave device unset."
             )

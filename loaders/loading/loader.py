@@ -15,8 +15,8 @@ from loaders.dataset import Dataset, chosen_fields
 from loaders.devices import streams
 from loaders.devices.destination import Destination
 from loaders.errors import LoaderError, check_choice, checked_int, checked_positive, warn
-from loaders.fields import Image
 from loaders.imaging import turbo
+from loaders.loading import config_checks
 from loaders.loading.batch import Batch, Recipe
 from loaders.loading.engine import Engine
 from loaders.loading.epoch import Epoch
@@ -36,13 +36,11 @@ from loaders.sources import open_reader
 from loaders.storage.files import PathLike, as_path
 from loaders.threads import ThreadPool
 from loaders.timeline import KEPT_BATCHES, BatchTiming
-from loaders.transforms.behaviour import observe
 from loaders.transforms.chains import Transforms
 from loaders.transforms.draws import SAMPLE_STREAM, epoch_key
 from loaders.transforms.explaining import explained
 from loaders.transforms.plan import Layout
-from loaders.transforms.program import Program, example_size
-from loaders.transforms.validation import random_steps
+from loaders.transforms.program import Program
 
 _NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "stage_bytes")
 _OF_THIS_PROCESS = (
@@ -100,7 +98,7 @@ class Loader:
 
     batch_sampler = None
     """Lightning expects it beside `sampler`."""
-    _check_cores: config.CoresCheck | None = None
+    _check_cores: config_checks.CoresCheck | None = None
 
     def __init__(
         self,
@@ -176,20 +174,14 @@ class Loader:
         settings, decodes = self._settings, self._settings.decode == "gpu"
         streams.check_device(settings.device, decodes)
         self._library = turbo.find_library()
-        self._destination = (
-            Destination(settings.device, settings.channels_last, decodes)
-            if self._has_device
-            else None
-        )
+        self._destination = None
+        if not settings.device.startswith("cpu"):
+            self._destination = Destination(settings.device, settings.channels_last, decodes)
         self._memory = Memories()
         self._starting = threading.RLock()  # Two threads that call iter() each get an epoch.
         self._program = self._compiled(settings)
         self._latest: Callable[[], Epoch | None] = lambda: None
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
-
-    @property
-    def _has_device(self) -> bool:
-        return not self._settings.device.startswith("cpu")
 
     @classmethod
     def from_config(
@@ -213,28 +205,15 @@ class Loader:
         loader = cls(
             data, **vars(config.overridden(settings, {"transforms": transforms})), **of_this_run
         )
-        if mismatch := tuned.storage_mismatch(loader._reader):
-            warn(f"{path} {mismatch}")
-        if split == "val" and "transforms" not in overrides and (names := loader._random_steps()):
-            warn(
-                f"Validation can differ between epochs, because these steps of [load.val] in "
-                f"{path} are random: {', '.join(names)}. Edit the file, or pass your validation "
-                "transforms as transforms."
-            )
+        if tuned.write:
+            config_checks.point_out_other_storage(path, tuned.write, loader._reader)
+        if split == "val" and "transforms" not in overrides:
+            config_checks.point_out_random_validation(path, loader._program.chains, loader._reader)
         if tuned.cores and "num_workers" not in overrides:
-            loader._check_cores = config.CoresCheck(path, tuned.cores, tuned.ranks)
+            loader._check_cores = config_checks.CoresCheck(path, tuned.cores, tuned.ranks)
             if tuned.ranks == 1 or rank_and_world():  # Else the ranks may be yet to start.
                 loader._check_cores()
         return loader
-
-    def _random_steps(self) -> list[str]:
-        names = []
-        for name, chain in self._program.chains.items():
-            field = self._reader.fields[name]
-            if isinstance(field, Image):
-                behaviours = observe(chain, field, example_size(self._reader, name))
-                names += random_steps(chain, behaviours)
-        return names
 
     @property
     def dataset(self) -> Dataset:
@@ -439,7 +418,7 @@ class Loader:
 
     def __repr__(self) -> str:
         settings = self._settings
-        on_device = f", to {settings.device}, decode={settings.decode}" if self._has_device else ""
+        on_device = f", to {settings.device}, decode={settings.decode}" if self._destination else ""
         batches = "batches"
         if share := self._ranks.look():
             count = len(self._steps(share, len(self._sampling)))
@@ -467,5 +446,5 @@ class Loader:
 
     def _compiled(self, settings: LoadSettings) -> Program:
         host_fields = self._front.host_fields if self._front else frozenset()
-        layout = Layout(settings.channels_last, self._has_device, host_fields)
+        layout = Layout(settings.channels_last, bool(self._destination), host_fields)
         return Program(settings.transforms, self._reader, self._names, layout)

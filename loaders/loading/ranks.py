@@ -33,7 +33,6 @@ class Ranks:
         self._is_distributed = bool(distributed)
         self._seen = seen
         self._warning = _unshared_warning(sampler) if distributed is None else None
-        self.look()
 
     def look(self) -> Share | None:
         """This process's share, or None while a distributed loader has not yet seen a group."""

@@ -77,7 +77,7 @@ class Matcher:
         return max((name.count("/") for name in self._bare_names), default=0)
 
     def _bare_index(self, folders: int) -> dict[str, int | list[int]]:
-        """Most entries are one number, since a list for each would double the time to open."""
+        """Files by the end of their bare name. An entry is a list only where several share it."""
         if folders not in self._by_bare_tail:
             index = self._by_bare_tail[folders] = {}
             for n, name in enumerate(self._bare_names):

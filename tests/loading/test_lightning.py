@@ -1,9 +1,4 @@
-import json
-import os
-import subprocess
-import sys
-
-from tests.support import ROOT
+from tests.support import run_ranks
 
 SCRIPT = """
 import json, sys, lightning, torch, loaders
@@ -55,22 +50,7 @@ json.dump(runs, open(f"{torch.distributed.get_rank()}.json", "w"))
 
 
 def test_a_lightning_trainer_shares_epochs_among_ranks_and_resumes(records, tmp_path):
-    (tmp_path / "train.py").write_text(SCRIPT)
-    environment = os.environ | {
-        "MASTER_ADDR": "127.0.0.1",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "PYTHONPATH": str(ROOT),
-    }
-    done = subprocess.run(
-        [sys.executable, "train.py", records],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=250,
-    )
-    assert done.returncode == 0, done.stderr
-    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
+    ranks = run_ranks(SCRIPT, records, tmp_path, MASTER_ADDR="127.0.0.1")
     epochs = {}
     for phase, epoch, indices in ranks[0][0] + ranks[1][0]:
         epochs.setdefault((phase, epoch), []).extend(indices)

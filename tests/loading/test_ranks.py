@@ -1,18 +1,14 @@
 """Loaders that are made before the process group, under the launchers that people use."""
 
-import json
 import os
 import pickle
-import socket
-import subprocess
-import sys
 import warnings
 
 import pytest
 from torch.utils.data import DistributedSampler, WeightedRandomSampler
 
 from loaders import Loader, LoaderError, LoaderWarning, cores
-from tests.support import ROOT
+from tests.support import run_ranks
 
 MAKING = """
 import json, os, sys, warnings
@@ -94,28 +90,9 @@ dist.barrier()
 
 @pytest.mark.parametrize("launcher", SCRIPTS)
 def test_a_loader_made_before_the_group_shares_the_data_and_the_cores(launcher, records, tmp_path):
-    (tmp_path / "train.py").write_text(MAKING + SCRIPTS[launcher])
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    environment = os.environ | {
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "PYTHONPATH": str(ROOT),
-        "CUDA_VISIBLE_DEVICES": "",
-    }
-    command = [sys.executable]
-    if launcher in ("torchrun", "accelerate"):
-        command += ["-m", "torch.distributed.run", "--nproc-per-node=2"]
-        command += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    done = subprocess.run(
-        [*command, "train.py", records],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=250,
-    )
-    assert done.returncode == 0, done.stderr
-    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
+    by_torchrun = 2 if launcher in ("torchrun", "accelerate") else 0
+    script = MAKING + SCRIPTS[launcher]
+    ranks = run_ranks(script, records, tmp_path, by_torchrun, CUDA_VISIBLE_DEVICES="")
     assert sorted(ranks[0]["seen"] + ranks[1]["seen"]) == list(range(160))
     for rank in ranks:
         assert (len(rank["seen"]), rank["batches"], rank["workers"]) == (80, 5, 3)

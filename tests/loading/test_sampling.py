@@ -2,10 +2,6 @@
 
 import itertools
 import json
-import os
-import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -19,7 +15,7 @@ import workbench as wb
 from loaders import Loader, LoaderError, LoaderWarning
 from loaders import transforms as T
 from loaders.loading.sharding import Steps
-from tests.support import AUGMENT
+from tests.support import AUGMENT, run_ranks
 
 JOB = {
     "batch_size": 24,
@@ -233,23 +229,7 @@ dist.destroy_process_group()
 
 
 def test_under_torchrun_and_resumed_on_another_world_size(records, tmp_path):
-    (tmp_path / "rank.py").write_text(RANK_SCRIPT)
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = ["--master-addr=127.0.0.1", f"--master-port={spare.getsockname()[1]}"]
-    command = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=3",
-        *address,
-        "rank.py",
-        records,
-    ]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    subprocess.run(command, cwd=tmp_path, env=os.environ | loopback, check=True, timeout=250)
-    batches, states, warned = zip(
-        *(json.loads((tmp_path / f"{n}.json").read_text()) for n in range(3)), strict=True
-    )
+    batches, states, warned = zip(*run_ranks(RANK_SCRIPT, records, tmp_path, 3), strict=True)
     assert [[len(batch) for batch in rank] for rank in batches] == [[52, 2], [52, 1], [52, 1]]
     assert states[0] == states[1] == states[2]
     assert any("distributed=True" in message for message in warned[0])

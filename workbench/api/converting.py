@@ -10,11 +10,11 @@ from loaders.records.base import Source
 from loaders.sources import open_source
 from loaders.storage.files import reporting_os_errors, write_text
 from loaders.writing.progress import Progress
-from workbench.api.saving import move_aside
+from workbench.api.saving import holds_edits, move_aside
 from workbench.api.study import Recommendation
 from workbench.measuring.scratch import scratch_folder
 from workbench.results.study import Opening
-from workbench.views.export import is_unedited, records_name
+from workbench.views.export import records_name
 
 
 class Converted(NamedTuple):
@@ -32,32 +32,26 @@ def convert_splits(
     # The small split first, so that its faults show before the hours that the large one may take.
     sources = {"val": _validation(survey.validation, source)} if survey.validation else {}
     sources["train"] = source
-    for path in (folder / records_name(survey, split) for split in sources):
+    records = {split: folder / records_name(survey, split) for split in sources}
+    for path in records.values():
         if any(data.uses(path) for data in sources.values()):
             raise LoaderError(f"{path} is the source. Convert into another folder.")
     with scratch_folder(folder) as staging:
         assert isinstance(staging, Path)
-        summaries = [
-            chosen.convert(
-                data,
-                staging / records_name(survey, split),
-                on_error="skip",
-                progress=progress_of(split),
+        summaries = []
+        for split, path in records.items():
+            summary = chosen.convert(
+                sources[split], staging / path.name, on_error="skip", progress=progress_of(split)
             )
-            for split, data in sources.items()
-        ]
+            summaries.append(replace(summary, path=path))
         write_text(staging / config.name, chosen._view.loader_toml())
-        records = [folder / summary.path.name for summary in summaries]
         with reporting_os_errors("write", folder):
             # Earlier records need their own config, whether or not it was edited.
-            is_config_needed = any(path.exists() for path in records) or (
-                config.is_file() and not is_unedited(config.read_bytes())
-            )
-            kept = move_aside(*records, config) if is_config_needed else []
-            for path in (*records, config):
+            is_work_there = any(map(Path.exists, records.values())) or holds_edits(config)
+            kept = move_aside(*records.values(), config) if is_work_there else []
+            for path in (*records.values(), config):
                 (staging / path.name).rename(path)
-    moved = [replace(s, path=path) for s, path in zip(summaries, records, strict=True)]
-    return Converted(config, moved[::-1], kept)
+    return Converted(config, summaries[::-1], kept)
 
 
 def _validation(opening: Opening, training: Source) -> Source:

@@ -69,8 +69,8 @@ class Run:
             on_change(activity)
 
         self._check_data_is_the_same()
-        self.file = StudyFile(self.save_to) if self.save_to else None
         with claimed(self.save_to) if self.save_to else contextlib.nullcontext():
+            self.file = StudyFile(self.save_to, self.sweep.study) if self.save_to else None
             self._save()
             self.sweep.report = report
             self.sweep.run()
@@ -91,7 +91,7 @@ class Run:
 
     def _save(self) -> None:
         if self.file:
-            self.file.save(self.sweep.study)
+            self.file.save()
         self.unsaved = None
 
     def to_the_end(self, progress: bool) -> None:

@@ -36,11 +36,16 @@ def move_aside(*paths: Path) -> list[Path]:
     return moved
 
 
+def holds_edits(config: Path) -> bool:
+    """Whether replacing this loader.toml could lose something of the user's."""
+    with reporting_os_errors("read", config):
+        content = config.read_bytes() if config.is_file() else b""
+    return bool(content) and not is_unedited(content)
+
+
 def write_config(path: Path, text: str) -> Path | None:
     """Writes a loader.toml. A file there that the user has edited is kept, at the path returned."""
-    with reporting_os_errors("read", path):
-        earlier = path.read_bytes() if path.is_file() else b""
-    kept = move_aside(path.resolve())[0] if earlier and not is_unedited(earlier) else None
+    kept = move_aside(path.resolve())[0] if holds_edits(path) else None
     write_text(path, text)
     return kept
 
@@ -92,25 +97,26 @@ def has_results(study: StudyResult) -> bool:
 class StudyFile:
     """Where a running sweep saves. Another study there stays until this one has a result."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.is_saved = False
+    def __init__(self, path: Path, study: StudyResult) -> None:
+        self._path, self._study = path, study
+        self.holds_earlier_study = _holds_other_work(path, study)
         self.earlier: Path | None = None
         """Where the study that was here before has been moved to."""
 
-    def save(self, study: StudyResult) -> None:
-        if not self.is_saved and self._holds_other_work(study):
-            if not has_results(study):
+    def save(self) -> None:
+        if self.holds_earlier_study:
+            if not has_results(self._study):
                 return
-            (self.earlier,) = move_aside(self.path.resolve())
-        study.save(self.path)
-        self.is_saved = True
+            self.earlier = next(iter(move_aside(self._path.resolve())), None)
+            self.holds_earlier_study = False
+        self._study.save(self._path)
 
-    def _holds_other_work(self, study: StudyResult) -> bool:
-        if not (self.path.is_file() and self.path.stat().st_size):
-            return False
-        try:
-            there = open_document(self.path, {"study": StudyResult})
-        except LoaderError:
-            return True
-        return there.trials != study.trials[: len(there.trials)]
+
+def _holds_other_work(path: Path, study: StudyResult) -> bool:
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    try:
+        there = open_document(path, {"study": StudyResult})
+    except LoaderError:
+        return True
+    return there.trials != study.trials[: len(there.trials)]

@@ -137,7 +137,7 @@ def _check_is_not_unfinished(saved: Path) -> None:
 def _export(study: Any, saved: Path, private: bool) -> None:
     """Writes the report and the config beside the study, unless they are an earlier study's."""
     file = study._run and study._run.file
-    is_earlier_study_there = file and not file.is_saved
+    is_earlier_study_there = file and file.holds_earlier_study
     if is_earlier_study_there:
         print(f"No trial gave a result, so {saved} is still the earlier study.")
     if study._result.status == "unfinished":

@@ -49,7 +49,7 @@ def digests_of(source: Source, survey: Survey) -> dict[str, str]:
             found[_LISTING] = digest(source.classes, names)
     if isinstance(source, Reader):
         found[_SIZES] = digest(source.sample_bytes(spread(len(source), _MOST_SIZED)))
-    if isinstance(source, Reader) or not (isinstance(source, Stored) or source.is_iterable):
+    if isinstance(source, Reader | IndexedSource):
         for index in survey.good_indices[:_MOST_READ]:
             kind, content = _image_content(source, index)
             found[kind] = digest(found.get(kind), content)

@@ -245,6 +245,10 @@ class StudyResult(Document):
         self.val_transforms()
         return self
 
+    def place_of(self, variant: int) -> Place | None:
+        """Where a variant's files lay. The first is the source itself."""
+        return self.scratch if variant else self.survey.place
+
     def val_transforms(self) -> Any:
         for described in (self.recipe.val_transforms, self.recipe.derived_val_transforms):
             if described is not None:

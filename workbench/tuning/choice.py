@@ -60,7 +60,7 @@ def is_tie(left: Row, right: Row) -> bool:
     )
 
 
-def ranked(rows: list[Row], goal: Goal, count: int, baseline: Row | None = None) -> list[Row]:
+def ranked(rows: list[Row], goal: Goal, count: int, baseline: Row | None) -> list[Row]:
     """The rows that the goal would pick, each if those before it were gone."""
     order: list[Row] = []
     while (left := [row for row in rows if row.id not in {r.id for r in order}]) and len(
@@ -70,30 +70,20 @@ def ranked(rows: list[Row], goal: Goal, count: int, baseline: Row | None = None)
     return order
 
 
-def unmeasured(study: StudyResult, rows: list[Row]) -> list[int]:
-    """The numbers of our candidates that have no result, because they failed or never ran."""
-    measured = {row.id for row in rows}
-    return [n for n, c in enumerate(study.candidates) if not c.baseline and n not in measured]
-
-
 def recommended(study: StudyResult, rows: list[Row], goal: Goal) -> Choice | None:
     """The choice among all of a study's rows, or None if none of them can be used."""
     if not (allowed := usable(study, rows)):
         return None
-    missing = len(unmeasured(study, rows))
-    choice = choose(
-        allowed, goal, best_baseline(rows), "measured setting" if missing else "setting"
-    )
-    if not missing:
-        return choice
     planned = sum(not candidate.baseline for candidate in study.candidates)
-    coverage = f"The study measured only {planned - missing} of its {planned} configurations."
+    measured = sum(not row.baseline for row in rows)
+    if measured == planned:
+        return choose(allowed, goal, best_baseline(rows))
+    choice = choose(allowed, goal, best_baseline(rows), noun="measured setting")
+    coverage = f"The study measured only {measured} of its {planned} configurations."
     return replace(choice, reason=f"{choice.reason} {coverage}")
 
 
-def choose(
-    rows: list[Row], goal: Goal, baseline: Row | None = None, noun: str = "setting"
-) -> Choice:
+def choose(rows: list[Row], goal: Goal, baseline: Row | None, noun: str = "setting") -> Choice:
     """The row that best meets the goal. `noun` is what the reason calls a row."""
     allowed, floor = within_limits(rows, goal), f"{goal.min_psnr_db:g} dB"
     limits = f"above {floor}" + (

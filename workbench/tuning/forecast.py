@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import WriteSettings
-from workbench.results.base import CACHE_SHARE_OF_MEMORY, Place
+from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.study import Fidelity, StudyResult, Trial, psnr_db
 from workbench.tuning.statistics import Rate, fit_rates
 
@@ -138,7 +138,7 @@ class Forecaster:
             if known
             else Band(0, 0, 0)
         )
-        image_bytes = max(size.value / samples, 1)
+        image_bytes = max(_image_bytes(study, candidate.variant), 1)
 
         cores, measured_cores = (scenario.cores or study.machine.cores) / ranks, study.machine.cores
         lanes = min(max(load["num_workers"], 1), measured_cores)
@@ -164,7 +164,7 @@ class Forecaster:
             return min(warm_rate * scale, supply / misses)
 
         memory_bytes = CACHE_SHARE_OF_MEMORY * (scenario.memory_bytes or study.machine.memory_bytes)
-        place = _place_of(study, candidate.variant)
+        place = study.place_of(candidate.variant)
         cached_share = 0 if place and place.is_remote else min(memory_bytes / max(size.value, 1), 1)
         least, most = hit_shares(cached_share, load["order"])
         steady = Band(*map(rate, warm[:3], (cold or warm)[:3], ((least + most) / 2, least, most)))
@@ -232,13 +232,8 @@ class Forecaster:
         return samples / min(rate * core_share, source_rate) if rate else 0.0
 
 
-def _place_of(study: StudyResult, variant: int) -> Place | None:
-    """Where a variant's files lay. The first is the source itself."""
-    return study.scratch if variant else study.survey.place
-
-
 def _mount_of(study: StudyResult, variant: int) -> str | None:
-    return place.mount if (place := _place_of(study, variant)) else None
+    return place.mount if (place := study.place_of(variant)) else None
 
 
 def _image_bytes(study: StudyResult, variant: int) -> float:

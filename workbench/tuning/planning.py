@@ -109,13 +109,13 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         python_size=seen_size(shapes[0].shape) if is_sized_in_python else None,
     )
     if request.val_transforms is None:
-        val_transforms = without_randomness(transforms, behaviours)
+        val_transforms, val_behaviours = without_randomness(transforms, behaviours), behaviours
         recipe.derived_val_transforms = chains.to_json(val_transforms)
     else:
         val_transforms = _chain(request.val_transforms)
+        val_behaviours = observe(val_transforms, image_type, pilot.sizes[0])
         recipe.val_transforms = chains.to_json(val_transforms)
-        behaviours = observe(val_transforms, image_type, pilot.sizes[0])
-    recipe.random_val_steps = random_steps(val_transforms, behaviours)
+    recipe.random_val_steps = random_steps(val_transforms, val_behaviours)
 
     budget = Budget(
         time_s=request.time_budget_s

@@ -220,7 +220,7 @@ class Sweep:
     def _note_cache(self, trial: Trial) -> None:
         study, candidate = self.study, self.study.candidates[trial.candidate]
         if trial.timing and not candidate.baseline:
-            place = study.scratch if candidate.variant else study.survey.place
+            place = study.place_of(candidate.variant)
             state = cache.describe(trial.cache, trial.timing.cache_verified, place or study.scratch)
             for note in state.notes:
                 study.add_public_note(note)
