@@ -14,8 +14,8 @@ from loaders.imaging.header import HEADER, read_header
 from loaders.imaging.splice import splice
 from loaders.native import SLACK_BYTES, Entry, Scratch, Struct, address_of, new_struct
 from loaders.records.reader import RecordReader
-from loaders.transforms.compiling import rows_of
-from loaders.transforms.geometry import apply_step
+from loaders.transforms.compiler.compiling import rows_of
+from loaders.transforms.kernels.geometry import apply_step
 
 _STRIDE = 544
 

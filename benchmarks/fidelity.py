@@ -17,7 +17,7 @@ from benchmarks.common import print_table
 from loaders import transforms as T
 from loaders.sources import open_source
 from tests.support import images_of, psnr_db, reference
-from workbench.measuring import fidelity
+from workbench.measuring.quality import fidelity
 from workbench.results import study
 from workbench.views.words import storage_label
 
@@ -60,7 +60,9 @@ def models(images: Path, scratch: Path) -> None:
     source, validation = open_source(images), [T.Resize(256), T.CenterCrop(224)]
     indices, rows = list(range(len(source))), []
     judges = [
-        fidelity.Judge(source, indices, CROP, validation, timm.create_model(name, pretrained=True))
+        fidelity.FidelityMeter(
+            source, indices, CROP, validation, timm.create_model(name, pretrained=True)
+        )
         for name in MODELS
     ]
     for settings in STORAGE:

@@ -18,7 +18,7 @@ from benchmarks.common import machine, print_table, warm
 from benchmarks.profiler import CROP
 from loaders.native import THREAD_CPU_CLOCK, WALL_CLOCK, clock_ns
 from loaders.timeline import BatchTiming, now_ns
-from tests.tuning.made_up import JPG, VARIANTS, made_up_study
+from tests.made_up import JPG, VARIANTS, made_up_study
 
 _FIRST_BATCH = """
 import sys, time, loaders

@@ -20,7 +20,7 @@ from benchmarks.common import image_files, machine, print_table, warm
 from benchmarks.datasets import slow_mount, varied_crops
 from benchmarks.profiler import CROP, evict, seconds_per_image
 from loaders.sources.opening import open_reader
-from workbench.measuring.survey import Population
+from workbench.measuring.data.survey import Population
 from workbench.tuning.statistics import estimate_total
 from workbench.views.words import storage_label
 

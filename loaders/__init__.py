@@ -5,6 +5,7 @@ from loaders.dataset import Dataset, Table
 from loaders.errors import LoaderError, LoaderWarning
 from loaders.loading.loader import Loader
 from loaders.loading.single import transform
+from loaders.old_pickles import register_old_modules
 from loaders.writing.conversion import WriteSummary
 from loaders.writing.join import join
 from loaders.writing.write import write
@@ -22,3 +23,5 @@ __all__ = [
     "transforms",
     "write",
 ]
+
+register_old_modules()

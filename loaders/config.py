@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from loaders import transforms as T
-from loaders.errors import LoaderError, checked_int, suggestion
+from loaders.errors import LoaderError, checked_int, did_you_mean
 from loaders.settings import LoadSettings, WriteSettings
 from loaders.storage.files import PathLike, as_path, reporting_os_errors
-from loaders.transforms import chains
-from loaders.transforms.chains import Transforms
+from loaders.transforms.adapters.torchvision import flatten_compose
+from loaders.transforms.compiler import chains
+from loaders.transforms.compiler.chains import Transforms
+from loaders.transforms.compiler.validation import without_randomness
 from loaders.transforms.steps import Function
-from loaders.transforms.torchvision import flattened
-from loaders.transforms.validation import without_randomness
 
 VERSION = 1
 Settings = TypeVar("Settings", WriteSettings, LoadSettings)
@@ -51,7 +51,7 @@ def read_config(path: PathLike) -> Config:
         raise LoaderError(f"In {file}: {error}") from error
 
 
-def overridden(settings: Settings, changes: Mapping[str, Any], where: str = "") -> Settings:
+def with_overrides(settings: Settings, changes: Mapping[str, Any], where: str = "") -> Settings:
     _check_keys(changes, list(vars(settings)), where)
     return dataclasses.replace(settings, **changes)
 
@@ -59,21 +59,21 @@ def overridden(settings: Settings, changes: Mapping[str, Any], where: str = "") 
 def for_validation(train: LoadSettings) -> LoadSettings:
     """In order, whole, and with the usual fixed stand-in for each random step."""
     transforms = without_randomness(train.transforms, {})
-    return overridden(train, _EVALUATION | {"transforms": transforms})
+    return with_overrides(train, _EVALUATION | {"transforms": transforms})
 
 
 def with_functions(transforms: Transforms, functions: Sequence[Any]) -> Transforms:
     """Gives each step that has only a label the function of that name. A Compose gives all its."""
     if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
         raise LoaderError(f"functions must be a list of functions, not {functions!r}.")
-    given = chains.functions_by_label([Function.of(f) for f in flattened(functions)])
+    given = chains.functions_by_label([Function.of(f) for f in flatten_compose(functions)])
 
     def restored(step: T.Transform) -> list[T.Transform]:
         if isinstance(step, Function) and step.function is None and step.label in given:
             return [dataclasses.replace(step, function=given[step.label].function)]
         return [step]
 
-    whole: Transforms = chains.mapped(restored, transforms)
+    whole: Transforms = chains.replace_steps(restored, transforms)
     return whole
 
 
@@ -92,12 +92,12 @@ def _from_document(document: dict[str, Any]) -> Config:
         if "transforms" in table:
             table["transforms"] = chains.from_json(table["transforms"])
     _check_keys(tuned_for, ["cores", "ranks"], " in [tuned_for]")
-    train = overridden(LoadSettings(), load)
-    write = overridden(WriteSettings(), _table(document, "write"), " in [write]")
+    train = with_overrides(LoadSettings(), load)
+    write = with_overrides(WriteSettings(), _table(document, "write"), " in [write]")
     return Config(
         write if "write" in document else None,
         train,
-        overridden(for_validation(train), val, " in [load.val]"),
+        with_overrides(for_validation(train), val, " in [load.val]"),
         **{key: checked_int(key, value, 1) for key, value in tuned_for.items()},
     )
 
@@ -112,4 +112,4 @@ def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
 def _check_keys(table: Mapping[str, Any], known: list[str], where: str) -> None:
     for key in table:
         if key not in known:
-            raise LoaderError(f"There is no setting {key!r}{where}. {suggestion(key, known)}")
+            raise LoaderError(f"There is no setting {key!r}{where}. {did_you_mean(key, known)}")

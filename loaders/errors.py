@@ -39,14 +39,14 @@ def warn(message: str) -> None:
     warnings.warn(message, LoaderWarning, stacklevel=level)
 
 
-def some(names: Iterable[object], most: int = 8) -> str:
+def format_names(names: Iterable[object], most: int = 8) -> str:
     """The first few, quoted."""
     listed = list(names)
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(map(repr, listed[:most])) + more
 
 
-def needed(module: str, extra: str, purpose: str) -> Any:
+def import_optional(module: str, extra: str, purpose: str) -> Any:
     """Imports an optional library."""
     try:
         return importlib.import_module(module)
@@ -56,17 +56,17 @@ def needed(module: str, extra: str, purpose: str) -> Any:
         ) from error
 
 
-def suggestion(word: object, choices: Collection[str]) -> str:
+def did_you_mean(word: object, choices: Collection[str]) -> str:
     """A sentence that offers the nearest choice, or else all of them."""
     close = difflib.get_close_matches(str(word), list(choices), n=1)
     if close:
         return f"Did you mean {close[0]!r}?"
-    return f"The choices are {some(choices, 40)}."
+    return f"The choices are {format_names(choices, 40)}."
 
 
 def check_choice(setting: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise LoaderError(f"{setting} cannot be {value!r}. {suggestion(value, choices)}")
+        raise LoaderError(f"{setting} cannot be {value!r}. {did_you_mean(value, choices)}")
 
 
 def check_flag(setting: str, value: object) -> None:

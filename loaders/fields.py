@@ -37,7 +37,7 @@ class Image(Field):
 
 
 @dataclass(frozen=True)
-class Follower(Field):
+class Annotation(Field):
     """It belongs to the image field `of`, as that is decoded, and follows its resizes and crops."""
 
     _: KW_ONLY
@@ -49,7 +49,7 @@ class Follower(Field):
 
 
 @dataclass(frozen=True)
-class Mask(Follower):
+class Mask(Annotation):
     """A whole number for each of the image's pixels: uint8, uint16 or int32. It is kept exactly."""
 
     kind = "mask"
@@ -62,7 +62,7 @@ class Mask(Follower):
 
 
 @dataclass(frozen=True)
-class Boxes(Follower):
+class Boxes(Annotation):
     """Float32 rows of left, top, right and bottom, in pixels. Further `columns` ride along."""
 
     kind = "boxes"
@@ -149,10 +149,10 @@ ORIGIN_FIELDS: dict[str, Field] = {NAME: Text(), POSITION: Int(), INDEX: Int()}
 _KINDS = {field.kind: field for field in (Image, Mask, Boxes, Int, Float, Array, Bytes, Text, Json)}
 
 
-def check_followers(all_fields: dict[str, Field]) -> None:
+def check_annotations(all_fields: dict[str, Field]) -> None:
     images = [name for name, field in all_fields.items() if isinstance(field, Image)]
     for name, field in all_fields.items():
-        if isinstance(field, Follower):
+        if isinstance(field, Annotation):
             check_choice(f"The image of the field {name!r}", field.of, images)
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_float, checked_int
-from loaders.transforms.chains import Transforms, checked_chain
+from loaders.transforms.compiler.chains import Transforms, checked_chain
 
 WRITE_MODES = ("jpg", "raw", "smart", "proportion", "original")
 ORDERS = ("sequential", "random", "quasi_random")

@@ -1,13 +1,21 @@
-"""Starting threads, with an error that says what to do when the system refuses one."""
+"""Thread pools, with an error that says what to do when the system refuses a thread."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from loaders.errors import LoaderError
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_TASK_S = 0.004
+"""Quick items are grouped into tasks this long, so that handing one over costs little."""
+_MAX_ITEMS_PER_TASK = 64
 
 
 @contextlib.contextmanager
@@ -32,3 +40,35 @@ class ThreadPool(ThreadPoolExecutor):
     ) -> Future[Result]:
         with reporting_thread_limits():
             return super().submit(function, *arguments, **keywords)
+
+
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    """Maps items in threads, keeps their order, and holds only a few results at a time."""
+    if not threads:
+        yield from map(function, items)
+        return
+
+    def run(group: list[Item]) -> tuple[list[Result], float]:
+        start_s = time.thread_time()
+        return [function(item) for item in group], (time.thread_time() - start_s) / len(group)
+
+    remaining, per_task = iter(items), 1
+    pending: deque[Future[tuple[list[Result], float]]] = deque()
+    pool = ThreadPool(threads, "loaders-write")
+    try:
+        while True:
+            while len(pending) < 4 * threads and (
+                group := list(itertools.islice(remaining, per_task))
+            ):
+                pending.append(pool.submit(run, group))
+            if not pending:
+                return
+            results, item_s = pending.popleft().result()
+            per_task = max(
+                1, min(int(_TASK_S / max(item_s, 1e-6)), 2 * per_task, _MAX_ITEMS_PER_TASK)
+            )
+            yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)

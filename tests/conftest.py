@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, settings
 import loaders
 from loaders.imaging import turbo
 from tests.support import TRAIN
-from workbench.measuring import trials
-from workbench.measuring.process import TrialProcess
+from workbench.measuring.trials import timing
+from workbench.measuring.trials.process import TrialProcess
 from workbench.results.study import Timing
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -64,4 +64,4 @@ def in_this_process(monkeypatch):
 def untimed(in_this_process, monkeypatch):
     """For tests of what happens around the trials."""
     for name in ("time_loader", "time_torchvision"):
-        monkeypatch.setattr(trials, name, lambda *_: Timing(images=1, seconds=1))
+        monkeypatch.setattr(timing, name, lambda *_: Timing(images=1, seconds=1))

@@ -15,8 +15,8 @@ from torchvision.transforms.v2 import functional as F
 
 import loaders
 from loaders import transforms as T
-from loaders.transforms import draws, geometry
-from loaders.transforms.compiling import rows_of
+from loaders.transforms.compiler.compiling import rows_of
+from loaders.transforms.kernels import geometry, rng
 
 ROOT = Path(__file__).parent.parent
 TRAIN, VAL = ROOT / "data_samples" / "train", ROOT / "data_samples" / "val"
@@ -73,13 +73,13 @@ def random_box(step, height, width, key):
 def chance(index, step, draw, seed=0, epoch=0):
     """The loader's own random number, from 0 up to 1."""
     with np.errstate(over="ignore"):
-        return draws.uniform(step_key(index, step, seed, epoch), draw)
+        return rng.uniform(step_key(index, step, seed, epoch), draw)
 
 
 def step_key(index, step, seed=0, epoch=0):
     with np.errstate(over="ignore"):
-        sample = draws.derive(draws.epoch_key(seed, epoch, draws.SAMPLE_STREAM), index)
-        return draws.derive(sample, step)
+        sample = rng.derive_key(rng.epoch_key(seed, epoch, rng.SAMPLE_STREAM), index)
+        return rng.derive_key(sample, step)
 
 
 def moved(item, step, n, index, seed=0, epoch=0, interpolation=None, fill=None):

@@ -16,7 +16,7 @@ from loaders.devices.ring import PinnedRing
 from loaders.devices.streams import Device, Event
 from loaders.errors import warn
 from loaders.native import Scratch, memory_at
-from loaders.transforms.plan import Plan
+from loaders.transforms.compiler.plan import Plan
 
 
 @dataclass

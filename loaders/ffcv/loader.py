@@ -17,9 +17,10 @@ from loaders.ffcv.reader import Reader
 from loaders.ffcv.transforms import ToDevice, ToTensor
 from loaders.ffcv.translation import Output
 from loaders.ffcv.traversal_order import TraversalOrder
-from loaders.loading.front import Front
+from loaders.introspection import attach_front_end, describe
+from loaders.loading.adapters.front_end import FrontEnd, WrapsLoader
 from loaders.loading.loader import Loader as NativeLoader
-from loaders.records.view import View
+from loaders.records.subset import Subset
 from loaders.storage.checksum import digest
 from loaders.storage.extents import EXTENT
 
@@ -32,7 +33,7 @@ class OrderOption(enum.Enum):
     QUASI_RANDOM = enum.auto()
 
 
-class Loader:
+class Loader(WrapsLoader):
     """It reads .beton files, and all else that `loaders.Loader` does.
 
     `indices`, `batch_size`, `next_epoch` and the operations' attributes may be set between epochs.
@@ -88,7 +89,7 @@ class Loader:
                 "order must be an OrderOption, or a TraversalOrder class that takes the "
                 f"order_kwargs, not {order!r}."
             )
-        self._view = View(self.reader._source)
+        self._view = Subset(self.reader.source)
         self._view.fields |= {
             n: fields.Bytes()
             for n in self._view.blobs
@@ -99,15 +100,15 @@ class Loader:
             o.source: self._longest(o.source) for o in self._outputs if o.field == fields.Bytes()
         }
         self._built: tuple[Any, NativeLoader] | None = None
-        self._native  # noqa: B018  # So that what cannot run is refused now.
+        self.native_loader  # noqa: B018  # So that what cannot run is refused now.
 
     def _longest(self, name: str) -> int:
         extents = np.zeros(len(self._view), EXTENT)
         self._view.locate(name, np.arange(len(extents)), extents)
-        return int(extents["length"].max()) + (self.reader._source.fields[name] != fields.Bytes())
+        return int(extents["length"].max()) + (self.reader.source.fields[name] != fields.Bytes())
 
     @property
-    def _native(self) -> NativeLoader:
+    def native_loader(self) -> NativeLoader:
         by_source = {
             o.source: [same for same in self._outputs if same.source == o.source]
             for o in self._outputs
@@ -166,13 +167,13 @@ class Loader:
         )
         batches = _Batches(self._outputs, by_source, self._widths, loader)
         on_host = frozenset(names).difference(sent or transforms)
-        return loader._with_front(Front(batches.present, batches.prepare, on_host))
+        return attach_front_end(loader, FrontEnd(batches.present, batches.prepare, on_host))
 
     def __len__(self) -> int:
-        return len(self._native)
+        return len(self.native_loader)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        loader = self._native
+        loader = self.native_loader
         loader.set_epoch(self.next_epoch)
         self.next_epoch += 1
         for output in self._outputs:
@@ -240,7 +241,9 @@ class _Batches:
         loader: NativeLoader,
     ) -> None:
         self._outputs, self._by_source, self._widths = outputs, by_source, widths
-        self._seed, self._progress = loader._settings.seed, loader._progress
+        facts = describe(loader)
+        self._seed = facts.settings.seed
+        self._progress = facts.progress
 
     def prepare(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         *columns, indices = values

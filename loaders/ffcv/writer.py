@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from loaders.cores import usable_cores
-from loaders.errors import LoaderError, check_index_range, checked_int, needed
+from loaders.errors import LoaderError, check_index_range, checked_int, import_optional
 from loaders.ffcv.fields import kinds
 from loaders.records.beton_layout import USUAL_PAGE_BYTES, is_page_size
 from loaders.settings import MAX_THREADS, WriteSettings
@@ -56,7 +56,7 @@ class DatasetWriter:
         self._write(_Indexed(dataset, self._plain), chosen)
 
     def from_webdataset(self, shards: Sequence[str], pipeline: Callable[[Any], Any]) -> None:
-        webdataset = needed("webdataset", "webdataset", "from_webdataset")
+        webdataset = import_optional("webdataset", "webdataset", "from_webdataset")
 
         def samples() -> Iterator[tuple[Any, ...]]:
             for shard in shards:

@@ -76,7 +76,7 @@ def file_bytes(value: Any) -> bytes | None:
     return bytes(value) if isinstance(value, bytes | bytearray | memoryview) else None
 
 
-def in_memory(value: Any) -> Image.Image:
+def as_pil_image(value: Any) -> Image.Image:
     if not isinstance(value, Image.Image):
         if not hasattr(value, "__array__"):
             raise LoaderError(f"a {type(value).__name__} is not an image")

@@ -15,7 +15,7 @@ def empty_pixels(height: int, width: int, channels: int) -> np.ndarray:
     return np.empty(count + SLACK_BYTES, np.uint8)[:count].reshape(height, width, channels)
 
 
-def resized(
+def resize_image(
     pixels: np.ndarray, size: tuple[int, int], extent: tuple[float, float], filter: int
 ) -> np.ndarray:
     """`pixels` are from `empty_pixels`. `extent` is the height and width that show the image."""

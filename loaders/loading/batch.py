@@ -10,16 +10,16 @@ from loaders import fields
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.loading import outputs
-from loaders.loading.frameworks import as_numpy
-from loaders.loading.front import Front
+from loaders.loading.adapters.front_end import FrontEnd
+from loaders.loading.adapters.numpy import as_numpy
+from loaders.loading.engine.thread_loops import UNREADABLE, VALUE
 from loaders.loading.outputs import Memory
-from loaders.loading.stages import UNREADABLE, VALUE
-from loaders.loading.supply import Supply
+from loaders.loading.supply.base import Supply
 from loaders.records.base import Reader
 from loaders.timeline import now_ns
-from loaders.transforms import run
-from loaders.transforms.plan import Plan
-from loaders.transforms.program import Program
+from loaders.transforms.compiler.plan import Plan
+from loaders.transforms.compiler.program import Program
+from loaders.transforms.kernels import execute
 
 
 class Recipe(NamedTuple):
@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
     """By field, view, and whether a device copies from it."""
     key: int
     stages_jpegs: bool
-    front: Front | None
+    front: FrontEnd | None
 
 
 class Batch:
@@ -122,22 +122,22 @@ class Batch:
         """Kernels only mark a failure. Doing the work again in Python finds the words for it."""
         reader, index = self._recipe.reader, int(self.indices[row])
         (name, _, plan), value = self._columns[column], self.values[row, column]
-        if plan and value["status"] == run.FUNCTION_FAILED:
+        if plan and value["status"] == execute.FUNCTION_FAILED:
             error = plan.errors.pop(int(value["draw"]))
             if not isinstance(error, LoaderError):  # Such as Ctrl-C.
                 raise error
             raise reader.error(index, error) from error.__cause__
-        if value["status"] in (run.WRONG_SIZE, run.TOO_SMALL):
+        if value["status"] in (execute.WRONG_SIZE, execute.TOO_SMALL):
             height, width = reader.image_size(getattr(reader.fields[name], "of", name), index)
             fault = "is smaller than a crop of it. Resize it first, or set pad_if_needed"
-            if value["status"] == run.WRONG_SIZE:
+            if value["status"] == execute.WRONG_SIZE:
                 fault = (
                     f"does not come out at the batch's {value['width']} x {value['height']}. End "
                     "with a transform that fixes the size, such as RandomResizedCrop(224), or "
                     "Resize(256) and CenterCrop(224)"
                 )
             return reader.error(index, f"it is {width} x {height}, and {fault}")
-        if value["status"] == run.TOO_LARGE:
+        if value["status"] == execute.TOO_LARGE:
             return reader.error(index, f"the transforms make it larger than {MAX_PIXELS:,} pixels")
         reader.value(name, index)
         action = "read" if value["status"] == UNREADABLE else "decoded"

@@ -9,12 +9,12 @@ from loaders.fields import Image
 from loaders.records.base import Reader
 from loaders.settings import WriteSettings
 from loaders.storage.files import PathLike
+from loaders.transforms.adapters.behaviour import observe
 from loaders.transforms.base import Transform
-from loaders.transforms.behaviour import observe
-from loaders.transforms.chains import every_step
-from loaders.transforms.program import example_size
+from loaders.transforms.compiler.chains import every_step
+from loaders.transforms.compiler.program import example_size
+from loaders.transforms.compiler.validation import random_steps
 from loaders.transforms.steps import Function
-from loaders.transforms.validation import random_steps
 
 
 def point_out_other_storage(path: PathLike, tuned: WriteSettings, reader: Reader) -> None:

@@ -12,10 +12,10 @@ from loaders.devices.transfer import Uploader
 from loaders.errors import LoaderError
 from loaders.interrupts import Finalizer
 from loaders.loading.batch import Batch
-from loaders.loading.engine import Engine
+from loaders.loading.checkpoint import EpochPosition
+from loaders.loading.engine.threads import Engine
+from loaders.loading.order.rank_batches import RankBatches
 from loaders.loading.pending import Pending
-from loaders.loading.progress import Place
-from loaders.loading.sharding import Steps
 from loaders.timeline import BatchTiming, now_ns
 
 
@@ -28,8 +28,8 @@ class Epoch(Iterator[tuple[Any, ...]]):
 
     def __init__(
         self,
-        place: Place,
-        steps: Steps,
+        place: EpochPosition,
+        steps: RankBatches,
         make_batch: Callable[[int], Batch],
         engine: Engine,
         batches_ahead: int,

@@ -17,30 +17,30 @@ from loaders.devices.destination import Destination
 from loaders.errors import LoaderError, check_choice, checked_int, checked_positive, warn
 from loaders.imaging import turbo
 from loaders.loading import config_checks
+from loaders.loading.adapters.front_end import FrontEnd
+from loaders.loading.adapters.numpy import NumpyBatches, tf_dataset
 from loaders.loading.batch import Batch, Recipe
-from loaders.loading.engine import Engine
+from loaders.loading.checkpoint import EpochPosition, Progress
+from loaders.loading.engine.threads import Engine
 from loaders.loading.epoch import Epoch
-from loaders.loading.frameworks import NumpyBatches, tf_dataset
-from loaders.loading.front import Front
-from loaders.loading.local_copy import Stage
 from loaders.loading.memory import Memories
-from loaders.loading.order import Sampling
-from loaders.loading.progress import Place, Progress
-from loaders.loading.quasi_random import RunSizes
-from loaders.loading.ranks import Ranks, Share
-from loaders.loading.runs import Runs
-from loaders.loading.sharding import Steps
-from loaders.loading.supply import Supply
+from loaders.loading.order.quasi_random import BlockSizes
+from loaders.loading.order.rank_batches import RankBatches
+from loaders.loading.order.ranks import Ranks, Share
+from loaders.loading.order.sampling import Sampling
+from loaders.loading.supply.base import Supply
+from loaders.loading.supply.disk_cache import DiskCache
+from loaders.loading.supply.read_ahead import ReadAhead
 from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
 from loaders.storage.files import PathLike, as_path
 from loaders.threads import ThreadPool
 from loaders.timeline import KEPT_BATCHES, BatchTiming
-from loaders.transforms.chains import Transforms
-from loaders.transforms.draws import SAMPLE_STREAM, epoch_key
-from loaders.transforms.explaining import explained
-from loaders.transforms.plan import Layout
-from loaders.transforms.program import Program
+from loaders.transforms.compiler.chains import Transforms
+from loaders.transforms.compiler.explaining import explain_program
+from loaders.transforms.compiler.plan import OutputLayout
+from loaders.transforms.compiler.program import Program
+from loaders.transforms.kernels.rng import SAMPLE_STREAM, epoch_key
 
 _NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "stage_bytes")
 _OF_THIS_PROCESS = (
@@ -153,9 +153,9 @@ class Loader:
             len(self._reader), order, self._settings.seed, indices, weights, sampler
         )
         if order == "quasi_random":
-            self._sampling.run_sizes = RunSizes.of(self._reader, self._settings.shuffle_bytes)
+            self._sampling.run_sizes = BlockSizes.of(self._reader, self._settings.shuffle_bytes)
         self._ranks = Ranks(distributed, sampler)
-        self._front: Front | None = None
+        self._front: FrontEnd | None = None
         self._attach()
         self._progress = Progress()
         self._check_has_a_batch(self._ranks.look() or Share())
@@ -200,10 +200,10 @@ class Loader:
         check_choice("split", split, ("train", "val"))
         tuned = config.read_config(path)
         of_this_run = {name: overrides.pop(name) for name in _NOT_IN_CONFIGS if name in overrides}
-        settings = config.overridden(tuned.train if split == "train" else tuned.val, overrides)
+        settings = config.with_overrides(tuned.train if split == "train" else tuned.val, overrides)
         transforms = config.with_functions(settings.transforms, functions)
         loader = cls(
-            data, **vars(config.overridden(settings, {"transforms": transforms})), **of_this_run
+            data, **vars(config.with_overrides(settings, {"transforms": transforms})), **of_this_run
         )
         if tuned.write:
             config_checks.point_out_other_storage(path, tuned.write, loader._reader)
@@ -226,7 +226,7 @@ class Loader:
 
     @transforms.setter
     def transforms(self, transforms: Transforms) -> None:
-        settings = config.overridden(self._settings, {"transforms": transforms})
+        settings = config.with_overrides(self._settings, {"transforms": transforms})
         self._settings, self._program = settings, self._compiled(settings)
 
     def numpy(self) -> NumpyBatches:
@@ -239,7 +239,7 @@ class Loader:
 
     def explain(self) -> str:
         """Which steps are fused with decoding, which are native, and which run in Python."""
-        return "\n".join(explained(self._program))
+        return "\n".join(explain_program(self._program))
 
     @property
     def batch_size(self) -> int:
@@ -319,9 +319,9 @@ class Loader:
             {"shuffle_bytes": settings.shuffle_bytes} if self._sampling.run_sizes else {}
         )
 
-    def _steps(self, share: Share, length: int, start: int = 0) -> Steps:
+    def _steps(self, share: Share, length: int, start: int = 0) -> RankBatches:
         sharing = share.rank, share.world, self._sampling.is_random
-        return Steps(length, start, self.batch_size, self._settings.drop_last, *sharing)
+        return RankBatches(length, start, self.batch_size, self._settings.drop_last, *sharing)
 
     def __len__(self) -> int:
         return len(self._steps(self._ranks.share(), len(self._sampling)))
@@ -343,7 +343,7 @@ class Loader:
                 self._progress.close(place)
                 raise
 
-    def _epoch_from(self, place: Place, share: Share) -> Epoch:
+    def _epoch_from(self, place: EpochPosition, share: Share) -> Epoch:
         settings, workers = self._settings, self.num_workers
         uploader = self._destination.open() if self._destination else None
         self._memory.device = uploader.device if uploader else None
@@ -397,19 +397,23 @@ class Loader:
         self._latest = weakref.ref(epoch)
         return epoch
 
-    def _supply(self, order: np.ndarray | None, steps: Steps) -> tuple[Supply, Runs | None]:
+    def _supply(
+        self, order: np.ndarray | None, steps: RankBatches
+    ) -> tuple[Supply, ReadAhead | None]:
         reader, sizes, runs = self._reader, self._sampling.run_sizes, None
         blobs = [name for name in reader.blobs if name in self._names]
         stage = (
-            Stage(reader, self._stage_to, self._stage_bytes) if self._stage_to and blobs else None
+            DiskCache(reader, self._stage_to, self._stage_bytes)
+            if self._stage_to and blobs
+            else None
         )
         if reader.is_remote and self._sampling.is_ascending:
-            sizes = RunSizes.in_order(reader, self._settings.shuffle_bytes)
+            sizes = BlockSizes.in_order(reader, self._settings.shuffle_bytes)
         if sizes and blobs and reader.container(np.zeros(1, np.int64)):
             order = np.arange(len(reader), dtype=np.uint32) if order is None else order
             wanted = order[steps.start + steps.rank :: steps.world]
             wanted = stage.lacking(blobs, wanted) if stage else wanted
-            runs = Runs(
+            runs = ReadAhead(
                 reader, blobs, wanted, sizes, self.read_concurrency, self._settings.os_cache
             )
         if stage:
@@ -439,12 +443,12 @@ class Loader:
         vars(self).update(state)
         self._attach()
 
-    def _with_front(self, front: Front | None) -> Self:
+    def _with_front(self, front: FrontEnd | None) -> Self:
         self._front = front
         self._program = self._compiled(self._settings) if front else self._program
         return self
 
     def _compiled(self, settings: LoadSettings) -> Program:
         host_fields = self._front.host_fields if self._front else frozenset()
-        layout = Layout(settings.channels_last, bool(self._destination), host_fields)
+        layout = OutputLayout(settings.channels_last, bool(self._destination), host_fields)
         return Program(settings.transforms, self._reader, self._names, layout)

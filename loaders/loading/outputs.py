@@ -12,11 +12,11 @@ from loaders.devices.ring import PinnedRing
 from loaders.devices.transfer import HostImages
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
-from loaders.imaging.staging import STAGED
+from loaders.imaging.gpu_handoff import GPU_JPEG
 from loaders.loading.memory import BatchMemory
 from loaders.native import Scratch, address_of
 from loaders.records.base import Reader
-from loaders.transforms.plan import Plan
+from loaders.transforms.compiler.plan import Plan
 
 Memory = BatchMemory | PinnedRing
 
@@ -56,9 +56,9 @@ def pixels(
     if isinstance(memory, PinnedRing):
         staged, jpegs = None, Scratch(len(indices) * stages_jpegs)
         if stages_jpegs:
-            staged = np.zeros(len(indices), STAGED)
+            staged = np.zeros(len(indices), GPU_JPEG)
             staged["scratch"], staged["buffer"] = jpegs.address, np.arange(len(indices))
-            column["staged"] = address_of(staged) + staged["buffer"] * STAGED.itemsize
+            column["staged"] = address_of(staged) + staged["buffer"] * GPU_JPEG.itemsize
         images = HostImages(
             plan, memory, batch, staged, jpegs, lambda row: reader.value(name, int(indices[row]))
         )

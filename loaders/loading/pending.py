@@ -8,7 +8,7 @@ import numpy as np
 from loaders.devices.transfer import Sent, Uploader
 from loaders.errors import LoaderError
 from loaders.loading.batch import Batch
-from loaders.loading.engine import Engine
+from loaders.loading.engine.threads import Engine
 from loaders.timeline import now_ns
 
 

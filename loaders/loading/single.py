@@ -9,18 +9,18 @@ import numpy as np
 from loaders import fields
 from loaders.imaging import formats
 from loaders.imaging.encode import encode_raw
-from loaders.imaging.formats import file_bytes, in_memory
+from loaders.imaging.formats import as_pil_image, file_bytes
 from loaders.loading.loader import Loader
-from loaders.sources.catalogue import PLACE, FileReader
+from loaders.sources.catalogue import FILE_RANGE, FileReader
 from loaders.storage.strings import Strings
-from loaders.transforms.chains import Steps
+from loaders.transforms.compiler.chains import TransformList
 
 
 class _InMemory(FileReader):
     _is_verbatim = False
 
     def __init__(self, images: list[bytes], channels: int) -> None:
-        places = np.zeros(len(images), PLACE)
+        places = np.zeros(len(images), FILE_RANGE)
         places["offset"] = np.arange(len(images))
         super().__init__(
             Path("the call"), Strings.of([""]), places, Strings.of(["in memory"] * len(images))
@@ -31,9 +31,11 @@ class _InMemory(FileReader):
         return self._images[offset]
 
 
-def transform_batch(images: Iterable[Any], transforms: Steps, seed: int, channels: int) -> Any:
+def transform_batch(
+    images: Iterable[Any], transforms: TransformList, seed: int, channels: int
+) -> Any:
     stored = [
-        encode_raw(formats.to_channels(in_memory(image), channels)) if data is None else data
+        encode_raw(formats.to_channels(as_pil_image(image), channels)) if data is None else data
         for image in images
         for data in [file_bytes(image)]
     ]
@@ -44,7 +46,7 @@ def transform_batch(images: Iterable[Any], transforms: Steps, seed: int, channel
     return batch
 
 
-def transform(image: Any, transforms: Steps, *, seed: int = 0, channels: int = 3) -> Any:
+def transform(image: Any, transforms: TransformList, *, seed: int = 0, channels: int = 3) -> Any:
     """What a Loader would make of one image: a (channels, height, width) tensor, or its views.
 
     `image` is a path, a file's bytes, a PIL image, or a uint8 array or tensor.

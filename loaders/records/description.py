@@ -29,7 +29,7 @@ class Description(NamedTuple):
             name = described.pop("name")
             require(isinstance(name, str) and name not in types | fields.ORIGIN_FIELDS, name)
             types[name] = fields.from_json(described)
-        fields.check_followers(types)
+        fields.check_annotations(types)
         classes = stored["classes"]
         is_list = isinstance(classes, list) and all(isinstance(name, str) for name in classes)
         require(classes is None or is_list, "classes")

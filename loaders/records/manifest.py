@@ -5,11 +5,11 @@ import json
 import re
 from typing import NamedTuple
 
-from loaders.errors import LoaderError, some
+from loaders.errors import LoaderError, format_names
 from loaders.fields import without_upright
 from loaders.records.description import Description, parsing, require
 from loaders.records.index import Header, Index
-from loaders.storage.locations import Location, is_file, names_in, read_whole, replacing
+from loaders.storage.locations import Location, atomic_replacement, is_file, names_in, read_whole
 
 NAME, VERSION = "manifest.records.json", 1
 SHARD_NAME = re.compile(r"[0-9a-f]{16}(-\d{5,})?\.records")
@@ -56,7 +56,7 @@ class Manifest(NamedTuple):
         present, used = names_in(folder), {shard.file for shard in self.shards}
         if missing := sorted(used - present):
             raise LoaderError(
-                f"{folder} lacks the shards {some(missing, 3)}. It must be storage that all "
+                f"{folder} lacks the shards {format_names(missing, 3)}. It must be storage that all "
                 "machines share, and have one writer at a time."
             )
         shards = [
@@ -64,7 +64,7 @@ class Manifest(NamedTuple):
             for file, header, offset in self.shards
         ]
         stored = {"version": VERSION} | self.description.to_json() | {"shards": shards}
-        with replacing(folder / NAME) as file:
+        with atomic_replacement(folder / NAME) as file:
             file.write(json.dumps(stored, indent=1).encode() + b"\n")
         for name in filter(_OURS.fullmatch, present - used):
             with contextlib.suppress(OSError, LoaderError):
@@ -103,5 +103,7 @@ def check_can_hold_shards(folder: Location) -> set[str]:
     names = names_in(folder)
     others = sorted(n for n in names if not (n.startswith(".") or SHARD_NAME.fullmatch(n)))
     if others and NAME not in names:
-        raise LoaderError(f"{folder} holds {some(others, 3)}. Shards need a folder of their own.")
+        raise LoaderError(
+            f"{folder} holds {format_names(others, 3)}. Shards need a folder of their own."
+        )
     return names

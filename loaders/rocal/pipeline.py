@@ -11,9 +11,10 @@ import torch
 from loaders import fields
 from loaders import transforms as T
 from loaders.errors import LoaderError, checked_int, warn
-from loaders.loading.front import Front
+from loaders.introspection import attach_front_end
+from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.loader import Loader
-from loaders.records.view import View
+from loaders.records.subset import Subset
 from loaders.rocal import readers, types
 from loaders.rocal.graph import CURRENT, Graph, Images, strict, unsupported
 from loaders.rocal.shards import ShardSampler
@@ -127,7 +128,7 @@ class Pipeline:
                 None,
                 **options | readers.source_options(settings.get("key_map", {})),
             )
-        view = View(open_reader(source))
+        view = Subset(open_reader(source))
         view.fields = {
             "image": fields.Image(1 if settings["output_type"] == types.GRAY else 3, False),
             "label": fields.Int(),
@@ -208,7 +209,7 @@ class Pipeline:
                 labels = torch.nn.functional.one_hot(labels, count).int()[None]
             return Outputs(present(image.contiguous()) for image in images), labels
 
-        return loader._with_front(Front(in_rocals_form))
+        return attach_front_end(loader, FrontEnd(in_rocals_form))
 
     def get_last_batch_padded_size(self) -> int:
         return self._sampler.padding

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loaders.loading.order import Sampling
+from loaders.loading.order.sampling import Sampling
 from loaders.rocal import types
 
 

@@ -1,5 +1,40 @@
-"""Other people's data. `opening` tells its kind from what the user gave."""
+"""Other people's data. `opening` tells its kind from what the user gave.
 
+The names here are those that the workbench uses. They are not public API.
+"""
+
+from loaders.records.base import Fetch, Origin, Reader, SampleError, Source, Stored
+from loaders.records.reader import RecordReader
+from loaders.records.sharded import ShardedReader
+from loaders.records.subset import Subset
+from loaders.sources.catalogue import Catalogue, FileReader
+from loaders.sources.formats.python import IndexedSource
+from loaders.sources.listing import subfolders
 from loaders.sources.opening import open_reader, open_source
+from loaders.sources.options import SourceOptions
+from loaders.sources.paths import exists
+from loaders.sources.splits import TRAINING, VALIDATION, SplitsError, find_split
 
-__all__ = ["open_reader", "open_source"]
+__all__ = [
+    "TRAINING",
+    "VALIDATION",
+    "Catalogue",
+    "Fetch",
+    "FileReader",
+    "IndexedSource",
+    "Origin",
+    "Reader",
+    "RecordReader",
+    "SampleError",
+    "ShardedReader",
+    "Source",
+    "SourceOptions",
+    "SplitsError",
+    "Stored",
+    "Subset",
+    "exists",
+    "find_split",
+    "open_reader",
+    "open_source",
+    "subfolders",
+]

@@ -9,10 +9,10 @@ import numpy as np
 from loaders import fields
 from loaders.errors import LoaderError, warn
 from loaders.records.base import Reader, Source, Stored
-from loaders.records.view import View
+from loaders.records.subset import Subset
 from loaders.sources.catalogue import Catalogue
+from loaders.sources.formats.python import ObjectSource
 from loaders.sources.labels import Relabelling, in_order
-from loaders.sources.objects import ObjectSource
 from loaders.sources.options import SourceOptions
 
 
@@ -51,7 +51,7 @@ def adapted(source: Source, options: SourceOptions, wanted: Classes | None, is_n
         return source
     result: Any = copy.copy(source)
     if isinstance(source, Reader) and not isinstance(source, Catalogue):
-        result = View(source)
+        result = Subset(source)
     result.fields = {
         name: dataclasses.replace(field, upright=options.upright)
         if isinstance(field, fields.Image) and options.upright is not None
@@ -92,7 +92,7 @@ class _LabelChange:
 
 def _check_followers_stay(source: Stored, upright: bool) -> None:
     for name, field in source.fields.items():
-        image = source.fields[field.of] if isinstance(field, fields.Follower) else None
+        image = source.fields[field.of] if isinstance(field, fields.Annotation) else None
         if isinstance(image, fields.Image) and image.upright != upright:
             raise LoaderError(
                 f"{name!r} in {source.path} was stored for images with upright={image.upright}, "

@@ -20,7 +20,7 @@ from loaders.storage.remote import RemoteFile
 from loaders.storage.strings import Strings
 from loaders.threads import ThreadPool
 
-PLACE = int_struct("file offset length checksum")
+FILE_RANGE = int_struct("file offset length checksum")
 """Where an image lies. `file` counts in a catalogue's `paths`."""
 _STAT_THREADS, _MOST_STAMPED = 16, 256
 
@@ -126,7 +126,7 @@ class FileReader(Catalogue, Reader):
 
     @classmethod
     def of_files(cls, root: Location, paths: Strings, names: Strings) -> "FileReader":
-        places = np.zeros(len(paths), PLACE)
+        places = np.zeros(len(paths), FILE_RANGE)
         places["file"] = np.arange(len(paths))
         places["offset"], places["checksum"] = WHOLE_FILE, NO_CHECKSUM
         return cls(root, paths, places, names)

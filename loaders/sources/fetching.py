@@ -73,7 +73,7 @@ def snapshot(value: Any) -> Any:
     """A copy of an item that shares no memory and no open file with the dataset."""
     if isinstance(value, Image.Image):
         with formats.reporting_bad_images():
-            copy = formats.in_memory(value).copy()  # Pillow reads an opened file only now.
+            copy = formats.as_pil_image(value).copy()  # Pillow reads an opened file only now.
         copy.format = value.format
         return copy
     if isinstance(value, np.ndarray):

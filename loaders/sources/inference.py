@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from loaders import fields
-from loaders.errors import LoaderError, suggestion
+from loaders.errors import LoaderError, did_you_mean
 from loaders.imaging import formats
 
 Outline = dict[Any, fields.Field]
@@ -46,7 +46,7 @@ def overridden(
     found: dict[str, fields.Field], declared: dict[str, fields.Field]
 ) -> dict[str, fields.Field]:
     for name in declared.keys() - found.keys():
-        raise LoaderError(f"The source has no field {name!r}. {suggestion(name, found)}")
+        raise LoaderError(f"The source has no field {name!r}. {did_you_mean(name, found)}")
     return found | declared
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from loaders import fields
-from loaders.errors import LoaderError, some, warn
+from loaders.errors import LoaderError, format_names, warn
 from loaders.sources.catalogue import Catalogue
 
 NO_LABEL = -1
@@ -172,7 +172,7 @@ class Relabelling:
             unknown = [name for name, label in zip(names, found, strict=True) if label is None]
             raise LoaderError(
                 f"{self._what} has classes that are not among the {len(self._want):,} given: "
-                f"{some(unknown)}."
+                f"{format_names(unknown)}."
             )
         return np.array(found, np.int64)
 

@@ -6,21 +6,22 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from loaders.errors import LoaderError, check_length, some, warn
+from loaders.errors import LoaderError, check_length, format_names, warn
 from loaders.fields import Field
 from loaders.records import manifest
 from loaders.records.base import Origin, Reader, Source
 from loaders.records.beton_reader import BetonReader
 from loaders.records.reader import RecordReader
 from loaders.records.sharded import ShardedReader
-from loaders.sources import arrow, folder, listing, objects, paths, shards, splits
+from loaders.sources import listing, paths, shards, splits
 from loaders.sources.adapting import Classes, adapted
 from loaders.sources.catalogue import Catalogue
+from loaders.sources.formats import arrow, folder, python
+from loaders.sources.formats.table import open_table, sheet_of, sheet_of_frame
+from loaders.sources.formats.tar import scan_tar
+from loaders.sources.formats.zip import zip_members
 from loaders.sources.options import SourceOptions
 from loaders.sources.spreadsheet import read_sheet
-from loaders.sources.table import open_table, sheet_of, sheet_of_frame
-from loaders.sources.tar import scan_tar
-from loaders.sources.zip import zip_members
 from loaders.storage.locations import Location, as_location, is_file, is_folder, location
 
 _KEYS = ("split", "image", "label", "name", "extra", "label_type")
@@ -53,7 +54,7 @@ def open_source(data: Any, fields: Mapping[str, Field] | None = None, **given: A
     source = data if isinstance(data, Source) else _open(data, options, fields)
     is_new = source is not data and isinstance(source, Catalogue)
     wanted = _classes(options.classes) if options.classes is not None else None
-    training = splits.find(source.splits, splits.TRAINING) if is_new else None
+    training = splits.find_split(source.splits, splits.TRAINING) if is_new else None
     if (
         training
         and not wanted
@@ -77,8 +78,8 @@ def open_source(data: Any, fields: Mapping[str, Field] | None = None, **given: A
         result.listing_s = time.perf_counter() - start_s
     return (
         result
-        if fields is None or isinstance(source, objects.ObjectSource)
-        else objects.retyped(result, fields)
+        if fields is None or isinstance(source, python.ObjectSource)
+        else python.retyped(result, fields)
     )
 
 
@@ -134,8 +135,8 @@ def _open(data: Any, options: SourceOptions, fields: Mapping[str, Field] | None)
         return arrow.open_hugging_face(data, options)
     options.allow_only(f"a {type(data).__name__}")
     if arrow.is_hugging_face(data, "IterableDataset"):
-        return objects.IterableSource(*arrow.streamed_hugging_face(data), fields)
-    return objects.open_object(data, fields)
+        return python.IterableSource(*arrow.streamed_hugging_face(data), fields)
+    return python.open_object(data, fields)
 
 
 def _open_folder(root: Location, options: SourceOptions) -> Source:
@@ -190,7 +191,7 @@ def _open_files(path: Location, files: list[str], options: SourceOptions) -> Sou
     kinds = paths.kinds_of(files, options.root is not None)
     if len(kinds) > 1:
         raise LoaderError(
-            f"{path} mixes kinds of file, such as {some(kinds.values())}. Give a narrower pattern."
+            f"{path} mixes kinds of file, such as {format_names(kinds.values())}. Give a narrower pattern."
         )
     source = _open_kind(next(iter(kinds)), path, files, options)
     if options.split and not source.splits:
@@ -227,7 +228,7 @@ def _open_kind(kind: str, path: Location, files: list[str], options: SourceOptio
         return folder.as_tree(zip_members(path, files), options)
     options.allow_only(f"a {kind} file", *_KEYS)
     if kind == paths.TFRECORD:
-        from loaders.sources.tfrecord import scan_tfrecord, tfds_classes
+        from loaders.sources.formats.tfrecord import scan_tfrecord, tfds_classes
 
         scans = shards.scan_all(files, scan_tfrecord, options)
         return shards.with_samples(path, files, scans, options, tfds_classes(files, options))

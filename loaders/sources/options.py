@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, fields
 from typing import Any
 
-from loaders.errors import LoaderError, check_choice, check_flag, checked_int, suggestion
+from loaders.errors import LoaderError, check_choice, check_flag, checked_int, did_you_mean
 from loaders.storage.locations import as_location
 
 LABEL_TYPES = ("class", "multi", "int", "float", "text")
@@ -32,7 +32,7 @@ class SourceOptions:
     def of(cls, given: dict[str, Any]) -> "SourceOptions":
         known = [field.name for field in fields(cls)]
         for name in given.keys() - set(known):
-            raise LoaderError(f"A source has no option {name!r}. {suggestion(name, known)}")
+            raise LoaderError(f"A source has no option {name!r}. {did_you_mean(name, known)}")
         return cls(**given)
 
     def __post_init__(self) -> None:

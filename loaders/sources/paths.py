@@ -82,7 +82,7 @@ def kinds_of(files: list[str], has_root: bool) -> dict[str, str]:
 
 def kind_of(path: str, has_root: bool = False) -> str:
     """By its content. A file that is nothing else is left for the record reader to refuse."""
-    from loaders.sources.tfrecord import is_tfrecord
+    from loaders.sources.formats.tfrecord import is_tfrecord
 
     file = open_file(path, reads_ahead=False)
     start = file.read(0, min(file.size_bytes, 512))

@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from loaders.errors import LoaderError, StorageError, some, suggestion, warn
-from loaders.sources.catalogue import PLACE, Catalogue, FileReader
+from loaders.errors import LoaderError, StorageError, did_you_mean, format_names, warn
+from loaders.sources.catalogue import FILE_RANGE, Catalogue, FileReader
 from loaders.sources.labels import add_labels, add_values, point_out_no_labels
 from loaders.sources.options import SourceOptions
 from loaders.sources.sequential import STREAM_ERRORS, Compressed, decompressor, open_stream
@@ -117,7 +117,7 @@ def catalogue_of(
         )
         rows += scan.rows + lost
         numbers += [number] * (len(scan.rows) + len(lost))
-    places = np.array([(n, *row[1:4]) for n, row in zip(numbers, rows, strict=True)], PLACE)
+    places = np.array([(n, *row[1:4]) for n, row in zip(numbers, rows, strict=True)], FILE_RANGE)
     kind = Compressed if any(scan.is_compressed for scan in scans) else FileReader
     catalogue = kind(path, Strings.of(files), places, Strings.of(row.name for row in rows))
     catalogue.problems = {index: row.problem for index, row in enumerate(rows) if row.problem}
@@ -137,10 +137,10 @@ def with_samples(
     if keys:
         for key in (options.image, options.label_key(), options.name, *(options.extra or ())):
             if key and key not in keys and key.partition(":")[0] not in keys:
-                raise LoaderError(f"{path} has no key {key!r}. {suggestion(key, keys)}")
+                raise LoaderError(f"{path} has no key {key!r}. {did_you_mean(key, keys)}")
     if len(catalogue.problems) == len(rows):
         why = f" The first is {rows[0].name}: {rows[0].problem}." if rows else ""
-        has = f" Its keys are {some(keys, 20)}." if keys else ""
+        has = f" Its keys are {format_names(keys, 20)}." if keys else ""
         raise LoaderError(f"{path} has no sample with an image.{why}{has}")
     labels = [row.label for row in rows]
     if label_key := options.label_key():
@@ -151,7 +151,7 @@ def with_samples(
         add_values(catalogue, key, [good if row.problem else row.extra[n] for row in rows])
     if "label" not in catalogue.fields and options.label is None and len(keys) > 1:
         warn(
-            f"No label was found in {path}. Its keys are {some(keys, 20)}. Name one as the option "
+            f"No label was found in {path}. Its keys are {format_names(keys, 20)}. Name one as the option "
             "label, or set label=False."
         )
     return catalogue

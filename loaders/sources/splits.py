@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from loaders.errors import LoaderError, suggestion
+from loaders.errors import LoaderError, did_you_mean
 
 TRAINING, VALIDATION = ("train", "training"), ("val", "valid", "validation", "dev", "eval")
 _NAMES = (*TRAINING, *VALIDATION, "test", "testing")
@@ -28,7 +28,7 @@ def split_in(shard: str) -> str | None:
     return next(reversed(_IN_NAME.findall(shard)), None)
 
 
-def find(splits: Collection[str], spellings: Collection[str]) -> str | None:
+def find_split(splits: Collection[str], spellings: Collection[str]) -> str | None:
     return next((name for name in splits if name.lower() in spellings), None)
 
 
@@ -42,11 +42,11 @@ def chosen(what: object, splits: Collection[str], wanted: str | None) -> str:
             f"loaders.Dataset(path, split={next(iter(splits))!r})."
         )
     spellings = next((s for s in (TRAINING, VALIDATION) if wanted.lower() in s), [wanted.lower()])
-    found = wanted if wanted in splits else find(splits, spellings)
+    found = wanted if wanted in splits else find_split(splits, spellings)
     if found is None:
         raise LoaderError(
             f"{what} has no split {wanted!r}. "
-            f"{suggestion(wanted, splits) if splits else 'It has no splits.'}"
+            f"{did_you_mean(wanted, splits) if splits else 'It has no splits.'}"
         )
     return found
 

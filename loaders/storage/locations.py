@@ -96,7 +96,7 @@ def read_whole(known: str | Path) -> bytes:
     return file.path.read_bytes() if isinstance(file, RemoteFile) else file.read(0, file.size_bytes)
 
 
-def replacing(
+def atomic_replacement(
     target: Location, keeps_failed_upload: bool = False
 ) -> AbstractContextManager[BinaryIO]:
     """A file that takes the place of `target` only once it is whole."""
@@ -116,7 +116,7 @@ def link_or_copy(source: Location, target: Location) -> None:
         except OSError:
             pass
     with (
-        replacing(target) as copy,
+        atomic_replacement(target) as copy,
         reporting_os_errors("copy", source),
         open_binary(source) as file,
     ):

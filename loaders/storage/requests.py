@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from loaders.errors import LoaderError, StorageError, needed
+from loaders.errors import LoaderError, StorageError, import_optional
 
 Answer = TypeVar("Answer")
 TRIES, FIRST_PAUSE_S = 8, 0.1
@@ -82,10 +82,10 @@ def file_system(url: str, retries_parts: bool = False) -> Any:
     scheme, _, rest = url.partition("://")
     key = os.getpid(), f"{scheme}://{rest.partition('/')[0]}", retries_parts
     if key not in _file_systems:
-        fsspec = needed("fsspec", "remote", f"Opening {url}")
+        fsspec = import_optional("fsspec", "remote", f"Opening {url}")
         options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
         if is_s3 := scheme in S3_SCHEMES:
-            needed("s3fs", "s3", f"Opening {url}")
+            import_optional("s3fs", "s3", f"Opening {url}")
             users = fsspec.config.conf.get(scheme, {}).get("config_kwargs", {})
             retries = {"mode": "standard", "total_max_attempts": TRIES if retries_parts else 1}
             options["config_kwargs"] = _S3_CONFIG | {"retries": retries} | users

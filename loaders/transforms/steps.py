@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_float, checked_positive
-from loaders.transforms.albumentations import steps_of
+from loaders.transforms.adapters.albumentations import steps_of
 from loaders.transforms.base import Transform
 from loaders.transforms.spatial import PlacedCrop, RandomHorizontalFlip
 
@@ -105,7 +105,9 @@ class Views(Branching):
     chains: Sequence[Any]
 
     def __post_init__(self) -> None:
-        from loaders.transforms.chains import checked_chain  # Which is made of all the steps.
+        from loaders.transforms.compiler.chains import (
+            checked_chain,  # Which is made of all the steps.
+        )
 
         if not (isinstance(self.chains, list | tuple) and self.chains):
             raise LoaderError(f"Views takes a list of lists of transforms, not {self.chains!r}.")

@@ -1,1 +1,10 @@
-"""Converting a source to a record file."""
+"""Converting a source to a record file.
+
+The names here are those that the workbench uses. They are not public API.
+"""
+
+from loaders.writing.images import store_image
+from loaders.writing.notices import random_fields
+from loaders.writing.progress import ProgressCallback, reporting_progress
+
+__all__ = ["ProgressCallback", "random_fields", "reporting_progress", "store_image"]

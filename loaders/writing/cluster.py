@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from loaders.errors import LoaderError, StorageError, needed
+from loaders.errors import LoaderError, StorageError, import_optional
 
 Answer = TypeVar("Answer")
 _RETRIES = 5
@@ -21,7 +21,7 @@ class Cluster:
             raise LoaderError(
                 f"ray must be an address such as 'auto' or 'head:6379', not {address!r}."
             )
-        self._address, self._ray = address, needed("ray", "ray", "Writing on a cluster")
+        self._address, self._ray = address, import_optional("ray", "ray", "Writing on a cluster")
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[Any]:

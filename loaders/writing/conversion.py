@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from loaders.errors import LoaderError, check_index_range, checked_int
-from loaders.fields import Field, check_followers, without_upright
+from loaders.fields import Field, check_annotations, without_upright
 from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.beton_writer import BetonWriter
 from loaders.records.description import Description
 from loaders.records.writer import RecordWriter
 from loaders.settings import WriteSettings
-from loaders.sources.objects import IterableSource
-from loaders.storage.locations import Location, replacing
+from loaders.sources.formats.python import IterableSource
+from loaders.storage.locations import Location, atomic_replacement
+from loaders.threads import ordered_map
 from loaders.writing.encoding import Bad, Encoded, Encoder
 from loaders.writing.notices import point_out_turned_images, pointing_out_slow_fetching
-from loaders.writing.parallel import ordered_map
-from loaders.writing.progress import Progress, counting
+from loaders.writing.progress import ProgressCallback, reporting_progress
 
 HOPELESS, _MOST_LISTED = 64, 1000
 """With so many bad samples and no good one, the fault is not theirs."""
@@ -75,7 +75,7 @@ class Job:
 
     def checked(self, target: Location, indices: Any) -> Sequence[int] | None:
         """Gives the indices."""
-        check_followers(self.source.fields)
+        check_annotations(self.source.fields)
         if self.source.uses(target):
             raise LoaderError(f"{target} is the source. Write to another path.")
         if indices is None:
@@ -114,7 +114,7 @@ class BadSamplesError(LoaderError):
         return "\n".join([*lines, "To leave out bad samples, use on_error='skip'."])
 
 
-def convert(job: Job, target: Location, indices: Any, progress: Progress) -> WriteSummary:
+def convert(job: Job, target: Location, indices: Any, progress: ProgressCallback) -> WriteSummary:
     start_s, source, chosen = time.perf_counter(), job.source, job.checked(target, indices)
     is_iterator = isinstance(source, IterableSource) and source.is_iterator
     if job.beton_page_bytes and is_iterator and not chosen:
@@ -124,7 +124,7 @@ def convert(job: Job, target: Location, indices: Any, progress: Progress) -> Wri
         )
     is_known = source.is_counted or job.beton_page_bytes
     total = len(chosen) if chosen else len(source) if is_known else None
-    with counting(progress, f"Writing {target.name}", total) as advance:
+    with reporting_progress(progress, f"Writing {target.name}", total) as advance:
         items = source.stream(chosen)
         if progress is True:
             items = pointing_out_slow_fetching(source, items, job.threads)
@@ -152,7 +152,7 @@ def write_file(
     sizes: dict[str, tuple[int, int] | None] = {}
     not_upright: set[str] = set()
     with contextlib.ExitStack() as stack:
-        file = stack.enter_context(replacing(target, keeps_failed_upload=not is_shard))
+        file = stack.enter_context(atomic_replacement(target, keeps_failed_upload=not is_shard))
         writer: RecordWriter | BetonWriter
         if job.beton_page_bytes:
             writer = BetonWriter(file, source.fields, spool, total or 0, job.beton_page_bytes)

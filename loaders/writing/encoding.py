@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loaders.errors import LoaderError, StorageError
-from loaders.fields import Follower, Image
+from loaders.fields import Annotation, Image
 from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.values import encode_value
 from loaders.settings import WriteSettings
-from loaders.writing.followers import source_size, store_follower
+from loaders.writing.annotations import source_size, store_follower
 from loaders.writing.images import OriginalBytesError, check_image, is_left_turned, store_image
 
 
@@ -50,7 +50,7 @@ class Encoder:
         except SampleError as error:
             return Bad(index, encoded.name, error)
         values = dict(zip(source.fields, sample, strict=True))
-        for name in sorted(values, key=lambda name: isinstance(source.fields[name], Follower)):
+        for name in sorted(values, key=lambda name: isinstance(source.fields[name], Annotation)):
             try:
                 encoded.values[name] = self._store(name, values, encoded)
             except (OriginalBytesError, StorageError):
@@ -67,7 +67,7 @@ class Encoder:
     def _store(self, name: str, values: dict[str, Any], encoded: Encoded) -> bytes:
         types: Any = self.source.fields
         field, value = types[name], values[name]
-        if isinstance(field, Follower):
+        if isinstance(field, Annotation):
             size = source_size(values[field.of], types[field.of])
             return store_follower(value, field, size, encoded.image_sizes.get(field.of, size))
         if not isinstance(field, Image):

@@ -11,9 +11,9 @@ from loaders.errors import LoaderError
 from loaders.imaging import formats
 from loaders.imaging.checking import check_decodes
 from loaders.imaging.encode import encode_compressed, encode_raw
-from loaders.imaging.formats import file_bytes, in_memory
+from loaders.imaging.formats import as_pil_image, file_bytes
 from loaders.imaging.lossless import with_markers
-from loaders.imaging.resizing import empty_pixels, resized
+from loaders.imaging.resizing import empty_pixels, resize_image
 from loaders.settings import WriteSettings
 from loaders.transforms.spatial import FILTERS
 
@@ -25,7 +25,7 @@ def store_image(
 ) -> tuple[bytes, tuple[int, int]]:
     """The bytes to store, and the height and width that they decode to."""
     data = file_bytes(value)
-    image = in_memory(value) if data is None else formats.open_image(data)
+    image = as_pil_image(value) if data is None else formats.open_image(data)
     if settings.write_mode == "original":
         if data is None:
             raise OriginalBytesError(
@@ -60,7 +60,7 @@ def is_left_turned(value: Any) -> bool:
 def check_image(value: Any) -> None:
     """Raises what storing it would, in a fraction of the time."""
     if (data := file_bytes(value)) is None:
-        in_memory(value)
+        as_pil_image(value)
     else:
         check_decodes(data, formats.open_image(data))
 
@@ -96,7 +96,7 @@ def _capped(
         pixels = empty_pixels(image.height, image.width, len(image.getbands()))
         pixels[...] = formats.to_array(image)
     if is_resized:
-        pixels = resized(
+        pixels = resize_image(
             pixels,
             size,
             drafted[1][:1:-1] if drafted else pixels.shape[:2],

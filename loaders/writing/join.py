@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from loaders import fields
-from loaders.errors import LoaderError, some
+from loaders.errors import LoaderError, format_names
 from loaders.records import manifest
 from loaders.records.description import Description
 from loaders.records.manifest import Manifest, Shard
@@ -17,8 +17,8 @@ from loaders.sources import open_source
 from loaders.storage.checksum import digest
 from loaders.storage.files import PathLike
 from loaders.storage.locations import Location, as_location, is_same, link_or_copy, open_file
+from loaders.threads import ordered_map
 from loaders.writing.conversion import WriteSummary
-from loaders.writing.parallel import ordered_map
 
 _THREADS = 8
 
@@ -123,7 +123,9 @@ def _with_original_files(parts: list[_Part]) -> list[_Part]:
 def _check_can_renumber(part: _Part) -> None:
     classes, cannot = part.description.classes or [], "so its labels cannot be matched by name"
     if twice := [name for name, count in Counter(classes).items() if count > 1]:
-        raise LoaderError(f"{part.path} has more than one class named {some(twice)}, {cannot}.")
+        raise LoaderError(
+            f"{part.path} has more than one class named {format_names(twice)}, {cannot}."
+        )
     if (label := _opened(part.path).labels().max()) >= len(classes):
         raise LoaderError(
             f"{part.path} has the label {label} and {len(classes)} classes, {cannot}."

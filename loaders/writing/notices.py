@@ -8,12 +8,12 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from loaders import fields
-from loaders.errors import some, warn
+from loaders.errors import format_names, warn
 from loaders.imaging.formats import MODES
 from loaders.records.base import Source
 from loaders.settings import WriteSettings
-from loaders.sources.objects import IndexedSource, ObjectSource
-from loaders.transforms.probing import sparing_global_generators
+from loaders.sources.formats.python import IndexedSource, ObjectSource
+from loaders.transforms.adapters.probing import preserving_global_rng
 
 _REMOVE_THE_TRANSFORM = (
     "Give the dataset with transform=None, and give the transform to the Loader."
@@ -28,14 +28,14 @@ def random_fields(source: Source) -> list[str]:
     """The fields of a user's dataset that differ each time that an item is fetched."""
     if not isinstance(source, IndexedSource):
         return []
-    with sparing_global_generators():
+    with preserving_global_rng():
         return source.random_fields()
 
 
 def point_out_random_items(source: Source) -> None:
     if names := random_fields(source):
         warn(
-            f"The dataset gives different values of {some(names)} each time that an item is "
+            f"The dataset gives different values of {format_names(names)} each time that an item is "
             "fetched, so it seems to augment. One draw is stored, and every epoch will see that "
             f"same one. {_REMOVE_THE_TRANSFORM}"
         )

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
 
-Progress = bool | Callable[[int, int], None]
+ProgressCallback = bool | Callable[[int, int], None]
 
 
 @contextlib.contextmanager
-def counting(progress: Progress, doing: str, total: int | None) -> Iterator[Callable[..., object]]:
+def reporting_progress(
+    progress: ProgressCallback, doing: str, total: int | None
+) -> Iterator[Callable[..., object]]:
     """Gives a function to call after each sample, or with a number of them."""
     done = 0
 

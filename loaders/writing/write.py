@@ -17,8 +17,8 @@ from loaders.storage.locations import as_location
 from loaders.writing.cluster import Cluster
 from loaders.writing.conversion import Job, WriteSummary, convert
 from loaders.writing.notices import point_out_arrays, point_out_random_items
-from loaders.writing.progress import Progress
-from loaders.writing.sharding import USUAL_SHARD_BYTES, Sharding, convert_to_shards
+from loaders.writing.progress import ProgressCallback
+from loaders.writing.shards import USUAL_SHARD_BYTES, Sharding, convert_to_shards
 
 
 def write(
@@ -41,7 +41,7 @@ def write(
     shard_samples: int | None = None,
     shard_bytes: float | None = None,
     ray: str | None = None,
-    progress: Progress = True,
+    progress: ProgressCallback = True,
 ) -> WriteSummary:
     """Writes a record file or a folder of shards, which appears only when it is whole.
 

@@ -19,7 +19,7 @@ from loaders.devices import nvjpeg, streams
 from tests.devices import stand_in as fakes
 from tests.devices.conftest import NEEDS_GPU
 from tests.support import AUGMENT, TRAIN, encoded, photo, psnr_db, write
-from workbench.measuring import clocks
+from workbench.measuring.profiler import clocks
 from workbench.tuning import grid
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

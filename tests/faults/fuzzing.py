@@ -29,7 +29,7 @@ import loaders
 from loaders import fields
 from loaders import transforms as T
 from loaders.records import manifest
-from loaders.sources.tfrecord import _masked_crc
+from loaders.sources.formats.tfrecord import _masked_crc
 from loaders.storage.checksum import checksum
 from tests.support import ROOT, encoded, photo, write
 

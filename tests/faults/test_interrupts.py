@@ -18,7 +18,7 @@ from loaders import Dataset, Loader
 from loaders import transforms as T
 from loaders.interrupts import Finalizer
 from tests.support import AUGMENT, VAL, write
-from workbench.api.inspection import damage
+from workbench.api.inspection import find_damage
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ STAGES = {
     "runs": lambda _, records: load(records, order="quasi_random"),
     "stage": lambda folder, records: load(records, stage_to=folder / "out"),
     "function": lambda _, records: len(list(Loader(records, transforms=[*AUGMENT, abs]))),
-    "verify": lambda _, records: damage(records, False),
+    "verify": lambda _, records: find_damage(records, False),
     "profile": lambda _, records: wb.profile(records, seconds=0.05).images_per_s > 0,
 }
 

@@ -10,8 +10,8 @@ import loaders
 from loaders import Dataset, Loader, LoaderError, fields
 from loaders import transforms as T
 from tests.front_ends import programs
+from tests.made_up import made_up_study
 from tests.support import AUGMENT, VAL, encoded, images_of, photo, psnr_db, write
-from tests.tuning.made_up import made_up_study
 from workbench.results.study import Opening
 
 needs_ffcv = pytest.mark.skipif(

@@ -84,9 +84,10 @@ def test_the_usual_imagenet_loader(photos, device, request, monkeypatch):
     loader = Loader(photos, 16, 2, order=OrderOption.QUASI_RANDOM, seed=1, pipelines=pipelines)
     assert (len(loader), len(image)) == (2, 6)
     assert (
-        "fused with decoding: RandomResizedCrop, RandomHorizontalFlip" in loader._native.explain()
+        "fused with decoding: RandomResizedCrop, RandomHorizontalFlip"
+        in loader.native_loader.explain()
     )
-    assert ("on the device: Normalize" in loader._native.explain()) == (device == "cuda")
+    assert ("on the device: Normalize" in loader.native_loader.explain()) == (device == "cuda")
     for side in (32, 48):
         decoder.output_size = (side, side)
         images, labels = next(iter(loader))

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 
 from loaders import Dataset, Loader, LoaderError, LoaderWarning
 from loaders.loading import loader as loader_module
-from loaders.loading.quasi_random import RunSizes, quasi_random
+from loaders.loading.order.quasi_random import BlockSizes, quasi_random
 from loaders.storage.files import OpenFile
 from tests.support import AUGMENT, VAL, write
-from workbench.measuring import cache
-from workbench.measuring.machine import place_of
+from workbench.measuring.system import page_cache
+from workbench.measuring.system.machine import storage_of
 
 QUASI = {"order": "quasi_random", "shuffle_bytes": 2e6}
 
@@ -50,7 +50,7 @@ def indices_of(loader):
 def test_the_order_is_a_permutation_and_ranks_share_almost_no_run(given, samples, open_runs, world):
     members = None if isinstance(given, int) else np.sort(np.array(given, int))
     wanted = list(range(given)) if members is None else sorted(given)
-    order = quasi_random(members, len(wanted), RunSizes(samples, open_runs, 0), world, 7)
+    order = quasi_random(members, len(wanted), BlockSizes(samples, open_runs, 0), world, 7)
     assert sorted(order) == wanted
     runs = [set(order[rank::world] // samples) for rank in range(world)]
     assert sum(map(len, runs)) < len(set(order // samples)) + world
@@ -58,7 +58,7 @@ def test_the_order_is_a_permutation_and_ranks_share_almost_no_run(given, samples
 
 def test_batches_of_a_file_in_class_order_mix_nearly_as_well_as_at_random():
     """ImageNet's counts, and the default memory for samples of 110 kB."""
-    order = quasi_random(None, 1_280_000, RunSizes(9, 757, 0), 1, 0)
+    order = quasi_random(None, 1_280_000, BlockSizes(9, 757, 0), 1, 0)
     shuffled = np.random.default_rng(0).permutation(1_280_000)
     for size in (256, 512):
         ours, random = (
@@ -109,7 +109,7 @@ def test_it_resumes_exactly_and_loses_nothing_when_the_ranks_change(numbered, mo
     def ranks(world, state=None):
         for rank in range(world):
             monkeypatch.setattr(
-                "loaders.loading.ranks.rank_and_world", lambda rank=rank: (rank, world)
+                "loaders.loading.order.ranks.rank_and_world", lambda rank=rank: (rank, world)
             )
             loader = Loader(numbered, 32, distributed=True, **QUASI)
             if state:
@@ -131,25 +131,27 @@ def test_it_resumes_exactly_and_loses_nothing_when_the_ranks_change(numbered, mo
 
 @pytest.mark.parametrize("order", ["sequential", "random", "quasi_random"])
 def test_the_page_cache_can_be_left_alone(records, tmp_path, order):
-    if place_of(tmp_path).file_system == "tmpfs" or not hasattr(os, "posix_fadvise"):
+    if storage_of(tmp_path).file_system == "tmpfs" or not hasattr(os, "posix_fadvise"):
         pytest.skip("files here cannot be made cold")
     reader, everything = Dataset(shutil.copy(records, tmp_path))._source, np.arange(160)
     for os_cache in (False, True):
-        assert cache.prepare(reader, everything, "cold")
+        assert page_cache.prepare(reader, everything, "cold")
         list(Loader(reader, 16, transforms=AUGMENT, order=order, os_cache=os_cache))
-        assert cache.resident_share(reader, everything) == pytest.approx(int(os_cache), abs=0.1)
+        assert page_cache.resident_share(reader, everything) == pytest.approx(
+            int(os_cache), abs=0.1
+        )
 
 
 def test_random_reads_are_kept_apart_from_reading_ahead(records, tmp_path):
-    if place_of(tmp_path).file_system == "tmpfs" or not hasattr(os, "posix_fadvise"):
+    if storage_of(tmp_path).file_system == "tmpfs" or not hasattr(os, "posix_fadvise"):
         pytest.skip("files here cannot be made cold")
     path = shutil.copy(records, tmp_path)
     unread, everything = np.arange(10, 12), np.arange(160)
     watcher = Dataset(path)._source
-    assert cache.prepare(watcher, everything, "cold")
+    assert page_cache.prepare(watcher, everything, "cold")
     dataset = Dataset(path)
     [dataset[index] for index in range(9)]
-    assert cache.resident_share(watcher, unread) == 0
+    assert page_cache.resident_share(watcher, unread) == 0
 
     descriptors = []
     for order in ("sequential", "random", "sequential", "random"):

@@ -21,7 +21,7 @@ from scipy import stats
 import loaders
 from loaders import Loader, LoaderError, fields
 from loaders import transforms as T
-from loaders.loading import engine
+from loaders.loading.engine import threads
 from loaders.storage import checksum
 from loaders.timeline import now_ns
 from tests.support import AUGMENT, TRAIN, encoded, photo, run_python, write
@@ -239,7 +239,7 @@ def test_abandoned_iterators_free_threads_descriptors_and_memory(records, decode
 @pytest.mark.timeout(20)
 def test_no_wait_on_a_stopped_engine_blocks():
     """The thread that finishes batches waits for each in turn, and Python joins it at exit."""
-    stopped = engine.Engine(slots=3, readers=1, workers=1, key=0, library=None)
+    stopped = threads.Engine(slots=3, readers=1, workers=1, key=0, library=None)
     stopped.stop()
     for slot in range(3):
         with pytest.raises(CancelledError):
@@ -247,8 +247,8 @@ def test_no_wait_on_a_stopped_engine_blocks():
 
 
 def test_stopping_waits_once_however_many_threads_are_stuck(monkeypatch):
-    monkeypatch.setattr(engine, "_JOIN_S", 0.01)
-    stuck, waits_s = engine.Engine(slots=1, readers=4, workers=1, key=0, library=None), []
+    monkeypatch.setattr(threads, "_JOIN_S", 0.01)
+    stuck, waits_s = threads.Engine(slots=1, readers=4, workers=1, key=0, library=None), []
     stuck._threads = [SimpleNamespace(join=lambda s: waits_s.append(s) or time.sleep(2 * s))] * 5
     stuck.stop()
     assert waits_s[1:] == [0] * 4
@@ -306,7 +306,7 @@ def test_the_timeline_follows_each_batch_through_the_stages(records):
 
 
 def test_checksums_work_where_xxhash_hides_its_symbols(records, monkeypatch):
-    monkeypatch.setattr(engine, "native_hash", lambda: checksum._PYTHON_HASH)
+    monkeypatch.setattr(threads, "native_hash", lambda: checksum._PYTHON_HASH)
     assert len(epoch(Loader(records, 64, transforms=AUGMENT))[0]) == 160
 
 

@@ -104,7 +104,7 @@ def test_a_loader_made_before_the_group_shares_the_data_and_the_cores(launcher, 
 @pytest.fixture
 def join_group(monkeypatch):
     def join(place):
-        for module in ("loaders.loading.ranks", "loaders.loading.loader", "loaders.cores"):
+        for module in ("loaders.loading.order.ranks", "loaders.loading.loader", "loaders.cores"):
             monkeypatch.setattr(f"{module}.rank_and_world", lambda: place)
 
     return join

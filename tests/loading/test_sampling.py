@@ -14,7 +14,7 @@ from torch.utils.data import DistributedSampler, RandomSampler
 import workbench as wb
 from loaders import Loader, LoaderError, LoaderWarning
 from loaders import transforms as T
-from loaders.loading.sharding import Steps
+from loaders.loading.order.rank_batches import RankBatches
 from tests.support import AUGMENT, run_ranks
 
 JOB = {
@@ -85,7 +85,8 @@ def test_ranks_share_an_epoch_and_any_step_can_be_resumed(
 ):
     def shares(start):
         ranks = [
-            Steps(length, start, batch_size, drop_last, r, world, may_repeat) for r in range(world)
+            RankBatches(length, start, batch_size, drop_last, r, world, may_repeat)
+            for r in range(world)
         ]
         return ranks[0], [[steps.places(n).tolist() for n in range(len(steps))] for steps in ranks]
 

@@ -23,7 +23,8 @@ import workbench as wb
 from loaders import Dataset, Loader, LoaderError, LoaderWarning
 from loaders import transforms as T
 from loaders.errors import StorageError
-from loaders.sources import shards, tar, tfrecord
+from loaders.sources import shards
+from loaders.sources.formats import tar, tfrecord
 from tests.sources.common import (
     CLASSES,
     FILES,

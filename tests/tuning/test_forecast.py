@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaders import LoaderError
-from tests.tuning.made_up import JPG, SAMPLES, VARIANTS, made_up_study
+from tests.made_up import JPG, SAMPLES, VARIANTS, made_up_study
 from workbench.results.study import Estimate, Goal, Timing, Trial
 from workbench.tuning import grid
 from workbench.tuning.forecast import Forecaster, Scenario, hit_shares

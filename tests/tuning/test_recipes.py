@@ -19,8 +19,8 @@ import workbench as wb
 from loaders import Loader, LoaderWarning
 from loaders import transforms as T
 from loaders.settings import LoadSettings
+from tests.made_up import made_up_study
 from tests.support import AUGMENT, BRIEF, VAL, psnr_db
-from tests.tuning.made_up import made_up_study
 from workbench.tuning import advice
 
 LOSSY = {"jpeg_quality": 50, "max_short_side": 128, "num_workers": 1, "sample_size": 16}

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loaders import LoaderError, WriteSummary
-from loaders.records.base import Source
-from loaders.sources import open_source
-from loaders.storage.files import reporting_os_errors, write_text
-from loaders.writing.progress import Progress
+from loaders.sources import Source, open_source
+from loaders.storage import reporting_os_errors, write_text
+from loaders.writing import ProgressCallback
 from workbench.api.saving import holds_edits, move_aside
 from workbench.api.study import Recommendation
-from workbench.measuring.scratch import scratch_folder
+from workbench.measuring.trials.scratch import scratch_folder
 from workbench.results.study import Opening
 from workbench.views.export import records_name
 
@@ -25,7 +24,10 @@ class Converted(NamedTuple):
 
 
 def convert_splits(
-    chosen: Recommendation, source: Source, folder: Path, progress_of: Callable[[str], Progress]
+    chosen: Recommendation,
+    source: Source,
+    folder: Path,
+    progress_of: Callable[[str], ProgressCallback],
 ) -> Converted:
     """Nothing in the folder changes until every split is whole, so they never mix two formats."""
     survey, config = chosen._view.study.survey, folder / "loader.toml"

@@ -6,15 +6,15 @@ from typing import Any
 from loaders import Dataset, LoaderError, fields
 from loaders.cores import usable_cores
 from loaders.errors import StorageError
-from loaders.records.base import Fetch, Stored
-from loaders.records.sharded import ShardedReader
-from loaders.storage.locations import is_file, open_file
-from loaders.writing.parallel import ordered_map
-from loaders.writing.progress import Progress, counting
+from loaders.introspection import source_of
+from loaders.sources import Fetch, ShardedReader, Stored
+from loaders.storage import is_file, open_file
+from loaders.threads import ordered_map
+from loaders.writing import ProgressCallback, reporting_progress
 
 
 def describe(data: Any) -> dict[str, Any]:
-    reader = Dataset(data)._source
+    reader = source_of(Dataset(data))
     return {
         "path": str(reader.path),
         "samples": len(reader),
@@ -33,9 +33,9 @@ def _size_bytes(reader: Stored) -> int | None:
     return open_file(reader.path).size_bytes if is_file(reader.path) else None
 
 
-def damage(data: Any, progress: Progress) -> list[str]:
+def find_damage(data: Any, progress: ProgressCallback) -> list[str]:
     """Reads, checks and decodes every value, and gives a message for each sample that fails."""
-    reader = Dataset(data)._source
+    reader = source_of(Dataset(data))
 
     def check(item: tuple[int, Fetch]) -> str | None:
         index, fetch = item
@@ -53,7 +53,10 @@ def damage(data: Any, progress: Progress) -> list[str]:
 
     results = ordered_map(check, reader.stream(None), usable_cores())
     messages: dict[str | None, None] = {}  # A damaged block of the index fails many in one way.
-    with contextlib.closing(results), counting(progress, "Verifying", len(reader)) as advance:
+    with (
+        contextlib.closing(results),
+        reporting_progress(progress, "Verifying", len(reader)) as advance,
+    ):
         for message in results:
             messages[message] = None
             advance()

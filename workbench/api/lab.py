@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from loaders.storage.files import reporting_os_errors
+from loaders.storage import reporting_os_errors
 from workbench.api.samples import bundled
 
 

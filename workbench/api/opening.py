@@ -3,10 +3,10 @@
 from typing import Any
 
 from loaders.errors import warn
-from loaders.storage.files import PathLike, as_path
+from loaders.storage import PathLike, as_path
 from workbench.api.profile import Profile
 from workbench.api.study import Study
-from workbench.measuring.changes import change_at_origin
+from workbench.measuring.data.changes import change_at_origin
 from workbench.results.base import Document, open_document
 from workbench.results.profile import ProfileResult
 from workbench.results.study import StudyResult

@@ -11,11 +11,11 @@ from typing import Any
 from loaders import Dataset, Loader, LoaderError
 from loaders import transforms as T
 from loaders.errors import check_choice, checked_float, checked_positive
-from loaders.loading.front import native
-from loaders.storage.files import PathLike, as_path, write_text
-from workbench.measuring.flame import record_flame
-from workbench.measuring.profiling import Bench, as_step
-from workbench.measuring.recorder import Recorder
+from loaders.introspection import unwrap_front_end
+from loaders.storage import PathLike, as_path, write_text
+from workbench.measuring.profiler.flame import record_flame
+from workbench.measuring.profiler.recorder import Recorder
+from workbench.measuring.profiler.runner import ProfileRunner, as_step
 from workbench.results.profile import Advice, CacheState, ProfileResult
 from workbench.results.units import printable
 from workbench.tuning.advice import advise
@@ -164,8 +164,8 @@ def profile(
     step_ms = None if step_ms is None else checked_float("step_ms", step_ms, 0)
     if isinstance(loader, str | os.PathLike | Dataset):
         loader = usual_loader(loader)
-    loader, on_batch, state = native(loader), as_step(step, step_ms), cache
-    bench = Bench.around(loader, state)  # type: ignore[arg-type]
+    loader, on_batch, state = unwrap_front_end(loader), as_step(step, step_ms), cache
+    bench = ProfileRunner.around(loader, state)  # type: ignore[arg-type]
     trainer = "step" if step is not None else "sleep" if step_ms else "none"
     result = bench.profile(loader, on_batch, trainer, seconds)
     result.advice = advise(result, bench)

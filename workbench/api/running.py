@@ -12,11 +12,11 @@ from tqdm import tqdm
 from loaders import LoaderError, config
 from loaders.errors import warn
 from loaders.fields import Image
-from loaders.transforms.program import plans_of
+from loaders.introspection import plans_of
 from workbench.api.saving import StudyFile, claimed
-from workbench.measuring.changes import change_at_origin, change_in
-from workbench.measuring.machine import this_machine
-from workbench.measuring.survey import open_studied
+from workbench.measuring.data.changes import change_at_origin, change_in
+from workbench.measuring.data.survey import open_studied
+from workbench.measuring.system.machine import this_machine
 from workbench.results.study import StudyResult
 from workbench.tuning.planning import USERS_LOADER, planned_trials
 from workbench.tuning.sweep import Sweep

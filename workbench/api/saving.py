@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loaders import LoaderError
-from loaders.storage.files import reporting_os_errors, write_text
+from loaders.storage import reporting_os_errors, write_text
 from workbench.results.base import open_document
 from workbench.results.study import StudyResult
 from workbench.tuning import choice

@@ -9,25 +9,23 @@ import pandas as pd
 
 from loaders import LoaderError, WriteSummary, write
 from loaders.config import with_functions
-from loaders.errors import check_choice, checked_float, checked_positive, suggestion, warn
-from loaders.records.view import View
-from loaders.sources import open_reader, open_source
-from loaders.storage.files import PathLike, as_path, write_text
-from loaders.storage.locations import location
+from loaders.errors import check_choice, checked_float, checked_positive, did_you_mean, warn
+from loaders.introspection import trial_loader
+from loaders.sources import Subset, open_reader, open_source
+from loaders.storage import PathLike, as_path, location, write_text
 from workbench.api.profile import Profile, profile
 from workbench.api.running import Run
 from workbench.api.saving import write_config
-from workbench.measuring.changes import change_in
-from workbench.measuring.scratch import scratch_folder
-from workbench.measuring.selection import loader_with
-from workbench.measuring.survey import open_studied
+from workbench.measuring.data.changes import change_in
+from workbench.measuring.data.survey import open_studied
+from workbench.measuring.trials.scratch import scratch_folder
 from workbench.results.study import Goal, StudyResult
 from workbench.results.units import printable
 from workbench.tuning import choice
 from workbench.tuning.forecast import Forecaster, Scenario
 from workbench.views import pages, study_plots, tables, words
 from workbench.views.figures import Plot
-from workbench.views.pages import StudyView
+from workbench.views.pages import StudySummary
 from workbench.views.privacy import without_private_data
 
 _LOOPED_SAMPLES = 20_000
@@ -53,7 +51,7 @@ def checked_goal(base: Goal, demand: Any, max_bytes: Any, min_psnr_db: Any) -> G
 class Recommendation:
     """One configuration of a study, with the reason for it."""
 
-    def __init__(self, view: StudyView) -> None:
+    def __init__(self, view: StudySummary) -> None:
         if view.choice is None:
             why = " ".join(view.warnings())
             raise LoaderError(
@@ -115,9 +113,9 @@ class Recommendation:
                 opened, indices = open_source(folder / "sample"), list(range(len(indices)))
             # Warm, a small sample is looped, so that starting epochs does not count.
             copies = 1 if options.get("cache") == "cold" else -(-_LOOPED_SAMPLES // len(indices))
-            sample = View(open_reader(opened), np.tile(indices, copies))
+            sample = Subset(open_reader(opened), np.tile(indices, copies))
             transforms = with_functions(settings.transforms, functions)
-            return profile(loader_with(sample, settings, transforms=transforms), **options)
+            return profile(trial_loader(sample, settings, transforms=transforms), **options)
 
     def __repr__(self) -> str:
         view = self._view
@@ -238,11 +236,11 @@ class Study:
             self._fitted = trials, Forecaster(self._result)
         return self._fitted[1]
 
-    def _view(self, goal: Goal, scenario: Scenario, picked: int | None = None) -> StudyView:
+    def _view(self, goal: Goal, scenario: Scenario, picked: int | None = None) -> StudySummary:
         rows = self._forecaster().rows(scenario)
         if picked is None:
             best = choice.recommended(self._result, rows, goal)
-            return StudyView(self._result, rows, goal, scenario, best)
+            return StudySummary(self._result, rows, goal, scenario, best)
         row = next((row for row in rows if row.id == picked and not row.baseline), None)
         if row is None:
             raise LoaderError(
@@ -250,7 +248,7 @@ class Study:
             )
         usable, baseline = choice.usable(self._result, rows), choice.best_baseline(rows)
         chosen = choice.picked(row, usable, goal, baseline)
-        return StudyView(self._result, rows, goal, scenario, chosen)
+        return StudySummary(self._result, rows, goal, scenario, chosen)
 
     def __repr__(self) -> str:
         result = self._result
@@ -265,11 +263,11 @@ class Study:
 
 def _scenario(what_if: dict[str, Any]) -> Scenario:
     for name in what_if.keys() - vars(Scenario()).keys():
-        raise LoaderError(f"There is no what-if {name!r}. {suggestion(name, vars(Scenario()))}")
+        raise LoaderError(f"There is no what-if {name!r}. {did_you_mean(name, vars(Scenario()))}")
     return Scenario(**what_if)
 
 
-def _report(view: StudyView, path: PathLike, private: bool) -> Path:
+def _report(view: StudySummary, path: PathLike, private: bool) -> Path:
     if private:
         hidden = Study(without_private_data(view.study))
         picked = view.choice.row.id if view.choice and view.choice.is_picked else None

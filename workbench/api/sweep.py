@@ -6,12 +6,11 @@ from typing import Any, TypeAlias, TypeVar
 from loaders import LoaderError
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import MAX_SEED
-from loaders.storage.files import PathLike, as_path
-from loaders.storage.locations import as_location
+from loaders.storage import PathLike, as_location, as_path
 from workbench.api.running import Run
 from workbench.api.study import Study, checked_goal
-from workbench.measuring.recorder import check_loader
-from workbench.measuring.splits import open_training
+from workbench.measuring.data.splits import open_training
+from workbench.measuring.profiler.recorder import check_loader
 from workbench.results.study import Goal
 from workbench.tuning.grid import checked_grid
 from workbench.tuning.planning import Request, plan_study

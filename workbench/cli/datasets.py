@@ -106,8 +106,8 @@ def inspect(source_options: dict[str, Any], data: Data, as_json: Json = False) -
 def verify(source_options: dict[str, Any], data: Data, quiet: Quiet = False) -> None:
     """Check and decode every sample, and name each one that is damaged."""
     from loaders import Dataset
-    from workbench.api.inspection import damage
+    from workbench.api.inspection import find_damage
 
-    problems = damage(Dataset(data, **source_options), progress=not quiet)
+    problems = find_damage(Dataset(data, **source_options), progress=not quiet)
     print(*problems or ["Every sample is whole."], sep="\n")
     raise typer.Exit(MISSED if problems else 0)

@@ -38,7 +38,7 @@ def profile(
     from loaders import Loader
     from loaders.errors import checked_float
     from workbench.api.profile import usual_loader
-    from workbench.measuring.splits import open_training
+    from workbench.measuring.data.splits import open_training
 
     wanted = checked_float("--min-rate", min_rate or 0, 0)
     settings = given(

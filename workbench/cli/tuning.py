@@ -62,9 +62,9 @@ def tune(
 ) -> None:
     """Try storage and loader settings on a sample, and recommend one."""
     from loaders.config import read_config
-    from loaders.storage.files import as_path
+    from loaders.storage import as_path
     from workbench.api.saving import claimed
-    from workbench.measuring.splits import open_training
+    from workbench.measuring.data.splits import open_training
     from workbench.tuning.grid import parse_values
 
     saved = as_path("--out", out) / "study.json"
@@ -165,7 +165,7 @@ def report(
 ) -> None:
     """Write the HTML report of a saved study, perhaps for another goal."""
     from loaders import LoaderError
-    from loaders.storage.locations import is_same
+    from loaders.storage import is_same
 
     goal = given(demand=demand, max_bytes=size_bytes(max_size), min_psnr_db=min_psnr_db)
     out = out or saved.with_name("report.html")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 
 from loaders.errors import LoaderError
-from loaders.storage.files import PathLike, as_path, reporting_os_errors, write_text
+from loaders.storage import PathLike, as_path, reporting_os_errors, write_text
 
 VERSION = 1
 
@@ -40,7 +40,7 @@ class Machine(Result):
     versions: dict[str, str]
 
 
-class Place(Result):
+class Storage(Result):
     """A path, and the file system that it is on."""
 
     path: Text

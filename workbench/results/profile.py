@@ -10,9 +10,9 @@ from workbench.results.base import (
     Cause,
     Count,
     Document,
-    Place,
     Positive,
     Result,
+    Storage,
     Text,
 )
 
@@ -86,7 +86,7 @@ class Subject(Result):
     description: Text
     num_workers: int | None = None
     read_concurrency: int | None = None
-    place: Place | None = None
+    place: Storage | None = None
     listing_s: float | None = None
 
 

@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from loaders import Dataset, config
+from loaders import Dataset, config, introspection
 from loaders.settings import LoadSettings, WriteSettings
-from loaders.sources.options import SourceOptions
-from loaders.transforms import chains
-from workbench.results.base import Cache, Cause, Count, Document, Place, Positive, Result, Text
+from loaders.sources import SourceOptions
+from workbench.results.base import Cache, Cause, Count, Document, Positive, Result, Storage, Text
 
 Picture = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 """A WebP image in base 64."""
@@ -57,7 +56,7 @@ class Survey(Result):
     """The source, and the sample of it that stands for the whole."""
 
     name: Text
-    place: Place | None
+    place: Storage | None
     samples: Count
     is_loadable: bool
     """Whether the Loader can read it without conversion."""
@@ -190,7 +189,7 @@ class StudyResult(Document):
     budget: Budget
     recipe: Recipe
     survey: Survey
-    scratch: Place
+    scratch: Storage
     variants: list[Variant]
     candidates: list[Candidate]
     trials: list[Trial] = []
@@ -238,23 +237,23 @@ class StudyResult(Document):
         if any(not 0 <= number < len(self.candidates) for number in named):
             raise ValueError("a trial has no candidate")
         for variant in self.variants:
-            config.overridden(WriteSettings(), variant.write or {})
+            config.with_overrides(WriteSettings(), variant.write or {})
         for candidate in self.candidates:
             self.load_settings(candidate.load)
-        chains.from_json(self.recipe.derived_val_transforms or [])
+        introspection.from_json(self.recipe.derived_val_transforms or [])
         self.val_transforms()
         return self
 
-    def place_of(self, variant: int) -> Place | None:
+    def place_of(self, variant: int) -> Storage | None:
         """Where a variant's files lay. The first is the source itself."""
         return self.scratch if variant else self.survey.place
 
     def val_transforms(self) -> Any:
         for described in (self.recipe.val_transforms, self.recipe.derived_val_transforms):
             if described is not None:
-                return chains.from_json(described)
+                return introspection.from_json(described)
         return config.for_validation(self.load_settings({})).transforms
 
     def load_settings(self, load: dict[str, Any]) -> LoadSettings:
-        transforms = chains.from_json(self.recipe.transforms)
-        return config.overridden(LoadSettings(transforms=transforms), load)
+        transforms = introspection.from_json(self.recipe.transforms)
+        return config.with_overrides(LoadSettings(transforms=transforms), load)

@@ -41,7 +41,7 @@ def psnr_text(psnr_db: float) -> str:
     return "lossless" if psnr_db == math.inf else f"{psnr_db:.1f} dB"
 
 
-def counted(count: int, noun: str) -> str:
+def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

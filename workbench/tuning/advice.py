@@ -12,11 +12,10 @@ import numpy as np
 
 from loaders import LoaderError
 from loaders.fields import Image
+from loaders.introspection import cap_changes_crops, observe, plans_of
 from loaders.settings import MAX_THREADS
-from loaders.transforms.behaviour import observe
-from loaders.transforms.program import plans_of
-from workbench.measuring.profiling import Bench
-from workbench.measuring.sizing import cap_changes_crops, seen_size
+from workbench.measuring.profiler.runner import ProfileRunner
+from workbench.measuring.quality.fidelity import seen_size
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.profile import Advice, ProfileResult
 from workbench.tuning.grid import short_side_for
@@ -25,7 +24,7 @@ WORTHWHILE_GAIN = 1.15
 _GIL_BOUND_SHARE, _USUAL_SIZE = 0.3, (375, 500)
 
 
-def advise(result: ProfileResult, bench: Bench | None = None) -> Advice:
+def advise(result: ProfileResult, bench: ProfileRunner | None = None) -> Advice:
     """With a bench, remedies that need a new file are tried on a few samples."""
     if result.bottleneck == "trainer":
         return Advice(step="Leave the loader as it is: tuning it will not help")
@@ -46,7 +45,7 @@ def advise(result: ProfileResult, bench: Bench | None = None) -> Advice:
     return model.last_resort()
 
 
-def _has_a_request_per_sample(bench: Bench) -> bool:
+def _has_a_request_per_sample(bench: ProfileRunner) -> bool:
     """Though the samples lie together."""
     whole, is_random = bench.whole, bench.settings and bench.settings.order == "random"
     return bool(whole and whole.is_remote and is_random and whole.container(np.zeros(1, np.int64)))
@@ -79,7 +78,7 @@ class _Model:
         elif result.subject.read_concurrency:
             self.work = rate
 
-    def remedies(self, bench: Bench | None) -> Iterator[Advice]:
+    def remedies(self, bench: ProfileRunner | None) -> Iterator[Advice]:
         costs, result = self.costs, self.result
         if (
             costs.gil_wait_s > _GIL_BOUND_SHARE * costs.work_s
@@ -102,7 +101,7 @@ class _Model:
         if bench and bench.reader and bench.settings:
             yield from self._conversions(bench)
 
-    def _more_threads(self, bench: Bench | None) -> Iterator[Advice]:
+    def _more_threads(self, bench: ProfileRunner | None) -> Iterator[Advice]:
         storage, readers = self.result.storage, self.result.subject.read_concurrency
         if readers and self.waits_on_storage:
             rates = (
@@ -132,7 +131,7 @@ class _Model:
                 is_upper_bound=calls_python and not is_tried,
             )
 
-    def _more_processes(self, bench: Bench | None) -> Iterator[Advice]:
+    def _more_processes(self, bench: ProfileRunner | None) -> Iterator[Advice]:
         """A DataLoader's worker reads and decodes in turn, so more workers also hide reads."""
         costs = self.costs
         each_s = costs.read_s + costs.work_s
@@ -150,7 +149,7 @@ class _Model:
                 is_upper_bound=bench is None,
             )
 
-    def _conversions(self, bench: Bench) -> Iterator[Advice]:
+    def _conversions(self, bench: ProfileRunner) -> Iterator[Advice]:
         steps: Any = bench.settings and bench.settings.transforms
         try:
             cap = _cap_for(steps if isinstance(steps, tuple) else ())
@@ -159,7 +158,7 @@ class _Model:
         except LoaderError:
             return  # The profile stands without this remedy.
 
-    def _conversion(self, bench: Bench, settings: dict[str, Any]) -> Iterator[Advice]:
+    def _conversion(self, bench: ProfileRunner, settings: dict[str, Any]) -> Iterator[Advice]:
         old, new = bench.try_conversion(**settings)
         memory_bytes = CACHE_SHARE_OF_MEMORY * self.result.machine.memory_bytes
         if (

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from loaders import LoaderError
-from loaders.config import overridden
-from loaders.devices import streams
-from loaders.imaging.lossless import can_add_markers
+from loaders.config import with_overrides
+from loaders.imaging import can_add_markers
+from loaders.introspection import check_device
 from loaders.settings import LoadSettings, WriteSettings, default_readers
 from workbench.results.study import Survey
 
@@ -65,7 +65,9 @@ def checked_grid(given: Mapping[str, Any]) -> Grid:
         if not grid[name]:
             raise LoaderError(f"{name} has no values. Leave it out to get the default.")
         defaults: Any = WriteSettings() if name in WRITE_AXES else LoadSettings()
-        grid[name] = [getattr(overridden(defaults, {name: value}), name) for value in grid[name]]
+        grid[name] = [
+            getattr(with_overrides(defaults, {name: value}), name) for value in grid[name]
+        ]
     if np.prod([len(values) for values in grid.values()], dtype=float) > _MOST_CANDIDATES:
         raise LoaderError(
             f"That grid has over {_MOST_CANDIDATES:,} combinations. Shorten its lists."
@@ -113,7 +115,7 @@ def load_variants(
     for load in _product({name: grid.get(name, values) for name, values in defaults.items()}):
         load["num_workers"] = cores if load["num_workers"] is None else load["num_workers"]
         load["read_concurrency"] = load["read_concurrency"] or default_readers(load["num_workers"])
-        streams.check_device(load.get("device", "cpu"), load.get("decode") == "gpu")
+        check_device(load.get("device", "cpu"), load.get("decode") == "gpu")
         if not load["num_workers"]:  # Without threads these do nothing.
             load |= {"read_concurrency": 1, "batches_ahead": 1}
         variants.append(load)

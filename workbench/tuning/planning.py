@@ -7,28 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from loaders import LoaderError
+from loaders import LoaderError, introspection
 from loaders import transforms as T
 from loaders.cores import usable_cores
-from loaders.imaging.lossless import check_can_add_markers
-from loaders.records.base import Reader, Source
+from loaders.imaging import check_can_add_markers
+from loaders.introspection import (
+    Function,
+    cap_changes_crops,
+    observe,
+    plans_of,
+    random_steps,
+    sizing_steps,
+    time_reads,
+    without_randomness,
+)
 from loaders.settings import LoadSettings, WriteSettings
-from loaders.storage.locations import Location
-from loaders.storage.remote import Url
-from loaders.transforms import chains
-from loaders.transforms.behaviour import observe
-from loaders.transforms.program import plans_of
-from loaders.transforms.steps import Function
-from loaders.transforms.validation import random_steps, without_randomness
-from loaders.writing.images import store_image
-from loaders.writing.notices import random_fields
-from workbench.measuring import cache
-from workbench.measuring.changes import digests_of
-from workbench.measuring.machine import place_of, this_machine, timestamp
-from workbench.measuring.scratch import free_bytes
-from workbench.measuring.sizing import cap_changes_crops, seen_size, sizing_steps
-from workbench.measuring.storage import read_only
-from workbench.measuring.survey import Population, image_field, image_value
+from loaders.sources import Reader, Source
+from loaders.storage import Location, Url
+from loaders.writing import random_fields, store_image
+from workbench.measuring.data.changes import digests_of
+from workbench.measuring.data.survey import Population, image_field, image_value
+from workbench.measuring.quality.fidelity import seen_size
+from workbench.measuring.system import page_cache
+from workbench.measuring.system.machine import storage_of, this_machine, timestamp
+from workbench.measuring.trials.scratch import free_bytes
 from workbench.results.study import (
     USUAL_CROP,
     Budget,
@@ -91,7 +93,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         crop = request.crop_size or min(USUAL_CROP, int(np.median(np.min(pilot.sizes, axis=1))))
         transforms = [T.RandomResizedCrop(crop), T.RandomHorizontalFlip()]
     transforms = _chain(transforms)
-    chains.functions_by_label([*transforms, *_chain(request.val_transforms or ())])
+    introspection.functions_by_label([*transforms, *_chain(request.val_transforms or ())])
     plans = plans_of(transforms, image_type, pilot.sizes[0])
     if any(len({plan.output_size(*size) for size in pilot.sizes}) > 1 for plan in plans):
         raise LoaderError(
@@ -103,18 +105,18 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
     sizing = sizing_steps(transforms, behaviours)
     is_sized_in_python = bool(sizing) and isinstance(sizing[0], Function)
     recipe = Recipe(
-        transforms=chains.to_json(transforms),
+        transforms=introspection.to_json(transforms),
         output_bytes=sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes),
         is_assumed=is_assumed,
         python_size=seen_size(shapes[0].shape) if is_sized_in_python else None,
     )
     if request.val_transforms is None:
         val_transforms, val_behaviours = without_randomness(transforms, behaviours), behaviours
-        recipe.derived_val_transforms = chains.to_json(val_transforms)
+        recipe.derived_val_transforms = introspection.to_json(val_transforms)
     else:
         val_transforms = _chain(request.val_transforms)
         val_behaviours = observe(val_transforms, image_type, pilot.sizes[0])
-        recipe.val_transforms = chains.to_json(val_transforms)
+        recipe.val_transforms = introspection.to_json(val_transforms)
     recipe.random_val_steps = random_steps(val_transforms, val_behaviours)
 
     budget = Budget(
@@ -156,7 +158,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         budget=budget,
         recipe=recipe,
         survey=survey,
-        scratch=place_of(scratch),
+        scratch=storage_of(scratch),
         variants=[Variant(write=write) for write in (None, *writes)],
         candidates=candidates,
         elapsed_s=time.monotonic() - start_s,
@@ -252,10 +254,10 @@ def _worthwhile_concurrency(source: Source, survey: Survey, scratch: Location) -
     if (
         isinstance(source, Reader)
         and survey.place
-        and survey.place.mount == place_of(scratch).mount
+        and survey.place.mount == storage_of(scratch).mount
     ):
         indices = np.array(survey.indices[:8])  # The smallest, so that latency is what shows.
-        cache.prepare(source, indices, "cold")
-        if read_only(source, indices, 1).latency_s > slow_s:
+        page_cache.prepare(source, indices, "cold")
+        if time_reads(source, indices, 1).latency_s > slow_s:
             return [many]
     return [None]

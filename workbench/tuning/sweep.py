@@ -16,15 +16,13 @@ from typing import Any
 import numpy as np
 
 from loaders import Loader, LoaderError, config, write
-from loaders.records.base import Reader, Source
-from loaders.records.reader import RecordReader
-from loaders.records.view import View
-from loaders.sources.catalogue import FileReader
-from loaders.storage.locations import Location, location
-from workbench.measuring import cache, trials
-from workbench.measuring.fidelity import Judge, Model, judged_transforms
-from workbench.measuring.process import StoppedError, TrialError, TrialProcess
-from workbench.measuring.scratch import scratch_folder
+from loaders.sources import FileReader, Reader, RecordReader, Source, Subset
+from loaders.storage import Location, location
+from workbench.measuring.quality.fidelity import FidelityMeter, Model, fidelity_transforms
+from workbench.measuring.system import page_cache
+from workbench.measuring.trials import timing
+from workbench.measuring.trials.process import StoppedError, TrialError, TrialProcess
+from workbench.measuring.trials.scratch import scratch_folder
 from workbench.results.base import Cache
 from workbench.results.study import Estimate, Phase, StudyResult, Timing, Trial
 from workbench.tuning import choice
@@ -87,7 +85,7 @@ class Sweep:
         study, indices = self.study, self.study.survey.good_indices
         self.report("cropping the originals")
         self.source.hold(indices)
-        judge = Judge(self.source, indices, *judged_transforms(study), self.model)
+        judge = FidelityMeter(self.source, indices, *fidelity_transforms(study), self.model)
         as_it_is = study.variants[0]
         as_it_is.fidelity = as_it_is.fidelity or judge.of_originals()
         if isinstance(self.source, Reader) and (mean := study.survey.mean_source_bytes):
@@ -143,7 +141,7 @@ class Sweep:
                 with contextlib.suppress(TrialError):
                     window_s = study.budget.window_s / 2
                     variant.storage_images_per_s = self._process.call(
-                        trials.time_storage, reader, window_s
+                        timing.time_storage, reader, window_s
                     )
         runnable = [
             n for n, c in enumerate(study.candidates) if c.baseline or c.variant in self._readers
@@ -196,7 +194,7 @@ class Sweep:
 
     def _time(self, number: int, state: Cache) -> Timing:
         study, candidate = self.study, self.study.candidates[number]
-        settings = config.overridden(
+        settings = config.with_overrides(
             study.load_settings(candidate.load), {"transforms": self.transforms}
         )
         earlier = [
@@ -205,27 +203,29 @@ class Sweep:
         job = settings, state, study.budget.window_s, earlier[-1].images_per_s if earlier else None
         if candidate.baseline == USERS_LOADER:
             return self._process.call(
-                trials.time_users_loader, self.baseline, study.budget.window_s
+                timing.time_users_loader, self.baseline, study.budget.window_s
             )
         if candidate.baseline and 0 not in self._readers:
             indices = np.array(study.survey.good_indices)
-            return self._process.call(trials.time_torchvision, self.source, indices, *job)
+            return self._process.call(timing.time_torchvision, self.source, indices, *job)
         if candidate.variant not in self._readers:
             raise TrialError(study.variants[candidate.variant].error)
         reader = self._readers[candidate.variant]
         if candidate.baseline:
-            return self._process.call(trials.time_torchvision, reader, np.arange(len(reader)), *job)
-        return self._process.call(trials.time_loader, reader, *job)
+            return self._process.call(timing.time_torchvision, reader, np.arange(len(reader)), *job)
+        return self._process.call(timing.time_loader, reader, *job)
 
     def _note_cache(self, trial: Trial) -> None:
         study, candidate = self.study, self.study.candidates[trial.candidate]
         if trial.timing and not candidate.baseline:
             place = study.place_of(candidate.variant)
-            state = cache.describe(trial.cache, trial.timing.cache_verified, place or study.scratch)
+            state = page_cache.describe(
+                trial.cache, trial.timing.cache_verified, place or study.scratch
+            )
             for note in state.notes:
                 study.add_public_note(note)
 
 
 def _sample_of(source: Reader, indices: np.ndarray) -> Reader:
     """One that is quick to send to the trial process, however many files the source has."""
-    return source.take(indices) if isinstance(source, FileReader) else View(source, indices)
+    return source.take(indices) if isinstance(source, FileReader) else Subset(source, indices)

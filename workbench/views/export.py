@@ -6,9 +6,8 @@ from typing import Any
 
 import tomlkit
 
-from loaders import config
-from loaders.storage.checksum import digest
-from loaders.transforms import chains
+from loaders import config, introspection
+from loaders.storage import digest
 from workbench.results.study import Opening, StudyResult, Survey
 from workbench.tuning.forecast import Row, Scenario
 
@@ -35,7 +34,7 @@ def loader_toml(study: StudyResult, row: Row, scenario: Scenario) -> str:
     lines += [
         "[load.val]",
         *_pairs({"order": "sequential", "drop_last": False}),
-        *_transforms(chains.to_json(study.val_transforms())),
+        *_transforms(introspection.to_json(study.val_transforms())),
         "",
     ]
     tuned_for = {
@@ -104,8 +103,8 @@ def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> s
     sources = {"train": opening(survey.origin) if survey.origin else "train_dataset"}
     if survey.validation:
         sources["val"] = opening(survey.validation)
-    labels = chains.functions_by_label(
-        chains.from_json([*study.recipe.transforms, *(study.recipe.val_transforms or [])])
+    labels = introspection.functions_by_label(
+        introspection.from_json([*study.recipe.transforms, *(study.recipe.val_transforms or [])])
     )
     names = dict.fromkeys(label if label.isidentifier() else "your_transforms" for label in labels)
     functions = f", functions=[{', '.join(names)}]" if names else ""

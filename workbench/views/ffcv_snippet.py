@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from loaders import introspection
 from loaders import transforms as T
-from loaders.transforms import chains
 from workbench.results.study import StudyResult
 from workbench.tuning.forecast import Row
 from workbench.views.export import opening
@@ -60,7 +60,7 @@ def ffcv_snippet(study: StudyResult, row: Row) -> str:
     lines += [
         "",
         "steps = [",
-        *(f"    {line}" for line in _operations(chains.from_json(study.recipe.transforms))),
+        *(f"    {line}" for line in _operations(introspection.from_json(study.recipe.transforms))),
         "]",
     ]
     order = f"OrderOption.{load.order.upper()}"

@@ -58,7 +58,7 @@ def profile_page(result: ProfileResult, is_fragment: bool = False) -> str:
 
 
 @dataclass(frozen=True)
-class StudyView:
+class StudySummary:
     """A study under one goal and scenario, with what has been chosen."""
 
     study: StudyResult

@@ -6,7 +6,7 @@ it is listed here.
 
 from typing import Any
 
-from workbench.results.base import Place
+from workbench.results.base import Storage
 from workbench.results.study import StudyResult
 
 _HIDDEN = "(left out)"
@@ -58,6 +58,6 @@ def without_private_data(study: StudyResult) -> StudyResult:
     return StudyResult.model_validate(shown)
 
 
-def _hidden_place(place: Place, path: str) -> Place:
+def _hidden_place(place: Storage, path: str) -> Storage:
     mount = f"{place.file_system}://{_HIDDEN}" if place.is_remote else _HIDDEN
-    return Place(path=path, mount=mount, file_system=place.file_system)
+    return Storage(path=path, mount=mount, file_system=place.file_system)

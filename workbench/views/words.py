@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from loaders.transforms import chains
+from loaders import introspection
 from workbench.results.profile import ProfileResult, main_cause
 from workbench.results.study import Goal, StudyResult
 from workbench.results.units import (
     bytes_text,
-    counted,
+    count_text,
     duration_text,
     number_text,
     psnr_text,
@@ -92,7 +92,7 @@ def profile_facts(result: ProfileResult) -> dict[str, str]:
     state = result.cache
     facts = {
         "Loader": subject.description,
-        "Measured": f"{counted(result.images, 'image')} in {duration_text(elapsed_s)}",
+        "Measured": f"{count_text(result.images, 'image')} in {duration_text(elapsed_s)}",
         "Page cache": f"{state.asked}, {'verified' if state.verified else 'not verified'}"
         if state.asked
         else "as it was",
@@ -119,7 +119,7 @@ def profile_facts(result: ProfileResult) -> dict[str, str]:
     if subject.listing_s is not None:
         facts["Listing the folder"] = duration_text(subject.listing_s)
     facts["Machine"] = (
-        f"{counted(result.machine.cores, 'core')}, "
+        f"{count_text(result.machine.cores, 'core')}, "
         f"{bytes_text(result.machine.memory_bytes)} of memory"
     )
     return {name: text for name, text in facts.items() if text}
@@ -159,7 +159,7 @@ def row_label(study: StudyResult, row: Row) -> str:
     """The storage, the workers, and any other loader setting that the study varied."""
     if row.baseline:
         workers = row.load["num_workers"]
-        return row.baseline + (f", {counted(workers, 'worker')}" if workers else "")
+        return row.baseline + (f", {count_text(workers, 'worker')}" if workers else "")
     ours = [c.load for c in study.candidates if c.variant == row.variant and not c.baseline]
     same_workers = [
         load for load in ours if load["num_workers"] == study.candidates[row.id].load["num_workers"]
@@ -170,7 +170,7 @@ def row_label(study: StudyResult, row: Row) -> str:
         if k != "num_workers" and len({load[k] for load in same_workers}) > 1
     ]
     return ", ".join(
-        [storage_label(row.write), counted(row.load["num_workers"], "worker"), *varied]
+        [storage_label(row.write), count_text(row.load["num_workers"], "worker"), *varied]
     )
 
 
@@ -224,7 +224,7 @@ def study_verdict(
 
 
 def assumptions(study: StudyResult, row: Row, scenario: Scenario) -> str:
-    steps: Any = chains.from_json(study.recipe.transforms)
+    steps: Any = introspection.from_json(study.recipe.transforms)
     names = [
         getattr(s, "label", type(s).__name__) + (f"({_size(s.size)})" if hasattr(s, "size") else "")
         for s in steps
@@ -238,8 +238,8 @@ def assumptions(study: StudyResult, row: Row, scenario: Scenario) -> str:
     return (
         f"Assumes {', '.join(names) or 'no transforms'}"
         f"{' (the default, as none were given)' * study.recipe.is_assumed}; batches of "
-        f"{row.load['batch_size']}; {counted(scenario.ranks_of(study), 'rank')} on "
-        f"{counted(scenario.cores or machine.cores, 'core')}, all free for loading; "
+        f"{row.load['batch_size']}; {count_text(scenario.ranks_of(study), 'rank')} on "
+        f"{count_text(scenario.cores or machine.cores, 'core')}, all free for loading; "
         f"{bytes_text(scenario.memory_bytes or machine.memory_bytes)} of memory; and {storage}."
     )
 
@@ -272,7 +272,7 @@ def _validation_warnings(study: StudyResult) -> Iterator[str]:
         yield random_validation_warning(study)
     if recipe.val_transforms is not None:
         return
-    kept = chains.functions_by_label(study.val_transforms())
+    kept = introspection.functions_by_label(study.val_transforms())
     if recipe.derived_val_transforms is None:  # The first release did not run the functions.
         if kept:
             yield (
@@ -280,7 +280,7 @@ def _validation_warnings(study: StudyResult) -> Iterator[str]:
                 "edit [load.val] in the config."
             )
         return
-    trained_with = chains.functions_by_label(chains.from_json(recipe.transforms))
+    trained_with = introspection.functions_by_label(introspection.from_json(recipe.transforms))
     if left_out := [label for label in trained_with if label not in kept]:
         yield (
             f"Validation leaves out {', '.join(left_out)}. If it needs more than [load.val] in "
@@ -304,7 +304,7 @@ def _never_tried(study: StudyResult) -> list[str]:
         if left == numbers:
             labels.append(label)
         elif left and len(set(workers.values())) == len(numbers):  # The workers tell them apart.
-            counts = " or ".join(counted(workers[number], "worker") for number in left)
+            counts = " or ".join(count_text(workers[number], "worker") for number in left)
             labels.append(f"{label} with {counts}")
         elif left:
             labels.append(f"{label} with {len(left)} of its {len(numbers)} loader settings")
@@ -328,7 +328,7 @@ def study_warnings(study: StudyResult, row: Row | None, scenario: Scenario) -> l
         )
     if failed := failures(study):
         found.append(
-            f"{counted(len(failed), 'trial')} failed. The first was {': '.join(failed[0])}"
+            f"{count_text(len(failed), 'trial')} failed. The first was {': '.join(failed[0])}"
         )
     if row and not row.cached_share:
         found.append("Object storage is read again in every epoch, unless stage_to is set.")
@@ -352,7 +352,7 @@ def study_warnings(study: StudyResult, row: Row | None, scenario: Scenario) -> l
             )
     if row and row.is_extrapolated:
         found.append(
-            f"The rate is scaled up from {counted(study.machine.cores, 'core')}. Tune on the "
+            f"The rate is scaled up from {count_text(study.machine.cores, 'core')}. Tune on the "
             "real machine to confirm it."
         )
     if row:
@@ -369,7 +369,7 @@ def failures(study: StudyResult) -> list[tuple[str, str]]:
             name = candidate.baseline or storage_label(study.variants[candidate.variant].write)
             found.append(
                 (
-                    f"{name}, {counted(candidate.load['num_workers'], 'worker')}, {trial.cache}",
+                    f"{name}, {count_text(candidate.load['num_workers'], 'worker')}, {trial.cache}",
                     trial.error,
                 )
             )

@@ -2,7 +2,7 @@
 
 import ipywidgets as w
 
-from workbench.api.inspection import damage
+from workbench.api.inspection import find_damage
 from workbench.views import pages
 from workbench.widgets.panel import Panel, Progress, row
 from workbench.widgets.state import State
@@ -32,5 +32,5 @@ class DataPanel(Panel):
         self._stop.layout.display = None if state.is_measuring else "none"
 
     def _check_all(self) -> None:
-        messages = damage(self.state.source, self._progress.counting("Checked"))
+        messages = find_damage(self.state.source, self._progress.counting("Checked"))
         self._found.value = pages.part("damage")(messages)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import ipywidgets as w
 
-from loaders.storage.files import as_path
+from loaders.storage import as_path
 from workbench.api.converting import convert_splits
 from workbench.api.saving import write_config
-from workbench.measuring.process import StoppedError
+from workbench.measuring.trials.process import StoppedError
 from workbench.views import pages
 from workbench.widgets.panel import Panel, Progress, row
 from workbench.widgets.state import State

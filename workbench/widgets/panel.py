@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as w
 
 from loaders import LoaderError
-from workbench.measuring.process import StoppedError
+from workbench.measuring.trials.process import StoppedError
 from workbench.views import pages
 from workbench.widgets.state import State
 

@@ -8,10 +8,10 @@ import ipywidgets as w
 from PIL import Image, ImageChops
 
 from loaders.settings import WriteSettings
-from workbench.measuring.fidelity import judged_transforms, mean_squared_error
-from workbench.measuring.pictures import as_picture
-from workbench.measuring.preview import preview
-from workbench.measuring.survey import open_studied, upright_image
+from workbench.measuring.data.survey import open_studied, upright_image
+from workbench.measuring.quality.fidelity import fidelity_transforms, mean_squared_error
+from workbench.measuring.quality.pictures import to_base64_webp
+from workbench.measuring.quality.preview import preview
 from workbench.results.study import StudyResult, psnr_db
 from workbench.results.units import bytes_text, psnr_text
 from workbench.views import pages, words
@@ -108,7 +108,7 @@ class QualityPanel(Panel):
             self._opened = index, upright_image(source, index)
         image, cap = self._opened[1], {self._cap.value: self._side.value}
         settings = WriteSettings(self._mode.value, jpeg_quality=self._quality.value, **cap)
-        seen = preview(image, index, judged_transforms(study)[0], settings)
+        seen = preview(image, index, fidelity_transforms(study)[0], settings)
         sizes = dict(zip(survey.indices, survey.source_bytes, strict=False))
         before = f"{image.width} x {image.height}" + (
             f", {bytes_text(sizes[index])}" if sizes else ""
@@ -130,7 +130,7 @@ class QualityPanel(Panel):
         left, top = (int(side * (1 - 1 / self._zoom.value) / 2) for side in original.size)
         box = (left, top, original.width - left, original.height - top)
         captions = (f"Original: {before}", f"Stored: {after}", f"Difference x {_AMPLIFIED}: {psnr}")
-        pictures = [as_picture(image.crop(box)) for image in (original, stored, difference)]
+        pictures = [to_base64_webp(image.crop(box)) for image in (original, stored, difference)]
         self._pictures.value = pages.part("side_by_side")(
             zip(pictures, captions, strict=True), note
         )

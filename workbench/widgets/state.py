@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from loaders import LoaderError
-from loaders.records.base import Source
+from loaders.introspection import Function, every_step
 from loaders.settings import LoadSettings
-from loaders.transforms.chains import every_step
-from loaders.transforms.steps import Function
+from loaders.sources import Source
 from workbench.api.study import Recommendation, Study
-from workbench.measuring.changes import change_in
-from workbench.measuring.splits import open_training
+from workbench.measuring.data.changes import change_in
+from workbench.measuring.data.splits import open_training
 from workbench.results.study import Goal, Opening
 from workbench.tuning.forecast import Scenario
-from workbench.views.pages import StudyView
+from workbench.views.pages import StudySummary
 
 
 class State:
@@ -66,7 +65,7 @@ class State:
         )
         return [step.function for step in every_step(steps) if isinstance(step, Function)]
 
-    def view(self) -> StudyView | None:
+    def view(self) -> StudySummary | None:
         return self.study._view(self.goal, self.scenario, self.picked) if self.study else None
 
     def recommendation(self) -> Recommendation:

@@ -10,7 +10,7 @@ from loaders import LoaderError
 from workbench.api.saving import has_results
 from workbench.api.study import Study
 from workbench.api.sweep import sweep
-from workbench.results.units import bytes_text, counted, duration_text
+from workbench.results.units import bytes_text, count_text, duration_text
 from workbench.tuning.grid import checked_grid, parse_values
 from workbench.tuning.planning import planned_trials
 from workbench.views import figures, pages, words
@@ -142,9 +142,9 @@ class SweepPanel(Panel):
             self._planned_for = options
         result = state.planned._result
         self._tell(
-            f"Up to {counted(planned_trials(result), 'trial')} of "
-            f"{counted(len(result.candidates), 'configuration')}, on "
-            f"{counted(len(result.survey.indices), 'image')}: about "
+            f"Up to {count_text(planned_trials(result), 'trial')} of "
+            f"{count_text(len(result.candidates), 'configuration')}, on "
+            f"{count_text(len(result.survey.indices), 'image')}: about "
             f"{duration_text(result.expected_s)}, "
             f"and {bytes_text(result.expected_scratch_bytes)} of disk."
         )

@@ -10,14 +10,11 @@ from typing import Any
 
 import ipywidgets as w
 
-from loaders import LoaderError
-from loaders.errors import suggestion
-from loaders.records.base import Origin
+from loaders import LoaderError, introspection
+from loaders.errors import did_you_mean
 from loaders.settings import LoadSettings
-from loaders.sources.paths import exists
-from loaders.storage.files import PathLike, as_path
-from loaders.storage.locations import as_location
-from loaders.transforms import chains
+from loaders.sources import Origin, exists
+from loaders.storage import PathLike, as_location, as_path
 from workbench.api.opening import open_saved
 from workbench.api.study import Recommendation, Study, checked_goal
 from workbench.api.sweep import sweep
@@ -53,7 +50,9 @@ class Workbench(w.VBox):  # type: ignore[misc]
 
     def __init__(self, source: Any, *, out: PathLike = "tuned", **options: Any) -> None:
         for name in options.keys() - _OPTIONS:
-            raise LoaderError(f"Workbench takes no {name!r}. {suggestion(name, sorted(_OPTIONS))}")
+            raise LoaderError(
+                f"Workbench takes no {name!r}. {did_you_mean(name, sorted(_OPTIONS))}"
+            )
         folder = as_path("out", out)
         cell, run = _running_cell()
         for other, (its_cell, its_run) in list(_open.items()):
@@ -145,7 +144,7 @@ def _data_and_study(source: Any, out: Path, options: dict[str, Any]) -> tuple[An
 def _is_same_job(study: StudyResult, source: Any, options: dict[str, Any]) -> bool:
     recipe, crop = study.recipe, options.get("crop_size")
     train, val = (
-        None if steps is None else chains.to_json(LoadSettings(transforms=steps).transforms)
+        None if steps is None else introspection.to_json(LoadSettings(transforms=steps).transforms)
         for steps in (options.get("transforms"), options.get("val_transforms"))
     )
     if train is not None:

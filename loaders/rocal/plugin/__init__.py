@@ -5,17 +5,22 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from loaders.errors import LoaderError
+from loaders.loading.adapters.front_end import WrapsLoader
 from loaders.loading.loader import Loader
 from loaders.rocal.pipeline import Pipeline
 
 
-class Batches(Iterator[Any]):
+class Batches(WrapsLoader, Iterator[Any]):
     """After an epoch's end or `reset()`, it goes on with the next epoch."""
 
     def __init__(self, native: Loader) -> None:
         self._native, self.batch_size = native, native.batch_size
         self._epoch: Iterator[Any] | None = None
         self._lock = threading.Lock()  # Or two threads could each start an epoch.
+
+    @property
+    def native_loader(self) -> Loader:
+        return self._native
 
     def __iter__(self) -> Self:
         return self

@@ -1,0 +1,140 @@
+"""All that the workbench and the front ends may ask of a Loader or of a list of transforms.
+
+This module is not public API. It alone reads the private attributes of a Loader and a Dataset.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from loaders.config import with_overrides
+from loaders.dataset import Dataset
+from loaders.devices.streams import check_device
+from loaders.imaging import turbo
+from loaders.loading.adapters.front_end import FrontEnd, WrapsLoader
+from loaders.loading.checkpoint import Progress
+from loaders.loading.engine.read_speed import Reading, time_reads
+from loaders.loading.loader import Loader
+from loaders.records.base import Reader, Stored
+from loaders.settings import LoadSettings
+from loaders.timeline import BatchTiming
+from loaders.transforms.adapters.behaviour import image_size_of, observe
+from loaders.transforms.adapters.to_torchvision import TorchvisionBaseline
+from loaders.transforms.compiler.chains import every_step, from_json, functions_by_label, to_json
+from loaders.transforms.compiler.crop_box import crop_box
+from loaders.transforms.compiler.program import plans_of
+from loaders.transforms.compiler.sizing import cap_changes_crops, sizing_steps
+from loaders.transforms.compiler.validation import random_steps, without_randomness
+from loaders.transforms.steps import Function
+
+__all__ = [
+    "Function",
+    "LoaderFacts",
+    "Reading",
+    "TorchvisionBaseline",
+    "attach_front_end",
+    "cap_changes_crops",
+    "check_device",
+    "crop_box",
+    "decoder_name",
+    "describe",
+    "every_step",
+    "first_samples",
+    "from_json",
+    "functions_by_label",
+    "image_size_of",
+    "observe",
+    "plans_of",
+    "random_steps",
+    "sizing_steps",
+    "source_of",
+    "time_reads",
+    "to_json",
+    "transform_costs_s",
+    "trial_loader",
+    "unwrap_front_end",
+    "without_randomness",
+]
+
+_TRIAL_OPEN_BLOCKS = 24
+
+
+class LoaderFacts(NamedTuple):
+    """What a Loader was made of, and what it has done so far."""
+
+    reader: Reader
+    settings: LoadSettings
+    front_end: FrontEnd | None
+    is_shuffled: bool
+    """Whether the order, the weights or a sampler take samples out of their stored order."""
+    progress: Progress
+    timeline: Sequence[BatchTiming]
+    """The timings of the latest batches, oldest first. It grows as batches are taken."""
+
+
+def describe(loader: Loader) -> LoaderFacts:
+    """Gives the facts of a Loader."""
+    return LoaderFacts(
+        reader=loader._reader,
+        settings=loader._settings,
+        front_end=loader._front,
+        is_shuffled=loader._sampling.is_random or loader._sampling.sampler is not None,
+        progress=loader._progress,
+        timeline=loader._timeline,
+    )
+
+
+def unwrap_front_end(loader: Any) -> Any:
+    """Gives the Loader behind FFCV's or rocAL's API. Any other loader is given back as it is."""
+    return loader.native_loader if isinstance(loader, WrapsLoader) else loader
+
+
+def attach_front_end(loader: Loader, front_end: FrontEnd) -> Loader:
+    """Makes the loader give its batches in a front end's form, and returns it."""
+    return loader._with_front(front_end)
+
+
+def transform_costs_s(loader: Loader) -> dict[str, float]:
+    """The mean time per sample of each transform that makes its own pass over the pixels."""
+    return loader._program.step_costs_s()
+
+
+def first_samples(loader: Loader, count: int) -> np.ndarray:
+    """The distinct indices among the first `count` samples of this rank's first epoch.
+
+    For the quasi-random order, which depends on reading neighbours, they are the lowest in use.
+    """
+    with torch.random.fork_rng(devices=[]):  # A sampler may draw from torch's generator.
+        order = loader._sampling.of_epoch(0)
+    if loader._settings.order == "quasi_random":
+        return np.unique(order.indices)[:count]  # type: ignore[arg-type]
+    rank, world = loader._ranks.look() or (0, 1)
+    indices, _ = order.at(np.arange(rank, order.length, world)[:count])
+    return np.array(list(dict.fromkeys(indices.tolist())))
+
+
+def trial_loader(reader: Reader, settings: LoadSettings, **overrides: Any) -> Loader:
+    """Makes a Loader for a short timed run in this process alone.
+
+    Its quasi-random order keeps few blocks open, so that reads soon reach their steady pace.
+    """
+    loader = Loader(reader, **vars(with_overrides(settings, overrides)), distributed=False)
+    sizes = loader._sampling.run_sizes
+    if sizes and sizes.open_runs > 2 * _TRIAL_OPEN_BLOCKS:
+        held_bytes = sizes.held_bytes * 2 * _TRIAL_OPEN_BLOCKS // sizes.open_runs
+        loader._sampling.run_sizes = sizes._replace(
+            open_runs=_TRIAL_OPEN_BLOCKS, held_bytes=held_bytes
+        )
+    return loader
+
+
+def source_of(dataset: Dataset) -> Stored:
+    """The open data behind a Dataset, with all of its fields."""
+    return dataset._source
+
+
+def decoder_name() -> str:
+    """What a new Loader would decode JPEGs with, as `Loader.decoder` words it."""
+    return turbo.describe(turbo.find_library())

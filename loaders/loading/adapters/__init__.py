@@ -1,0 +1,1 @@
+"""What other frameworks need from a Loader."""

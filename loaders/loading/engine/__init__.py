@@ -1,0 +1,1 @@
+"""The threads that read, decode and transform, and the queues between them."""

@@ -1,0 +1,176 @@
+"""Raw memory for kernels: structs, loads and stores at an address, and buffers that grow."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from loaders.interrupts import Finalizer
+from loaders.native.compiling import intrinsic, kernel
+
+Struct = Any
+"""One element of a NumPy record array, which kernels use as a mutable C struct."""
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+SLACK_BYTES = 256
+"""Vector loads may run this far past the data, so every buffer that kernels read has as much."""
+
+
+def struct(**fields: Any) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)
+
+
+def int_struct(names: str) -> np.dtype[np.void]:
+    return struct(**dict.fromkeys(names.split(), np.int64))
+
+
+def new_struct(dtype: np.dtype[np.void], **values: Any) -> Struct:
+    record = np.zeros(1, dtype).view(np.recarray)[0]
+    for name, value in values.items():
+        record[name] = value
+    return record
+
+
+def address_of(array: np.ndarray) -> int:
+    return int(array.ctypes.data)
+
+
+_memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_ssize_t] * 2, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
+
+
+def memory_at(address: int, length: int) -> memoryview:
+    writable = 0x200
+    return cast(memoryview, _memory_view(address, length, writable))
+
+
+def pointer(builder: Any, address: Any) -> Any:
+    """For loads and stores. It is in address space 1, where LLVM takes null for a valid base.
+
+    numba inlines code in which LLVM has already rewritten `address + offset` with either term as
+    the base. Were that an offset which then turns out to be 0, the access would be deleted.
+    """
+    return builder.inttoptr(address, ir.PointerType(addrspace=1))
+
+
+def _opaque_pointer(builder: Any, address: Any, kind: Any) -> Any:
+    """Where address space 0 is required: the sum that gave the address is hidden instead."""
+    hidden = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [address], side_effect=False)
+    return builder.inttoptr(hidden, kind)
+
+
+def _loader(stored: Any, result: Any = types.int64) -> Callable[..., Any]:
+    def load(_: Any, address: Any) -> Any:
+        def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            kind = context.get_value_type(stored)
+            value = builder.load(pointer(builder, arguments[0]), align=1, typ=kind)
+            return context.cast(builder, value, stored, result)
+
+        return result(types.int64), codegen
+
+    return intrinsic(load)
+
+
+def _storer(stored: Any) -> Callable[..., Any]:
+    def store(_: Any, address: Any, value: Any) -> Any:
+        def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+            narrowed = context.cast(builder, arguments[1], value, stored)
+            builder.store(narrowed, pointer(builder, arguments[0]), align=1)
+
+        return types.void(types.int64, value), codegen
+
+    return intrinsic(store)
+
+
+load_u8, load_u16, load_u32 = _loader(types.uint8), _loader(types.uint16), _loader(types.uint32)
+load_i64, load_f64 = _loader(types.int64), _loader(types.float64, types.float64)
+store_u8, store_u16, store_u32 = _storer(types.uint8), _storer(types.uint16), _storer(types.uint32)
+store_i64, store_f64 = _storer(types.int64), _storer(types.float64)
+load_f32, store_f32 = _loader(types.float32, types.float64), _storer(types.float32)
+
+
+def struct_reader(dtype: np.dtype[np.void]) -> Callable[..., Struct]:
+    """An intrinsic `at(address, index)` that gives an element of an array of this struct."""
+    record = numba.from_dtype(dtype)
+
+    def at(_: Any, address: Any, index: Any) -> Any:
+        def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            element = builder.add(arguments[0], builder.mul(arguments[1], I64(dtype.itemsize)))
+            return _opaque_pointer(builder, element, context.get_value_type(record))
+
+        return record(types.int64, types.int64), codegen
+
+    return intrinsic(at)
+
+
+@intrinsic
+def count_down(_: Any, address: Any) -> Any:
+    """Atomically takes 1 from the int64 at `address`, and gives what is left."""
+
+    def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        counter = _opaque_pointer(builder, arguments[0], I64.as_pointer())
+        return builder.sub(builder.atomic_rmw("sub", counter, I64(1), "seq_cst"), I64(1))
+
+    return types.int64(types.int64), codegen
+
+
+@intrinsic
+def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
+    def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        ends = (_opaque_pointer(builder, address, cgutils.voidptr_t) for address in arguments[:2])
+        cgutils.raw_memcpy(builder, *ends, arguments[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), codegen
+
+
+@intrinsic
+def fill_bytes(_: Any, target: Any, value: Any, count: Any) -> Any:
+    def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        start = _opaque_pointer(builder, arguments[0], cgutils.voidptr_t)
+        cgutils.memset(builder, start, arguments[2], builder.trunc(arguments[1], I8))
+
+    return types.void(types.int64, types.int64, types.int64), codegen
+
+
+_malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+_free = types.ExternalFunction("free", types.void(types.int64))
+LIBC = ctypes.CDLL(None)
+
+
+class Scratch:
+    """Numbered buffers that kernels grow with `reserve`, and that are freed with this object."""
+
+    def __init__(self, buffers: int) -> None:
+        table = np.zeros((buffers, 3), np.int64)  # Allocation, start and capacity.
+        self.address = address_of(table)
+        Finalizer(self, _free_buffers, table)
+
+
+def _free_buffers(table: np.ndarray) -> None:
+    for address in table[:, 0].tolist():
+        LIBC.free(ctypes.c_void_p(address))
+
+
+@kernel
+def reserve(scratch: int, buffer: int, size_bytes: int) -> int:
+    """The address of a buffer of at least this size. It keeps its content, but may move."""
+    entry = scratch + 24 * buffer
+    allocation, start, capacity = load_i64(entry), load_i64(entry + 8), load_i64(entry + 16)
+    if capacity <= size_bytes:
+        new_capacity = size_bytes + size_bytes // 2 + 64
+        new_allocation = _malloc(new_capacity + 64 + SLACK_BYTES)
+        if not new_allocation:
+            raise MemoryError("no memory is left for a loader's buffer")
+        new_start = (new_allocation + 63) & -64  # On a cache line.
+        copy_bytes(new_start, start, capacity)
+        _free(allocation)
+        store_i64(entry, new_allocation)
+        store_i64(entry + 8, new_start)
+        store_i64(entry + 16, new_capacity)
+    return int(load_i64(entry + 8))

@@ -1,0 +1,32 @@
+"""Lets pickle find the classes that have moved since a release.
+
+A Dataset or a Loader can end up in a checkpoint, and a pickle names each class by its module.
+"""
+
+import sys
+from types import ModuleType
+
+from loaders.loading.checkpoint import EpochPosition, Progress
+from loaders.loading.order.quasi_random import BlockSizes
+from loaders.records.subset import Subset
+from loaders.sources.formats.arrow import HuggingFaceReader, ParquetSource
+from loaders.sources.formats.zip import ZipReader
+
+_MOVED_CLASSES: dict[str, dict[str, type]] = {
+    "loaders.loading.progress": {"Place": EpochPosition, "Progress": Progress},
+    "loaders.loading.quasi_random": {"RunSizes": BlockSizes},
+    "loaders.records.view": {"View": Subset},
+    "loaders.sources.arrow": {
+        "HuggingFaceReader": HuggingFaceReader,
+        "ParquetSource": ParquetSource,
+    },
+    "loaders.sources.zip": {"ZipReader": ZipReader},
+}
+"""By the module that is gone, the classes under the names that they had there."""
+
+
+def register_old_modules() -> None:
+    """Makes each module that is gone importable, with its classes alone."""
+    for name, classes in _MOVED_CLASSES.items():
+        module = sys.modules[name] = ModuleType(name)
+        vars(module).update(classes)

@@ -1,0 +1,80 @@
+"""Another reader's samples: some of them, in any order and with repeats, or with other labels."""
+
+import numpy as np
+
+from loaders.records.base import Reader, SampleError
+from loaders.storage.checksum import digest
+from loaders.storage.files import OpenFile
+from loaders.storage.locations import Location
+from loaders.storage.remote import RemoteFile
+
+
+class Subset(Reader):
+    def __init__(self, reader: Reader, indices: np.ndarray | None = None) -> None:
+        self._whole, self._indices = reader, indices
+        self.path, self.fields, self.classes = reader.path, dict(reader.fields), reader.classes
+        self.write_settings = reader.write_settings
+        self.values: dict[str, np.ndarray] = {}
+        """Fields that replace the reader's."""
+
+    def __len__(self) -> int:
+        return len(self._whole if self._indices is None else self._indices)
+
+    def _all(self, indices: np.ndarray) -> np.ndarray:
+        return indices if self._indices is None else self._indices[indices]
+
+    def _one(self, index: int) -> int:
+        return index if self._indices is None else int(self._indices[index])
+
+    @property
+    def blobs(self) -> list[str]:
+        return [name for name in self._whole.blobs if name not in self.values]
+
+    def name(self, index: int) -> str:
+        return self._whole.name(self._one(index))
+
+    def positions(self, indices: np.ndarray) -> np.ndarray:
+        return self._whole.positions(self._all(indices))
+
+    def column(self, field: str, indices: np.ndarray) -> np.ndarray:
+        if field in self.values:
+            return np.asarray(self.values[field][indices])
+        return self._whole.column(field, self._all(indices))
+
+    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:
+        self._whole.locate(field, self._all(indices), extents)
+
+    def read(self, field: str, index: int) -> bytes:
+        return self._whole.read(field, self._one(index))
+
+    @property
+    def is_remote(self) -> bool:
+        return self._whole.is_remote
+
+    def file_numbers(self, indices: np.ndarray) -> np.ndarray:
+        return self._whole.file_numbers(self._all(indices))
+
+    def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
+        return self._whole.container(self._all(indices))
+
+    def uses(self, file: Location) -> bool:
+        return self._whole.uses(file)
+
+    def fingerprint(self) -> str:
+        return digest(self._whole.fingerprint(), self._indices, self.blobs)
+
+    def files(self, indices: np.ndarray) -> list[Location]:
+        return self._whole.files(self._all(indices))
+
+    def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
+        return self._whole.sample_bytes(self._all(indices))
+
+    def expect(self, is_sequential: bool) -> None:
+        self._whole.expect(is_sequential)
+
+    def common_image_size(self, field: str) -> tuple[int, int] | None:
+        is_same = self.fields[field] == self._whole.fields[field]
+        return self._whole.common_image_size(field) if is_same else None
+
+    def error(self, index: int, reason: object) -> SampleError:
+        return self._whole.error(self._one(index), reason)

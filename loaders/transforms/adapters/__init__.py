@@ -1,0 +1,1 @@
+"""Running other libraries' transforms, and plain Python functions."""

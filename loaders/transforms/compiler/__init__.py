@@ -1,0 +1,1 @@
+"""From a list of transforms to the rows that kernels run: checking, planning and explaining."""

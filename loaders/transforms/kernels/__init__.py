@@ -1,0 +1,1 @@
+"""The part of the transforms that runs without the GIL."""

@@ -1,0 +1,54 @@
+"""Masks and boxes to their stored form, at the size that their image is stored at."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from loaders import fields
+from loaders.errors import LoaderError
+from loaders.imaging import annotations, formats
+from loaders.imaging.annotations import Size
+from loaders.imaging.formats import as_pil_image, file_bytes
+from loaders.records.values import checked_array
+
+
+def source_size(value: Any, field: fields.Image) -> Size:
+    if (data := file_bytes(value)) is None:
+        return as_pil_image(value).size[::-1]
+    return formats.decoded_size(formats.open_image(data), field.upright)
+
+
+def store_follower(value: Any, field: fields.Annotation, old: Size, new: Size) -> bytes:
+    if isinstance(field, fields.Boxes):
+        return annotations.encode_boxes(_boxes(value, field), old, new)
+    assert isinstance(field, fields.Mask)
+    mask = _mask(value, field)
+    if mask.shape != old:
+        raise LoaderError(
+            f"it is {mask.shape[1]} x {mask.shape[0]}, and its image is {old[1]} x {old[0]}"
+        )
+    return annotations.encode_mask(mask, new)
+
+
+def _mask(value: Any, field: fields.Mask) -> np.ndarray:
+    value = value if (data := file_bytes(value)) is None else formats.open_image(data)
+    if isinstance(value, Image.Image):
+        with formats.reporting_bad_images():
+            value = np.asarray(value)  # Of a palette image, the numbers and not their colours.
+    shape: Any = getattr(value, "shape", ())
+    if len(shape) == 3 and 1 in (shape[0], shape[2]):
+        value = value[0] if shape[0] == 1 else value[..., 0]
+    elif len(shape) == 3:
+        raise LoaderError(f"a mask has one number per pixel, and this has the shape {tuple(shape)}")
+    return checked_array(fields.Array(field.dtype, (None, None)), value)
+
+
+def _boxes(value: Any, field: fields.Boxes) -> np.ndarray:
+    layout = getattr(getattr(value, "format", None), "name", "XYXY")  # torchvision's BoundingBoxes.
+    boxes = checked_array(fields.Array("float32", (None, field.columns)), value)
+    if layout != "XYXY" or not (
+        np.isfinite(boxes[:, :4]).all() and (boxes[:, :2] <= boxes[:, 2:4]).all()
+    ):
+        raise LoaderError("boxes must be left, top, right, bottom, with no side negative")
+    return boxes

@@ -1,0 +1,348 @@
+"""Real sweeps, as short as they can be."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from PIL import Image
+from torch.utils.data import DataLoader
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
+
+import loaders
+import workbench as wb
+from loaders import LoaderError
+from loaders import transforms as T
+from tests.made_up import made_up_study
+from tests.support import AUGMENT, BRIEF, TRAIN, VAL, photo, run_python, write
+from workbench.measuring.trials import timing
+from workbench.results.study import StudyResult
+from workbench.tuning import sweep as sweeping
+
+
+def test_a_sweep_leads_to_a_snippet_that_runs_as_it_stands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shift = 3
+
+    def brighten(image):  # A closure, like a function from a notebook's cell.
+        return image // 2 + shift
+
+    grid = {
+        "write_mode": ["jpg", "raw"],
+        "jpeg_quality": [75, 90],
+        "max_resolution": 200,
+        "num_workers": [1, 2],
+    }
+    study = wb.sweep(
+        TRAIN, transforms=[*AUGMENT, brighten], sample_size=80, save="study.json", **grid, **BRIEF
+    )
+    assert study.is_finished
+    assert os.listdir() == ["study.json"]
+    assert not [
+        child for child in psutil.Process().children() if "measuring" in str(child.cmdline())
+    ]
+    frame = study.to_frame()
+    assert Counter(frame.write_mode) == {"unconverted": 2, "jpg": 4, "raw": 2}
+    assert frame.error.isna().all()
+    assert (frame[["images_per_s", "warm_images_per_s", "cold_images_per_s"]] > 0).all(axis=None)
+    assert {trial.phase for trial in study._result.trials} == {"screen", "final", "confirm"}
+    assert "times the" in repr(study.recommend())
+    assert "brighten" in repr(study.recommend())
+
+    chosen = wb.load("study.json").pick(frame.index[frame.jpeg_quality == 75][0])
+    chosen.export("loader.toml")
+    names = {"brighten": brighten}
+    exec(chosen.snippet(), names)
+    assert (len(names["train"]), len(names["val"])) == (40, 10)
+    images, _ = next(iter(names["val"]))
+    assert (images.shape, shift <= images.min() <= images.max() <= 127 + shift) == (
+        (4, 3, 64, 64),
+        True,
+    )
+    assert chosen.dataset_bytes == pytest.approx(os.path.getsize("train.records"), rel=0.06)
+
+
+def test_a_crash_is_a_failed_trial(tmp_path):
+    owner = os.getpid()
+
+    def fatal(image):
+        marker = tmp_path / "crashed"
+        if os.getpid() != owner and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGSEGV)
+        return image
+
+    baseline = DataLoader(ImageFolder(VAL, v2.Compose([v2.Resize((8, 8)), v2.PILToTensor()])), 4)
+    study = wb.sweep(
+        VAL,
+        write_mode="jpg",
+        num_workers=1,
+        transforms=[*AUGMENT, fatal],
+        baseline=baseline,
+        scratch=tmp_path,
+        **BRIEF,
+    )
+    (failed,) = [trial for trial in study._result.trials if trial.error]
+    assert "Segmentation fault" in failed.error
+    assert study.is_finished
+    assert "1 trial failed" in repr(study.recommend())
+    assert "of your loader" in repr(study.recommend())
+
+
+def test_a_full_disk_is_a_failed_trial(tmp_path, in_this_process, monkeypatch):
+    def write_or_fail(source, path, **settings):
+        return loaders.write(
+            source, "/dev/null/x" if settings["write_mode"] == "raw" else path, **settings
+        )
+
+    monkeypatch.setattr(sweeping, "write", write_or_fail)
+    frame = wb.sweep(
+        VAL, write_mode=["raw", "jpg"], num_workers=1, scratch=tmp_path, **BRIEF
+    ).to_frame()
+    assert frame.set_index("write_mode").error.notna().to_dict() == {
+        "unconverted": False,
+        "raw": True,
+        "jpg": False,
+    }
+
+
+def test_a_save_that_fails_loses_no_trial(tmp_path, untimed, monkeypatch):
+    path, save = tmp_path / "study.json", StudyResult.save
+    options = {"write_mode": "raw", "sample_size": 4, "scratch": tmp_path, **BRIEF}
+    with pytest.raises(LoaderError, match="Cannot write"):
+        wb.sweep(VAL, save="/dev/null/x", **options)
+    monkeypatch.setattr(StudyResult, "save", lambda s, p: save(s, "/dev/null/x" if s.trials else p))
+    with pytest.warns(loaders.LoaderWarning, match="Cannot write.*only in memory"):
+        assert wb.sweep(VAL, save=path, **options).is_finished
+
+
+def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_process, monkeypatch):
+    calls, time_loader = [], timing.time_loader
+
+    def interrupted(*arguments):
+        calls.append(None)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return time_loader(*arguments)
+
+    def same(image):
+        return image
+
+    monkeypatch.setattr(timing, "time_loader", interrupted)
+    path = tmp_path / "study.json"
+    stopped = wb.sweep(
+        VAL, write_mode="jpg", transforms=[*AUGMENT, same], scratch=tmp_path, save=path, **BRIEF
+    )
+    assert not stopped.is_finished
+    assert os.listdir(tmp_path) == ["study.json"]
+    with pytest.raises(LoaderError, match=r"functions=\[same\]"):
+        wb.load(path).resume()
+    with pytest.raises(LoaderError, match="now has 160"):
+        wb.load(path).resume(TRAIN)
+    done = wb.load(path).resume(functions=[same], progress=False)._result
+    assert done.status == "finished"
+    assert wb.load(path).is_finished
+    assert done.trials[: len(stopped._result.trials)] == stopped._result.trials != []
+    assert max(Counter((t.candidate, t.phase, t.round, t.cache) for t in done.trials).values()) == 1
+
+
+def test_kill_9_leaves_no_process_and_no_scratch_file(tmp_path):
+    code = f"import workbench; workbench.sweep({str(VAL)!r}, save='study.json', progress=False)"
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as owner:
+        while not (
+            (tmp_path / "study.json").exists() and wb.load(tmp_path / "study.json")._result.trials
+        ):
+            assert owner.poll() is None
+            time.sleep(0.2)
+        children = psutil.Process(owner.pid).children(recursive=True)
+        assert children
+        owner.kill()
+    while list(tmp_path.glob(".workbench*")) or any(is_alive(child) for child in children):
+        time.sleep(0.1)
+    assert wb.load(tmp_path / "study.json")._result.trials
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_the_time_budget_ends_the_study(tmp_path, in_this_process):
+    study = wb.sweep(VAL, scratch=tmp_path, time_budget_s=0.001, **BRIEF)
+    assert study._result.status == "out of time"
+    with pytest.raises(LoaderError, match="ran out of time"):
+        study.recommend()
+
+
+def test_the_scratch_budget_shrinks_the_sample(tmp_path):
+    options = {"write_mode": "raw", "scratch": tmp_path, "start": False}
+    result = wb.sweep(TRAIN, scratch_budget_bytes=30e6, **options)._result
+    sample = write(TRAIN, tmp_path / "a", write_mode="raw", indices=result.survey.indices)
+    assert 15e6 < sample.stat().st_size < 30e6
+    with pytest.raises(LoaderError, match="scratch space"):
+        wb.sweep(TRAIN, scratch_budget_bytes=1e6, **options)
+
+
+def test_the_sample_is_seeded_and_spread():
+    first, again, other = (
+        wb.sweep(TRAIN, sample_size=40, seed=n, start=False)._result.survey for n in (0, 0, 1)
+    )
+    assert first.indices == again.indices != other.indices
+    assert len({index // 20 for index in first.indices}) >= 7
+
+
+def test_bad_images_are_named_and_rule_out_not_converting(tmp_path, in_this_process):
+    folder = shutil.copytree(VAL, tmp_path / "images")
+    (folder / "cat" / "00.jpg").write_bytes(b"")
+    study = wb.sweep(folder, write_mode="jpg", num_workers=1, scratch=tmp_path, **BRIEF)
+    assert study.recommend(demand=1).write
+    assert "on_error='skip'" in study.recommend().snippet()
+    assert "cat/00.jpg" in study.report(tmp_path / "report.html").read_text()
+
+
+def test_a_python_dataset_of_small_grey_images_with_the_default_grid(tmp_path, in_this_process):
+    study = wb.sweep([(photo(28, 28, "L"), n % 2) for n in range(64)], scratch=tmp_path, **BRIEF)
+    assert set(study.to_frame().write_mode) == {"jpg", "raw"}
+    assert study.to_frame().error.isna().all()
+    assert "RandomResizedCrop(28)" in repr(study.recommend())
+
+
+def test_a_cold_pass_reads_no_sample_twice_and_a_window_spans_five_queues(records, monkeypatch):
+    reader, passes = loaders.Dataset(records)._source, [[]]
+    locate, prepare = reader.locate, timing.cache.prepare
+    monkeypatch.setattr(
+        reader, "locate", lambda f, i, e: passes[-1].extend(i.tolist()) or locate(f, i, e)
+    )
+    monkeypatch.setattr(
+        timing.cache, "prepare", lambda *call: (prepare(*call), passes.append([]))[0]
+    )
+    monkeypatch.setattr(timing.cache, "resident_share", lambda *_: 0)
+    settings = loaders.settings.LoadSettings(64, AUGMENT, order="random")
+    cold = timing.time_loader(reader, settings, "cold", 0.2, 1e5)
+    assert all(sorted(indices) == list(range(160)) for indices in passes[1:])
+    assert cold.images == 160 * len(passes[1:])
+    warm = timing.time_loader(reader, settings, "warm", 0.001, 1e6)
+    assert (160 // cold.batch_size, warm.batch_size) == (16, 64)
+    assert warm.images >= 5 * 3 * 64
+
+
+def test_an_error_in_the_users_transform_is_raised_at_once(tmp_path):
+    with pytest.raises(LoaderError, match="ZeroDivisionError"):
+        wb.sweep(
+            VAL,
+            transforms=[lambda image: 1 / 0, *AUGMENT],
+            write_mode="jpg",
+            scratch=tmp_path,
+            **BRIEF,
+        )
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"jpeg_quality": [75, 900]}, "jpeg_quality"),
+        ({"write_mode": []}, "no values"),
+        ({"num_workers": range(1, 99), "jpeg_quality": range(1, 99)}, "combinations"),
+        ({"transforms": []}, "one size"),
+        ({"transforms": AUGMENT, "crop_size": 8}, "not both"),
+        ({"demand": -1}, "demand"),
+        ({"baseline": 3}, "baseline"),
+        ({"baseline": "torchvision"}, "baseline"),
+    ],
+)
+def test_bad_requests(options, message):
+    with pytest.raises(LoaderError, match=message):
+        wb.sweep(VAL, **options)
+
+
+def test_a_choice_is_profiled_only_on_the_source_that_was_studied():
+    with pytest.raises(LoaderError, match="now has 40"):
+        made_up_study().pick(0).profile(VAL)
+
+
+def test_a_report_leaves_matplotlibs_settings_alone(tmp_path):
+    code = """
+        import sys, matplotlib
+        from tests.made_up import made_up_study
+        before = repr(dict.items(matplotlib.rcParams))
+        made_up_study().report(sys.argv[1])
+        assert before == repr(dict.items(matplotlib.rcParams))
+        assert "matplotlib.pyplot" not in sys.modules
+    """
+    result = run_python(code, tmp_path / "report.html", cwd=TRAIN.parents[1])
+    assert result.returncode == 0, result.stderr
+
+
+def test_planning_counts_against_the_first_run_only(tmp_path, in_this_process):
+    study = wb.sweep(
+        VAL,
+        write_mode="raw",
+        num_workers=1,
+        scratch=tmp_path,
+        time_budget_s=200,
+        start=False,
+        **BRIEF,
+    )
+    study._run.sweep.planning_s = 201
+    assert not study.resume(progress=False)._result.trials
+    assert study.resume(progress=False).is_finished
+
+
+def test_any_run_of_the_sample_spans_all_file_sizes():
+    survey = wb.sweep(TRAIN, start=False)._result.survey
+    ranks = [survey.indices.index(index) for index in survey.good_indices[:16]]
+    assert {rank // 20 for rank in ranks} == set(range(8))
+
+
+def test_a_crop_without_a_resize_gets_no_cap_unasked():
+    def planned(*transforms, **grid):
+        result = wb.sweep(VAL, transforms=transforms, start=False, sample_size=4, **grid)._result
+        return {v.write.get("max_short_side") for v in result.variants[1:]}, result.notes
+
+    flip, crop = T.RandomHorizontalFlip(), T.RandomCrop(64)
+    assert planned(flip, crop) == ({None}, [])
+    assert planned(flip, T.Resize(72), crop) == ({72, 88, 128, None}, [])
+    assert "show more of its picture" in planned(crop, max_short_side=100)[1][0]
+
+
+def test_fidelity_is_judged_at_the_size_that_a_python_function_gives(tmp_path, untimed):
+    def shrink(image):
+        return np.asarray(Image.fromarray(image).resize((48, 32)))
+
+    options = {"write_mode": "raw", "max_short_side": 128, "sample_size": 8, "scratch": tmp_path}
+    ours, usual = (
+        wb.sweep(VAL, transforms=[step], model=torch.nn.Flatten(), **options, **BRIEF)
+        for step in (shrink, T.RandomResizedCrop((32, 48)))
+    )
+    assert ours._result.variants[1].fidelity == usual._result.variants[1].fidelity
+    assert "A Python function sets" in repr(ours.recommend())
+
+
+def test_functions_that_share_a_name_are_refused():
+    with pytest.raises(LoaderError, match="Two different functions are called <lambda>"):
+        wb.sweep(VAL, transforms=[*AUGMENT, lambda x: x], val_transforms=[lambda x: 255 - x])
+
+
+def test_a_val_folder_that_lacks_a_class_keeps_the_labels_of_train(tmp_path):
+    train = shutil.copytree(VAL, tmp_path / "train")
+    shutil.copytree(VAL, tmp_path / "val", ignore=lambda *_: ["cat"])
+    for source in (train, tmp_path):
+        survey = wb.sweep(source, start=False)._result.survey
+        assert survey.samples == 40
+        assert survey.validation.open()[-1][1] == loaders.Dataset(train)[-1][1] == 7
+
+    shutil.copytree(VAL / "cat", tmp_path / "val" / "lynx")
+    result = wb.sweep(train, start=False)._result
+    assert result.survey.validation is None
+    assert "lacks its classes 'lynx'" in result.notes[0]

@@ -1,0 +1,120 @@
+import json
+import re
+import shutil
+import sys
+import warnings
+
+import pytest
+
+import loaders
+import workbench as wb
+from tests.made_up import made_up_study
+from tests.support import VAL
+from workbench import cli
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
+
+    def run(*words, status=0):
+        monkeypatch.setattr(sys, "argv", ["workbench", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        out, err = capsys.readouterr()
+        assert (ended.value.code or 0) == status, err
+        return err + out if status else out
+
+    return run
+
+
+def test_tune_then_write_then_profile(run, tmp_path, in_this_process):
+    grid = ["--write-mode=raw", "--max-resolution=100", "--num-workers=1", "--crop-size=32"]
+    made_up_study().save("out/study.json")
+    said = run("tune", VAL, "--out=out", "--rounds=1", "--max-size=1MB", "--min-psnr-db=10", *grid)
+    assert "Use raw long 100, 1 worker" in said
+    assert "out/report.html" in said
+    assert sorted(p.name for p in (tmp_path / "out").iterdir()) == [
+        "loader.toml",
+        "report.html",
+        "study-1.json",
+        "study.json",
+    ]
+    assert len(wb.load("out/study-1.json").to_frame()) == 15
+
+    assert "Wrote 40 samples" in run("write", VAL, "val.records", "--config=out/loader.toml")
+    facts = json.loads(run("inspect", "val.records", "--json"))
+    assert facts["write_settings"] == {"write_mode": "raw", "max_resolution": 100}
+    profile = ["profile", "val.records", "--config=out/loader.toml", "--seconds=0.1"]
+    assert json.loads(run(*profile, "--json", "--min-rate=1", "--save=p.json"))["images_per_s"] > 1
+    assert "Too slow" in run(*profile, "--min-rate=1e9", "--step-ms=1", status=1)
+    assert "The bottleneck is" in run("report", "p.json", "--out=p.html")
+
+
+def test_tune_never_overwrites_an_unfinished_study(run):
+    study = made_up_study()
+    study._result.status = "unfinished"
+    study.save("out/study.json")
+    assert "--resume" in run("tune", VAL, "--out=out", status=2)
+    assert re.search(
+        "cannot be mixed|now has 40", run("tune", VAL, "--out=out", "--resume", status=2)
+    )
+    assert len(wb.load("out/study.json")._result.trials) == len(study._result.trials)
+
+
+def test_report_chooses_again_without_the_data(run, tmp_path):
+    made_up_study().save("study.json")
+    assert "Use jpg q90 short 320, 2 workers" in run(
+        "report", "study.json", "--demand=2500", "--export=a.toml"
+    )
+    assert "safely feeds 2,500" in (tmp_path / "report.html").read_text()
+    assert "num_workers = 2" in (tmp_path / "a.toml").read_text()
+    for option in ("--out", "--export"):
+        assert "would be overwritten" in run("report", "study.json", option, "study.json", status=2)
+
+
+def test_verify_names_each_damaged_sample(run, records, tmp_path):
+    assert "whole" in run("verify", records)
+    data, reader = bytearray(records.read_bytes()), loaders.Dataset(records)._source
+    for index in (3, 150):
+        data[data.index(reader.read("image", index)) + 700] ^= 1
+    (tmp_path / "a").write_bytes(data)
+    said = run("verify", "a", "--quiet", status=1).splitlines()
+    assert [line.split(" of ")[0] for line in said] == [
+        "Sample 3 (astronaut/03.jpg)",
+        "Sample 150 (tissue/10.jpg)",
+    ]
+
+
+def test_skipped_images_are_listed(run, tmp_path):
+    (shutil.copytree(VAL, tmp_path / "images") / "cat" / "00.jpg").write_bytes(b"")
+    assert "Skipped cat/00.jpg: the file is empty." in run(
+        "write", "images", "a", "--on-error=skip"
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["inspect", "missing"], "No such file"),
+        (["write", VAL, "a", "--write-mode=png"], "write_mode"),
+        (["tune", VAL, "--out=a", "--jpeg-quality=high"], "jpeg_quality"),
+        (["tune", VAL, "--out=a", "--max-size=big"], "not a size"),
+        (["report", VAL / "cat" / "00.jpg"], "not a saved study"),
+    ],
+)
+def test_mistakes_get_a_message_and_no_traceback(run, words, message):
+    assert message in run(*words, status=2)
+
+
+def test_the_commands_take_the_options_of_a_source(run, tmp_path):
+    (tmp_path / "a.csv").write_text("file,kind,weight\ncat/00,cat,3\nrocket/01,rocket,5\n")
+    table = ["a.csv", f"--root={VAL}"]
+    assert "label could be 'kind', 'weight'" in run("inspect", *table, status=2)
+    run("write", *table, "a", "--label=kind", "--extra=weight", f"--classes={VAL}", "--no-upright")
+    data = loaders.Dataset("a")
+    assert (data.classes[data[1][1]], data[1][2], len(data.classes)) == ("rocket", 5, 8)
+    assert not data.fields["image"].upright
+    assert "whole" in run("verify", *table, "--label=none")
+    assert json.loads(run("inspect", VAL.parent, "--split=val", "--json"))["samples"] == 40

@@ -1,0 +1,31 @@
+"""Raw memory in kernels."""
+
+import ctypes
+import shutil
+
+import numba
+import numpy as np
+import pytest
+
+from loaders.native import LIBC, address_of, compiling, reserve
+from tests.support import ROOT
+
+
+def test_an_offset_that_is_a_constant_zero_loses_no_store():
+    table = np.zeros(3, np.int64)
+    start = numba.njit(lambda scratch: reserve(scratch, 0, 100))(address_of(table))
+    assert start - 64 < table[0] <= start == table[1]
+    LIBC.free(ctypes.c_void_p(table[0].item()))
+
+
+@pytest.mark.parametrize("file", ["timeline.py", "imaging/buffers.py", "imaging/formats.py"])
+def test_the_kernel_cache_is_keyed_by_the_files_that_hold_layouts(file, tmp_path, monkeypatch):
+    package = shutil.copytree(
+        ROOT / "loaders", tmp_path / "loaders", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    monkeypatch.setattr(compiling, "__file__", str(package / "native/compiling.py"))
+    key_now = compiling._kernel_source_digest.__wrapped__
+    before = key_now()
+    with open(package / file, "a") as source:
+        source.write("ANOTHER_FIELD = 1\n")
+    assert key_now() != before

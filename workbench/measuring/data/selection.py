@@ -1,0 +1,9 @@
+"""Choosing some of a dataset's samples."""
+
+import numpy as np
+
+
+def evenly_spaced(length: int, count: int) -> np.ndarray:
+    """Up to `count` places at even distances in `length`."""
+    count = min(count, length)
+    return ((np.arange(count) + 0.5) * length / count).astype(np.int64)

@@ -1,0 +1,1 @@
+"""Recording a loader's batches, and finding what the trainer waited for."""

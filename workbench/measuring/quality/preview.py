@@ -1,0 +1,29 @@
+"""One crop of one image, before and after storing."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from loaders import fields, imaging
+from loaders.settings import WriteSettings
+from loaders.writing import store_image
+from workbench.measuring.quality.fidelity import draw_crop
+
+
+class Preview(NamedTuple):
+    original: Image.Image
+    stored: Image.Image
+    stored_bytes: int
+    stored_size: tuple[int, int]
+    """Height and width."""
+    is_upscaled: bool
+
+
+def preview(
+    image: Image.Image, key: int, transforms: Sequence[Any], settings: WriteSettings
+) -> Preview:
+    crop = draw_crop(transforms, image.height, image.width, key)
+    data, size = store_image(image, fields.Image(len(image.getbands())), key, settings)
+    stored = imaging.open_image(data).convert(image.mode)
+    return Preview(crop.of(image), crop.of(stored), len(data), size, crop.is_upscaled(stored))

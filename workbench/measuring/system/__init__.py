@@ -1,0 +1,1 @@
+"""The machine, its page cache and its storage."""

@@ -1,0 +1,1 @@
+"""Timing one configuration, in a process of its own."""
