@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from loaders import Dataset, config, introspection
-from loaders.settings import LoadSettings, WriteSettings
+from loaders.settings import LoadSettings, WriteSettings, short_name
 from loaders.sources import SourceOptions
 from workbench.results.base import Cache, Cause, Count, Document, Positive, Result, Storage, Text
 
@@ -14,6 +14,8 @@ Picture = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 """A WebP image in base 64."""
 Phase = Literal["screen", "final", "confirm"]
 USUAL_CROP = 224
+SOURCE_VARIANT = 0
+"""The number of the variant that is the source as it is, unconverted."""
 DEFAULT_MIN_PSNR_DB = 33.0
 """docs/tuning.md has the measurement that this comes from."""
 
@@ -126,12 +128,40 @@ class Variant(_Outcome):
     fidelity: Fidelity | None = None
     error: Text | None = None
 
+    @property
+    def settings(self) -> WriteSettings | None:
+        """`write` as typed settings. None is the source as it is."""
+        return None if self.write is None else WriteSettings(**self.write)
+
+    @property
+    def name(self) -> str:
+        return variant_name(self.write)
+
+
+def variant_name(write: dict[str, Any] | None) -> str:
+    """Names a variant by its `write`, such as "jpg q90 short 320"."""
+    return "unconverted" if write is None else short_name(write)
+
 
 class Candidate(Result):
     variant: int
     load: dict[str, Any]
     baseline: Text | None = None
     """The name of the other loader, if this is not ours."""
+
+    @property
+    def settings(self) -> LoadSettings:
+        """`load` as typed settings. `StudyResult.load_settings` adds the study's transforms."""
+        return LoadSettings(**self.load)
+
+    @property
+    def num_workers(self) -> int:
+        """The number of workers, which a candidate never leaves to the Loader's default."""
+        return int(self.load["num_workers"])
+
+    @property
+    def batch_size(self) -> int:
+        return int(self.load["batch_size"])
 
 
 class Timing(Result):
@@ -204,6 +234,11 @@ class StudyResult(Document):
     """Those of the notes that name nothing of the user's, and so may be in a private report."""
     data_change: str | None = Field(default=None, exclude=True)
     """How the data now differs from the survey, if that was found. It is not saved."""
+
+    @property
+    def source_variant(self) -> Variant:
+        """The variant that is the source as it is."""
+        return self.variants[SOURCE_VARIANT]
 
     def add_public_note(self, note: str) -> None:
         if note not in self.notes:

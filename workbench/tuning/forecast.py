@@ -69,6 +69,20 @@ class Row(NamedTuple):
     trials: list[Trial]
 
     @property
+    def write_settings(self) -> WriteSettings | None:
+        """`write` as typed settings. None is the source as it is."""
+        return None if self.write is None else WriteSettings(**self.write)
+
+    @property
+    def num_workers(self) -> int:
+        """The workers for the scenario's cores. `measured_workers` are those of the trials."""
+        return int(self.load["num_workers"])
+
+    @property
+    def batch_size(self) -> int:
+        return int(self.load["batch_size"])
+
+    @property
     def psnr_db(self) -> float:
         return psnr_db(self.fidelity.mean_squared_error) if self.fidelity else math.nan
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,111 +11,151 @@ import numpy as np
 import torch
 
 from loaders import LoaderError
-from loaders.config import with_overrides
+from loaders.errors import did_you_mean
 from loaders.imaging import can_add_markers
 from loaders.introspection import check_device
-from loaders.settings import LoadSettings, WriteSettings, default_readers
+from loaders.settings import (
+    KNOBS,
+    LOAD_KNOBS,
+    WRITE_KNOBS,
+    WRITE_SETTINGS,
+    WriteSettings,
+    default_readers,
+)
 from workbench.results.study import Survey
 
-WRITE_AXES = tuple(vars(WriteSettings()))
-LOAD_AXES = (
-    "num_workers",
-    "read_concurrency",
-    "batch_size",
-    "batches_ahead",
-    "order",
-    "device",
-    "decode",
-)
-DEFAULT_BATCH_SIZE = 64
-CAPS = ("max_resolution", "max_short_side")
-_MOST_CANDIDATES = 2000
 Grid = dict[str, list[Any]]
+"""The values to try, by the name of the knob."""
+
+WRITE_AXES = tuple(WRITE_SETTINGS)
+LOAD_AXES = tuple(LOAD_KNOBS)
+DEFAULT_BATCH_SIZE: int = LOAD_KNOBS["batch_size"].sweep_default
+_MAX_COMBINATIONS = 2000
+_JPEG_BLOCK_PX = 8
+_USUAL_CAP_RATIO = 320 / 224
+_CAP_RATIOS = (256 / 224, _USUAL_CAP_RATIO, 2)
+"""The caps of the default grid, as multiples of the crop's size."""
+_MIN_SHRINK_RATIO = 1.05
+"""A cap that shrinks the usual image by less than this is not worth a variant."""
+_MAX_UNCAPPED_RATIO = 3
+"""Images that are more than this many times the crop's size are tried only with a cap."""
+_WORDS = {"none": None, "true": True, "false": False}
 
 
-def short_side_for(crop: int, room: float = 320 / 224) -> int:
-    """A cap that leaves a random crop some room, in whole JPEG blocks."""
-    return max(round(crop * room / 8), 1) * 8
+def short_side_for(crop: int, ratio: float = _USUAL_CAP_RATIO) -> int:
+    """Returns a cap that leaves a random crop some room, in whole JPEG blocks."""
+    return max(round(crop * ratio / _JPEG_BLOCK_PX), 1) * _JPEG_BLOCK_PX
 
 
 def parse_values(setting: str, text: str) -> list[Any]:
-    """Values as a person types them: "75, 90", "jpg raw", or "256; none"."""
+    """Reads values as a person types them: "75, 90", "jpg raw", or "256; none".
+
+    `setting` is the name to use in an error. `checked_grid` checks the values themselves.
+    """
     if re.search(r"(^|[^\d.])\d{1,3},0\d\d", text):
         raise LoaderError(
-            f"In {setting}, {text!r} has a comma inside a number. Commas part the values."
+            f"In {setting}, {text!r} has a comma inside a number. Commas separate the values, "
+            "so write the number without one."
         )
+    return [_parse_value(word) for word in re.findall(r"[^\s,;]+", text.lower())]
 
-    def value(word: str) -> Any:
-        for kind in (int, float):
-            with contextlib.suppress(ValueError):
-                return kind(word)
-        return {"none": None, "true": True, "false": False}.get(word, word)
 
-    return [value(word) for word in re.findall(r"[^\s,;]+", text.lower())]
+def _parse_value(word: str) -> Any:
+    for number_type in (int, float):
+        with contextlib.suppress(ValueError):
+            return number_type(word)
+    return _WORDS.get(word, word)
 
 
 def checked_grid(given: Mapping[str, Any]) -> Grid:
-    """Lists by setting, without those that were left unset."""
+    """Turns each knob's value or values into a checked list. Knobs that are None are left out."""
     grid = {}
     for name, values in given.items():
         if values is None:
             continue
-        values = values.tolist() if isinstance(values, np.ndarray) else values
-        is_single = isinstance(values, str) or not isinstance(values, Iterable)
-        grid[name] = [values] if is_single else [*itertools.islice(values, _MOST_CANDIDATES + 1)]
+        if name not in KNOBS:
+            raise LoaderError(f"{name} cannot be swept. {did_you_mean(name, KNOBS)}")
+        grid[name] = [KNOBS[name].checked(value) for value in _as_list(values)]
         if not grid[name]:
             raise LoaderError(f"{name} has no values. Leave it out to get the default.")
-        defaults: Any = WriteSettings() if name in WRITE_AXES else LoadSettings()
-        grid[name] = [
-            getattr(with_overrides(defaults, {name: value}), name) for value in grid[name]
-        ]
-    if np.prod([len(values) for values in grid.values()], dtype=float) > _MOST_CANDIDATES:
+    if math.prod(len(values) for values in grid.values()) > _MAX_COMBINATIONS:
         raise LoaderError(
-            f"That grid has over {_MOST_CANDIDATES:,} combinations. Shorten its lists."
+            f"That grid has over {_MAX_COMBINATIONS:,} combinations. Shorten its lists."
         )
     return grid
+
+
+def _as_list(values: Any) -> list[Any]:
+    """Lists a value or an iterable. It stops just past the limit, as one may be endless."""
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    return list(itertools.islice(values, _MAX_COMBINATIONS + 1))
 
 
 def write_variants(
     grid: Grid, survey: Survey, crop: int, may_cap: bool = True
 ) -> list[dict[str, Any]]:
-    axes = {name: values for name, values in grid.items() if name in WRITE_AXES}
-    needs = {
-        "compress_probability": "proportion",
-        "smart_threshold": "smart",
-        "restart_markers": "original",
-    }
-    if "write_mode" not in axes and axes.keys() & needs.keys():
-        axes = {"write_mode": [mode for name, mode in needs.items() if name in axes]} | axes
+    """Lists the distinct ways of storing to try, each as the settings that are in effect.
+
+    If the grid has no storage setting, they are chosen from the data and the crop's size.
+    """
+    axes = {name: grid[name] for name in WRITE_KNOBS if name in grid}
+    if axes:
+        combinations = _combinations({"write_mode": _implied_modes(axes)} | axes)
+    else:
+        combinations = _default_variants(survey, crop, may_cap)
     variants = []
-    for settings in _product(axes) if axes else _default_variants(survey, crop, may_cap):
-        if settings.get("write_mode") == "original":
-            settings = {name: value for name, value in settings.items() if name not in CAPS}
-        variants.append(WriteSettings(**settings).in_effect())
+    for values in combinations:
+        mode = values["write_mode"]
+        applicable = {name: v for name, v in values.items() if mode in WRITE_KNOBS[name].modes}
+        variants.append(WriteSettings(**applicable).in_effect())
     return _distinct(variants)
+
+
+def _implied_modes(knobs: Iterable[str]) -> list[str]:
+    """Returns the write modes to try if none is given: those that the knobs need to take effect."""
+    needed = [
+        mode
+        for name in knobs
+        for mode in WRITE_KNOBS[name].modes
+        if WriteSettings.write_mode not in WRITE_KNOBS[name].modes
+    ]
+    return needed or [WriteSettings.write_mode]
+
+
+def _default_variants(survey: Survey, crop: int, may_cap: bool) -> list[dict[str, Any]]:
+    usual_short_side = np.percentile(np.min(survey.sizes, axis=1), 75)
+    offered = [short_side_for(crop, ratio) for ratio in _CAP_RATIOS] if may_cap else []
+    caps: list[int | None] = [cap for cap in offered if cap < usual_short_side / _MIN_SHRINK_RATIO]
+    if usual_short_side <= _MAX_UNCAPPED_RATIO * crop:
+        caps.append(None)
+    variants = _combinations(
+        {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": caps or [None]}
+    )
+    variants += _combinations({"write_mode": ["raw"], "max_short_side": caps[:2]})
+    # Copying the files into one is worth trying only if they are files.
+    if not survey.formats.keys() & {"raw", "decoded"}:
+        variants.append({"write_mode": "original"})
+        if "JPEG" in survey.formats and can_add_markers():
+            variants.append({"write_mode": "original", "restart_markers": True})
+    return variants
 
 
 def load_variants(
     grid: Grid, cores: int, read_concurrency: list[int | None]
 ) -> list[dict[str, Any]]:
-    workers = sorted({max(cores // share, 1) for share in (1, 2, 4)})
-    defaults: Grid = {
-        "num_workers": workers,
-        "read_concurrency": read_concurrency,
-        "batch_size": [DEFAULT_BATCH_SIZE],
-        "batches_ahead": [LoadSettings.batches_ahead],
-        "order": ["random"],
-    }
-    # Where there is a GPU, training will load to it, and either side can decode.
-    has_nvidia = torch.cuda.is_available() and not torch.version.hip
-    devices = grid.get("device", ["cuda" if torch.cuda.is_available() else "cpu"])
-    if devices != ["cpu"] or "decode" in grid:
-        can_decode = has_nvidia and all(device.startswith("cuda") for device in devices)
-        defaults |= {"device": devices, "decode": ["cpu", "gpu"] if can_decode else ["cpu"]}
+    """Lists the distinct loader settings to try with each way of storing.
+
+    `cores` are those of one rank. `read_concurrency` is tried if the grid has none.
+    """
     variants = []
-    for load in _product({name: grid.get(name, values) for name, values in defaults.items()}):
-        load["num_workers"] = cores if load["num_workers"] is None else load["num_workers"]
-        load["read_concurrency"] = load["read_concurrency"] or default_readers(load["num_workers"])
+    for load in _combinations(_load_axes(grid, cores, read_concurrency)):
+        if load["num_workers"] is None:
+            load["num_workers"] = cores
+        if load["read_concurrency"] is None:
+            load["read_concurrency"] = default_readers(load["num_workers"])
         check_device(load.get("device", "cpu"), load.get("decode") == "gpu")
         if not load["num_workers"]:  # Without threads these do nothing.
             load |= {"read_concurrency": 1, "batches_ahead": 1}
@@ -122,25 +163,32 @@ def load_variants(
     return _distinct(variants)
 
 
-def _default_variants(survey: Survey, crop: int, may_cap: bool) -> list[dict[str, Any]]:
-    usual_short_side = np.percentile(np.min(survey.sizes, axis=1), 75)
-    caps = [short_side_for(crop, room) for room in (256 / 224, 320 / 224, 2)] if may_cap else []
-    caps_that_act: list[int | None] = [cap for cap in caps if cap < usual_short_side / 1.05]
-    if usual_short_side <= 3 * crop:
-        caps_that_act.append(None)
-    variants = _product(
-        {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": caps_that_act or [None]}
-    )
-    variants += _product({"write_mode": ["raw"], "max_short_side": caps_that_act[:2]})
-    # Copying the files into one is worth trying only if they are files.
-    if not survey.formats.keys() & {"raw", "decoded"}:
-        variants += [{"write_mode": "original"}]
-        if "JPEG" in survey.formats and can_add_markers():
-            variants += [{"write_mode": "original", "restart_markers": True}]
-    return variants
+def _load_axes(grid: Grid, cores: int, read_concurrency: list[int | None]) -> Grid:
+    """Returns the user's lists of loader settings, completed by the defaults for this machine."""
+    axes: Grid = {
+        name: [knob.sweep_default]
+        for name, knob in LOAD_KNOBS.items()
+        if knob.sweep_default is not None
+    }
+    axes["num_workers"] = sorted({max(cores // divisor, 1) for divisor in (1, 2, 4)})
+    axes["read_concurrency"] = read_concurrency
+    # Where there is a GPU, training will load to it, and either side can decode.
+    axes["device"] = ["cuda" if torch.cuda.is_available() else "cpu"]
+    axes |= grid
+    if "decode" not in axes:
+        if axes["device"] == ["cpu"]:
+            del axes["device"]  # So a config that is tuned without a GPU names no device.
+        else:
+            axes["decode"] = ["cpu", "gpu"] if _can_decode_on(axes["device"]) else ["cpu"]
+    return {name: axes[name] for name in LOAD_KNOBS if name in axes}
 
 
-def _product(axes: Grid) -> list[dict[str, Any]]:
+def _can_decode_on(devices: list[str]) -> bool:
+    has_nvidia = torch.cuda.is_available() and not torch.version.hip
+    return has_nvidia and all(device.startswith("cuda") for device in devices)
+
+
+def _combinations(axes: Grid) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 

@@ -21,7 +21,7 @@ from loaders.introspection import (
     time_reads,
     without_randomness,
 )
-from loaders.settings import LoadSettings, WriteSettings
+from loaders.settings import CAPS, LoadSettings, WriteSettings
 from loaders.sources import Reader, Source
 from loaders.storage import Location, Url
 from loaders.writing import random_fields, store_image
@@ -47,7 +47,8 @@ from workbench.tuning.grid import Grid
 DEFAULT_TIME_BUDGET_S = 165
 FINALISTS, FINAL_ROUNDS, CONFIRM_ROUNDS = 3, 2, 3
 TORCHVISION, USERS_LOADER = "torchvision", "your loader"
-_PILOT, _SAMPLE, _SMALLEST_SAMPLE = 24, 1000, 32
+DEFAULT_SAMPLE_SIZE = 1000
+_PILOT, _SMALLEST_SAMPLE = 24, 32
 _MOST_SCRATCH_BYTES, _WRITING_SHARE, _PROCESS_START_S = 4e9, 0.2, 4.0
 
 
@@ -86,7 +87,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
             "cannot be compared with it. Give it with transform=None, and pass the transform as "
             "transforms."
         )
-    population = Population(source, request.seed, request.sample_size or _SAMPLE)
+    population = Population(source, request.seed, request.sample_size or DEFAULT_SAMPLE_SIZE)
     pilot = population.survey(_PILOT)
     is_assumed = transforms is None
     if is_assumed:
@@ -167,7 +168,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
     study.notes += population.notes
     if note := _stand_in_note(sizing, recipe):
         study.add_public_note(note)
-    if is_unscaled and any(write.keys() & set(grids.CAPS) for write in writes):
+    if is_unscaled and any(write.keys() & set(CAPS) for write in writes):
         study.add_public_note(
             "The transforms do not resize first, so a cap makes each crop show more of its "
             "picture. The fidelity figures do not measure that."
@@ -235,7 +236,7 @@ def _sample_count(
     length: int, asked: int | None, budget: Budget, write_s: float, size_bytes: float
 ) -> int:
     in_time = _WRITING_SHARE * (budget.time_s or 3 * DEFAULT_TIME_BUDGET_S) / max(write_s, 1e-9)
-    count = min(length, asked or max(int(min(_SAMPLE, in_time)), _SMALLEST_SAMPLE))
+    count = min(length, asked or max(int(min(DEFAULT_SAMPLE_SIZE, in_time)), _SMALLEST_SAMPLE))
     fitting = int(0.8 * budget.scratch_bytes / max(size_bytes, 1))
     if fitting < (count if asked else min(count, _SMALLEST_SAMPLE)):
         needed_mb = (count if asked else min(count, _SMALLEST_SAMPLE)) * size_bytes / 0.8 / 1e6
