@@ -1,4 +1,8 @@
-"""Masks and boxes as bytes. Each starts with the height and width of its image."""
+"""Masks and boxes as stored bytes. Each starts with the height and width of its image.
+
+A mask's values follow row by row, or run-length encoded: a uint32 length and then the value, for
+each run. The size of the data tells which. Boxes follow as rows of float32.
+"""
 
 import struct
 
@@ -13,56 +17,74 @@ from loaders.native import Struct, kernel, load_u8, load_u32, reserve, store_u8
 SIZE = struct.Struct("<II")
 SIZE_BYTES = SIZE.size
 Size = tuple[int, int]
+"""Height and width."""
+_RUN_LENGTH_BYTES = 4
 
 
 def _run_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype([("length", "<u4"), ("value", dtype)])
 
 
+def _nearest_indices(old_side: int, new_side: int) -> np.ndarray:
+    """For each pixel of a resized side, the index of the nearest old one."""
+    return ((np.arange(new_side) + 0.5) * old_side / new_side).astype(int)
+
+
 def encode_mask(mask: np.ndarray, size: Size) -> bytes:
-    """Resized to `size` by its nearest values. As runs, if those take less room."""
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int)
-        for old, new in zip(mask.shape, size, strict=True)
-    )
-    values = (mask if mask.shape == size else mask[rows][:, columns]).reshape(-1)
+    """Encodes a mask, resized to `size` by its nearest values.
+
+    It is run-length encoded if that takes less room.
+    """
+    if mask.shape != size:
+        rows, columns = (_nearest_indices(*sides) for sides in zip(mask.shape, size, strict=True))
+        mask = mask[rows][:, columns]
+    values = mask.reshape(-1)
     starts = np.append(0, np.flatnonzero(values[1:] != values[:-1]) + 1)
     runs = np.empty(len(starts), _run_dtype(mask.dtype))
-    runs["length"], runs["value"] = np.diff(starts, append=len(values)), values[starts]
-    return SIZE.pack(*size) + (runs if runs.nbytes < values.nbytes else values).tobytes()
+    runs["length"] = np.diff(starts, append=len(values))
+    runs["value"] = values[starts]
+    smaller = runs if runs.nbytes < values.nbytes else values
+    return SIZE.pack(*size) + smaller.tobytes()
 
 
 def decode_mask(data: bytes, dtype: str) -> np.ndarray:
-    height, width = _size(data)
-    kind = np.dtype(dtype).newbyteorder("<")
-    if len(data) - SIZE.size == height * width * kind.itemsize:
-        return np.frombuffer(data, kind, offset=SIZE.size).reshape(height, width).copy()
-    runs = np.frombuffer(data, _run_dtype(kind), offset=SIZE.size)
+    """Decodes a stored mask to a (height, width) array. `unpack_mask` does so in kernels."""
+    height, width = _read_size(data)
+    value_dtype = np.dtype(dtype).newbyteorder("<")
+    if len(data) - SIZE.size == height * width * value_dtype.itemsize:
+        return np.frombuffer(data, value_dtype, offset=SIZE.size).reshape(height, width).copy()
+    runs = np.frombuffer(data, _run_dtype(value_dtype), offset=SIZE.size)
     if runs["length"].sum(dtype=np.int64) != height * width:
-        raise ValueError("its runs do not fill it")
+        raise ValueError("the mask's run lengths do not add up to its size")
     return np.repeat(runs["value"], runs["length"]).reshape(height, width)
 
 
 @kernel
 def unpack_mask(address: int, length: int, value_bytes: int, header: Struct, scratch: int) -> bool:
-    """Describes it as a raw image with a channel per byte of a value. False if it is not valid."""
+    """Unpacks a stored mask, and tells whether it is valid.
+
+    `header` then describes it as a raw image with a channel for each byte of a value.
+    """
     if not has_size(address, length):
         return False
     height, width = load_u32(address), load_u32(address + 4)
-    pixels, size_bytes = address + SIZE_BYTES, height * width * value_bytes
+    pixels = address + SIZE_BYTES
+    size_bytes = height * width * value_bytes
     if length - SIZE_BYTES != size_bytes:
-        runs = range(pixels, address + length - 3 - value_bytes, 4 + value_bytes)
+        run_bytes = _RUN_LENGTH_BYTES + value_bytes
+        runs = range(pixels, address + length - run_bytes + 1, run_bytes)
         total = 0
         for run in runs:
             total += load_u32(run)
-        if total != height * width or (length - SIZE_BYTES) % (4 + value_bytes):
+        if total != height * width or (length - SIZE_BYTES) % run_bytes:
             return False
-        pixels = out = reserve(scratch, buffers.UNPACKED, size_bytes)
+        pixels = reserve(scratch, buffers.UNPACKED, size_bytes)
+        out = pixels
         for run in runs:
             end = out + load_u32(run) * value_bytes
             for byte in range(value_bytes):
-                for place in range(out + byte, end, value_bytes):
-                    store_u8(place, load_u8(run + 4 + byte))
+                for byte_address in range(out + byte, end, value_bytes):
+                    store_u8(byte_address, load_u8(run + _RUN_LENGTH_BYTES + byte))
             out = end
     describe_raw(header, pixels, height, width, value_bytes)
     header.orientation = 1
@@ -71,6 +93,7 @@ def unpack_mask(address: int, length: int, value_bytes: int, header: Struct, scr
 
 @kernel
 def has_size(address: int, length: int) -> bool:
+    """Whether a stored mask or boxes start with a valid height and width."""
     if length < SIZE_BYTES:
         return False
     height, width = load_u32(address), load_u32(address + 4)
@@ -78,17 +101,22 @@ def has_size(address: int, length: int) -> bool:
 
 
 def encode_boxes(boxes: np.ndarray, old: Size, new: Size) -> bytes:
+    """Encodes the boxes of an image that is resized from `old` to `new`."""
     scaled = boxes.astype("<f4")
-    scaled[:, :4] *= np.tile([new[1] / old[1], new[0] / old[0]], 2)
+    x_scale = new[1] / old[1]
+    y_scale = new[0] / old[0]
+    scaled[:, :4] *= np.tile([x_scale, y_scale], 2)
     return SIZE.pack(*new) + scaled.tobytes()
 
 
 def decode_boxes(data: bytes, columns: int) -> np.ndarray:
-    _size(data)
+    """Decodes stored boxes to an array with a row for each."""
+    _read_size(data)
     return np.frombuffer(data, "<f4", offset=SIZE.size).reshape(-1, columns).copy()
 
 
-def _size(data: bytes) -> Size:
+def _read_size(data: bytes) -> Size:
+    """Reads and checks the height and width at the start of a stored mask or boxes."""
     if len(data) < SIZE.size:
         raise LoaderError("it is too short to be a mask or boxes")
     height, width = SIZE.unpack_from(data)

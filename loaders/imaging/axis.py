@@ -5,16 +5,28 @@ from typing import NamedTuple
 
 from loaders.native import kernel
 
-BILINEAR, BICUBIC, AREA, NEAREST = range(4)
+# The resampling filters.
+BILINEAR = 0
+BICUBIC = 1
+AREA = 2
+NEAREST = 3
+
+_TIE_BREAK = 1e-7
+_REACH_MARGIN = 3
+"""Source pixels kept beyond a filter's own reach, which cover that of subsampled chroma."""
 
 
 class Axis(NamedTuple):
-    """Output pixel i is centred on source coordinate `start + (i + 0.5) * step`."""
+    """The mapping from output pixels to source pixels, along the rows or the columns.
+
+    Output pixel i is centred on source coordinate `start + (i + 0.5) * step`.
+    """
 
     start: float
     step: float
-    """Negative when flipped."""
+    """Source pixels per output pixel. It is negative when the axis is flipped."""
     size: int
+    """The number of output pixels."""
     low: int
     high: int
     """The filter sees only the source pixels from `low` up to `high`."""
@@ -25,6 +37,7 @@ class Axis(NamedTuple):
 
 @kernel
 def whole(size: int) -> Axis:
+    """The axis that copies `size` pixels as they are."""
     return Axis(0.0, 1.0, size, 0, size, 0, size)
 
 
@@ -40,52 +53,57 @@ def is_scaled(axis: Axis) -> bool:
 
 @kernel
 def cropped(axis: Axis, offset: int, size: int) -> Axis:
-    """A window of the output, which may reach past its edges."""
-    first, end = min(max(axis.first - offset, 0), size), min(max(axis.end - offset, 0), size)
+    """Crops the output to a window, which may reach past its edges."""
+    first = min(max(axis.first - offset, 0), size)
+    end = min(max(axis.end - offset, 0), size)
     return Axis(axis.start + offset * axis.step, axis.step, size, axis.low, axis.high, first, end)
 
 
 @kernel
 def flipped(axis: Axis) -> Axis:
+    """Reverses the output."""
     start, step, size, low, high, first, end = axis
     return Axis(start + size * step, -step, size, low, high, size - end, size - first)
 
 
 @kernel
 def resized(axis: Axis, size: int) -> Axis:
-    """For an axis that is neither scaled nor padded."""
+    """Resizes the output to `size` pixels. The axis must be neither scaled nor padded."""
     low = int(min(axis.start, axis.start + axis.size * axis.step))
     return Axis(axis.start, axis.step * axis.size / size, size, low, low + axis.size, 0, size)
 
 
 @kernel
 def nudged(axis: Axis) -> Axis:
-    """So that a centre on the line between two pixels takes the same one, whatever flips follow."""
+    """Shifts the axis very slightly, to break ties for the nearest filter.
+
+    A centre on the line between two pixels then takes the same one, whatever flips follow.
+    """
     start, step, size, low, high, first, end = axis
-    return Axis(start + math.copysign(1e-7, step), step, size, low, high, first, end)
+    return Axis(start + math.copysign(_TIE_BREAK, step), step, size, low, high, first, end)
 
 
 @kernel
 def mirrored(axis: Axis, source_size: int) -> Axis:
-    """The same output, from a source that is stored the other way round."""
+    """Gives the same output from a source that is stored the other way round."""
     start, step, size, low, high, first, end = axis
     return Axis(source_size - start, -step, size, source_size - high, source_size - low, first, end)
 
 
 @kernel
 def shrunk(axis: Axis, factor: int) -> Axis:
-    """The same output, from a source that has been made `factor` times smaller."""
+    """Gives the same output from a source that has been made `factor` times smaller."""
     start, step, size, low, high, first, end = axis
     return Axis(start / factor, step / factor, size, low // factor, -(-high // factor), first, end)
 
 
 @kernel
 def trimmed(axis: Axis, filter: int) -> Axis:
-    """Without its padding, and seeing no more of the source than its filter can reach."""
+    """Drops the padding, and narrows the visible source to what the filter can reach."""
     size = axis.end - axis.first
     start = axis.start + axis.first * axis.step
     stop = start + size * axis.step
-    reach = abs(axis.step) * (1.5 if filter == BICUBIC else 0.5) + 3  # With subsampled chroma's.
+    reach = abs(axis.step) * (1.5 if filter == BICUBIC else 0.5) + _REACH_MARGIN
     low = max(axis.low, math.floor(min(start, stop) - reach))
     high = min(axis.high, math.ceil(max(start, stop) + reach))
     return Axis(start, axis.step, size, low, high, 0, size)

@@ -2,22 +2,21 @@
 
 from typing import NamedTuple
 
-(
-    RESTARTS,
-    SPLICED,
-    DECODED,
-    LUMA_ROW_TAPS,
-    LUMA_COLUMN_TAPS,
-    CHROMA_ROW_TAPS,
-    CHROMA_COLUMN_TAPS,
-    STRIPS,
-    SIDEWAYS,
-    EVEN_PASS,
-    ODD_PASS,
-    UNPACKED,
-    RETOUCHING,
-    BUFFER_COUNT,
-) = range(14)
+# The numbers of a worker's scratch buffers, for `native.reserve`.
+RESTARTS = 0  # The offsets of a JPEG's restart markers.
+SPLICED = 1  # The JPEG of a crop.
+DECODED = 2
+LUMA_ROW_TAPS = 3
+LUMA_COLUMN_TAPS = 4
+CHROMA_ROW_TAPS = 5
+CHROMA_COLUMN_TAPS = 6
+STRIPS = 7  # The resampler's rows in progress.
+SIDEWAYS = 8  # An image that is still to be turned upright.
+EVEN_PASS = 9  # Passes over the pixels write to this buffer and the next in turn.
+ODD_PASS = 10
+UNPACKED = 11  # A mask that was run-length encoded.
+RETOUCHING = 12  # The `spare` memory of colour changes and warps.
+BUFFER_COUNT = 13
 
 
 class Pixels(NamedTuple):
@@ -25,6 +24,7 @@ class Pixels(NamedTuple):
 
     address: int
     stride: int
+    """The bytes from one row to the next."""
     channels: int
 
 
@@ -41,7 +41,7 @@ class Window(NamedTuple):
     """The decoded part of an image. Its first pixel is the image's pixel (top, left)."""
 
     pixels: Pixels
-    """Luma, if there are chroma planes. The address is 0 if decoding failed."""
+    """The pixels, or their luma if there are chroma planes. The address is 0 if decoding failed."""
     top: int
     left: int
     blue: int

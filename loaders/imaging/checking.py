@@ -6,12 +6,17 @@ from typing import Any
 from loaders.imaging import formats
 
 _SEGMENT_END = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
-_BASELINE, _SCAN, _END_OF_IMAGE = 0xC0, 0xDA, b"\xff\xd9"
+_BASELINE = 0xC0
+_SCAN = 0xDA
+_END_OF_IMAGE = b"\xff\xd9"
 _SAMPLED_BYTES = 64
 
 
 def check_decodes(data: bytes, image: Any) -> None:
-    """`image` is `data`, just opened. It is used up."""
+    """Raises a LoaderError if the image file cannot be decoded.
+
+    `image` is `data`, just opened. It cannot be used afterwards.
+    """
     if image.format == "JPEG" and (start := _start_of_whole_scan(data)):
         image = formats.open_image(start)
     image.draft(None, (1, 1))  # All of the data is still read, at an eighth of the size.
@@ -19,19 +24,22 @@ def check_decodes(data: bytes, image: Any) -> None:
 
 
 def _start_of_whole_scan(data: bytes) -> bytes | None:
-    """A JPEG of the first pixel, if this is a baseline one whose coded data runs to its end marker.
+    """Cuts a complete baseline JPEG down to its first pixel. Gives None for any other JPEG.
 
-    libjpeg only warns of what it finds in coded data. So the rest could not fail to decode.
+    A JPEG is complete if its coded data reaches the end marker. libjpeg only warns of what it finds
+    in coded data, so if the first pixel decodes, the rest cannot fail to.
     """
-    place, frame = 2, 0
-    while place + 4 < len(data) and data[place] == 0xFF:
-        marker, body = data[place + 1], place + 4
-        place += 2 + int.from_bytes(data[place + 2 : body])
+    offset, frame = 2, 0
+    while offset + 4 < len(data) and data[offset] == 0xFF:
+        marker, body = data[offset + 1], offset + 4
+        offset += 2 + int.from_bytes(data[offset + 2 : body])
         frame = body if marker == _BASELINE else frame
         if marker == _SCAN:
-            end = _SEGMENT_END.search(data, place)
+            end = _SEGMENT_END.search(data, offset)
             if not (frame and end and end[0] == _END_OF_IMAGE):
                 return None
-            coded = data[place : min(place + _SAMPLED_BYTES, end.start())]
-            return data[: frame + 1] + b"\0\1\0\1" + data[frame + 5 : place] + coded + _END_OF_IMAGE
+            coded = data[offset : min(offset + _SAMPLED_BYTES, end.start())]
+            return (
+                data[: frame + 1] + b"\0\1\0\1" + data[frame + 5 : offset] + coded + _END_OF_IMAGE
+            )
     return None

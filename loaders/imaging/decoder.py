@@ -44,10 +44,12 @@ _call_to_planes = c_caller("iqqqqiqii")
 _call_to_pixels = c_caller("iqqqqiiiii")
 call_back = c_caller("iqqqqq")
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
-_TURBO_RGB, _TURBO_GREY = 0, 6
+_TURBO_RGB = 0
+_TURBO_GREY = 6
 _STRICT_FLAGS = 8192 | 32768  # Stop at a warning, and limit the scans of a progressive JPEG.
 UPSAMPLING_MARGIN = 4
-_LEAST_SHRUNK_SIDE = 64
+"""Pixels decoded around a crop, so that its chroma is upsampled as in the whole image."""
+_MIN_SHRUNK_SIDE = 64
 """TurboJPEG tells the scale from the size that is asked for, which is ambiguous for small ones."""
 
 
@@ -57,7 +59,7 @@ class Decoder:
     def __init__(self, library: ctypes.CDLL | None) -> None:
         self.header = new_struct(HEADER)
         self.interrupts: list[BaseException] = []
-        """What was raised in a callback and is not the image's fault, such as Ctrl-C."""
+        """Exceptions from callbacks that are not the image's fault, such as Ctrl-C."""
         self._scratch = Scratch(buffers.BUFFER_COUNT)
         self._simplejpeg = _callback(_decode_with_simplejpeg, self.interrupts)
         self._pillow = _callback(_Pillow(self.header).decode, self.interrupts)
@@ -77,6 +79,8 @@ class Decoder:
 
 
 def _callback(decode: Callable[..., None], interrupts: list[BaseException]) -> Any:
+    """Wraps `decode` as a C function that kernels can call. It gives 0, or -1 on failure."""
+
     @called_from_c
     def status(address: int, length: int, channels: int, target: int, size_bytes: int) -> int:
         try:
@@ -92,6 +96,7 @@ def _callback(decode: Callable[..., None], interrupts: list[BaseException]) -> A
 
 
 def _decode_with_simplejpeg(jpeg: memoryview, channels: int, target: memoryview) -> None:
+    """Decodes a whole JPEG into `target`, where the system has no TurboJPEG library."""
     pixels = simplejpeg.decode_jpeg(jpeg, "RGB" if channels == 3 else "GRAY", buffer=target)
     if pixels.nbytes != len(target):
         raise ValueError("not the size that its header was read to give")
@@ -114,6 +119,10 @@ class _Pillow:
 
 @kernel
 def in_python(decoder: Struct, callback: int, arguments: tuple[int, ...]) -> bool:
+    """Calls a Python callback from a kernel, and tells whether it succeeded.
+
+    The time that the thread spends off the CPU meanwhile is counted as waiting for the GIL.
+    """
     idle_ns = clock_ns(WALL_CLOCK) - clock_ns(THREAD_CPU_CLOCK)
     status = call_back(callback, arguments)
     decoder.gil_wait_ns += clock_ns(WALL_CLOCK) - clock_ns(THREAD_CPU_CLOCK) - idle_ns
@@ -123,13 +132,17 @@ def in_python(decoder: Struct, callback: int, arguments: tuple[int, ...]) -> boo
 
 @kernel
 def needs_pillow(header: Struct, channels: int) -> bool:
+    """Whether the image's format, or its conversion to `channels`, is beyond the kernels."""
     is_grey_for_rgb = header.channels == 1 and channels == 3
     return bool(header.format == FOREIGN or not (header.channels == channels or is_grey_for_rgb))
 
 
 @kernel
 def decode_with_pillow(address: int, length: int, channels: int, decoder: Struct) -> bool:
-    """Whether it worked. The decoder's header then describes raw pixels."""
+    """Decodes a whole image with Pillow, and tells whether that worked.
+
+    The decoder's header then describes raw pixels.
+    """
     start_ns = clock_ns(WALL_CLOCK)
     worked = in_python(decoder, decoder.pillow, (address, length, channels, 0, 0))
     decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
@@ -138,10 +151,13 @@ def decode_with_pillow(address: int, length: int, channels: int, decoder: Struct
 
 @kernel
 def harmless_shrink(header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct) -> int:
-    """How much smaller the JPEG can be decoded, with each plane still twice the output's size."""
+    """The factor by which the JPEG can be decoded smaller: 1, 2, 4 or 8.
+
+    Each plane stays at least twice the output's size.
+    """
     shrink = 1
     has_planes = header.format == JPEG and header.is_planar and decoder.handle
-    if has_planes and filter == BILINEAR and columns.high - columns.low >= _LEAST_SHRUNK_SIDE:
+    if has_planes and filter == BILINEAR and columns.high - columns.low >= _MIN_SHRUNK_SIDE:
         step = 8 * min(abs(rows.step) / header.mcu_height, abs(columns.step) / header.mcu_width)
         while shrink < 8 and step >= 4 * shrink:
             shrink *= 2
@@ -152,7 +168,7 @@ def harmless_shrink(header: Struct, rows: Axis, columns: Axis, filter: int, deco
 def decode_window(
     header: Struct, rows: Axis, columns: Axis, filter: int, shrink: int, decoder: Struct
 ) -> Window:
-    """The pixels that the axes see, and perhaps more, `shrink` times smaller."""
+    """Decodes the pixels that the axes see, and perhaps more, `shrink` times smaller."""
     if header.format == RAW:
         pixels = Pixels(header.address, header.width * header.channels, header.channels)
         return Window(pixels, 0, 0, 0, 0, 0, 1, 1)
@@ -178,6 +194,7 @@ def decode_window(
 def _decode_planes(
     piece: Piece, is_cut: bool, shrink: int, header: Struct, decoder: Struct
 ) -> Window:
+    """Decodes a piece to Y, Cb and Cr planes. `is_cut` says that `top_rows` shortened it."""
     height, width = -(-piece.height // shrink), -(-piece.width // shrink)
     # Each plane has room for any subsampling, in case the library reads the header otherwise.
     stride = (width + 31) & -32
@@ -212,6 +229,7 @@ def _decode_planes(
 
 @kernel
 def _decode_pixels(piece: Piece, channels: int, decoder: Struct) -> Window:
+    """Decodes a piece to interleaved RGB or grey pixels."""
     stride = piece.width * channels
     pixels = reserve(decoder.scratch, buffers.DECODED, piece.height * stride)
     if decoder.handle:

@@ -14,14 +14,21 @@ from PIL import Image, JpegImagePlugin
 from loaders.errors import LoaderError
 
 MAX_PIXELS = 500_000_000
-"""Two and a half times a 200-megapixel camera's."""
-UNQUESTIONED_PIXELS, JPEG_PIXELS_PER_BYTE, _OTHER_PIXELS_PER_BYTE = 1 << 24, 512, 10_000
-"""So that a false header costs little memory. A JPEG takes at least a bit for 64 pixels."""
+"""The most pixels in an image: two and a half times those of a 200-megapixel camera."""
+
+# So that a false header costs little memory, a file that claims many pixels must have enough bytes
+# to hold them.
+_ALWAYS_PLAUSIBLE_PIXELS = 1 << 24
+JPEG_PIXELS_PER_BYTE = 512  # A JPEG takes at least a bit for 64 pixels.
+_OTHER_PIXELS_PER_BYTE = 10_000
+
 RAW_MAGIC = b"\x89RAW"
 RAW_HEADER = struct.Struct("<4sIII")  # Magic, height, width, channels.
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+"""Pillow's mode for each number of channels."""
 
 _ORIENTATION_TAG = 0x0112
+_FIRST_SIDEWAYS_ORIENTATION = 5
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -37,7 +44,10 @@ _FORMATS = ("PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
 
 @contextlib.contextmanager
 def reporting_bad_images() -> Iterator[None]:
-    """Pillow's decoders raise errors of many types for damaged files."""
+    """Raises what Pillow raises for a damaged file as a LoaderError.
+
+    Its decoders raise errors of many types.
+    """
     try:
         yield
     except (LoaderError, MemoryError):
@@ -47,27 +57,33 @@ def reporting_bad_images() -> Iterator[None]:
 
 
 def open_image(data: bytes) -> Image.Image:
-    """Reads the header. Pixels are decoded on first use, as they are stored."""
+    """Opens an image file and checks its header. Pixels are decoded on first use, as stored."""
     if not data:
         raise LoaderError("the file is empty")
     if data.startswith(RAW_MAGIC) and len(data) > RAW_HEADER.size:
-        _, height, width, channels = RAW_HEADER.unpack_from(data)
-        if channels not in MODES or height * width * channels != len(data) - RAW_HEADER.size:
-            raise LoaderError("its raw pixels do not match their header")
-        check_pixel_count(height, width)
-        return Image.frombytes(MODES[channels], (width, height), data[RAW_HEADER.size :])
+        return _open_raw(data)
     with reporting_bad_images():
-        image = _opened(data)
+        image = _open_with_pillow(data)
     check_pixel_count(image.height, image.width)
     per_byte = JPEG_PIXELS_PER_BYTE if image.format == "JPEG" else _OTHER_PIXELS_PER_BYTE
-    if image.height * image.width > max(per_byte * len(data), UNQUESTIONED_PIXELS):
+    if image.height * image.width > max(per_byte * len(data), _ALWAYS_PLAUSIBLE_PIXELS):
         raise LoaderError(
             f"it is damaged: {len(data):,} bytes cannot hold {image.width} x {image.height} pixels"
         )
     return image
 
 
-def file_bytes(value: Any) -> bytes | None:
+def _open_raw(data: bytes) -> Image.Image:
+    """Makes an image of what `encode_raw` stored."""
+    _, height, width, channels = RAW_HEADER.unpack_from(data)
+    if channels not in MODES or height * width * channels != len(data) - RAW_HEADER.size:
+        raise LoaderError("its raw pixels do not match their header")
+    check_pixel_count(height, width)
+    return Image.frombytes(MODES[channels], (width, height), data[RAW_HEADER.size :])
+
+
+def file_bytes(value: object) -> bytes | None:
+    """The content of a file that is given as a path or as bytes. Any other value gives None."""
     if isinstance(value, str | os.PathLike):
         try:
             return Path(value).read_bytes()
@@ -77,6 +93,7 @@ def file_bytes(value: Any) -> bytes | None:
 
 
 def as_pil_image(value: Any) -> Image.Image:
+    """Converts an array or a tensor to a PIL image, or checks the size of one that is given."""
     if not isinstance(value, Image.Image):
         if not hasattr(value, "__array__"):
             raise LoaderError(f"a {type(value).__name__} is not an image")
@@ -86,25 +103,34 @@ def as_pil_image(value: Any) -> Image.Image:
 
 
 def is_channels_first(array: Any) -> bool:
-    """Torch keeps images as (channels, height, width), and NumPy as (height, width, channels)."""
-    first, last = array.shape[0] in MODES, array.shape[2] in MODES
-    return first and (not last or hasattr(array, "permute"))
+    """Whether a 3-dimensional image is (channels, height, width), as torch keeps them.
+
+    NumPy's custom is (height, width, channels). If the shape fits both, the array's type decides.
+    """
+    can_be_first = array.shape[0] in MODES
+    can_be_last = array.shape[2] in MODES
+    return can_be_first and (not can_be_last or hasattr(array, "permute"))
 
 
 def from_array(value: Any) -> Image.Image:
+    """Converts a uint8 array or tensor to a PIL image. Its channels may come first or last."""
     array = np.asarray(value)
     if array.ndim == 3 and is_channels_first(value):
         array = array.transpose(1, 2, 0)
-    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
+    has_image_shape = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in MODES)
+    if array.dtype != np.uint8 or not has_image_shape:
         raise LoaderError(
-            f"an image array is uint8 with 1, 3 or 4 channels, not {array.dtype} {array.shape}"
+            f"an image array must be uint8 with 1, 3 or 4 channels, not {array.dtype} {array.shape}"
         )
     check_pixel_count(*array.shape[:2])
     return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
 
 
-def _opened(data: bytes) -> Image.Image:
-    """Image.open would apply Pillow's own, lower limit on pixels, which is the user's to set."""
+def _open_with_pillow(data: bytes) -> Image.Image:
+    """Opens an image file with the plugin for its format.
+
+    Image.open would apply Pillow's own, lower limit on pixels, which is the user's to set.
+    """
     if data.startswith(b"\xff\xd8"):
         return JpegImagePlugin.JpegImageFile(io.BytesIO(data))
     Image.init()
@@ -115,6 +141,7 @@ def _opened(data: bytes) -> Image.Image:
 
 
 def check_pixel_count(height: int, width: int) -> None:
+    """Raises a LoaderError if an image of this size is empty or too large."""
     if not 0 < height * width <= MAX_PIXELS:
         raise LoaderError(f"it is {width} x {height}; images have 1 to {MAX_PIXELS:,} pixels")
 
@@ -133,15 +160,19 @@ def orientation(image: Image.Image) -> int:
 
 
 def upright(image: Image.Image, exif_orientation: int) -> Image.Image:
+    """Turns and mirrors an image as its EXIF orientation asks."""
     return image.transpose(_TURNS[exif_orientation]) if exif_orientation > 1 else image
 
 
 def decoded_size(image: Image.Image, is_upright: bool) -> tuple[int, int]:
-    """Height and width."""
-    return image.size if is_upright and orientation(image) > 4 else (image.height, image.width)
+    """The height and width that the image has once decoded, and turned if `is_upright`."""
+    if is_upright and orientation(image) >= _FIRST_SIDEWAYS_ORIENTATION:
+        return image.width, image.height
+    return image.height, image.width
 
 
 def natural_channels(image: Image.Image) -> int:
+    """The number of channels that suits the image's mode: 1, 3 or 4."""
     if image.mode in ("RGBA", "RGBa"):
         return 4
     return 1 if Image.getmodebase(image.mode) == "L" else 3
@@ -153,24 +184,30 @@ def to_channels(image: Image.Image, channels: int) -> Image.Image:
         raise LoaderError("its pixels are floats; scale them to uint8, or store an Array field")
     with reporting_bad_images():
         image.load()
-        if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
-            deep = np.asarray(image)
-            bits = 16 if image.mode != "I" or image.format in ("PNG", "PPM") else 8
-            if deep.min() < 0 or deep.max() >= 1 << bits:
-                raise LoaderError("its pixels are 32-bit; scale them, or store an Array field")
-            image = Image.fromarray((deep >> (bits - 8)).astype(np.uint8))
+        if image.mode.startswith("I"):
+            image = _scale_to_8_bits(image)
         elif image.mode == "P" and "transparency" in image.info:
             image = image.convert("RGBA")
         mode = "L" if channels == 3 and natural_channels(image) == 1 else MODES[channels]
         return image if image.mode == mode else image.convert(mode)
 
 
+def _scale_to_8_bits(image: Image.Image) -> Image.Image:
+    """Brings wide integer pixels to 8 bits. Pillow's own conversion would clip 16 bits to 8."""
+    deep = np.asarray(image)
+    bits = 16 if image.mode != "I" or image.format in ("PNG", "PPM") else 8
+    if deep.min() < 0 or deep.max() >= 1 << bits:
+        raise LoaderError("its pixels are 32-bit; scale them, or store an Array field")
+    return Image.fromarray((deep >> (bits - 8)).astype(np.uint8))
+
+
 def to_array(image: Image.Image) -> np.ndarray:
+    """Copies an image to a (height, width, channels) array."""
     return np.array(image).reshape(image.height, image.width, -1)
 
 
 def decode(data: bytes, channels: int, is_upright: bool = True) -> np.ndarray:
-    """The image as a (height, width, channels) array."""
+    """Decodes an image file to a (height, width, channels) array."""
     image = open_image(data)
     pixels = upright(to_channels(image, channels), orientation(image) if is_upright else 1)
     return to_array(pixels.convert(MODES[channels]))

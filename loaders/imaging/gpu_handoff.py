@@ -7,42 +7,54 @@ from loaders.imaging.splice import is_complete, splice
 from loaders.native import Struct, copy_bytes, kernel, reserve, struct
 
 GPU_JPEG = struct(
-    **dict.fromkeys(
-        ("scratch", "buffer", "address", "length", "top", "left", "height", "width"), "i8"
-    ),
+    scratch="i8",
+    buffer="i8",
+    address="i8",
+    length="i8",
+    top="i8",
+    left="i8",
+    height="i8",
+    width="i8",
     axes=("f8", (2, 4)),
 )
-"""A Piece, kept in a buffer of `scratch`, and each Axis's start, step, low and high within it."""
+"""The struct that describes a JPEG which a worker has left for the GPU.
+
+Whoever makes it sets `scratch` and `buffer`, which say where to keep the JPEG. The worker fills in
+the fields of its Piece, and in `axes` each Axis's start, step, low and high within that piece.
+"""
 
 
 @kernel
-def leave_for_gpu(header: Struct, rows: Axis, columns: Axis, staged: Struct, scratch: int) -> bool:
-    """False for all that nvJPEG's hardware does not take, which stays with the CPU."""
+def leave_for_gpu(header: Struct, rows: Axis, columns: Axis, jpeg: Struct, scratch: int) -> bool:
+    """Copies the JPEG of a crop aside for the GPU, and describes it in `jpeg`, a GPU_JPEG.
+
+    Gives False for an image that nvJPEG's hardware does not take, which the CPU must decode.
+    """
     is_plain = header.format == JPEG and header.is_one_scan and header.orientation == 1
     if not is_plain or not (header.is_planar or header.channels == 1):
         return False
     # The hardware may not notice that a file is cut short.
     if is_padded(rows) or is_padded(columns) or not is_complete(header):
         return False
-    rows, columns = trimmed(rows, BILINEAR), trimmed(columns, BILINEAR)
+    rows = trimmed(rows, BILINEAR)
+    columns = trimmed(columns, BILINEAR)
     piece = splice(header, rows, columns, UPSAMPLING_MARGIN, scratch)
-    staged.address, staged.length = (
-        reserve(staged.scratch, staged.buffer, piece.length),
-        piece.length,
-    )
-    copy_bytes(staged.address, piece.address, piece.length)
-    staged.top, staged.left, staged.height, staged.width = (
-        piece.top,
-        piece.left,
-        piece.height,
-        piece.width,
-    )
-    _note(staged, 0, rows, piece.top)
-    _note(staged, 1, columns, piece.left)
+    jpeg.address = reserve(jpeg.scratch, jpeg.buffer, piece.length)
+    jpeg.length = piece.length
+    copy_bytes(jpeg.address, piece.address, piece.length)
+    jpeg.top = piece.top
+    jpeg.left = piece.left
+    jpeg.height = piece.height
+    jpeg.width = piece.width
+    _store_axis(jpeg, 0, rows, piece.top)
+    _store_axis(jpeg, 1, columns, piece.left)
     return True
 
 
 @kernel
-def _note(staged: Struct, n: int, axis: Axis, origin: int) -> None:
-    staged.axes[n, 0], staged.axes[n, 1] = axis.start - origin, axis.step
-    staged.axes[n, 2], staged.axes[n, 3] = axis.low - origin, axis.high - origin
+def _store_axis(jpeg: Struct, index: int, axis: Axis, origin: int) -> None:
+    """Stores an axis in a GPU_JPEG, counted from the `origin` of the piece."""
+    jpeg.axes[index, 0] = axis.start - origin
+    jpeg.axes[index, 1] = axis.step
+    jpeg.axes[index, 2] = axis.low - origin
+    jpeg.axes[index, 3] = axis.high - origin

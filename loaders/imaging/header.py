@@ -6,27 +6,46 @@ The bytes are untrusted. Whatever is not plainly understood here is FOREIGN, and
 from loaders.imaging.formats import JPEG_PIXELS_PER_BYTE, MAX_PIXELS, RAW_HEADER, RAW_MAGIC
 from loaders.native import Struct, int_struct, kernel, load_u8, load_u32
 
-FOREIGN, RAW, JPEG = range(3)
+FOREIGN = 0
+RAW = 1
+JPEG = 2
+
 HEADER = int_struct(
     "format address length height width channels orientation "
     "frame scan interval mcu_height mcu_width is_planar is_one_scan"
 )
-"""Sizes are as stored, before any EXIF turn. For RAW, `address` is that of the first pixel.
+"""The struct that describes a stored image.
 
+Sizes are as stored, before any EXIF turn. For RAW, `address` is that of the first pixel.
 For JPEG, `frame` is the offset of the frame's height and `scan` that of the coded data.
 `interval` is the MCUs per restart interval if the data can be entered there, else 0.
 `is_planar` marks YCbCr with chroma at full or half size.
 """
 
-_RAW_MAGIC, _RAW_HEADER_BYTES = int.from_bytes(RAW_MAGIC, "little"), RAW_HEADER.size
-_EXIF, _ADOBE = (int.from_bytes(name, "little") for name in (b"Exif", b"Adob"))
-_BASELINE, _EXTENDED, _PROGRESSIVE, _HUFFMAN_TABLES = 0xC0, 0xC1, 0xC2, 0xC4
-_SCAN, _QUANTISATION_TABLES, _RESTART_INTERVAL, _APP1, _APP14 = 0xDA, 0xDB, 0xDD, 0xE1, 0xEE
-_ORIENTATION_TAG, _SHORT = 0x0112, 3
+_RAW_MAGIC = int.from_bytes(RAW_MAGIC, "little")
+_RAW_HEADER_BYTES = RAW_HEADER.size
+_EXIF = int.from_bytes(b"Exif", "little")
+_ADOBE = int.from_bytes(b"Adob", "little")
+
+# JPEG markers.
+_BASELINE = 0xC0
+_EXTENDED = 0xC1
+_PROGRESSIVE = 0xC2
+_HUFFMAN_TABLES = 0xC4
+_SCAN = 0xDA
+_QUANTISATION_TABLES = 0xDB
+_RESTART_INTERVAL = 0xDD
+_APP1 = 0xE1
+_APP14 = 0xEE
+
+# In EXIF: the orientation's tag, and the type of a 16-bit value.
+_ORIENTATION_TAG = 0x0112
+_SHORT = 3
 
 
 @kernel
 def read_header(address: int, length: int, header: Struct) -> None:
+    """Fills `header` from the start of a stored image."""
     header.format, header.address, header.length, header.orientation = FOREIGN, address, length, 1
     if length > _RAW_HEADER_BYTES and load_u32(address) == _RAW_MAGIC:
         height, width = load_u32(address + 4), load_u32(address + 8)
@@ -34,18 +53,19 @@ def read_header(address: int, length: int, header: Struct) -> None:
         fits = max(height, width) <= MAX_PIXELS and height * width <= MAX_PIXELS and channels <= 4
         if fits and height * width * channels == length - _RAW_HEADER_BYTES:
             describe_raw(header, address + _RAW_HEADER_BYTES, height, width, channels)
-    elif length > 4 and _number(address, 2, True) == 0xFFD8 and _read_jpeg(header):
+    elif length > 4 and _uint_at(address, 2, True) == 0xFFD8 and _read_jpeg(header):
         header.format = JPEG
 
 
 @kernel
 def describe_raw(header: Struct, address: int, height: int, width: int, channels: int) -> None:
+    """Makes `header` describe raw pixels at `address`. Its orientation is left as it is."""
     header.format, header.address = RAW, address
     header.height, header.width, header.channels = height, width, channels
 
 
 @kernel
-def _number(address: int, size: int, is_big_endian: bool) -> int:
+def _uint_at(address: int, size: int, is_big_endian: bool) -> int:
     value = 0
     for i in range(size):
         value = value << 8 | load_u8(address + (i if is_big_endian else size - 1 - i))
@@ -54,12 +74,13 @@ def _number(address: int, size: int, is_big_endian: bool) -> int:
 
 @kernel
 def _read_jpeg(header: Struct) -> bool:
+    """Reads a JPEG's segments up to its first scan, and tells whether kernels can decode it."""
     header.frame, header.interval = 0, 0
     offset, is_sequential, is_rgb, has_exif = 2, False, False, False
     tables = 0  # Bits 0 to 3 for quantisation, 4 to 7 for DC Huffman, and 8 to 11 for AC.
     while offset + 4 <= header.length and load_u8(header.address + offset) == 0xFF:
         marker, body = load_u8(header.address + offset + 1), header.address + offset + 4
-        size = _number(body - 2, 2, True) - 2
+        size = _uint_at(body - 2, 2, True) - 2
         offset += 4 + size
         if size < 0 or offset > header.length:
             return False
@@ -78,7 +99,7 @@ def _read_jpeg(header: Struct) -> bool:
                 return False
             is_sequential = marker <= _EXTENDED
         elif marker == _RESTART_INTERVAL and size == 2:
-            header.interval = _number(body, 2, True)
+            header.interval = _uint_at(body, 2, True)
         elif marker == _APP1 and size >= 6 and load_u32(body) == _EXIF and not has_exif:
             header.orientation, has_exif = _exif_orientation(body + 6, size - 6), True
         elif marker == _APP14 and size >= 12 and load_u32(body) == _ADOBE:
@@ -92,6 +113,7 @@ def _read_jpeg(header: Struct) -> bool:
 
 @kernel
 def _tables_defined(body: int, size: int, is_huffman: bool) -> int:
+    """The tables that a segment defines, as bits in the order of `_read_jpeg`."""
     tables, offset = 0, 0
     while offset + 17 <= size:
         kind, number = load_u8(body + offset) >> 4 & 1, load_u8(body + offset) & 3
@@ -105,6 +127,7 @@ def _tables_defined(body: int, size: int, is_huffman: bool) -> int:
 
 @kernel
 def _tables_used(header: Struct, scan: int, size: int, is_sequential: bool) -> int:
+    """The tables that the frame and its first scan refer to, as bits in the same order."""
     tables = 0
     for n in range(header.channels):
         tables |= 1 << (load_u8(header.address + header.frame + 7 + 3 * n) & 3)
@@ -116,10 +139,11 @@ def _tables_used(header: Struct, scan: int, size: int, is_sequential: bool) -> i
 
 @kernel
 def _read_frame(header: Struct, body: int, size: int) -> bool:
+    """Reads the size and subsampling, and tells whether this is plausible 8-bit grey or colour."""
     if (size != 9 and size != 15) or load_u8(body) != 8 or size != 6 + 3 * load_u8(body + 5):
         return False
     header.frame, header.channels = body + 1 - header.address, load_u8(body + 5)
-    header.height, header.width = _number(body + 1, 2, True), _number(body + 3, 2, True)
+    header.height, header.width = _uint_at(body + 1, 2, True), _uint_at(body + 3, 2, True)
     header.mcu_height, header.mcu_width, header.is_planar = 8, 8, False
     if header.channels == 3:
         luma, blue, red = load_u8(body + 7), load_u8(body + 10), load_u8(body + 13)
@@ -135,16 +159,17 @@ def _read_frame(header: Struct, body: int, size: int) -> bool:
 
 @kernel
 def _exif_orientation(tiff: int, size: int) -> int:
+    """The orientation in the EXIF data at `tiff`, or 1 if there is no valid one."""
     if size < 8:
         return 1
     is_big_endian = load_u8(tiff) == ord("M")
-    directory = _number(tiff + 4, 4, is_big_endian)
+    directory = _uint_at(tiff + 4, 4, is_big_endian)
     if directory + 2 > size:
         return 1
-    for n in range(min(_number(tiff + directory, 2, is_big_endian), (size - directory - 2) // 12)):
+    for n in range(min(_uint_at(tiff + directory, 2, is_big_endian), (size - directory - 2) // 12)):
         entry = tiff + directory + 2 + 12 * n
-        if _number(entry, 2, is_big_endian) == _ORIENTATION_TAG:
-            is_short = _number(entry + 2, 2, is_big_endian) == _SHORT
-            value = _number(entry + 8, 2 if is_short else 4, is_big_endian)
+        if _uint_at(entry, 2, is_big_endian) == _ORIENTATION_TAG:
+            is_short = _uint_at(entry + 2, 2, is_big_endian) == _SHORT
+            value = _uint_at(entry + 8, 2 if is_short else 4, is_big_endian)
             return value if 1 <= value <= 8 else 1
     return 1

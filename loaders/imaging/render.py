@@ -1,4 +1,4 @@
-"""From a stored image and a geometry to finished pixels."""
+"""Drawing finished pixels from a stored image and a pair of axes."""
 
 from loaders.imaging import buffers
 from loaders.imaging.axis import NEAREST, Axis, is_padded, is_scaled, mirrored, shrunk, trimmed
@@ -19,13 +19,17 @@ from loaders.native import (
 )
 
 # Bit n is set if EXIF orientation n stores that axis backwards.
-_BACKWARD_ROWS, _BACKWARD_COLUMNS = 0b0_1101_1000, 0b1_1000_1100
-_MOST_PICKED_COLUMNS = 48
-"""Wider images are flipped faster by the resampler's vectors."""
+_BACKWARD_ROWS = 0b0_1101_1000
+_BACKWARD_COLUMNS = 0b1_1000_1100
+_MAX_PICKED_COLUMNS = 48
+"""The widest image that is flipped pixel by pixel. The resampler's vectors are faster beyond it."""
+_LOOK_UP_PIXELS = 512
+"""Pixels looked up at a time: few enough that each channel's pass finds them still in cache."""
 
 
 @kernel
 def is_sideways(header: Struct) -> bool:
+    """Whether turning the image upright swaps its height and width."""
     return bool(header.orientation > 4)
 
 
@@ -39,36 +43,41 @@ def render(
     target: Pixels,
     decoder: Struct,
 ) -> bool:
-    """Fills `target` from axes over the upright image. False if the JPEG could not be decoded."""
+    """Decodes and resamples an image into `target`, and tells whether it could be decoded.
+
+    The axes are over the upright image. Their padding is painted with `fill`.
+    """
     channels = target.channels
     if is_padded(rows) or is_padded(columns):
         paint(target, rows.size, columns.size, fill)
         if rows.first == rows.end or columns.first == columns.end:
             return True
     corner = target.address + rows.first * target.stride + columns.first * channels
-    target = drawn = Pixels(corner, target.stride, channels)
-    rows, columns = trimmed(rows, filter), trimmed(columns, filter)
+    target = Pixels(corner, target.stride, channels)
+    drawn = target
+    rows = trimmed(rows, filter)
+    columns = trimmed(columns, filter)
     if is_sideways(header):
         rows, columns = columns, rows
         stride = columns.size * channels
         sideways = reserve(decoder.scratch, buffers.SIDEWAYS, rows.size * stride)
         drawn = Pixels(sideways, stride, channels)
-    if _BACKWARD_ROWS >> header.orientation & 1:
+    if (_BACKWARD_ROWS >> header.orientation) & 1:
         rows = mirrored(rows, header.height)
-    if _BACKWARD_COLUMNS >> header.orientation & 1:
+    if (_BACKWARD_COLUMNS >> header.orientation) & 1:
         columns = mirrored(columns, header.width)
 
     shrink = harmless_shrink(header, rows, columns, filter, decoder)
     window = decode_window(header, rows, columns, filter, shrink, decoder)
-    rows, columns = shrunk(rows, shrink), shrunk(columns, shrink)
+    rows = shrunk(rows, shrink)
+    columns = shrunk(columns, shrink)
     if not window.pixels.address:
         return False
     is_copy = not (is_scaled(rows) or is_scaled(columns))
-    is_quick = columns.size <= _MOST_PICKED_COLUMNS or (
-        columns.step > 0 and window.pixels.channels == channels
-    )
+    copies_whole_rows = columns.step > 0 and window.pixels.channels == channels
+    is_quick = columns.size <= _MAX_PICKED_COLUMNS or copies_whole_rows
     if filter == NEAREST or (is_copy and is_quick):
-        _pick(window, rows, columns, drawn, decoder.scratch)
+        _pick_nearest(window, rows, columns, drawn, decoder.scratch)
     else:
         resample(window, rows, columns, filter, drawn, decoder.scratch)
     if is_sideways(header):
@@ -78,33 +87,36 @@ def render(
 
 @kernel
 def paint(target: Pixels, height: int, width: int, fill: int) -> None:
-    """`fill` has a byte per channel."""
+    """Fills a rectangle with one colour. `fill` has a byte per channel, the first one lowest."""
     for x in range(width * (height > 0)):
         for c in range(target.channels):
-            store_u8(target.address + x * target.channels + c, fill >> 8 * c & 255)
+            store_u8(target.address + x * target.channels + c, (fill >> (8 * c)) & 255)
     for y in range(1, height):
         copy_bytes(target.address + y * target.stride, target.address, width * target.channels)
 
 
 @kernel
 def _nearest(axis: Axis, n: int) -> int:
+    """The source pixel that is nearest to output pixel `n`."""
     return min(max(int(axis.start + (n + 0.5) * axis.step), axis.low), axis.high - 1)
 
 
 @kernel
-def _pick(window: Window, rows: Axis, columns: Axis, target: Pixels, scratch: int) -> None:
-    """Copies the nearest pixels. The window has no chroma planes."""
-    source, channels = window.pixels, target.channels
-    row_bytes, is_same = columns.size * channels, source.channels == channels
+def _pick_nearest(window: Window, rows: Axis, columns: Axis, target: Pixels, scratch: int) -> None:
+    """Copies the nearest source pixel to each output. The window must have no chroma planes."""
+    source = window.pixels
+    channels = target.channels
+    row_bytes = columns.size * channels
+    has_same_channels = source.channels == channels
     offsets = reserve(scratch, buffers.LUMA_COLUMN_TAPS, 4 * row_bytes)
     for x in range(columns.size):
         offset = (_nearest(columns, x) - window.left) * source.channels
         for c in range(channels):
-            store_u32(offsets + 4 * (x * channels + c), offset + c * is_same)
+            store_u32(offsets + 4 * (x * channels + c), offset + c * has_same_channels)
     for y in range(rows.size):
         row = source.address + (_nearest(rows, y) - window.top) * source.stride
         out = target.address + y * target.stride
-        if is_same and columns.step == 1:
+        if has_same_channels and columns.step == 1:
             copy_bytes(out, row + load_u32(offsets), row_bytes)
         else:
             for n in range(row_bytes):
@@ -113,6 +125,7 @@ def _pick(window: Window, rows: Axis, columns: Axis, target: Pixels, scratch: in
 
 @kernel
 def _transpose_pixels(source: Pixels, height: int, width: int, target: Pixels) -> None:
+    """Copies `height` rows of `width` pixels, so that the rows become the target's columns."""
     channels = source.channels
     for x in range(width):
         for y in range(height):
@@ -125,21 +138,27 @@ def _transpose_pixels(source: Pixels, height: int, width: int, target: Pixels) -
 def look_up(
     source: int, pixels: int, channels: int, table: int, size: int, planar: int, target: int
 ) -> None:
-    """Replaces each byte by one of its channel's 256 table entries, of `size` bytes each."""
-    channel_step, pixel_step = (pixels * size, size) if planar else (size, channels * size)
-    for start in range(0, pixels, 512):  # So that each channel's pass finds the rest in cache.
-        end = min(start + 512, pixels)
+    """Replaces each byte by one of its channel's 256 table entries, of `size` bytes each.
+
+    If `planar`, the target gets one channel after another. Otherwise they stay interleaved.
+    """
+    channel_stride = pixels * size if planar else size
+    pixel_stride = size if planar else channels * size
+    for start in range(0, pixels, _LOOK_UP_PIXELS):
+        end = min(start + _LOOK_UP_PIXELS, pixels)
         for c in range(channels):
-            bytes_, entries, plane = source + c, table + c * 256 * size, target + c * channel_step
+            levels = source + c
+            entries = table + c * 256 * size
+            plane = target + c * channel_stride
             if size == 4:
                 for i in range(start, end):
-                    entry = entries + 4 * load_u8(bytes_ + i * channels)
-                    store_u32(plane + i * pixel_step, load_u32(entry))
+                    entry = entries + 4 * load_u8(levels + i * channels)
+                    store_u32(plane + i * pixel_stride, load_u32(entry))
             elif size == 2:
                 for i in range(start, end):
-                    entry = entries + 2 * load_u8(bytes_ + i * channels)
-                    store_u16(plane + i * pixel_step, load_u16(entry))
+                    entry = entries + 2 * load_u8(levels + i * channels)
+                    store_u16(plane + i * pixel_stride, load_u16(entry))
             else:
                 for i in range(start, end):
-                    entry = entries + load_u8(bytes_ + i * channels)
-                    store_u8(plane + i * pixel_step, load_u8(entry))
+                    entry = entries + load_u8(levels + i * channels)
+                    store_u8(plane + i * pixel_stride, load_u8(entry))

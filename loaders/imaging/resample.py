@@ -37,12 +37,19 @@ from loaders.native import (
     store_u16,
 )
 
-MOST_VECTOR_TAPS, MOST_SIGNED_VECTOR_TAPS = 96, 64
-"""Beyond this, the rounding of 16-bit weights would add up to a visible error."""
+# With more taps than these, the rounding of 16-bit weights would add up to a visible error.
+_MAX_VECTOR_TAPS = 96
+_MAX_SIGNED_VECTOR_TAPS = 64
+
+_CACHE_LINE_BYTES = 64
+_NEUTRAL_CHROMA = 128
 
 
 class Taps(NamedTuple):
-    """Each of `size` outputs is a weighted sum of `length` neighbours among `span` inputs."""
+    """A filter's weights along one axis.
+
+    Each of `size` outputs is a weighted sum of `length` neighbours among `span` inputs.
+    """
 
     size: int
     length: int
@@ -53,32 +60,37 @@ class Taps(NamedTuple):
     weights: int
     """The address of `length` uint16s per output."""
     exact_weights: int
-    """The same as float64s."""
+    """The address of the same weights as float64s."""
     is_signed: bool
     """Whether `weights` are int16s instead."""
 
 
 @kernel
 def _weight(filter: int, distance: float, radius: float, inverse_radius: float) -> float:
+    """The filter's weight, not yet normalised, for a source pixel at `distance` from its centre."""
     if filter == AREA:  # The overlap of a source pixel with an output pixel.
         return max(0.0, min(radius - distance, 1.0, 2 * radius - 1))
     if filter == BICUBIC:
         x = 2 * distance * inverse_radius
-        return (
-            (1.5 * x - 2.5) * x * x + 1
-            if x < 1
-            else ((2.5 - 0.5 * x) * x - 4) * x + 2
-            if x < 2
-            else 0.0
-        )
+        if x < 1:
+            return (1.5 * x - 2.5) * x * x + 1
+        if x < 2:
+            return ((2.5 - 0.5 * x) * x - 4) * x + 2
+        return 0.0
     return max(0.0, 1 - distance * inverse_radius)
 
 
 @kernel
-def _taps(
+def _make_taps(
     axis: Axis, filter: int, origin: int, subsampling: int, scratch: int, buffer: int
 ) -> Taps:
-    radius, is_signed = max(abs(axis.step), 1.0) / subsampling, filter == BICUBIC
+    """Computes the filter's taps along an axis, in a scratch buffer.
+
+    The plane that they apply to starts at the image's pixel `origin`, and has one value for every
+    `subsampling` pixels.
+    """
+    radius = max(abs(axis.step), 1.0) / subsampling
+    is_signed = filter == BICUBIC
     if subsampling > 1:  # Stands for libjpeg's chroma interpolation followed by the resize.
         radius = math.sqrt(radius * radius * (0.5 if filter == AREA else 1) + 1)
         filter = BILINEAR
@@ -87,14 +99,17 @@ def _taps(
     elif filter == BICUBIC:
         radius *= 2
     # Clamping keeps chroma's centres inside. It would shift the weights of a filter's far lobes.
-    margin, scale = (0.0, SIGNED_WEIGHT_UNIT) if is_signed else (0.5, WEIGHT_UNIT)
+    margin = 0.0 if is_signed else 0.5
+    scale = SIGNED_WEIGHT_UNIT if is_signed else WEIGHT_UNIT
     low = (axis.low - origin) // subsampling
     span = (axis.high - origin + subsampling - 1) // subsampling - low
     count = min(math.ceil(2 * radius), span)  # The same for all, so that branches are predicted.
+    # Each output has an int64, and for each of its taps a float64 and a uint16.
     firsts = reserve(scratch, buffer, axis.size * (8 + 10 * count))
     exact_weights = firsts + 8 * axis.size
     weights = exact_weights + 8 * axis.size * count
-    inverse_radius, shrink = 1 / radius, 1 / subsampling
+    inverse_radius = 1 / radius
+    shrink = 1 / subsampling
     for i in range(axis.size):
         centre = min(max(axis.start + (i + 0.5) * axis.step, axis.low + margin), axis.high - margin)
         centre = (centre - origin) * shrink - low - 0.5
@@ -115,14 +130,26 @@ def _taps(
 
 @kernel
 def _blend_rows(
-    source: int, stride: int, width: int, taps: Taps, first: int, end: int, target: int, step: int
+    source: int,
+    stride: int,
+    width: int,
+    taps: Taps,
+    first: int,
+    end: int,
+    target: int,
+    target_stride: int,
 ) -> None:
-    """Writes outputs `first` up to `end` as rows `step` apart, in whole vectors."""
+    """Blends source rows into the output rows from `first` up to `end`.
+
+    Rows are written in whole vectors, so the writes may reach past `width`.
+    """
     count = taps.length
-    is_exact = count > (MOST_SIGNED_VECTOR_TAPS if taps.is_signed else MOST_VECTOR_TAPS)
+    is_exact = count > (_MAX_SIGNED_VECTOR_TAPS if taps.is_signed else _MAX_VECTOR_TAPS)
     for i in range(first, end):
         top = source + load_i64(taps.firsts + 8 * i) * stride
-        row, weights, x = target + (i - first) * step, taps.weights + 2 * count * i, 0
+        row = target + (i - first) * target_stride
+        weights = taps.weights + 2 * count * i
+        x = 0
         while is_exact and x < width:
             total = 0.5
             for k in range(count):
@@ -143,56 +170,72 @@ def _blend_rows(
 
 
 @kernel
-def _transpose(source: int, stride: int, rows: int, width: int, target: int, step: int) -> None:
+def _transpose(
+    source: int, stride: int, rows: int, width: int, target: int, target_stride: int
+) -> None:
+    """Transposes bytes in whole tiles of 32 rows and 16 columns."""
     for y in range(0, rows, LANES):
         for x in range(0, width, 16):
-            transpose_32x16(source + y * stride + x, stride, target + x * step + y, step)
+            tile = source + y * stride + x
+            transpose_32x16(tile, stride, target + x * target_stride + y, target_stride)
 
 
 @kernel
 def _strip_stride(width: int) -> int:
-    """An odd number of cache lines, so that a column's bytes do not compete for one cache set."""
-    return (width + 63) & -64 | 64
+    """The stride for a strip's rows of `width` bytes.
+
+    It is an odd number of cache lines, so that a column's bytes do not compete for one cache set.
+    """
+    whole_lines_bytes = (width + _CACHE_LINE_BYTES - 1) & -_CACHE_LINE_BYTES
+    return whole_lines_bytes | _CACHE_LINE_BYTES
 
 
 @kernel
 def _resize_strip(
     plane: Pixels,
-    twin: int,
+    second_plane: int,
     rows: Taps,
     columns: Taps,
     top: int,
     spare: tuple[int, int],
     target: int,
 ) -> None:
-    """Writes the strip transposed: for each output column and channel, its 32 rows.
+    """Resizes the strip of output rows that starts at `top`.
 
-    `twin` is 0, or the address of another plane of one channel, which becomes the second.
+    It is written transposed: for each output column and channel, its 32 rows. `second_plane` is 0,
+    or the address of another plane of one channel, which becomes the second channel.
     """
-    (wide, tall), planes = spare, 2 if twin else 1
-    width, pixel = columns.span * plane.channels, LANES * plane.channels * planes
-    stride, end = _strip_stride(width), min(top + LANES, rows.size)
+    wide, tall = spare
+    planes = 2 if second_plane else 1
+    width = columns.span * plane.channels
+    column_bytes = LANES * plane.channels * planes
+    stride = _strip_stride(width)
+    end = min(top + LANES, rows.size)
     for n in range(planes):
-        corner = (twin if n else plane.address) + rows.low * plane.stride
+        corner = (second_plane if n else plane.address) + rows.low * plane.stride
         corner += columns.low * plane.channels
         _blend_rows(corner, plane.stride, width, rows, top, end, wide, stride)
         _transpose(wide, stride, LANES, width, tall + n * LANES, planes * LANES)
-    _blend_rows(tall, pixel, pixel, columns, 0, columns.size, target, pixel)
+    _blend_rows(tall, column_bytes, column_bytes, columns, 0, columns.size, target, column_bytes)
 
 
 @kernel
 def resample(
     window: Window, rows: Axis, columns: Axis, filter: int, target: Pixels, scratch: int
 ) -> None:
-    """Fills `target`, which has the window's channels or is RGB. The axes have no padding."""
-    row_taps = _taps(rows, filter, window.top, 1, scratch, buffers.LUMA_ROW_TAPS)
-    column_taps = _taps(columns, filter, window.left, 1, scratch, buffers.LUMA_COLUMN_TAPS)
-    chroma_rows, chroma_columns = row_taps, column_taps
+    """Resamples a window into `target`, which has the window's channels or is RGB.
+
+    The axes must have no padding.
+    """
+    row_taps = _make_taps(rows, filter, window.top, 1, scratch, buffers.LUMA_ROW_TAPS)
+    column_taps = _make_taps(columns, filter, window.left, 1, scratch, buffers.LUMA_COLUMN_TAPS)
+    chroma_rows = row_taps
+    chroma_columns = column_taps
     if window.rows_per_chroma * window.columns_per_chroma > 1:
-        chroma_rows = _taps(
+        chroma_rows = _make_taps(
             rows, filter, window.top, window.rows_per_chroma, scratch, buffers.CHROMA_ROW_TAPS
         )
-        chroma_columns = _taps(
+        chroma_columns = _make_taps(
             columns,
             filter,
             window.left,
@@ -206,26 +249,29 @@ def resample(
     strip_bytes = LANES * max(stride, _strip_stride(column_taps.span * window.pixels.channels))
     strip_bytes = max(strip_bytes, 2 * LANES * _strip_stride(chroma_columns.span))
     plane_bytes = LANES * _strip_stride(columns.size)
+    # `wide` holds a strip's rows and `tall` its transpose. `finished` is transposed too.
     wide = reserve(scratch, buffers.STRIPS, 3 * strip_bytes + 3 * plane_bytes)
-    tall, finished, luma = wide + strip_bytes, wide + 2 * strip_bytes, wide + 3 * strip_bytes
-    chroma, spare = luma + plane_bytes, (wide, tall)
-    converts = window.pixels.channels < target.channels
-    if converts and not window.blue:
-        fill_bytes(chroma, 128, 2 * plane_bytes)  # Grey is YCbCr without colour.
+    tall = wide + strip_bytes
+    finished = wide + 2 * strip_bytes
+    luma = wide + 3 * strip_bytes
+    chroma = luma + plane_bytes
+    spare = (wide, tall)
+    converts_to_rgb = window.pixels.channels < target.channels
+    if converts_to_rgb and not window.blue:
+        fill_bytes(chroma, _NEUTRAL_CHROMA, 2 * plane_bytes)  # Grey is YCbCr without colour.
 
     for top in range(0, rows.size, LANES):
-        _resize_strip(
-            window.pixels, 0, row_taps, column_taps, top, spare, luma if converts else finished
-        )
+        resized = luma if converts_to_rgb else finished
+        _resize_strip(window.pixels, 0, row_taps, column_taps, top, spare, resized)
         if window.blue:
             blue = Pixels(window.blue, window.chroma_stride, 1)
             _resize_strip(blue, window.red, chroma_rows, chroma_columns, top, spare, chroma)
-        if converts:
+        if converts_to_rgb:
             for x in range(0, columns.size * LANES, LANES):
                 ycbcr_to_rgb(luma + x, chroma + 2 * x, chroma + 2 * x + LANES, finished + 3 * x)
                 # The batch's memory is in no cache, and this loop leaves the bus idle.
                 prefetch(target.address + top * target.stride + 3 * x)
-                prefetch(target.address + top * target.stride + 3 * x + 64)
+                prefetch(target.address + top * target.stride + 3 * x + _CACHE_LINE_BYTES)
         _transpose(finished, LANES, row_bytes, LANES, wide, stride)
         for y in range(min(LANES, rows.size - top)):
             copy_bytes(target.address + (top + y) * target.stride, wide + y * stride, row_bytes)

@@ -10,7 +10,7 @@ from loaders.native import SLACK_BYTES, Entry, Scratch, address_of
 
 
 def empty_pixels(height: int, width: int, channels: int) -> np.ndarray:
-    """With the room after them that `resized` needs."""
+    """Allocates an image, with the slack after it that `resize_image` may read."""
     count = height * width * channels
     return np.empty(count + SLACK_BYTES, np.uint8)[:count].reshape(height, width, channels)
 
@@ -18,10 +18,16 @@ def empty_pixels(height: int, width: int, channels: int) -> np.ndarray:
 def resize_image(
     pixels: np.ndarray, size: tuple[int, int], extent: tuple[float, float], filter: int
 ) -> np.ndarray:
-    """`pixels` are from `empty_pixels`. `extent` is the height and width that show the image."""
-    (height, width, channels), scratch = pixels.shape, Scratch(buffers.BUFFER_COUNT)
+    """Resizes an image to `size`, a height and a width.
+
+    `pixels` must come from `empty_pixels`. `extent` is the height and width of the part of them
+    that shows the image.
+    """
+    height, width, channels = pixels.shape
+    scratch = Scratch(buffers.BUFFER_COUNT)
     result = np.empty((*size, channels), np.uint8)
-    source, target = (address_of(pixels), height, width), (address_of(result), *size)
+    source = (address_of(pixels), height, width)
+    target = (address_of(result), *size)
     _resize(source, (float(extent[0]), float(extent[1])), target, channels, filter, scratch.address)
     return result
 
@@ -35,9 +41,12 @@ def _resize(
     filter: int,
     scratch: int,
 ) -> None:
-    rows = Axis(0.0, extent[0] / target[1], target[1], 0, source[1], 0, target[1])
-    columns = Axis(0.0, extent[1] / target[2], target[2], 0, source[2], 0, target[2])
-    window = Window(Pixels(source[0], source[2] * channels, channels), 0, 0, 0, 0, 0, 1, 1)
-    resample(
-        window, rows, columns, filter, Pixels(target[0], target[2] * channels, channels), scratch
-    )
+    """Resamples `source` into `target`. Each is an address, a height and a width."""
+    source_address, source_height, source_width = source
+    target_address, height, width = target
+    rows = Axis(0.0, extent[0] / height, height, 0, source_height, 0, height)
+    columns = Axis(0.0, extent[1] / width, width, 0, source_width, 0, width)
+    source_pixels = Pixels(source_address, source_width * channels, channels)
+    target_pixels = Pixels(target_address, width * channels, channels)
+    window = Window(source_pixels, 0, 0, 0, 0, 0, 1, 1)
+    resample(window, rows, columns, filter, target_pixels, scratch)

@@ -1,9 +1,11 @@
-"""The vector steps of the kernels, in portable LLVM IR.
+"""The vector operations of the kernels, in portable LLVM IR.
 
 numba's own loops widen integers to 64 bits, which makes them several times slower than these.
+Each operation is a numba intrinsic: it gives its signature, and a `codegen` function that emits the
+instructions with the IR builder `b`. Kernels call it without the first argument.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -13,27 +15,34 @@ from numba.core import cgutils
 from loaders.native import I8, I16, I32, I64, intrinsic, pointer
 
 LANES = 32
-WEIGHT_UNIT, SIGNED_WEIGHT_UNIT = 65535, 1 << 14
+"""The bytes in a vector."""
+WEIGHT_UNIT = 65535
+SIGNED_WEIGHT_UNIT = 1 << 14
 
-_BYTES, _WORDS = ir.VectorType(I8, LANES), ir.VectorType(I16, LANES // 2)
+_BYTES = ir.VectorType(I8, LANES)
+_WORDS = ir.VectorType(I16, LANES // 2)
 
 
-def _at(builder: Any, base: Any, stride: Any, index: Any) -> Any:
+def _pointer_at(builder: ir.IRBuilder, base: Any, stride: Any, index: Any) -> Any:
+    """A pointer to `base + stride * index`. The last two may be Python ints."""
     stride, index = (I64(n) if isinstance(n, int) else n for n in (stride, index))
     return pointer(builder, builder.add(base, builder.mul(stride, index)))
 
 
-def _indices(values: Any) -> Any:
+def _indices(values: Iterable[int]) -> Any:
+    """A constant vector of indices, for a shuffle."""
     values = list(values)
     return ir.Constant(ir.VectorType(I32, len(values)), values)
 
 
-def _splat(builder: Any, value: Any, vector: Any) -> Any:
+def _splat(builder: ir.IRBuilder, value: Any, vector: Any) -> Any:
+    """Repeats a value in every lane of the type `vector`."""
     first = builder.insert_element(ir.Constant(vector, None), value, I32(0))
     return builder.shuffle_vector(first, first, _indices([0] * vector.count))
 
 
-def _llvm(builder: Any, name: str, left: Any, right: Any) -> Any:
+def _call_llvm(builder: ir.IRBuilder, name: str, left: Any, right: Any) -> Any:
+    """Calls one of LLVM's own intrinsics on two vectors of the same type."""
     vector = left.type
     prototype = ir.FunctionType(vector, [vector, vector])
     full_name = f"llvm.{name}.v{vector.count}i{vector.element.width}"
@@ -41,72 +50,82 @@ def _llvm(builder: Any, name: str, left: Any, right: Any) -> Any:
     return builder.call(function, [left, right])
 
 
-def _high_product(builder: Any, left: Any, right: Any) -> Any:
+def _high_product(builder: ir.IRBuilder, left: Any, right: Any) -> Any:
+    """The high 16 bits of the products of unsigned words."""
     wide = ir.VectorType(I32, _WORDS.count)
     product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
     return builder.trunc(builder.lshr(product, wide(16)), _WORDS)
 
 
+def _clamp_to_byte(builder: ir.IRBuilder, words: Any) -> Any:
+    """Clamps each signed word to the range 0 to 255."""
+    not_negative = _call_llvm(builder, "smax", words, words.type(0))
+    return _call_llvm(builder, "smin", not_negative, words.type(255))
+
+
+def _even_and_odd_sums(builder: ir.IRBuilder, bias: Any) -> list[Any]:
+    """Allocates the sums of a vector's even bytes and of its odd bytes. Both start at `bias`."""
+    return [cgutils.alloca_once_value(builder, bias) for _ in range(2)]
+
+
 def _blender(vectors: int) -> Callable[..., Any]:
+    """Makes the intrinsic that blends rows of `vectors` times 32 bytes."""
+
     def blend(_: Any, source: Any, stride: Any, weights: Any, taps: Any, target: Any) -> Any:
         """Writes the sum of `taps` rows, weighted by uint16s that add up to WEIGHT_UNIT.
 
         Even and odd bytes are summed apart as 8.8 fixed point, which needs no shuffle.
         """
 
-        def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+        def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
             source, stride, weights, taps, target = arguments
             # Half a level to round, and half a unit for each product's truncation.
             bias = _splat(b, b.trunc(b.add(I64(128), b.lshr(taps, I64(1))), I16), _WORDS)
-            sums = [[cgutils.alloca_once_value(b, bias) for _ in "eo"] for _ in range(vectors)]
+            sums = [_even_and_odd_sums(b, bias) for _ in range(vectors)]
             high_byte = _WORDS(-256)
             with cgutils.for_range(b, taps) as loop:
-                weight = _splat(b, b.load(_at(b, weights, 2, loop.index), typ=I16), _WORDS)
+                weight = _splat(b, b.load(_pointer_at(b, weights, 2, loop.index), typ=I16), _WORDS)
                 row = b.add(source, b.mul(stride, loop.index))
                 for n, pair in enumerate(sums):
-                    words = b.load(_at(b, row, LANES, n), align=1, typ=_WORDS)
+                    words = b.load(_pointer_at(b, row, LANES, n), align=1, typ=_WORDS)
                     halves = b.shl(words, _WORDS(8)), b.and_(words, high_byte)
                     for total, half in zip(pair, halves, strict=True):
                         product = _high_product(b, half, weight)
-                        b.store(_llvm(b, "uadd.sat", b.load(total), product), total)
+                        b.store(_call_llvm(b, "uadd.sat", b.load(total), product), total)
             for n, (even, odd) in enumerate(sums):
                 joined = b.or_(b.lshr(b.load(even), _WORDS(8)), b.and_(b.load(odd), high_byte))
-                b.store(joined, _at(b, target, LANES, n), align=1)
+                b.store(joined, _pointer_at(b, target, LANES, n), align=1)
 
         return types.void(*[types.int64] * 5), codegen
 
     return intrinsic(blend)
 
 
-blend_32, blend_64, blend_96 = map(_blender, (1, 2, 3))
+blend_32 = _blender(1)
+blend_64 = _blender(2)
+blend_96 = _blender(3)
 
 
 @intrinsic
 def blend_signed_32(_: Any, source: Any, stride: Any, weights: Any, taps: Any, target: Any) -> Any:
-    """The same for int16 weights that add up to SIGNED_WEIGHT_UNIT, with five bits of fraction."""
+    """Writes the sum of `taps` rows, weighted by int16s that add up to SIGNED_WEIGHT_UNIT.
 
-    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+    The sums keep five bits of fraction.
+    """
+
+    def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
         source, stride, weights, taps, target = arguments
         wide = ir.VectorType(I32, _WORDS.count)
         bias = _splat(b, b.trunc(b.add(I64(16), b.lshr(taps, I64(1))), I16), _WORDS)
-        sums = [cgutils.alloca_once_value(b, bias) for _ in "eo"]
+        sums = _even_and_odd_sums(b, bias)
         with cgutils.for_range(b, taps) as loop:
-            weight = _splat(b, b.load(_at(b, weights, 2, loop.index), typ=I16), _WORDS)
-            words = b.load(_at(b, source, stride, loop.index), align=1, typ=_WORDS)
-            for total, half in zip(
-                sums, (b.shl(words, _WORDS(7)), b.lshr(words, _WORDS(1))), strict=True
-            ):
+            weight = _splat(b, b.load(_pointer_at(b, weights, 2, loop.index), typ=I16), _WORDS)
+            words = b.load(_pointer_at(b, source, stride, loop.index), align=1, typ=_WORDS)
+            halves = b.shl(words, _WORDS(7)), b.lshr(words, _WORDS(1))
+            for total, half in zip(sums, halves, strict=True):
                 product = b.mul(b.sext(b.and_(half, _WORDS(255 << 7)), wide), b.sext(weight, wide))
                 b.store(b.add(b.load(total), b.trunc(b.ashr(product, wide(16)), _WORDS)), total)
-        even, odd = (
-            _llvm(
-                b,
-                "smin",
-                _llvm(b, "smax", b.ashr(b.load(total), _WORDS(5)), _WORDS(0)),
-                _WORDS(255),
-            )
-            for total in sums
-        )
+        even, odd = (_clamp_to_byte(b, b.ashr(b.load(total), _WORDS(5))) for total in sums)
         b.store(b.or_(even, b.shl(odd, _WORDS(8))), pointer(b, target), align=1)
 
     return types.void(*[types.int64] * 5), codegen
@@ -116,13 +135,14 @@ def blend_signed_32(_: Any, source: Any, stride: Any, weights: Any, taps: Any, t
 def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride: Any) -> Any:
     """Turns 32 rows of 16 bytes into 16 rows of 32."""
 
-    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
-        def load(row: int) -> Any:
-            return b.load(
-                _at(b, arguments[0], arguments[1], row), align=1, typ=ir.VectorType(I8, 16)
-            )
+    def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
+        source, source_stride, target, stride = arguments
 
-        def interleave(start: int) -> Any:  # Within each 16 bytes, as CPUs do in one step.
+        def load(row: int) -> Any:
+            start = _pointer_at(b, source, source_stride, row)
+            return b.load(start, align=1, typ=ir.VectorType(I8, 16))
+
+        def interleave(start: int) -> Any:  # Within each 16 bytes, as CPUs do in one instruction.
             return _indices(k // 16 * 16 + start + k % 16 // 2 + k % 2 * 32 for k in range(32))
 
         rows = [b.shuffle_vector(load(i), load(i + 16), _indices(range(32))) for i in range(16)]
@@ -133,7 +153,7 @@ def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride
                 for start in (0, 8)
             ]
         for i, row in enumerate(rows):
-            b.store(row, _at(b, arguments[2], arguments[3], i), align=1)
+            b.store(row, _pointer_at(b, target, stride, i), align=1)
 
     return types.void(*[types.int64] * 4), codegen
 
@@ -142,12 +162,12 @@ def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride
 def ycbcr_to_rgb(_: Any, luma: Any, blue: Any, red: Any, target: Any) -> Any:
     """Converts 32 pixels as JFIF defines, and writes 32 reds, 32 greens and 32 blues."""
 
-    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+    def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
         wide = ir.VectorType(I16, LANES)
-        y, cb, cr = (
-            b.zext(b.load(pointer(b, a), align=1, typ=_BYTES), wide) for a in arguments[:3]
-        )
-        cb, cr = b.sub(cb, wide(128)), b.sub(cr, wide(128))
+        *planes, target = arguments
+        y, cb, cr = (b.zext(b.load(pointer(b, a), align=1, typ=_BYTES), wide) for a in planes)
+        cb = b.sub(cb, wide(128))
+        cr = b.sub(cr, wide(128))
 
         def in_256ths(blues: int, reds: int) -> Any:
             total = b.add(b.mul(cb, wide(blues)), b.mul(cr, wide(reds)))
@@ -160,8 +180,8 @@ def ycbcr_to_rgb(_: Any, luma: Any, blue: Any, red: Any, target: Any) -> Any:
             b.add(b.add(y, b.add(cb, cb)), in_256ths(-58, 0)),
         )
         for n, colour in enumerate(colours):
-            clamped = _llvm(b, "smin", _llvm(b, "smax", colour, wide(0)), wide(255))
-            b.store(b.trunc(clamped, _BYTES), _at(b, arguments[3], LANES, n), align=1)
+            clamped = _clamp_to_byte(b, colour)
+            b.store(b.trunc(clamped, _BYTES), _pointer_at(b, target, LANES, n), align=1)
 
     return types.void(*[types.int64] * 4), codegen
 
@@ -170,9 +190,10 @@ def ycbcr_to_rgb(_: Any, luma: Any, blue: Any, red: Any, target: Any) -> Any:
 def markers_in_64(_: Any, address: Any) -> Any:
     """A bit for each of 64 bytes, set where a JPEG marker (FF, then 01 to FE) starts."""
 
-    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+    def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> Any:
         vector = ir.VectorType(I8, 64)
-        first, second = (b.load(_at(b, arguments[0], 1, n), align=1, typ=vector) for n in (0, 1))
+        first = b.load(_pointer_at(b, arguments[0], 1, 0), align=1, typ=vector)
+        second = b.load(_pointer_at(b, arguments[0], 1, 1), align=1, typ=vector)
         is_code = b.icmp_unsigned("<", b.sub(second, vector(1)), vector(-2))
         found = b.and_(b.icmp_unsigned("==", first, vector(-1)), is_code)
         return b.bitcast(found, I64)
@@ -182,9 +203,9 @@ def markers_in_64(_: Any, address: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    """Its place, or 64 if none is set."""
+    """The index of the lowest bit that is set, or 64 if none is."""
 
-    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+    def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> Any:
         return b.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), codegen
@@ -192,12 +213,13 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, address: Any) -> Any:
-    """Starts to bring a cache line that will be written. Any address is harmless."""
+    """Starts to fetch a cache line that will be written. Any address is harmless."""
 
-    def codegen(_: Any, b: Any, __: Any, arguments: Any) -> None:
+    def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
         line = pointer(b, arguments[0])
         prototype = ir.FunctionType(ir.VoidType(), [line.type, I32, I32, I32])
         function = cgutils.get_or_insert_function(b.module, prototype, "llvm.prefetch.p1")
+        # The options mean: for writing, kept in all caches, and data rather than code.
         b.call(function, [line, I32(1), I32(3), I32(1)])
 
     return types.void(types.int64), codegen

@@ -22,7 +22,8 @@ from loaders.native import (
     store_u8,
 )
 
-_FIRST_RESTART, _END_OF_IMAGE = 0xD0, 0xD9
+_FIRST_RESTART = 0xD0
+_END_OF_IMAGE = 0xD9
 
 
 class Piece(NamedTuple):
@@ -38,10 +39,13 @@ class Piece(NamedTuple):
 
 @kernel
 def splice(header: Struct, rows: Axis, columns: Axis, margin: int, scratch: int) -> Piece:
-    """The smallest piece that covers what the axes see and a margin. It may be the whole JPEG."""
+    """Cuts the smallest piece that covers what the axes see and a margin.
+
+    That may be the whole JPEG.
+    """
     top, bottom = rows.low - margin, rows.high + margin
     left, right = columns.low - margin, columns.high + margin
-    whole = _whole(header)
+    whole = _whole_piece(header)
     interval, mcus_per_row = header.interval, -(-header.width // header.mcu_width)
     if not interval or (mcus_per_row % interval and interval % mcus_per_row):
         return whole
@@ -66,28 +70,29 @@ def splice(header: Struct, rows: Axis, columns: Axis, margin: int, scratch: int)
     length, markers = header.scan, 0
     for row in range(first_row, end_row):
         row_starts = starts + 8 * row * tiles_per_row
-        run_start = load_i64(row_starts + 8 * first)
-        run_length = load_i64(row_starts + 8 * end) - run_start
-        copy_bytes(piece + length, header.address + run_start, run_length)
+        span_start = load_i64(row_starts + 8 * first)
+        span_length = load_i64(row_starts + 8 * end) - span_start
+        copy_bytes(piece + length, header.address + span_start, span_length)
         for tile in range(first, end):  # A marker ends each tile, and they count modulo 8.
-            tile_end = load_i64(row_starts + 8 * (tile + 1)) - run_start
+            tile_end = load_i64(row_starts + 8 * (tile + 1)) - span_start
             store_u8(piece + length + tile_end - 1, _FIRST_RESTART + markers % 8)
             markers += 1
-        length += run_length
+        length += span_length
     store_u8(piece + length - 1, _END_OF_IMAGE)
     return Piece(piece, length, top, left, height, width)
 
 
 @kernel
 def top_rows(header: Struct, rows: Axis, scratch: int) -> Piece:
-    """For a JPEG that cannot be spliced: a copy that claims to end below the axis, or the whole.
+    """Shortens a JPEG that cannot be spliced, so that decoding stops below the crop.
 
-    libjpeg decodes that many rows, and then warns of the bytes that are left.
+    The result is a copy that claims to end there, or else the whole JPEG. libjpeg decodes that many
+    rows, and then warns of the bytes that are left.
     """
     address, length = header.address, header.length
     height = -(-rows.high // header.mcu_height) * header.mcu_height
     if height >= header.height or not header.is_one_scan or not is_complete(header):
-        return _whole(header)
+        return _whole_piece(header)
     piece = reserve(scratch, buffers.SPLICED, length)
     copy_bytes(piece, address, length)
     _declare_size(piece, header, height, header.width)
@@ -96,25 +101,27 @@ def top_rows(header: Struct, rows: Axis, scratch: int) -> Piece:
 
 @kernel
 def is_complete(header: Struct) -> bool:
+    """Whether the JPEG's last bytes are its end marker."""
     return bool(load_u16(header.address + header.length - 2) == _END_OF_IMAGE << 8 | 0xFF)
 
 
 @kernel
-def _whole(header: Struct) -> Piece:
+def _whole_piece(header: Struct) -> Piece:
     return Piece(header.address, header.length, 0, 0, header.height, header.width)
 
 
 @kernel
 def _declare_size(piece: int, header: Struct, height: int, width: int) -> None:
+    """Writes another size into the frame header of the JPEG at `piece`."""
     for n, byte in enumerate((height >> 8, height & 255, width >> 8, width & 255)):
         store_u8(piece + header.frame + n, byte)
 
 
 @kernel
 def _find_tiles(header: Struct, wanted: int, tile_count: int, scratch: int) -> int:
-    """The address of the offsets at which the first `wanted` tiles start, and the last one ends.
+    """Finds where each of the first `wanted` tiles starts, and where the last of them ends.
 
-    Gives 0 if the markers are not as the header promises.
+    Gives the address of those offsets, or 0 if the markers are not as the header promises.
     """
     starts = reserve(scratch, buffers.RESTARTS, 8 * (wanted + 64))
     address, length, offset, found = header.address, header.length, header.scan, 0

@@ -20,11 +20,15 @@ _CALLS = ("tjInitDecompress", "tjDestroy", "tjDecompress2", "tjDecompressToYUVPl
 
 
 def find_library() -> ctypes.CDLL | None:
-    """The library that the environment variable names ("none" for none), else the system's."""
+    """Finds the library that the environment variable names, or else the system's.
+
+    Gives None if the system has none, or if the variable is "none".
+    """
     return _find_library(os.environ.get(VARIABLE, ""))
 
 
 def describe(library: ctypes.CDLL | None) -> str:
+    """Names what decodes JPEGs, given the result of `find_library`."""
     if library is None:
         return "simplejpeg"
     return f"libjpeg-turbo {3 if hasattr(library, 'tj3Get') else 2}"
@@ -32,6 +36,7 @@ def describe(library: ctypes.CDLL | None) -> str:
 
 @functools.cache
 def _find_library(chosen: str) -> ctypes.CDLL | None:
+    """Loads the library at `chosen`, or if that is empty the first usable one of the system."""
     if chosen == "none":
         return None
     name = "libturbojpeg.0.dylib" if sys.platform == "darwin" else "libturbojpeg.so.0"
