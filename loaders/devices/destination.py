@@ -6,10 +6,10 @@ from loaders.errors import warn
 
 
 class Destination:
-    """A device that is not the CPU.
+    """The accelerator that a Loader sends its batches to.
 
-    Scripts often make their loaders before each rank has called `torch.cuda.set_device`, so a
-    plain "cuda" cannot be given its index at once.
+    Scripts often make their loaders before each rank has called `torch.cuda.set_device`, so a plain
+    "cuda" cannot be given its index at once.
     """
 
     def __init__(self, name: str, channels_last: bool, decodes: bool) -> None:
@@ -20,21 +20,27 @@ class Destination:
         self._decodes = decodes
         self._took_gpu_0_by_default = False
         self.uploader: Uploader | None = None
-        """None until the first epoch."""
+        """The uploader, once the first epoch has opened the device."""
 
     def open(self) -> Uploader:
-        """Called as each epoch starts."""
+        """Gives the device's uploader, as each epoch starts. The first call opens the device."""
         if self._name == "cuda":
             self._name = f"cuda:{streams.chosen_gpu()}"
             self._took_gpu_0_by_default = self._name == "cuda:0"
-        elif self._took_gpu_0_by_default and (gpu := streams.chosen_gpu()):
-            self._took_gpu_0_by_default = False
-            warn(
-                f"The loader's batches go to cuda:0, which was current in its first epoch, and now "
-                f"cuda:{gpu} is. Call torch.cuda.set_device before taking a batch, or pass "
-                f"device='cuda:{gpu}'."
-            )
+        elif self._took_gpu_0_by_default:
+            self._warn_if_gpu_changed()
         if self.uploader is None:
             device = streams.open_device(self._name)
             self.uploader = Uploader(device, self._channels_last, self._decodes)
         return self.uploader
+
+    def _warn_if_gpu_changed(self) -> None:
+        """Warns, once, if the script has set another GPU since the loader took GPU 0."""
+        gpu = streams.chosen_gpu()
+        if gpu:
+            self._took_gpu_0_by_default = False
+            warn(
+                "The loader's batches go to cuda:0, which was the current GPU in its first epoch, "
+                f"but now cuda:{gpu} is current. Call torch.cuda.set_device before taking a batch, "
+                f"or pass device='cuda:{gpu}'."
+            )

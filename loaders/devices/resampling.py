@@ -1,4 +1,7 @@
-"""Finishing a ragged batch on the device, with Triton if it works there, and else with torch."""
+"""Cropping, resizing and normalising images of differing sizes into one batch, on the device.
+
+Triton does it where it works, and plain torch elsewhere.
+"""
 
 import functools
 import warnings
@@ -11,13 +14,13 @@ from loaders.errors import LoaderWarning
 
 Upload = Callable[[torch.Tensor], torch.Tensor]
 Resampler = Callable[[Sequence[torch.Tensor], np.ndarray, torch.Tensor, torch.Tensor, Upload], None]
-"""Takes (images, axes, affine, out, upload), and fills `out`.
+"""A function of (images, axes, affine, out, upload) that fills `out`.
 
 Each image is uint8, (channels, height, width), and either contiguous or channels-last. `axes` is
 (images, 2, 4): for rows and then columns, an Axis's start, step, low and high. `affine` is
 (2, channels): the factor and the offset that follow rounding to a whole level.
 """
-_MOST_IMAGES = 65_535  # CUDA's limit on a grid's second axis.
+_MAX_IMAGES_PER_LAUNCH = 65_535  # CUDA's limit on a grid's second axis.
 
 
 def with_torch(
@@ -27,16 +30,22 @@ def with_torch(
     out: torch.Tensor,
     upload: Upload,
 ) -> None:
+    """The Resampler that multiplies each image by two matrices of weights."""
     for n, (image, (rows, columns)) in enumerate(zip(images, axes, strict=True)):
-        down, across = upload(_weights(rows, out.shape[2])), upload(_weights(columns, out.shape[3]))
-        window = image[:, int(rows[2]) : int(rows[3]), int(columns[2]) : int(columns[3])]
+        down = upload(_weight_matrix(rows, out.shape[2]))
+        across = upload(_weight_matrix(columns, out.shape[3]))
+        top, bottom = map(int, rows[2:])
+        left, right = map(int, columns[2:])
+        window = image[:, top:bottom, left:right]
         levels = (down @ window.float() @ across.T + 0.5).floor().clamp(max=255)
         out[n].copy_(torch.addcmul(affine[1, :, None, None], levels, affine[0, :, None, None]))
 
 
-def _weights(axis: np.ndarray, size: int) -> torch.Tensor:
+def _weight_matrix(axis: np.ndarray, size: int) -> torch.Tensor:
+    """The antialiased bilinear weights along an axis, with a row for each output pixel."""
     start, step, low, high = axis.tolist()
-    distances = np.arange(low, high) + 0.5 - (start + (np.arange(size)[:, None] + 0.5) * step)
+    centres = start + (np.arange(size)[:, None] + 0.5) * step
+    distances = np.arange(low, high) + 0.5 - centres
     weights = np.maximum(1 - np.abs(distances) / max(abs(step), 1), 0)
     return torch.from_numpy((weights / weights.sum(1, keepdims=True)).astype(np.float32))
 
@@ -48,32 +57,48 @@ def with_triton(
     out: torch.Tensor,
     upload: Upload,
 ) -> None:
+    """The Resampler that does the whole batch in one Triton kernel."""
     from loaders.devices import triton_kernel
 
     pixels = torch.cat([image.as_strided((image.numel(),), (1,)) for image in images])
     offsets = np.cumsum([0, *(image.numel() for image in images[:-1])])
     layouts = np.column_stack([offsets, [image.stride() for image in images]])
-    tables = upload(torch.from_numpy(layouts)), upload(torch.from_numpy(axes.astype(np.float32)))
-    for first in range(0, len(images), _MOST_IMAGES):
-        part = slice(first, first + _MOST_IMAGES)
-        triton_kernel.resample(pixels, tables[0][part], tables[1][part], affine, out[part])
+    device_layouts = upload(torch.from_numpy(layouts))
+    device_axes = upload(torch.from_numpy(axes.astype(np.float32)))
+    for first in range(0, len(images), _MAX_IMAGES_PER_LAUNCH):
+        part = slice(first, first + _MAX_IMAGES_PER_LAUNCH)
+        triton_kernel.resample(
+            pixels,
+            layouts=device_layouts[part],
+            axes=device_axes[part],
+            affine=affine,
+            out=out[part],
+        )
 
 
 @functools.cache
 def best_resampler(where: torch.device) -> Resampler:
-    """Triton needs a C compiler and a recent GPU, so it is tried against torch first."""
+    """Chooses Triton if it agrees with torch on a small image, and otherwise torch.
+
+    Triton needs a C compiler and a recent GPU, so it is tried before it is trusted.
+    """
     image = (torch.arange(3 * 7 * 9, device=where) * 37 % 256).to(torch.uint8).view(3, 7, 9)
     axes = np.array([[[0, 1.75, 0, 7], [8, -1.4, 1, 8]]])
     affine = torch.tensor([[1.0] * 3, [0.0] * 3], dtype=torch.float32, device=where)
     results = torch.zeros((2, 1, 3, 4, 5), dtype=torch.float32, device=where)
-    with_torch([image], axes, affine, results[0], lambda tensor: tensor.to(where))
+
+    def upload(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.to(where)
+
+    with_torch([image], axes, affine, out=results[0], upload=upload)
     try:
-        with_triton([image], axes, affine, results[1], lambda tensor: tensor.to(where))
+        with_triton([image], axes, affine, out=results[1], upload=upload)
         if (results[0] - results[1]).abs().max() > 1:
             raise ValueError("its pixels were wrong")
     except Exception as error:
         message = (
-            f"Resizing with plain torch, which is slower, because Triton failed: {error!r:.200}"
+            "Images are resized with plain torch, which is slower, because Triton failed: "
+            f"{error!r:.200}"
         )
         warnings.warn(message, LoaderWarning, stacklevel=2)
         return with_torch

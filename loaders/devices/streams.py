@@ -9,11 +9,12 @@ import torch
 from loaders.errors import LoaderError
 
 Event = Any
-_NARROWED = {torch.float64: torch.float32, torch.complex128: torch.complex64}
+"""A CUDA event, or None on a device that needs none."""
+_NARROWER_DTYPES = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 
 
 class Device:
-    """One on which every copy blocks, so that nothing needs waiting for.
+    """A device on which every copy blocks, so that nothing needs waiting for.
 
     This is Apple's MPS, where copies that do not block are known to corrupt data.
     """
@@ -23,36 +24,43 @@ class Device:
 
     @contextlib.contextmanager
     def side_stream(self) -> Iterator[None]:
+        """Makes the loader's own stream current, within the `with` block."""
         yield
 
     def host_memory(self, size_bytes: int) -> torch.Tensor:
+        """Allocates a uint8 tensor on the host, of the kind that uploads fastest."""
         return torch.empty(size_bytes, dtype=torch.uint8, device="cpu")
 
     def upload(self, tensor: torch.Tensor) -> torch.Tensor:
-        """MPS has no doubles, which every Float field is."""
-        return tensor.to(_NARROWED.get(tensor.dtype, tensor.dtype)).to(self.where, copy=True)
+        """Copies a tensor to the device.
+
+        Doubles become floats. MPS has no doubles, and every Float field holds them.
+        """
+        dtype = _NARROWER_DTYPES.get(tensor.dtype, tensor.dtype)
+        return tensor.to(dtype).to(self.where, copy=True)
 
     def mark(self) -> Event:
-        """An event after all that the side stream has been given."""
+        """Records an event after all the work that the side stream has been given."""
 
     def wait_on_host(self, event: Event) -> None:
-        pass
+        """Blocks this thread until the event has happened."""
 
     def drain(self) -> None:
-        pass
+        """Blocks this thread until the side stream has done all of its work."""
 
     def hand_over(self, ready: Event, tensors: Iterable[torch.Tensor]) -> None:
-        pass
+        """Makes tensors from the side stream safe on the stream that is current now."""
 
 
 class CudaDevice(Device):
-    """CUDA or ROCm. Its work goes to a stream of its own, beside the trainer's."""
+    """A CUDA or ROCm device. Its work goes to a stream of its own, beside the trainer's."""
 
     def __init__(self, where: torch.device, cuda: Any = torch.cuda) -> None:
         super().__init__(where)
+        self._cuda = cuda
         # High priority draws from another pool than the private stream of torchvision's decoder.
-        self._cuda, self._stream = cuda, cuda.Stream(where, priority=-1)
-        self._pins = where.type == "cuda"
+        self._stream = cuda.Stream(where, priority=-1)
+        self._pins_memory = where.type == "cuda"
 
     @contextlib.contextmanager
     def side_stream(self) -> Iterator[None]:
@@ -61,11 +69,17 @@ class CudaDevice(Device):
 
     def host_memory(self, size_bytes: int) -> torch.Tensor:
         with self._cuda.device(self.where):  # Pinning would otherwise start a context on GPU 0.
-            return torch.empty(size_bytes, dtype=torch.uint8, device="cpu", pin_memory=self._pins)
+            return torch.empty(
+                size_bytes, dtype=torch.uint8, device="cpu", pin_memory=self._pins_memory
+            )
 
     def upload(self, tensor: torch.Tensor) -> torch.Tensor:
-        """torch keeps a pinned copy made here from being used again before the upload ends."""
-        pinned = tensor.pin_memory() if self._pins and tensor.numel() else tensor
+        """Queues a copy of the tensor to the device.
+
+        torch does not reuse the memory of a pinned copy that is made here until the upload has
+        ended.
+        """
+        pinned = tensor.pin_memory() if self._pins_memory and tensor.numel() else tensor
         return torch.empty_like(tensor, device=self.where).copy_(pinned, non_blocking=True)
 
     def mark(self) -> Event:
@@ -80,7 +94,6 @@ class CudaDevice(Device):
         self._stream.synchronize()
 
     def hand_over(self, ready: Event, tensors: Iterable[torch.Tensor]) -> None:
-        """Makes tensors from the side stream safe on the stream that is current now."""
         current = self._cuda.current_stream(self.where)
         current.wait_event(ready)
         for tensor in tensors:
@@ -88,16 +101,19 @@ class CudaDevice(Device):
 
 
 def check_device(name: str, decodes: bool) -> None:
-    """Raises if the device is absent. It does not start CUDA, so the process can still fork."""
+    """Raises a LoaderError if the device is absent, or if it `decodes` and has no nvJPEG.
+
+    This does not start CUDA, so the process can still fork.
+    """
     where = torch.device(name)
-    if where.type == "cuda" and (where.index or 0) >= (count := torch.cuda.device_count()):
-        is_cpu_build = not (torch.version.cuda or torch.version.hip)
-        why = (
-            "this build of torch has no GPU support"
-            if is_cpu_build
-            else f"torch finds {count} GPUs"
-        )
-        raise LoaderError(f"There is no device {name!r}: {why}.")
+    if where.type == "cuda":
+        count = torch.cuda.device_count()
+        if (where.index or 0) >= count:
+            if torch.version.cuda or torch.version.hip:
+                why = f"torch finds {count} GPUs"
+            else:
+                why = "this build of torch has no GPU support"
+            raise LoaderError(f"There is no device {name!r}: {why}.")
     if where.type == "mps" and not torch.backends.mps.is_available():
         raise LoaderError(f"There is no device {name!r}: it needs a Mac with Metal.")
     if decodes and (where.type != "cuda" or torch.version.hip):
@@ -113,9 +129,10 @@ def chosen_gpu() -> int:
 
 
 def open_device(name: str) -> Device:
+    """Opens the device of this name. For a GPU, that starts CUDA."""
     where = torch.device(name)
     if where.type != "cuda":
         return Device(where)
     if not torch.cuda.is_available():
-        raise LoaderError(f"The device {name!r} is there, but torch cannot start CUDA on it.")
+        raise LoaderError(f"The device {name!r} exists, but torch cannot start CUDA on it.")
     return CudaDevice(where)

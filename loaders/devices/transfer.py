@@ -27,22 +27,26 @@ class HostImages:
     ring: PinnedRing
     pixels: torch.Tensor
     """uint8 (batch, height, width, channels), in the ring."""
-    staged: np.ndarray | None
-    """STAGED rows. Where one has a length, the worker left a JPEG in place of pixels."""
-    jpegs: Scratch
-    """The owner of those JPEGs."""
+    gpu_jpegs: np.ndarray | None
+    """A GPU_JPEG for each row. Where one has a length, the worker left a JPEG and no pixels."""
+    jpeg_buffers: Scratch
+    """The memory that holds those JPEGs."""
     decode_whole: Callable[[int], np.ndarray]
-    """The CPU's decoding of a row's whole image, or the error that names it."""
+    """Decodes a row's whole image on the CPU, or raises the error that names the sample."""
 
 
 @dataclass
 class Sent:
+    """A batch on its way to the device, with the events before and after its work there."""
+
     values: tuple[Any, ...]
     started: Event
     ready: Event
 
 
 class Uploader:
+    """Sends batches to a device on its side stream, and finishes their images there."""
+
     def __init__(self, device: Device, channels_last: bool, decodes: bool) -> None:
         self.device = device
         self._layout = torch.channels_last if channels_last else torch.contiguous_format
@@ -52,29 +56,33 @@ class Uploader:
             with device.side_stream():
                 self._resample = best_resampler(device.where)
         self.decoded_on: Counter[str] = Counter()
+        """How many images the "cpu" and the "gpu" have decoded."""
         # Each iterator has a thread, and none may queue work between another's drain and decode.
         self._lock = threading.Lock()
 
     def send(self, values: Sequence[Any]) -> Sent:
-        """Only queues the work, unless JPEGs are to be decoded."""
+        """Queues a batch's copies and kernels. It blocks only if JPEGs are to be decoded."""
         with self._lock, self.device.side_stream():
             started = self.device.mark()
-            sent = tuple(map(self._send, values))
+            sent = tuple(map(self._send_value, values))
             return Sent(sent, started, self.device.mark())
 
     def receive(self, sent: Sent) -> tuple[Any, ...]:
-        self.device.hand_over(sent.ready, _tensors(sent.values))
+        """Gives a sent batch's values, made safe to use on the stream that is current now."""
+        self.device.hand_over(sent.ready, _find_tensors(sent.values))
         return sent.values
 
-    def _send(self, value: Any) -> Any:
+    def _send_value(self, value: Any) -> Any:
+        """Sends one column of a batch. What is neither images nor tensors stays on the host."""
         if isinstance(value, HostImages):
-            has_jpegs = value.staged is not None and value.staged["length"].any()
-            return self._decode_and_finish(value) if has_jpegs else self._finish(value)
+            has_jpegs = value.gpu_jpegs is not None and value.gpu_jpegs["length"].any()
+            return self._decode_and_finish(value) if has_jpegs else self._upload_and_finish(value)
         if isinstance(value, list):
-            return list(map(self._send, value))
+            return list(map(self._send_value, value))
         return self.device.upload(value) if isinstance(value, torch.Tensor) else value
 
-    def _finish(self, images: HostImages) -> torch.Tensor:
+    def _upload_and_finish(self, images: HostImages) -> torch.Tensor:
+        """Uploads pixels that the workers have resized, and normalises them on the device."""
         batch = self.device.upload(images.pixels).permute(0, 3, 1, 2)
         images.ring.give_back(images.pixels, self.device.mark())
         self.decoded_on["cpu"] += len(batch)
@@ -84,61 +92,76 @@ class Uploader:
         return batch.contiguous(memory_format=self._layout)
 
     def _decode_and_finish(self, images: HostImages) -> torch.Tensor:
-        staged, (count, height, width, channels) = images.staged, images.pixels.shape
-        assert staged is not None
+        """Decodes the rows that are JPEGs, uploads the others, and resamples all into a batch."""
+        gpu_jpegs = images.gpu_jpegs
+        assert gpu_jpegs is not None
         assert self._resample
-        is_jpeg = staged["length"] > 0
-        sources = dict(self._decoded(images, staged, np.flatnonzero(is_jpeg).tolist()))
-        for is_staged, group in itertools.groupby(range(count), is_jpeg.__getitem__):
-            if not is_staged:
-                rows = list(group)
-                finished = self.device.upload(images.pixels[rows[0] : rows[-1] + 1])
-                sources.update(zip(rows, finished.permute(0, 3, 1, 2), strict=True))
-                self.decoded_on["cpu"] += len(rows)
+        count, height, width, channels = images.pixels.shape
+        is_jpeg = gpu_jpegs["length"] > 0
+        sources = self._decode_rows(images, gpu_jpegs, np.flatnonzero(is_jpeg).tolist())
+        sources |= self._upload_other_rows(images, is_jpeg)
         images.ring.give_back(images.pixels, self.device.mark())
 
-        as_they_are = np.array([[0, 1, 0, height], [0, 1, 0, width]])
-        axes = np.where(is_jpeg[:, None, None], staged["axes"], as_they_are)
-        shape, dtype = (count, channels, height, width), images.plan.output_dtype
-        out = torch.empty(shape, dtype=dtype, device=self.device.where, memory_format=self._layout)
+        identity_axes = np.array([[0, 1, 0, height], [0, 1, 0, width]])
+        axes = np.where(is_jpeg[:, None, None], gpu_jpegs["axes"], identity_axes)
+        out = torch.empty(
+            (count, channels, height, width),
+            dtype=images.plan.output_dtype,
+            device=self.device.where,
+            memory_format=self._layout,
+        )
         affine = self.device.upload(images.plan.affine)
         self._resample([sources[n] for n in range(count)], axes, affine, out, self.device.upload)
         return out
 
-    def _decoded(
-        self, images: HostImages, staged: np.ndarray, rows: list[int]
-    ) -> Iterator[tuple[int, torch.Tensor]]:
+    def _upload_other_rows(
+        self, images: HostImages, is_jpeg: np.ndarray
+    ) -> dict[int, torch.Tensor]:
+        """Uploads the rows that the workers finished, by row. Adjacent ones go in one copy."""
+        sources: dict[int, torch.Tensor] = {}
+        for are_jpegs, group in itertools.groupby(range(len(is_jpeg)), is_jpeg.__getitem__):
+            if not are_jpegs:
+                rows = list(group)
+                finished = self.device.upload(images.pixels[rows[0] : rows[-1] + 1])
+                sources.update(zip(rows, finished.permute(0, 3, 1, 2), strict=True))
+                self.decoded_on["cpu"] += len(rows)
+        return sources
+
+    def _decode_rows(
+        self, images: HostImages, gpu_jpegs: np.ndarray, rows: list[int]
+    ) -> dict[int, torch.Tensor]:
+        """Decodes the JPEGs of these rows, by row. The CPU steps in for any that nvJPEG fails."""
         assert self._decode
-        channels, names = (
-            images.plan.channels,
-            ["address", "length", "top", "left", "height", "width"],
-        )
-        pieces = staged[names][rows].tolist()
-        jpegs = [torch.frombuffer(memory_at(*piece[:2]), dtype=torch.uint8) for piece in pieces]
+        channels = images.plan.channels
+        spans = gpu_jpegs[["address", "length"]][rows].tolist()
+        boxes = gpu_jpegs[["top", "left", "height", "width"]][rows].tolist()
+        jpegs = [torch.frombuffer(memory_at(*span), dtype=torch.uint8) for span in spans]
         # nvJPEG writes without waiting for the stream, into memory that the allocator may have
         # taken back from kernels that are still queued. An event is not enough to stop that.
         self.device.drain()
+        decoded: Sequence[torch.Tensor | None]
         try:
-            decoded: Sequence[torch.Tensor | None] = self._decode(
-                jpegs, channels, self.device.where
-            )
+            decoded = self._decode(jpegs, channels, self.device.where)
         except RuntimeError as error:  # One JPEG fails them all, and is not named.
             warn(f"The CPU decodes a batch on one thread, because nvJPEG failed: {error!r:.200}")
             decoded = [None] * len(rows)
-        for row, image, (_, _, top, left, height, width) in zip(rows, decoded, pieces, strict=True):
+        sources = {}
+        for row, image, (top, left, height, width) in zip(rows, decoded, boxes, strict=True):
             # The kernel trusts these sizes, and a read outside them would end the CUDA context.
             if image is not None and image.shape == (channels, height, width):
                 self.decoded_on["gpu"] += 1
-                yield row, image.contiguous()
+                sources[row] = image.contiguous()
             else:
                 self.decoded_on["cpu"] += 1
                 piece = images.decode_whole(row)[top : top + height, left : left + width]
-                yield row, self.device.upload(torch.from_numpy(piece.copy())).permute(2, 0, 1)
+                sources[row] = self.device.upload(torch.from_numpy(piece.copy())).permute(2, 0, 1)
+        return sources
 
 
-def _tensors(values: Sequence[Any]) -> Iterator[torch.Tensor]:
+def _find_tensors(values: Sequence[Any]) -> Iterator[torch.Tensor]:
+    """Yields the tensors among a batch's values, at any depth of lists."""
     for value in values:
         if isinstance(value, torch.Tensor):
             yield value
         elif isinstance(value, list):
-            yield from _tensors(value)
+            yield from _find_tensors(value)

@@ -75,13 +75,14 @@ def test_normalising_and_layout_on_the_device(records, train, decode, dtype, cha
     ("owner", "wait", "decode"),
     [
         (streams.CudaDevice, "wait_on_host", "cpu"),  # Before the ring's memory is filled again.
+        # `hand_over` makes both of these calls, so each is disabled in the stand-in.
         (fakes.Stream, "wait_event", "cpu"),
         (fakes.StandInCuda, "record_stream", "cpu"),
         (streams.CudaDevice, "drain", "gpu"),
     ],
 )
 @pytest.mark.parametrize("train", ["stand-in"], indirect=True)
-def test_removing_any_one_wait_gives_wrong_batches(
+def test_on_the_stand_in_disabling_any_one_wait_gives_wrong_batches(
     records, train, monkeypatch, owner, wait, decode
 ):
     monkeypatch.setattr(owner, wait, lambda *_: None)
@@ -152,7 +153,7 @@ def test_a_batch_that_the_decoder_refuses_is_done_again_on_the_cpu(records, trai
     assert loader.decoded_on == {"cpu": 160}
 
 
-def test_torchcodec_is_given_no_orientation_to_apply(monkeypatch):
+def test_the_torchcodec_adapter_hides_the_orientation_from_a_stand_in_decoder(monkeypatch):
     def decode_jpeg(jpegs, *, mode, device):
         return [ImageOps.exif_transpose(Image.open(io.BytesIO(jpeg.numpy()))) for jpeg in jpegs]
 
@@ -206,11 +207,17 @@ def test_the_ring_stays_small_and_abandoning_stops_the_threads(
     loader = Loader(records, device="cuda", decode=decode, **JOB)
     for _ in range(2):
         list(loader)
-    assert len(blocks) <= 3 + 1 + 3
-    next(iter(loader))
-    for thread in threading.enumerate():
-        if thread.name.startswith("loaders-"):
-            thread.join()
+    assert 0 < len(blocks) <= 3 + 1 + 3  # Ahead, being taken, and resting. An epoch has 20.
+
+    threads_before = set(threading.enumerate())
+    batches = iter(loader)
+    next(batches)
+    epoch_threads = set(threading.enumerate()) - threads_before
+    assert any(thread.name.startswith("loaders-") for thread in epoch_threads)
+    del batches
+    for thread in epoch_threads:
+        thread.join(timeout=60)
+    assert [thread.name for thread in epoch_threads if thread.is_alive()] == []
 
 
 @pytest.mark.parametrize("decode", [pytest.param(d, marks=NEEDS_GPU) for d in ("cpu", "gpu")])
@@ -232,28 +239,28 @@ def test_an_absent_device_is_a_clear_error(device):
         Loader(TRAIN, device=device)
 
 
-def test_other_mistakes():
+def test_gpu_decoding_without_a_gpu_and_an_unknown_device_name_are_errors():
     with pytest.raises(LoaderError, match="needs an NVIDIA GPU"):
         Loader(TRAIN, decode="gpu")
     with pytest.raises(LoaderError, match="device must be like"):
         Loader(TRAIN, device="gpu")
 
 
-def test_a_device_that_blocks_gives_the_same_batches(records, monkeypatch):
+def test_a_blocking_device_on_cpu_tensors_gives_the_same_batches(records, monkeypatch):
     wanted = on_cpu(records)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(streams, "open_device", lambda _: streams.Device(torch.device("cpu")))
     assert is_right(on_cpu(records, device="mps"), wanted, "cpu")
 
 
-def test_mps_is_sent_no_doubles(tmp_path, monkeypatch):
+def test_a_blocking_device_on_cpu_tensors_turns_doubles_into_floats(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(streams, "open_device", lambda _: streams.Device(torch.device("cpu")))
     ((_, weights),) = Loader(write([(photo(4, 4), 0.25)], tmp_path / "a"), device="mps")
     assert (weights.dtype, weights.tolist()) == (torch.float32, [0.25])
 
 
-def test_the_profiler_times_the_devices_stages(records, train):
+def test_the_profiler_counts_the_devices_work_as_transfer(records, train):
     profile = wb.profile(
         Loader(records, device="cuda", decode="gpu", **JOB), seconds=0.1, cache=None
     )
