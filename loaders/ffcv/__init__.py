@@ -16,7 +16,8 @@ __all__ = [
     "traversal_order",
 ]
 
-# FFCV spreads its names over many modules, and scripts import from any of them.
+# FFCV spreads its names over many modules, and scripts import from any of them. Each of
+# those paths is made an alias of the one module here that has its names.
 _SUBMODULES = {
     fields: "base basics bytes json ndarray rgb_image",
     loader: "loader",

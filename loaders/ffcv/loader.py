@@ -10,14 +10,13 @@ import torch
 
 from loaders import fields
 from loaders import transforms as T
-from loaders.devices import streams
 from loaders.errors import LoaderError, check_choice, check_index_range
 from loaders.ffcv.pipeline import Context, PipelineSpec
 from loaders.ffcv.reader import Reader
 from loaders.ffcv.transforms import ToDevice, ToTensor
-from loaders.ffcv.translation import Output
+from loaders.ffcv.translation import Output, derive_seed
 from loaders.ffcv.traversal_order import TraversalOrder
-from loaders.introspection import attach_front_end, describe
+from loaders.introspection import attach_front_end, check_device, describe
 from loaders.loading.adapters.front_end import FrontEnd, WrapsLoader
 from loaders.loading.loader import Loader as NativeLoader
 from loaders.records.subset import Subset
@@ -28,13 +27,15 @@ _NO_OPERATION = T.RandomVerticalFlip(0)
 
 
 class OrderOption(enum.Enum):
+    """The orders that FFCV's Loader offers."""
+
     SEQUENTIAL = enum.auto()
     RANDOM = enum.auto()
     QUASI_RANDOM = enum.auto()
 
 
 class Loader(WrapsLoader):
-    """It reads .beton files, and all else that `loaders.Loader` does.
+    """FFCV's Loader. It reads .beton files, and all else that `loaders.Loader` does.
 
     `indices`, `batch_size`, `next_epoch` and the operations' attributes may be set between epochs.
     """
@@ -59,101 +60,81 @@ class Loader(WrapsLoader):
         self._arguments: dict[str, Any] = {
             name: value for name, value in locals().items() if name != "self"
         }
+        """What this Loader was made with, for `filter` to make another."""
         if custom_fields:
             raise LoaderError(f"custom_fields are not supported: {', '.join(custom_fields)}.")
-        self.fname, self.reader, self.batch_size, self.next_epoch = (
-            fname,
-            Reader(fname),
-            batch_size,
-            0,
-        )
+        self.fname = fname
+        self.reader = Reader(fname)
+        self.batch_size = batch_size
+        self.next_epoch = 0
         check_index_range("indices", indices, self.reader.num_samples)
         self.indices = np.arange(self.reader.num_samples) if indices is None else np.array(indices)
-        self.seed = seed if seed is not None else 0 if distributed else secrets.randbits(32)
-        self.distributed, self.drop_last, self.recompile = (
-            bool(distributed),
-            bool(drop_last),
-            recompile,
-        )
+        if seed is None:
+            seed = 0 if distributed else secrets.randbits(32)  # Ranks must agree on the order.
+        self.seed = seed
+        self.distributed = bool(distributed)
+        self.drop_last = bool(drop_last)
+        self.recompile = recompile
         self._options: dict[str, Any] = {
             "os_cache": bool(os_cache),
             "batches_ahead": batches_ahead,
             "num_workers": num_workers if num_workers > 0 else None,
         }
-        if isinstance(order, type) and issubclass(order, TraversalOrder):
-            self.traversal_order: Any = order(self, **order_kwargs or {})
-        elif isinstance(order, OrderOption) and not order_kwargs:
-            self.traversal_order = order
-        else:
-            raise LoaderError(
-                "order must be an OrderOption, or a TraversalOrder class that takes the "
-                f"order_kwargs, not {order!r}."
-            )
-        self._view = Subset(self.reader.source)
-        self._view.fields |= {
-            n: fields.Bytes()
-            for n in self._view.blobs
-            if self._view.fields[n].kind in ("json", "text")
-        }
-        self._outputs = _outputs(self._view.fields, pipelines or {})
+        self.traversal_order = self._make_order(order, order_kwargs)
+        self._view = _with_text_as_bytes(self.reader)
+        self._outputs = _make_outputs(self._view.fields, pipelines or {})
         self._widths = {
-            o.source: self._longest(o.source) for o in self._outputs if o.field == fields.Bytes()
+            output.source: self._row_bytes(output.source)
+            for output in self._outputs
+            if output.field == fields.Bytes()
         }
         self._built: tuple[Any, NativeLoader] | None = None
+        """The latest native Loader, after the settings that it was built for."""
         self.native_loader  # noqa: B018  # So that what cannot run is refused now.
 
-    def _longest(self, name: str) -> int:
+    def _make_order(self, order: Any, order_kwargs: Mapping[str, Any] | None) -> Any:
+        """Checks an OrderOption, or makes an instance of a TraversalOrder class."""
+        if isinstance(order, type) and issubclass(order, TraversalOrder):
+            return order(self, **(order_kwargs or {}))
+        if isinstance(order, OrderOption) and not order_kwargs:
+            return order
+        raise LoaderError(
+            "order must be an OrderOption, or a TraversalOrder class that takes the "
+            f"order_kwargs, not {order!r}."
+        )
+
+    def _row_bytes(self, name: str) -> int:
+        """The width to which a field of bytes is padded, which is that of its longest value."""
         extents = np.zeros(len(self._view), EXTENT)
         self._view.locate(name, np.arange(len(extents)), extents)
-        return int(extents["length"].max()) + (self.reader.source.fields[name] != fields.Bytes())
+        longest_bytes = int(extents["length"].max())
+        if self.reader.source.fields[name] == fields.Bytes():
+            return longest_bytes
+        return longest_bytes + 1  # FFCV ends JSON and text with a zero.
 
     @property
     def native_loader(self) -> NativeLoader:
-        by_source = {
-            o.source: [same for same in self._outputs if same.source == o.source]
-            for o in self._outputs
-        }
-        transforms, used = {}, 0
-        for name, outputs in by_source.items():
-            if isinstance(outputs[0].field, fields.Image):
-                # Steps at the same place of two fields would draw the same numbers.
-                chains = [output.steps() for output in outputs]
-                transforms[name] = [*[_NO_OPERATION] * used, T.Views(chains)]
-                used += max(map(len, chains))
-        key = (
-            transforms,
-            self.batch_size,
-            self.drop_last,
-            self.seed,
-            digest(np.asarray(self.indices)),
-        )
-        if self._built is None or self._built[0] != key:
-            self._built = key, self._build(by_source, transforms)
+        """The Loader that does the work. It is built anew when a setting has changed."""
+        by_source: dict[str, list[Output]] = {}
+        for output in self._outputs:
+            by_source.setdefault(output.source, []).append(output)
+        transforms = _transforms_by_field(by_source)
+        indices_digest = digest(np.asarray(self.indices))
+        settings = (transforms, self.batch_size, self.drop_last, self.seed, indices_digest)
+        if self._built is None or self._built[0] != settings:
+            self._built = settings, self._build(by_source, transforms)
         return self._built[1]
 
     def _build(
         self, by_source: dict[str, list[Output]], transforms: dict[str, Any]
     ) -> NativeLoader:
-        for op in (
-            op for output in self._outputs for op in output.late if isinstance(op, ToDevice)
-        ):
-            streams.check_device(str(torch.device(op.device)), False)
-        device = next(
-            (o.device for o in self._outputs if o.device and o.device.type != "cpu"), None
-        )
-        sent = {
+        """Makes a native Loader whose batches have FFCV's form."""
+        device = _choose_device(self._outputs)
+        device_fields = {
             name
             for name, outputs in by_source.items()
-            if device and all(o.device == device for o in outputs)
+            if device and all(output.device == device for output in outputs)
         }
-        sampling: dict[str, Any] = {"sampler": _Sampler(self.traversal_order), "distributed": False}
-        if isinstance(self.traversal_order, OrderOption):
-            is_all = np.array_equal(self.indices, np.arange(len(self._view)))
-            sampling = {
-                "order": self.traversal_order.name.lower(),
-                "indices": None if is_all else self.indices,
-                "distributed": self.distributed,
-            }
         names = [*by_source, fields.INDEX]
         loader = NativeLoader(
             self._view,
@@ -162,12 +143,25 @@ class Loader(WrapsLoader):
             fields=names,
             seed=self.seed,
             drop_last=self.drop_last,
-            device=device if sent else "cpu",
-            **self._options | sampling,
+            device=device if device_fields else "cpu",
+            **self._options,
+            **self._sampling_options(),
         )
         batches = _Batches(self._outputs, by_source, self._widths, loader)
-        on_host = frozenset(names).difference(sent or transforms)
-        return attach_front_end(loader, FrontEnd(batches.present, batches.prepare, on_host))
+        # Without a device, image fields are left to come as tensors.
+        host_fields = frozenset(names).difference(device_fields or transforms)
+        return attach_front_end(loader, FrontEnd(batches.present, batches.prepare, host_fields))
+
+    def _sampling_options(self) -> dict[str, Any]:
+        """The native Loader's keywords that choose the samples and their order."""
+        if not isinstance(self.traversal_order, OrderOption):
+            return {"sampler": _Sampler(self.traversal_order), "distributed": False}
+        is_all = np.array_equal(self.indices, np.arange(len(self._view)))
+        return {
+            "order": self.traversal_order.name.lower(),
+            "indices": None if is_all else self.indices,
+            "distributed": self.distributed,
+        }
 
     def __len__(self) -> int:
         return len(self.native_loader)
@@ -181,23 +175,38 @@ class Loader(WrapsLoader):
         return iter(loader)
 
     def filter(self, field_name: str, condition: Callable[[Any], bool]) -> "Loader":
-        """A Loader of the samples whose value, after the field's pipeline, meets the condition."""
+        """Makes a Loader of the samples whose value, after its pipeline, meets the condition."""
         check_choice("field_name", field_name, self.reader.field_names)
-        given = self._arguments["pipelines"] or {}
-        only = {name: None for name in self.reader.field_names if name != field_name}
-        only |= {field_name: given[field_name]} if given.get(field_name) is not None else {}
+        pipelines = {name: None for name in self.reader.field_names if name != field_name}
+        own_pipeline = (self._arguments["pipelines"] or {}).get(field_name)
+        if own_pipeline is not None:
+            pipelines[field_name] = own_pipeline
         scan = Loader(
-            self.fname, self.batch_size, indices=self.indices, pipelines=only, drop_last=False
+            self.fname, self.batch_size, indices=self.indices, pipelines=pipelines, drop_last=False
         )
         is_kept = [bool(condition(value)) for (values,) in scan for value in values]
-        kept: dict[str, Any] = {"indices": np.asarray(self.indices)[is_kept]}
-        return Loader(**self._arguments | kept)
+        arguments = dict(self._arguments)
+        arguments["indices"] = np.asarray(self.indices)[is_kept]
+        return Loader(**arguments)
 
 
-def _outputs(types: dict[str, fields.Field], pipelines: Mapping[str, Any]) -> list[Output]:
-    """In the order of the file's fields, and then of the extra pipelines."""
+def _with_text_as_bytes(reader: Reader) -> Subset:
+    """The file's samples, with JSON and text left as bytes, which is how FFCV gives them."""
+    data = Subset(reader.source)
+    data.fields |= {
+        name: fields.Bytes() for name in data.blobs if data.fields[name].kind in ("json", "text")
+    }
+    return data
+
+
+def _make_outputs(types: dict[str, fields.Field], pipelines: Mapping[str, Any]) -> list[Output]:
+    """Makes the batch's entries: those of the file's fields, and then those of extra pipelines.
+
+    A field without a pipeline becomes a tensor, and one whose pipeline is None is left out.
+    """
+    defaults = {name: [ToTensor()] for name in types}
     outputs = []
-    for name, given in ({name: [ToTensor()] for name in types} | dict(pipelines)).items():
+    for name, given in (defaults | dict(pipelines)).items():
         spec = given if isinstance(given, PipelineSpec) else PipelineSpec(name, None, given)
         if not isinstance(spec.source, str):
             raise LoaderError(
@@ -209,15 +218,49 @@ def _outputs(types: dict[str, fields.Field], pipelines: Mapping[str, Any]) -> li
             raise LoaderError(
                 f"The pipeline {name!r} must be a list of operations, not {given!r:.60}."
             )
-        if given is not None:
-            operations = [spec.decoder] * (spec.decoder is not None) + list(spec.transforms or ())
-            outputs.append(Output(name, spec.source, types[spec.source], operations))
+        if given is None:
+            continue
+        operations = list(spec.transforms or ())
+        if spec.decoder is not None:
+            operations.insert(0, spec.decoder)
+        outputs.append(Output(name, spec.source, types[spec.source], operations))
     return outputs
 
 
+def _transforms_by_field(by_source: dict[str, list[Output]]) -> dict[str, list[T.Transform]]:
+    """The native transforms of each image field, with a view for each of its outputs."""
+    transforms: dict[str, list[T.Transform]] = {}
+    offset = 0
+    for name, outputs in by_source.items():
+        if isinstance(outputs[0].field, fields.Image):
+            views = [output.fused_transforms() for output in outputs]
+            # Transforms at the same index of two fields would draw the same random numbers, so
+            # each field's are shifted past those of the fields before it.
+            padding = [_NO_OPERATION] * offset
+            transforms[name] = [*padding, T.Views(views)]
+            offset += max(map(len, views))
+    return transforms
+
+
+def _choose_device(outputs: list[Output]) -> torch.device | None:
+    """Checks the device of every ToDevice, and gives the first that a native Loader can send to."""
+    for output in outputs:
+        for op in output.late:
+            if isinstance(op, ToDevice):
+                check_device(str(torch.device(op.device)), decodes=False)
+    for output in outputs:
+        if output.device and output.device.type != "cpu":
+            return output.device
+    return None
+
+
 class _Sampler:
-    def __init__(self, order: Any) -> None:
-        self._order, self._epoch, self._length = order, 0, 0
+    """A TraversalOrder as a sampler for the native Loader."""
+
+    def __init__(self, order: TraversalOrder) -> None:
+        self._order = order
+        self._epoch = 0
+        self._length = 0
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
@@ -226,7 +269,8 @@ class _Sampler:
         yield from np.asarray(self._order.sample_order(self._epoch)).tolist()
 
     def __len__(self) -> int:
-        self._length = self._length or len(self._order.sample_order(0))
+        if not self._length:
+            self._length = len(self._order.sample_order(0))
         return self._length
 
 
@@ -240,35 +284,40 @@ class _Batches:
         widths: dict[str, int],
         loader: NativeLoader,
     ) -> None:
-        self._outputs, self._by_source, self._widths = outputs, by_source, widths
+        self._outputs = outputs
+        self._by_source = by_source
+        self._widths = widths
         facts = describe(loader)
         self._seed = facts.settings.seed
         self._progress = facts.progress
 
     def prepare(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Runs each output's early operations. The Context comes last, for `present`."""
         *columns, indices = values
-        context = Context(
-            indices, int(digest(self._seed, self._progress.next_epoch, indices), 16) >> 1
-        )
-        by_name, batch = dict(zip(self._by_source, columns, strict=True)), []
+        context = Context(indices, derive_seed(self._seed, self._progress.next_epoch, indices))
+        by_name = dict(zip(self._by_source, columns, strict=True))
+        batch = []
         for output in self._outputs:
-            value = self._decoded(output, by_name[output.source])
+            value = self._as_ffcv_decodes(output, by_name[output.source])
             batch.append(output.run(output.early, value, context))
         return (*batch, context)
 
     def present(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(
-            o.run(o.late, value, values[-1])
-            for o, value in zip(self._outputs, values, strict=False)
-        )
+        """Runs each output's late operations on what `prepare` gave."""
+        *batch, context = values
+        pairs = zip(self._outputs, batch, strict=True)
+        return tuple(output.run(output.late, value, context) for output, value in pairs)
 
-    def _decoded(self, output: Output, value: Any) -> Any:
+    def _as_ffcv_decodes(self, output: Output, value: Any) -> Any:
+        """Gives a native column the type and shape that FFCV's decoder gives."""
         if isinstance(output.field, fields.Image):
-            images = torch.as_tensor(value[self._by_source[output.source].index(output)]).permute(
-                0, 2, 3, 1
-            )
+            view = value[self._by_source[output.source].index(output)]
+            images = torch.as_tensor(view).permute(0, 2, 3, 1)
             return images.numpy() if images.is_cpu and images.dtype != torch.bfloat16 else images
         if output.source in self._widths:
-            padded = b"".join(item.ljust(self._widths[output.source], b"\0") for item in value)
+            width = self._widths[output.source]
+            padded = b"".join(item.ljust(width, b"\0") for item in value)
             return np.frombuffer(padded, np.uint8).reshape(len(value), -1).copy()
-        return (value[:, None] if output.field.kind in fields.SCALAR_DTYPES else value).copy()
+        if output.field.kind in fields.SCALAR_DTYPES:
+            value = value[:, None]
+        return value.copy()

@@ -1,9 +1,9 @@
-"""What custom operations are written against."""
+"""FFCV's interface for operations, and the base of those that this package provides."""
 
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numba
 import numpy as np
@@ -13,7 +13,7 @@ from loaders import transforms as T
 
 @dataclass
 class State:
-    """What an operation is given, or gives. `shape` is that of one sample."""
+    """The description of the data before or after an operation. `shape` is one sample's."""
 
     jit_mode: bool
     device: Any
@@ -23,7 +23,10 @@ class State:
 
 @dataclass(frozen=True)
 class AllocationQuery:
-    """A buffer per sample. A torch dtype makes it a tensor."""
+    """An operation's request for a buffer of this shape per sample.
+
+    The buffer is a tensor if the dtype is torch's, and otherwise a NumPy array.
+    """
 
     shape: tuple[int, ...]
     dtype: Any
@@ -34,37 +37,48 @@ Allocation = AllocationQuery | tuple[AllocationQuery, ...] | None
 
 
 class Operation:
-    """A step on whole batches."""
+    """The base of all that can stand in a pipeline. It works on whole batches."""
 
     def generate_code(self) -> Callable[..., Any]:
-        """A function of (batch, buffer), and of the samples' indices if it has `with_indices`."""
+        """Gives the function that does the work.
+
+        It takes (batch, buffer), and also the samples' indices if it has `with_indices` set.
+        """
         raise NotImplementedError
 
     def declare_state_and_memory(self, previous_state: State) -> tuple[State, Allocation]:
+        """Gives the state after this operation, and the buffers that its function needs."""
         raise NotImplementedError
 
 
 class Context(NamedTuple):
+    """What an operation knows of the batch: its samples' indices, and a seed of its own."""
+
     indices: np.ndarray
     seed: int
 
 
 class BuiltIn(Operation):
-    """One of FFCV's own. It is either native steps, or a function of the batch."""
+    """The base of FFCV's own operations, as this package implements them.
 
-    _takes: type | None = None
-    """np.ndarray or torch.Tensor, if it must stand on that side of ToTensor."""
+    A subclass either translates to native transforms, or applies itself to whole batches.
+    """
 
-    def _steps(self) -> list[T.Transform] | None:
-        return None
+    required_batch_type: ClassVar[type | None] = None
+    """np.ndarray if it must come before ToTensor, and torch.Tensor if it must come after."""
 
-    def _run(self, batch: Any, context: Context) -> Any:
+    def to_native_transforms(self) -> list[T.Transform]:
+        """The transforms that do this operation's work, if there are any."""
+        return []
+
+    def apply_to_batch(self, batch: Any, context: Context) -> Any:
+        """Does the work of an operation that has no native transforms."""
         raise NotImplementedError
 
 
 @dataclass
 class PipelineSpec:
-    """Another output from the field `source`."""
+    """A pipeline that makes another output from the field `source`."""
 
     source: Any
     decoder: Operation | None = None
@@ -72,9 +86,13 @@ class PipelineSpec:
 
 
 class Compiler:
-    """Compiled functions run on one thread, beside the loader's workers."""
+    """FFCV's switch for compiling custom operations with numba.
 
-    is_enabled, num_threads = True, 1
+    Compiled functions run on one thread, beside the loader's workers, whatever `num_threads` is.
+    """
+
+    is_enabled = True
+    num_threads = 1
 
     @classmethod
     def set_enabled(cls, is_enabled: bool) -> None:
@@ -90,8 +108,6 @@ class Compiler:
 
     @classmethod
     def compile(cls, code: Callable[..., Any], signature: Any = None) -> Any:
-        return (
-            numba.njit(signature, fastmath=True, nogil=True, error_model="numpy")(code)
-            if cls.is_enabled
-            else code
-        )
+        if not cls.is_enabled:
+            return code
+        return numba.njit(signature, fastmath=True, nogil=True, error_model="numpy")(code)

@@ -1,4 +1,4 @@
-"""The facts of a file."""
+"""FFCV's Reader."""
 
 from typing import Any
 
@@ -7,11 +7,21 @@ from loaders.sources import open_reader
 
 
 class Reader:
+    """The basic facts of a file: its name, its number of samples and its fields."""
+
     def __init__(self, fname: Any) -> None:
         self.source = open_reader(fname)
-        self.file_name, self.num_samples = str(self.source.path), len(self.source)
+        self.file_name = str(self.source.path)
+        self.num_samples = len(self.source)
         self.field_names = list(self.source.fields)
         self.page_size = getattr(self.source, "page_bytes", None)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_source" in state:  # The name in pickles of the first release.
+            state["source"] = state.pop("_source")
+        vars(self).update(state)
+
     def __getattr__(self, name: str) -> Any:
-        raise UnsupportedError(f"Reader.{name} is not supported. loaders.Dataset has the samples.")
+        raise UnsupportedError(
+            f"Reader.{name} is not supported. Read the samples with loaders.Dataset."
+        )

@@ -1,4 +1,4 @@
-"""DatasetWriter."""
+"""FFCV's DatasetWriter."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -28,12 +28,13 @@ class DatasetWriter:
         page_size: int = USUAL_PAGE_BYTES,
         num_workers: int = -1,
     ) -> None:
-        self.fname, self.fields = as_path("fname", fname), dict(fields)
+        self.fname = as_path("fname", fname)
+        self.fields = dict(fields)
         for name, field in self.fields.items():
             if type(field).__module__ != kinds.__name__ or type(field) is kinds.Field:
                 raise LoaderError(
-                    f"The field {name!r} is a {type(field).__name__}. Custom fields are not "
-                    "supported."
+                    f"The field {name!r} is a {type(field).__name__}, and custom fields are not "
+                    "supported. Use a type from loaders.ffcv.fields."
                 )
         self.page_size = checked_int("page_size", page_size, 1)
         if not is_page_size(self.page_size):
@@ -49,50 +50,60 @@ class DatasetWriter:
         chunksize: int = 100,
         shuffle_indices: bool = False,
     ) -> None:
+        """Writes a dataset's samples, or those at `indices`. `chunksize` has no effect."""
         chosen: Any = indices
         if shuffle_indices:  # From NumPy's global generator, which is what a script has seeded.
             check_index_range("indices", indices, len(dataset))
             chosen = np.random.permutation(len(dataset) if indices is None else indices)
-        self._write(_Indexed(dataset, self._plain), chosen)
+        self._write(_ConvertedDataset(dataset, self._to_native_sample), chosen)
 
     def from_webdataset(self, shards: Sequence[str], pipeline: Callable[[Any], Any]) -> None:
+        """Writes the samples that `pipeline` makes of each WebDataset shard."""
         webdataset = import_optional("webdataset", "webdataset", "from_webdataset")
 
         def samples() -> Iterator[tuple[Any, ...]]:
             for shard in shards:
-                yield from map(
-                    self._plain, pipeline(webdataset.WebDataset(shard, shardshuffle=False))
-                )
+                dataset = webdataset.WebDataset(shard, shardshuffle=False)
+                yield from map(self._to_native_sample, pipeline(dataset))
 
-        self._write(_Repeatable(samples), None)
+        self._write(_RepeatableSamples(samples), None)
 
-    def _plain(self, sample: Any) -> tuple[Any, ...]:
+    def _to_native_sample(self, sample: Any) -> tuple[Any, ...]:
+        """Converts a sample's values to what `loaders.write` takes."""
         if len(sample) != len(self.fields):
             raise LoaderError(
-                f"A sample has {len(sample)} values for the fields {list(self.fields)}."
+                f"A sample has {len(sample)} values for the fields {list(self.fields)}. It needs "
+                "one for each."
             )
-        return tuple(
-            field._plain(value) for field, value in zip(self.fields.values(), sample, strict=True)
-        )
+        pairs = zip(self.fields.values(), sample, strict=True)
+        return tuple(field.to_native_value(value) for field, value in pairs)
 
     def _write(self, samples: Any, indices: Any) -> None:
-        source = open_source(samples, {name: field._type() for name, field in self.fields.items()})
+        native_fields = {name: field.to_native_field() for name, field in self.fields.items()}
+        source = open_source(samples, native_fields)
         point_out_random_items(source)
-        settings = {
-            n: f._settings() for n, f in self.fields.items() if isinstance(f, kinds.RGBImageField)
+        settings_by_field = {
+            name: field.to_native_settings()
+            for name, field in self.fields.items()
+            if isinstance(field, kinds.RGBImageField)
         }
-        convert(
-            Job(source, WriteSettings(), self.num_workers, "raise", settings, self.page_size),
-            self.fname,
-            indices,
-            True,
+        job = Job(
+            source,
+            WriteSettings(),
+            threads=self.num_workers,
+            on_error="raise",
+            settings_by_field=settings_by_field,
+            beton_page_bytes=self.page_size,
         )
+        convert(job, self.fname, indices, progress=True)
 
 
 @dataclasses.dataclass
-class _Indexed:
+class _ConvertedDataset:
+    """A user's dataset, whose samples are converted as they are fetched."""
+
     dataset: Any
-    plain: Callable[[Any], Any]
+    to_native_sample: Callable[[Any], Any]
 
     @property
     def thread_safe(self) -> bool:
@@ -102,11 +113,13 @@ class _Indexed:
         return len(self.dataset)
 
     def __getitem__(self, index: int) -> Any:
-        return self.plain(self.dataset[index])
+        return self.to_native_sample(self.dataset[index])
 
 
 @dataclasses.dataclass
-class _Repeatable:
+class _RepeatableSamples:
+    """Samples that can be iterated more than once, since a .beton file counts them first."""
+
     start: Callable[[], Iterator[Any]]
 
     def __iter__(self) -> Iterator[Any]:

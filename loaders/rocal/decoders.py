@@ -1,16 +1,19 @@
-"""fn.decoders. Images are decoded at their own size, so the limits on size have nothing to do."""
+"""rocAL's `fn.decoders`. Images are decoded at their own size, so limits on size have no effect."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from loaders.errors import LoaderError, check_choice
 from loaders.rocal import types
-from loaders.rocal.graph import Images, current, strict, unsupported
+from loaders.rocal.graph import Images, current_graph, raise_unsupported, reports_bad_arguments
 
 _POLICIES = (types.LAST_BATCH_FILL, types.LAST_BATCH_DROP, types.LAST_BATCH_PARTIAL)
+"""The policies for the last batch, in the order of the numbers that also name them."""
+_SIZE_POLICIES = (types.USER_GIVEN_SIZE_ORIG, types.MAX_SIZE_ORIG, types.MAX_SIZE)
+_CROP_ATTEMPTS = 10
 
 
-@strict
+@reports_bad_arguments
 def image(
     *inputs: Any,
     user_feature_key_map: dict[str, str] | None = None,
@@ -32,23 +35,18 @@ def image(
     stick_to_shard: bool | None = None,
     shard_size: int = -1,
 ) -> Images:
-    if annotations_file or shard_size != -1:
-        raise LoaderError(
-            f"{'annotations_file' if annotations_file else 'shard_size'} is not supported."
-        )
-    policy = (
-        _POLICIES[last_batch_policy]
-        if last_batch_policy in (0, 1, 2) and isinstance(last_batch_policy, int)
-        else last_batch_policy
-    )
+    """Decodes the reader's images whole."""
+    if annotations_file:
+        raise LoaderError("annotations_file is not supported.")
+    if shard_size != -1:
+        raise LoaderError("shard_size is not supported.")
+    policy = last_batch_policy
+    if isinstance(policy, int) and 0 <= policy < len(_POLICIES):
+        policy = _POLICIES[policy]
     check_choice("last_batch_policy", policy, _POLICIES)
     check_choice("output_type", output_type, (types.RGB, types.BGR, types.GRAY))
-    check_choice(
-        "decode_size_policy",
-        decode_size_policy,
-        (types.USER_GIVEN_SIZE_ORIG, types.MAX_SIZE_ORIG, types.MAX_SIZE),
-    )
-    current().note(
+    check_choice("decode_size_policy", decode_size_policy, _SIZE_POLICIES)
+    current_graph().add_settings(
         path=str(file_root or path),
         key_map=user_feature_key_map,
         shard_id=shard_id,
@@ -70,10 +68,12 @@ def image_random_crop(
     num_attempts: int = 10,
     **shared: Any,
 ) -> Images:
+    """Decodes a random crop of each image. A `resize` must follow, to give it a size."""
     image(*inputs, **shared)
-    if num_attempts < 10:
+    if num_attempts < _CROP_ATTEMPTS:
         raise LoaderError(
-            f"num_attempts={num_attempts} is not supported. A crop is tried 10 times."
+            f"num_attempts={num_attempts} is not supported. A crop is always tried "
+            f"{_CROP_ATTEMPTS} times."
         )
     return Images(random_crop=(random_area, random_aspect_ratio))
 
@@ -81,11 +81,11 @@ def image_random_crop(
 def image_slice(
     *inputs: Any, random_aspect_ratio: Sequence[float] = (0.75, 1.33333), **shared: Any
 ) -> Images:
-    """A random crop, whatever its name says."""
+    """Decodes a random crop of each image, as rocAL does in spite of the name."""
     if len(inputs) > 1:
         raise LoaderError("image_slice crops at random, and takes no coordinates.")
     return image_random_crop(*inputs, random_aspect_ratio=random_aspect_ratio, **shared)
 
 
 def __getattr__(name: str) -> Any:
-    unsupported(f"fn.decoders.{name}")
+    raise_unsupported(f"fn.decoders.{name}")

@@ -8,7 +8,13 @@ import numpy as np
 from loaders import transforms as T
 from loaders.errors import LoaderError, check_choice, checked_int, warn
 from loaders.rocal import decoders, random, readers, types
-from loaders.rocal.graph import CoinFlip, Images, current, strict, unsupported
+from loaders.rocal.graph import (
+    CoinFlip,
+    Images,
+    current_graph,
+    raise_unsupported,
+    reports_bad_arguments,
+)
 from loaders.transforms.spatial import FittedResize, PlacedCrop
 
 __all__ = ["crop_mirror_normalize", "decoders", "one_hot", "random", "readers", "resize"]
@@ -19,11 +25,12 @@ _FILTERS = {
     types.CUBIC_INTERPOLATION: "bicubic",
     types.NEAREST_NEIGHBOR_INTERPOLATION: "nearest",
 }
-_FITS = (types.SCALING_MODE_NOT_SMALLER, types.SCALING_MODE_NOT_LARGER)
-_FLOATS = {types.FLOAT: "float32", types.FLOAT16: "float16"}
+_KEEP_ASPECT_MODES = (types.SCALING_MODE_NOT_SMALLER, types.SCALING_MODE_NOT_LARGER)
+_FLOAT_DTYPES = {types.FLOAT: "float32", types.FLOAT16: "float16"}
 
 
-def _continued(images: Any, operator: str) -> Images:
+def _check_input(images: Any, operator: str) -> Images:
+    """Checks that an operator's input is decoded uint8 images, and returns it."""
     if not isinstance(images, Images):
         raise LoaderError(f"{operator} takes decoded images, not {images!r:.60}.")
     if images.dtype != types.UINT8:
@@ -33,28 +40,26 @@ def _continued(images: Any, operator: str) -> Images:
     return images
 
 
-def _normalising(mean: Any, std: Any, dtype: str) -> list[T.Transform]:
+def _normalize_transforms(mean: Any, std: Any, dtype: str) -> list[T.Transform]:
+    """Gives a list of the one Normalize that makes floats, or an empty one for uint8."""
     mean, std = (np.atleast_1d(np.asarray(values, float)) for values in (mean, std))
-    if dtype not in _FLOATS:
+    if dtype not in _FLOAT_DTYPES:
         if mean.any() or (std != 1).any():
             raise LoaderError("A mean or std needs output_dtype=types.FLOAT or types.FLOAT16.")
         return []
     if 0 < mean.max() <= 1 and std.max() <= 1:
         warn(
             f"mean={mean.tolist()} and std={std.tolist()} look as if they are for pixels from 0 to "
-            "1, but these run to 255. Multiply both by 255."
+            "1, but rocAL's pixels go up to 255. Multiply both by 255."
         )
-    order = (
-        -1 if current().settings.get("output_type") == types.BGR else 1
-    )  # Channels are swapped last.
-    return [
-        T.Normalize(
-            (mean[::order] / 255).tolist(), (std[::order] / 255).tolist(), dtype=_FLOATS[dtype]
-        )
-    ]
+    if current_graph().settings.get("output_type") == types.BGR:
+        # The images are still RGB when they are normalised. Their channels are swapped last.
+        mean = mean[::-1]
+        std = std[::-1]
+    return [T.Normalize((mean / 255).tolist(), (std / 255).tolist(), dtype=_FLOAT_DTYPES[dtype])]
 
 
-@strict
+@reports_bad_arguments
 def resize(
     images: Any,
     *,
@@ -72,56 +77,49 @@ def resize(
     output_layout: str = types.NHWC,
     output_dtype: str = types.UINT8,
 ) -> Images:
-    given, (height, width) = (
-        _continued(images, "resize"),
-        (resize_height or resize_y, resize_width or resize_x),
-    )
+    """Resizes images to a width or a height or both, or by their shorter or longer side."""
+    given = _check_input(images, "resize")
+    height = resize_height or resize_y
+    width = resize_width or resize_x
     check_choice("interpolation_type", interpolation_type, _FILTERS)
-    check_choice(
-        "scaling_mode",
-        scaling_mode,
-        (
-            types.SCALING_MODE_DEFAULT,
-            *_FITS,
-            *[types.SCALING_MODE_STRETCH] * bool(height and width),
-        ),
-    )
-    if sum(map(bool, (height or width, resize_shorter, resize_longer))) != 1:
+    scaling_modes = [types.SCALING_MODE_DEFAULT, *_KEEP_ASPECT_MODES]
+    if height and width:
+        scaling_modes.append(types.SCALING_MODE_STRETCH)
+    check_choice("scaling_mode", scaling_mode, scaling_modes)
+    sizes_given = [size for size in (height or width, resize_shorter, resize_longer) if size]
+    if len(sizes_given) != 1:
         raise LoaderError(
-            "resize takes one of: a width or height or both, resize_shorter, resize_longer."
+            "resize takes exactly one of these: a width or a height or both, resize_shorter, or "
+            "resize_longer."
         )
-    if not antialias or (np.size(max_size) and not (resize_shorter and np.size(max_size) == 1)):
-        raise LoaderError(
-            "resize always antialiases, and takes max_size only as one number, with resize_shorter."
-        )
-    interpolation, is_fixed = (
-        _FILTERS[interpolation_type],
-        height and width and scaling_mode not in _FITS,
-    )
-    step: T.Transform
+    if not antialias:
+        raise LoaderError("resize always antialiases, so antialias=False is not supported.")
+    if np.size(max_size) and not (resize_shorter and np.size(max_size) == 1):
+        raise LoaderError("resize takes max_size only as one number, and with resize_shorter.")
+
+    interpolation = _FILTERS[interpolation_type]
+    is_fixed_size = height and width and scaling_mode not in _KEEP_ASPECT_MODES
+    transform: T.Transform
     if given.random_crop:
-        if not is_fixed:
+        if not is_fixed_size:
             raise LoaderError("After a random crop, resize needs both a width and a height.")
-        current().draw(given, "random crop")
-        step = T.RandomResizedCrop((height, width), *given.random_crop, interpolation)
-    elif is_fixed:
-        step = T.Resize((height, width), interpolation)
+        current_graph().use_once(given, "random crop")
+        transform = T.RandomResizedCrop((height, width), *given.random_crop, interpolation)
+    elif is_fixed_size:
+        transform = T.Resize((height, width), interpolation)
     elif np.size(max_size):
-        step = T.Resize(resize_shorter, interpolation, np.ravel(max_size).item())
+        transform = T.Resize(resize_shorter, interpolation, np.ravel(max_size).item())
+    elif resize_shorter or resize_longer:
+        side = resize_shorter or resize_longer
+        transform = FittedResize(side, side, bool(resize_shorter), interpolation)
     else:
-        side, covers = (
-            resize_shorter or resize_longer,
-            bool(resize_shorter) or scaling_mode == types.SCALING_MODE_NOT_SMALLER,
-        )
-        step = FittedResize(
-            side or height, side or width, covers and not resize_longer, interpolation
-        )
-    return Images(
-        (*given.steps, step, *_normalising(0, 1, output_dtype)), None, output_layout, output_dtype
-    )
+        covers = scaling_mode == types.SCALING_MODE_NOT_SMALLER
+        transform = FittedResize(height, width, covers, interpolation)
+    transforms = (*given.transforms, transform, *_normalize_transforms(0, 1, output_dtype))
+    return Images(transforms, layout=output_layout, dtype=output_dtype)
 
 
-@strict
+@reports_bad_arguments
 def crop_mirror_normalize(
     images: Any,
     *,
@@ -139,30 +137,38 @@ def crop_mirror_normalize(
     image_type: str | None = None,
     pad_output: bool = False,
 ) -> Images:
-    given = _continued(images, "crop_mirror_normalize")
-    current().note(output_type=image_type)
-    if given.random_crop or pad_output:
-        raise LoaderError(
-            "pad_output is not supported." if pad_output else "After a random crop comes a resize."
-        )
+    """Crops images, flips them and normalises them. As in rocAL, the default flips every one."""
+    given = _check_input(images, "crop_mirror_normalize")
+    current_graph().add_settings(output_type=image_type)
+    if pad_output:
+        raise LoaderError("pad_output is not supported.")
+    if given.random_crop:
+        raise LoaderError("After a random crop, the next operator must be a resize.")
+    transforms = list(given.transforms)
     size = tuple(np.ravel(crop).tolist()) if np.any(crop) else (crop_h, crop_w)
-    steps: list[T.Transform] = [PlacedCrop(size, (crop_pos_y, crop_pos_x))] if any(size) else []
+    if any(size):
+        transforms.append(PlacedCrop(size, (crop_pos_y, crop_pos_x)))
+    transforms.append(_flip_transform(mirror))
+    transforms += _normalize_transforms(mean, std, output_dtype)
+    return Images(tuple(transforms), layout=output_layout, dtype=output_dtype)
+
+
+def _flip_transform(mirror: Any) -> T.Transform:
+    """Translates `mirror`, which is a coin flip, 0 for never, or 1 for always."""
     if isinstance(mirror, CoinFlip):
-        current().draw(mirror, "coin_flip")
-    chance = (
-        mirror.probability
-        if isinstance(mirror, CoinFlip)
-        else checked_int("mirror", int(mirror) if isinstance(mirror, bool) else mirror, 0, 1)
-    )
-    steps += [T.RandomHorizontalFlip(chance), *_normalising(mean, std, output_dtype)]
-    return Images((*given.steps, *steps), None, output_layout, output_dtype)
+        current_graph().use_once(mirror, "coin_flip")
+        return T.RandomHorizontalFlip(mirror.probability)
+    if isinstance(mirror, bool):
+        mirror = int(mirror)
+    return T.RandomHorizontalFlip(checked_int("mirror", mirror, 0, 1))
 
 
-@strict
+@reports_bad_arguments
 def one_hot(labels: Any, num_classes: int = 0, device: str | None = None) -> list[Any]:
-    current().note(num_classes=checked_int("num_classes", num_classes, 1))
+    """Makes the pipeline give its labels one-hot."""
+    current_graph().add_settings(num_classes=checked_int("num_classes", num_classes, 1))
     return []
 
 
 def __getattr__(name: str) -> Any:
-    unsupported(f"fn.{name}")
+    raise_unsupported(f"fn.{name}")

@@ -1,4 +1,4 @@
-"""What the `fn` calls of a pipeline have described."""
+"""The description of a pipeline, which the `fn` calls build up inside `with pipeline:`."""
 
 import contextvars
 import functools
@@ -14,12 +14,13 @@ from loaders.rocal import types
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def unsupported(name: str) -> NoReturn:
+def raise_unsupported(name: str) -> NoReturn:
+    """Raises the error for a name that rocAL has and this package lacks."""
     raise UnsupportedError(f"rocAL's {name} is not supported.")
 
 
-def strict(function: Function) -> Function:
-    """An argument that it does not take is a LoaderError."""
+def reports_bad_arguments(function: Function) -> Function:
+    """Makes a function raise a LoaderError for arguments that it does not take."""
 
     @functools.wraps(function)
     def checked(*arguments: Any, **keywords: Any) -> Any:
@@ -36,47 +37,62 @@ def strict(function: Function) -> Function:
 
 @dataclass
 class Graph:
-    """Readers and decoders may both give a setting. They must then agree."""
+    """The settings that a pipeline's operators have given, and the random nodes they use."""
 
     settings: dict[str, Any] = field(default_factory=dict)
-    drawn: list[object] = field(default_factory=list)
+    reader_defaults: dict[str, Any] = field(default_factory=dict)
+    """The reader's settings that a decoder may override."""
+    used_random_nodes: list[object] = field(default_factory=list)
 
-    def draw(self, node: object, what: str) -> None:
-        """In rocAL two operators would get the same numbers from it, and here each has its own."""
-        if any(node is used for used in self.drawn):
+    def use_once(self, node: object, what: str) -> None:
+        """Records that an operator uses a random node, and refuses a second use.
+
+        In rocAL both operators would get the same numbers from it. Here each would draw its own.
+        """
+        if any(node is used for used in self.used_random_nodes):
             raise LoaderError(f"One {what} for two operators is not supported. Make one for each.")
-        self.drawn.append(node)
+        self.used_random_nodes.append(node)
 
-    def note(self, **given: Any) -> None:
+    def add_settings(self, **given: Any) -> None:
+        """Records the settings that are neither None nor empty.
+
+        A reader and a decoder may both give a setting. They must then agree.
+        """
         for name, value in given.items():
-            if value is not None and value != "" and self.settings.setdefault(name, value) != value:
+            if value is None or value == "":
+                continue
+            earlier = self.settings.setdefault(name, value)
+            if earlier != value:
                 raise LoaderError(
-                    f"The pipeline has {name}={self.settings[name]!r} in one place, and {value!r} "
-                    "in another."
+                    f"The pipeline has {name}={earlier!r} in one place, and {value!r} in another."
                 )
 
 
-CURRENT: contextvars.ContextVar[Graph | None] = contextvars.ContextVar("graph", default=None)
+CURRENT_GRAPH: contextvars.ContextVar[Graph | None] = contextvars.ContextVar("graph", default=None)
 
 
-def current() -> Graph:
-    if (graph := CURRENT.get()) is None:
+def current_graph() -> Graph:
+    """The graph of the pipeline whose `with` block is open."""
+    graph = CURRENT_GRAPH.get()
+    if graph is None:
         raise LoaderError("Call fn's functions inside `with pipeline:`, or in a @pipeline_def.")
     return graph
 
 
 @dataclass(frozen=True)
 class CoinFlip:
+    """The output of `fn.random.coin_flip`."""
+
     probability: float
 
 
 @dataclass(frozen=True)
 class Images:
-    """An output of an operator."""
+    """The output of a decoder or an operator: the transforms that lead up to it."""
 
-    steps: tuple[T.Transform, ...] = ()
+    transforms: tuple[T.Transform, ...] = ()
     random_crop: tuple[Any, Any] | None = None
-    """Areas and ratios, until a resize gives the crop a size."""
+    """The ranges of area and aspect ratio of a crop that still waits for a resize to size it."""
     layout: str = types.NHWC
     dtype: str = types.UINT8
 

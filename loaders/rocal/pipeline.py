@@ -2,25 +2,30 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from loaders import fields
 from loaders import transforms as T
 from loaders.errors import LoaderError, checked_int, warn
 from loaders.introspection import attach_front_end
 from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.loader import Loader
 from loaders.records.subset import Subset
-from loaders.rocal import readers, types
-from loaders.rocal.graph import CURRENT, Graph, Images, strict, unsupported
+from loaders.rocal import types
+from loaders.rocal.data import open_data
+from loaders.rocal.graph import (
+    CURRENT_GRAPH,
+    Graph,
+    Images,
+    raise_unsupported,
+    reports_bad_arguments,
+)
 from loaders.rocal.shards import ShardSampler
-from loaders.sources import open_reader, open_source
 
-_SHARDING = {
+_SHARDING_DEFAULTS = {
     "shard_id": 0,
     "num_shards": 1,
     "random_shuffle": False,
@@ -28,10 +33,14 @@ _SHARDING = {
     "pad_last_batch": True,
     "stick_to_shard": True,
 }
+_MAX_QUEUE_DEPTH = 256
 
 
 class Outputs(list[Any]):
-    """The list that today's rocAL gives. With one entry it also acts as that, as in the guide."""
+    """A batch's list of image tensors, one for each output of the pipeline.
+
+    A list of one also acts as its tensor, because rocAL's integration guide uses it so.
+    """
 
     def __getattr__(self, name: str) -> Any:
         if len(self) != 1 or name.startswith("__"):
@@ -43,11 +52,14 @@ class Outputs(list[Any]):
 
 
 class Pipeline:
-    """The arguments that rocAL itself only stores are taken, and do nothing here either."""
+    """rocAL's Pipeline. The `fn` calls in its `with` block describe a native Loader.
+
+    It accepts the arguments that rocAL itself only stores, and they have no effect here either.
+    """
 
     _sampler: ShardSampler
 
-    @strict
+    @reports_bad_arguments
     def __init__(
         self,
         batch_size: int = -1,
@@ -70,14 +82,18 @@ class Pipeline:
     ) -> None:
         if reverse_channels or mean is not None or std is not None:
             raise LoaderError(
-                "A Pipeline applies no reverse_channels, mean or std. Use output_type=types.BGR, "
-                "and crop_mirror_normalize."
+                "A Pipeline's reverse_channels, mean and std are not supported. Give the decoder "
+                "output_type=types.BGR, and give crop_mirror_normalize the mean and std."
             )
         self._batch_size = checked_int("batch_size", batch_size, 1)
-        self._depth = checked_int("prefetch_queue_depth", prefetch_queue_depth, 1, 256)
-        self._threads, self._rocal_cpu = num_threads if num_threads > 0 else None, rocal_cpu
-        self._expected = {"layout": tensor_layout, "dtype": tensor_dtype}
-        self._graph, self._source = Graph(), None
+        self._batches_ahead = checked_int(
+            "prefetch_queue_depth", prefetch_queue_depth, 1, _MAX_QUEUE_DEPTH
+        )
+        self._threads = num_threads if num_threads > 0 else None
+        self._rocal_cpu = rocal_cpu
+        self._expected_output = {"layout": tensor_layout, "dtype": tensor_dtype}
+        self._graph = Graph()
+        self._data: Subset | None = None
         self._outputs: list[Images] = []
         self.set_seed(seed)
 
@@ -85,158 +101,141 @@ class Pipeline:
         self._seed = checked_int("seed", seed, -1) % 2**32
 
     def __enter__(self) -> Self:
-        self._token = CURRENT.set(self._graph)
+        self._token = CURRENT_GRAPH.set(self._graph)
         return self
 
     def __exit__(self, *_: object) -> None:
-        CURRENT.reset(self._token)
+        CURRENT_GRAPH.reset(self._token)
 
     def set_outputs(self, *outputs: Any) -> None:
-        self._outputs = [output for output in outputs if output != []]  # Labels come anyway.
-        if not self._outputs or not all(
-            isinstance(o, Images) and not o.random_crop for o in self._outputs
-        ):
-            raise LoaderError(
-                "The outputs must be decoded images. After a random crop comes a resize."
-            )
-        for name, wanted in self._expected.items():
-            if wanted and (actual := getattr(self._outputs[0], name)) != wanted:
+        """Chooses the images that each batch has. Labels come whether they are listed or not."""
+        self._outputs = [output for output in outputs if output != []]  # [] stands for labels.
+        are_images = all(isinstance(output, Images) for output in self._outputs)
+        if not (self._outputs and are_images):
+            raise LoaderError("The outputs must be decoded images.")
+        if any(output.random_crop for output in self._outputs):
+            raise LoaderError("After a random crop, a resize must come before set_outputs.")
+        for name, expected in self._expected_output.items():
+            actual = getattr(self._outputs[0], name)
+            if expected and actual != expected:
                 warn(
-                    f"The Pipeline's tensor_{name} is {wanted}, but the last operator's "
-                    f"output_{name} decides, and is {actual}."
+                    f"The Pipeline's tensor_{name}={expected} has no effect. The last operator's "
+                    f"output_{name} decides, and it is {actual}."
                 )
 
     def build(self) -> Self:
+        """Opens the data, and raises a LoaderError if the pipeline cannot run."""
         settings = self._graph.settings
         if not (self._outputs and "reader" in settings and "path" in settings):
             raise LoaderError("A pipeline needs a reader with a path, a decoder, and set_outputs.")
-        if self._source is None:
-            self._source = self._open()
-        self._loader("cpu")
+        if self._data is None:
+            self._data = open_data(settings)
+        self.make_native_loader("cpu")
         return self
 
-    def _open(self) -> Any:
-        settings = self._graph.settings
-        options: dict[str, Any] = {"upright": False, "label_offset": 0, "class_order": "text"}
-        if "file_list" in settings:
-            source = open_source(
-                settings["file_list"], root=settings["path"], label_type="int", **options
-            )
-        else:
-            source = open_source(
-                settings["path"],
-                None,
-                **options | readers.source_options(settings.get("key_map", {})),
-            )
-        view = Subset(open_reader(source))
-        view.fields = {
-            "image": fields.Image(1 if settings["output_type"] == types.GRAY else 3, False),
-            "label": fields.Int(),
-        }
-        labels = (
-            source.labels()
-            if "label" in source.fields and hasattr(source, "labels")
-            else np.zeros(len(view), np.int64)
-        )
-        if count := settings.get("num_classes"):
-            # rocAL's one_hot takes every label as counted from 1, which only classic TFRecords do.
-            if settings["reader"] == "tfrecord" and not source.classes and labels.min() >= 1:
-                if labels.max() < count:
-                    warn(
-                        f"The labels of {source.path} run from {labels.min()} to {labels.max()}, "
-                        "so one_hot takes them as counted from 1. If they count from 0, every "
-                        "class is in the wrong column: leave out one_hot."
-                    )
-                labels = labels - 1
-            if labels.min() < 0 or labels.max() >= count:
-                raise LoaderError(
-                    f"one_hot has num_classes={count}, and the labels run from {labels.min()} to "
-                    f"{labels.max()}."
-                )
-        view.values = {"label": labels}
-        return view
+    def make_native_loader(
+        self, device: str, convert_images: Callable[[torch.Tensor], Any] = lambda images: images
+    ) -> Loader:
+        """Makes the Loader behind an iterator. This is not part of rocAL's API.
 
-    def _loader(self, device: str, present: Callable[[Any], Any] = lambda value: value) -> Loader:
-        if self._source is None:
+        `convert_images` is the last thing done to each image tensor of a batch.
+        """
+        if self._data is None:
             raise LoaderError("Call the pipeline's build() first.")
-        settings, outputs = self._graph.settings, self._outputs
-        of_reader = {
-            name: value for name, value in settings["reader_defaults"].items() if value is not None
-        }
-        sharding = {
-            name: settings.get(name, value) for name, value in (_SHARDING | of_reader).items()
-        }
-        checked_int(
-            "shard_id",
-            sharding["shard_id"],
-            0,
-            checked_int("num_shards", sharding["num_shards"], 1, len(self._source)) - 1,
-        )
-        self._sampler = ShardSampler(len(self._source), self._batch_size, self._seed, **sharding)
-        shared = 0  # The steps that all outputs have from one operator must draw once.
-        while all(
-            shared < len(o.steps) and o.steps[shared] is outputs[0].steps[shared] for o in outputs
-        ):
-            shared += 1
-        shared -= any(isinstance(step, T.Normalize) for step in outputs[0].steps[:shared])
+        settings = self._graph.settings
+        self._sampler = self._make_sampler(len(self._data))
+        has_nvjpeg = device != "cpu" and not (self._rocal_cpu or torch.version.hip)
         loader = Loader(
-            self._source,
+            self._data,
             self._batch_size,
-            transforms=[*outputs[0].steps[:shared], T.Views([o.steps[shared:] for o in outputs])],
+            transforms=_merge_into_views([output.transforms for output in self._outputs]),
             seed=self._seed,
             sampler=self._sampler,
-            channels_last=any(o.layout == types.NHWC for o in outputs),
+            channels_last=any(output.layout == types.NHWC for output in self._outputs),
             num_workers=self._threads,
-            batches_ahead=self._depth,
+            batches_ahead=self._batches_ahead,
             device=device,
-            decode="gpu"
-            if settings["decodes_on_gpu"]
-            and device != "cpu"
-            and not (self._rocal_cpu or torch.version.hip)
-            else "cpu",
+            decode="gpu" if settings["decodes_on_gpu"] and has_nvjpeg else "cpu",
         )
+        present = functools.partial(_in_rocals_form, settings, self._outputs, convert_images)
+        return attach_front_end(loader, FrontEnd(present))
 
-        def in_rocals_form(batch: tuple[Any, ...]) -> tuple[Any, ...]:
-            views, labels = batch
-            views = (
-                [view.flip(1) for view in views] if settings["output_type"] == types.BGR else views
-            )
-            images = [
-                v.permute(0, 2, 3, 1) if o.layout == types.NHWC else v
-                for v, o in zip(views, outputs, strict=True)
-            ]
-            if count := settings.get("num_classes"):
-                labels = torch.nn.functional.one_hot(labels, count).int()[None]
-            return Outputs(present(image.contiguous()) for image in images), labels
-
-        return attach_front_end(loader, FrontEnd(in_rocals_form))
+    def _make_sampler(self, samples: int) -> ShardSampler:
+        """Makes the sampler for the sharding that the reader and the decoder were given."""
+        defaults = _SHARDING_DEFAULTS | self._graph.reader_defaults
+        sharding = {name: self._graph.settings.get(name, value) for name, value in defaults.items()}
+        num_shards = checked_int("num_shards", sharding["num_shards"], 1, samples)
+        checked_int("shard_id", sharding["shard_id"], 0, num_shards - 1)
+        return ShardSampler(samples, self._batch_size, self._seed, **sharding)
 
     def get_last_batch_padded_size(self) -> int:
+        """The number of repeated samples that fill the last batch."""
         return self._sampler.padding
 
     def rocal_release(self) -> None:
-        """Threads and memory are freed with the iterator."""
+        """Does nothing, since threads and memory are freed with the iterator."""
 
     def __getattr__(self, name: str) -> Any:
-        unsupported(f"Pipeline.{name}")
+        raise_unsupported(f"Pipeline.{name}")
+
+
+def _merge_into_views(chains: list[Sequence[T.Transform]]) -> list[T.Transform]:
+    """Joins the outputs' transforms into one list that ends in a view for each output.
+
+    Transforms that all outputs have from the same operator come before the views, so that they
+    draw their random numbers once. A Normalize stays in the views, since nothing may follow it.
+    """
+    shared: list[T.Transform] = []
+    for first, *others in zip(*chains, strict=False):
+        if isinstance(first, T.Normalize) or any(other is not first for other in others):
+            break
+        shared.append(first)
+    return [*shared, T.Views([chain[len(shared) :] for chain in chains])]
+
+
+def _in_rocals_form(
+    settings: dict[str, Any],
+    outputs: list[Images],
+    convert_images: Callable[[torch.Tensor], Any],
+    batch: tuple[Any, ...],
+) -> tuple[Outputs, torch.Tensor]:
+    """Gives a native batch the channel order, layouts and labels that the pipeline asked for."""
+    views, labels = batch
+    images = Outputs()
+    for view, output in zip(views, outputs, strict=True):
+        if settings["output_type"] == types.BGR:
+            view = view.flip(1)
+        if output.layout == types.NHWC:
+            view = view.permute(0, 2, 3, 1)
+        images.append(convert_images(view.contiguous()))
+    if num_classes := settings.get("num_classes"):
+        labels = torch.nn.functional.one_hot(labels, num_classes).int()[None]
+    return images, labels
 
 
 def pipeline_def(function: Callable[..., Any] | None = None, **defaults: Any) -> Any:
-    """Makes a function that gives a Pipeline, whose outputs are what the decorated one returns."""
+    """Decorates a function of `fn` calls, so that calling it gives a Pipeline.
+
+    The function returns the outputs. Keywords that it does not take go to the Pipeline.
+    """
     if function is None:
         return functools.partial(pipeline_def, **defaults)
-    own, of_pipeline = (
-        inspect.signature(function).parameters,
-        inspect.signature(Pipeline).parameters,
-    )
+    own_names = inspect.signature(function).parameters
+    pipeline_names = inspect.signature(Pipeline).parameters
 
     @functools.wraps(function)
     def make(*arguments: Any, **keywords: Any) -> Pipeline:
-        with Pipeline(
-            **defaults | {k: v for k, v in keywords.items() if k in of_pipeline or k not in own}
-        ) as pipeline:
-            outputs = function(*arguments, **{k: v for k, v in keywords.items() if k in own})
-            pipeline.set_outputs(*outputs if isinstance(outputs, tuple) else [outputs])
+        own_keywords = {name: value for name, value in keywords.items() if name in own_names}
+        pipeline_keywords = {
+            name: value
+            for name, value in keywords.items()
+            if name in pipeline_names or name not in own_names
+        }
+        with Pipeline(**defaults | pipeline_keywords) as pipeline:
+            outputs = function(*arguments, **own_keywords)
+            if not isinstance(outputs, tuple):
+                outputs = (outputs,)
+            pipeline.set_outputs(*outputs)
         return pipeline
 
     return make

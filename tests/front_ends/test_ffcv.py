@@ -1,5 +1,6 @@
 import importlib
 import os
+import pickle
 import re
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def test_pipelines_give_what_the_real_ffcv_gave(beton, decoder):
 def test_the_usual_imagenet_loader(photos, device, request, monkeypatch):
     if device == "cuda":
         cuda = request.getfixturevalue("stand_in")
-        monkeypatch.setattr(t.ToDevice, "_run", lambda _, batch, __: batch)
+        monkeypatch.setattr(t.ToDevice, "apply_to_batch", lambda _, batch, __: batch)
     decoder, to_device = (
         RandomResizedCropRGBImageDecoder((32, 32)),
         t.ToDevice(torch.device(device)),
@@ -291,3 +292,11 @@ def test_what_a_reader_lacks_is_named(records):
     assert (reader.num_samples, hasattr(reader, "handlers")) == (160, False)
     with pytest.raises(LoaderError, match=r"Reader\.alloc_table is not supported"):
         _ = reader.alloc_table
+
+
+def test_a_loader_pickled_with_the_first_releases_reader_goes_on(cifar):
+    loader = Loader(cifar, 4, order=OrderOption.RANDOM)
+    vars(loader.reader)["_source"] = vars(loader.reader).pop("source")
+    copy = pickle.loads(pickle.dumps(loader))
+    assert len(copy.reader.source) == 20
+    assert labels_of(copy) == labels_of(loader)

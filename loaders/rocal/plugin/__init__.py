@@ -1,5 +1,6 @@
-"""Iterators over a pipeline."""
+"""What rocAL's iterators for PyTorch and TensorFlow share."""
 
+import math
 import threading
 from collections.abc import Iterator
 from typing import Any, Self
@@ -11,10 +12,11 @@ from loaders.rocal.pipeline import Pipeline
 
 
 class Batches(WrapsLoader, Iterator[Any]):
-    """After an epoch's end or `reset()`, it goes on with the next epoch."""
+    """The base of the iterators. After an epoch's end or `reset()`, the next epoch starts."""
 
     def __init__(self, native: Loader) -> None:
-        self._native, self.batch_size = native, native.batch_size
+        self._native = native
+        self.batch_size = native.batch_size
         self._epoch: Iterator[Any] | None = None
         self._lock = threading.Lock()  # Or two threads could each start an epoch.
 
@@ -27,7 +29,8 @@ class Batches(WrapsLoader, Iterator[Any]):
 
     def __next__(self) -> Any:
         with self._lock:
-            self._epoch = iter(self._native) if self._epoch is None else self._epoch
+            if self._epoch is None:
+                self._epoch = iter(self._native)
             try:
                 return next(self._epoch)
             except BaseException:
@@ -35,25 +38,27 @@ class Batches(WrapsLoader, Iterator[Any]):
                 raise
 
     def reset(self) -> None:
+        """Abandons the rest of this epoch."""
         self._epoch = None
 
 
-def only_pipeline(pipelines: Any, fill_last_batch: bool, last_batch_padded: bool) -> Pipeline:
+def checked_pipeline(pipelines: Any, fill_last_batch: bool, last_batch_padded: bool) -> Pipeline:
+    """Checks an iterator's arguments, and gives its one Pipeline."""
     if not fill_last_batch or last_batch_padded:
         raise LoaderError(
-            "An iterator takes no fill_last_batch or last_batch_padded. Give the decoder a "
-            "last_batch_policy."
+            "An iterator's fill_last_batch and last_batch_padded are not supported. Give the "
+            "decoder a last_batch_policy."
         )
-    found = (
-        pipelines[0] if isinstance(pipelines, list | tuple) and len(pipelines) == 1 else pipelines
-    )
+    is_list_of_one = isinstance(pipelines, list | tuple) and len(pipelines) == 1
+    found = pipelines[0] if is_list_of_one else pipelines
     if not isinstance(found, Pipeline):
         raise LoaderError(f"An iterator takes one Pipeline, not {pipelines!r:.60}.")
     return found
 
 
 def check_size(size: int, loader: Loader) -> None:
-    if size > 0 and -(-size // loader.batch_size) != len(loader):
+    """Raises a LoaderError if an iterator's `size` asks for another number of batches."""
+    if size > 0 and math.ceil(size / loader.batch_size) != len(loader):
         raise LoaderError(
             f"size={size} is not supported: an epoch is the shard's {len(loader.sampler):,} "
             "samples."

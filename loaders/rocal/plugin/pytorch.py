@@ -1,14 +1,16 @@
-"""Batches of ([images], labels), as torch tensors."""
+"""rocAL's iterator for PyTorch."""
 
 from typing import Any
 
 from loaders.errors import LoaderError
-from loaders.rocal.graph import strict
-from loaders.rocal.plugin import Batches, check_size, only_pipeline
+from loaders.rocal.graph import reports_bad_arguments
+from loaders.rocal.plugin import Batches, check_size, checked_pipeline
 
 
 class ROCALClassificationIterator(Batches):
-    @strict
+    """Gives batches of ([images], labels), as torch tensors."""
+
+    @reports_bad_arguments
     def __init__(
         self,
         pipelines: Any,
@@ -23,8 +25,9 @@ class ROCALClassificationIterator(Batches):
     ) -> None:
         if display:
             raise LoaderError("display is not supported.")
-        pipeline = only_pipeline(pipelines, fill_last_batch, last_batch_padded)
-        super().__init__(pipeline._loader("cpu" if device == "cpu" else f"cuda:{device_id}"))
+        pipeline = checked_pipeline(pipelines, fill_last_batch, last_batch_padded)
+        torch_device = "cpu" if device == "cpu" else f"cuda:{device_id}"
+        super().__init__(pipeline.make_native_loader(torch_device))
         check_size(size, self._native)
 
     def __len__(self) -> int:

@@ -1,16 +1,19 @@
-"""Batches of ([images], labels) for TensorFlow."""
+"""rocAL's iterator for TensorFlow."""
 
 import sys
 from typing import Any
 
-from loaders.rocal.graph import strict
-from loaders.rocal.plugin import Batches, check_size, only_pipeline
+from loaders.rocal.graph import reports_bad_arguments
+from loaders.rocal.plugin import Batches, check_size, checked_pipeline
 
 
 class ROCALIterator(Batches):
-    """Images are tensors where TensorFlow runs eagerly, and else arrays to feed a session."""
+    """Gives batches of ([images], labels), with the labels as a NumPy array.
 
-    @strict
+    Images are tensors where TensorFlow runs eagerly, and otherwise arrays to feed a session.
+    """
+
+    @reports_bad_arguments
     def __init__(
         self,
         pipelines: Any,
@@ -22,16 +25,15 @@ class ROCALIterator(Batches):
         device: str = "cpu",
         device_id: int = 0,
     ) -> None:
-        def present(images: Any) -> Any:
+        def to_tensorflow(images: Any) -> Any:
             tf = sys.modules.get("tensorflow")
             if not (tf and tf.executing_eagerly()):
                 return images.numpy()
             with tf.device("CPU" if device == "cpu" else f"GPU:{device_id}"):
                 return tf.identity(images.numpy())
 
-        super().__init__(
-            only_pipeline(pipelines, fill_last_batch, last_batch_padded)._loader("cpu", present)
-        )
+        pipeline = checked_pipeline(pipelines, fill_last_batch, last_batch_padded)
+        super().__init__(pipeline.make_native_loader("cpu", to_tensorflow))
         check_size(size, self._native)
 
     def __next__(self) -> Any:
@@ -39,5 +41,5 @@ class ROCALIterator(Batches):
         return images, labels.numpy()
 
     def __len__(self) -> int:
-        """In samples, as in rocAL."""
+        """The number of samples in an epoch. rocAL counts those here, and not batches."""
         return len(self._native.sampler)
