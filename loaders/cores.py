@@ -9,7 +9,8 @@ from pathlib import Path
 
 import torch.distributed
 
-_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
 _LOCAL_RANKS_VARIABLES = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 _THIS_HOST = ("127.0.0.1", "localhost", "::1")
 
@@ -36,7 +37,7 @@ def default_workers() -> int:
 
 
 def rank_and_world() -> tuple[int, int] | None:
-    """This process's place in torch.distributed's process group, if there is one now."""
+    """This process's rank and the size of the process group, if there is a group now."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank(), torch.distributed.get_world_size()
     return None
@@ -56,6 +57,7 @@ def _ranks_from_launcher() -> int:
 
 
 def _cores_of_launcher() -> int:
+    """The cores that the parent process may use, which are the job's. 0 if it is gone."""
     with contextlib.suppress(OSError):  # The parent may have ended.
         cores = usable_cores(os.getppid())
         return min(cores, _number_in("SLURM_CPUS_ON_NODE") or cores)
@@ -88,6 +90,7 @@ def cgroup_values(controller: str, *files: str) -> Iterator[list[int]]:
     for _, controllers, group in (line.split(":", 2) for line in lines):
         if not controllers or controller in controllers.split(","):  # Version 2 names none.
             own = Path(group.lstrip("/"))
-            for folder in (_CGROUPS / controllers / level for level in (own, *own.parents)):
+            for level in (own, *own.parents):
+                folder = _CGROUPS / controllers / level
                 with contextlib.suppress(OSError, ValueError):  # "max" sets no limit.
                     yield [int(n) for name in files for n in (folder / name).read_text().split()]

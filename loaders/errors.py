@@ -3,9 +3,9 @@
 import contextlib
 import difflib
 import importlib
+import inspect
 import math
 import os
-import sys
 import warnings
 from collections.abc import Collection, Iterable, Sized
 from numbers import Integral, Real
@@ -23,7 +23,7 @@ class StorageError(LoaderError):
 
 
 class UnsupportedError(LoaderError, AttributeError):
-    """A name that another library has and we lack. `hasattr` still answers for it."""
+    """A name that another library has and we lack. As an AttributeError, it lets `hasattr` work."""
 
 
 class LoaderWarning(UserWarning):
@@ -31,23 +31,25 @@ class LoaderWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Points at the user's line, however deep in this package it is called."""
-    frame: Any = sys._getframe()
-    level, package = 1, os.path.dirname(__file__) + os.sep
+    """Gives a LoaderWarning that points at the user's line, however deep it is called."""
+    frame: Any = inspect.currentframe()
+    package = os.path.dirname(__file__) + os.sep
+    level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, LoaderWarning, stacklevel=level)
 
 
 def format_names(names: Iterable[object], most: int = 8) -> str:
-    """The first few, quoted."""
+    """Lists the first few names in quotes, and says how many more there are."""
     listed = list(names)
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(map(repr, listed[:most])) + more
 
 
 def import_optional(module: str, extra: str, purpose: str) -> Any:
-    """Imports an optional library."""
+    """Imports an optional library, or says which extra installs it and what it is needed for."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -65,23 +67,28 @@ def did_you_mean(word: object, choices: Collection[str]) -> str:
 
 
 def check_choice(setting: str, value: object, choices: Collection[str]) -> None:
+    """Refuses a value that is not one of the choices."""
     if not isinstance(value, str) or value not in choices:
         raise LoaderError(f"{setting} cannot be {value!r}. {did_you_mean(value, choices)}")
 
 
 def check_flag(setting: str, value: object) -> None:
+    """Refuses a value that is not a bool."""
     if not isinstance(value, bool):
         raise LoaderError(f"{setting} must be True or False, not {value!r}.")
 
 
 def checked_int(setting: str, value: Any, low: int, high: float = math.inf) -> int:
+    """Gives the value as an int, if it is a whole number from `low` to `high` and not a bool."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise LoaderError(f"{setting} must be a whole number {_span(low, high)}, not {value!r}.")
+        raise LoaderError(
+            f"{setting} must be a whole number {_describe_range(low, high)}, not {value!r}."
+        )
     return int(value)
 
 
 def check_length(setting: str, values: object, most: int) -> None:
-    """Refuses a lazy sequence, such as a range, before it is turned into a list."""
+    """Refuses too long a sequence, such as a range, before it is turned into a list."""
     try:
         is_too_long = isinstance(values, Sized) and len(values) > most
     except OverflowError:
@@ -93,7 +100,7 @@ def check_length(setting: str, values: object, most: int) -> None:
 
 
 def check_index_range(setting: str, indices: object, samples: int | None) -> None:
-    """Refuses a range that leaves the data by its ends alone, and any list that is too long."""
+    """Refuses a range whose ends lie outside the data, and any list that is too long, quickly."""
     if isinstance(indices, range) and indices and samples is not None:
         for end in (indices[0], indices[-1]):
             if not 0 <= end < samples:
@@ -104,20 +111,22 @@ def check_index_range(setting: str, indices: object, samples: int | None) -> Non
 def checked_float(
     setting: str, value: Any, low: float = -math.inf, high: float = math.inf
 ) -> float:
+    """Gives the value as a float, if it is a finite number from `low` to `high`."""
     with contextlib.suppress(OverflowError):  # A whole number that no float holds.
         is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
         if is_number and low <= value <= high:
             return float(value)
-    raise LoaderError(f"{setting} must be a number {_span(low, high)}, not {value!r}.")
+    raise LoaderError(f"{setting} must be a number {_describe_range(low, high)}, not {value!r}.")
 
 
 def checked_positive(setting: str, value: Any) -> float:
+    """Gives the value as a float, if it is a finite number above 0."""
     if checked_float(setting, value) <= 0:
         raise LoaderError(f"{setting} must be above 0, not {value!r}.")
     return float(value)
 
 
-def _span(low: float, high: float) -> str:
+def _describe_range(low: float, high: float) -> str:
     if high < math.inf:
         return f"from {low} to {high}"
     return f"of {low} or more" if low > -math.inf else "that is finite"

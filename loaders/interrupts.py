@@ -25,10 +25,10 @@ _called_from_c: set[CodeType] = set()
 
 
 class Finalizer:
-    """Like `weakref.finalize`, except that a Ctrl-C that lands in it is sent again afterwards.
+    """Runs an action when its owner is freed, and sends a Ctrl-C that lands in it again afterwards.
 
-    With `must_finish`, an action that was interrupted is run again, so it must bear that. It is
-    also run at exit.
+    With `must_finish`, an action that was interrupted is run again, so it must be safe to repeat.
+    It is then also run at exit.
     """
 
     def __init__(
@@ -47,7 +47,8 @@ class Finalizer:
 
     def __call__(self) -> None:
         """Runs the action now, unless it has run already."""
-        if action := _pending.get(self) if self.must_finish else _pending.pop(self, None):
+        action = _pending.get(self) if self.must_finish else _pending.pop(self, None)
+        if action:
             action()
             self.cancel()
 
@@ -56,6 +57,7 @@ class Finalizer:
 
 
 def _run_when_resumed(finalizer: "weakref.ref[Finalizer]") -> Generator[None, object, None]:
+    """Waits to be resumed by a weak reference's callback, and then runs the finalizer."""
     is_interrupted = False
     try:
         yield

@@ -79,7 +79,7 @@ def describe(loader: Loader) -> LoaderFacts:
     return LoaderFacts(
         reader=loader._reader,
         settings=loader._settings,
-        front_end=loader._front,
+        front_end=loader._front_end,
         is_shuffled=loader._sampling.is_random or loader._sampling.sampler is not None,
         progress=loader._progress,
         timeline=loader._timeline,
@@ -93,7 +93,9 @@ def unwrap_front_end(loader: Any) -> Any:
 
 def attach_front_end(loader: Loader, front_end: FrontEnd) -> Loader:
     """Makes the loader give its batches in a front end's form, and returns it."""
-    return loader._with_front(front_end)
+    loader._front_end = front_end
+    loader._program = loader._compile(loader._settings)
+    return loader
 
 
 def transform_costs_s(loader: Loader) -> dict[str, float]:
@@ -110,7 +112,7 @@ def first_samples(loader: Loader, count: int) -> np.ndarray:
         order = loader._sampling.of_epoch(0)
     if loader._settings.order == "quasi_random":
         return np.unique(order.indices)[:count]  # type: ignore[arg-type]
-    rank, world = loader._ranks.look() or (0, 1)
+    rank, world = loader._ranks.share_if_known() or (0, 1)
     indices, _ = order.at(np.arange(rank, order.length, world)[:count])
     return np.array(list(dict.fromkeys(indices.tolist())))
 
@@ -121,11 +123,11 @@ def trial_loader(reader: Reader, settings: LoadSettings, **overrides: Any) -> Lo
     Its quasi-random order keeps few blocks open, so that reads soon reach their steady pace.
     """
     loader = Loader(reader, **vars(with_overrides(settings, overrides)), distributed=False)
-    sizes = loader._sampling.run_sizes
-    if sizes and sizes.open_runs > 2 * _TRIAL_OPEN_BLOCKS:
-        held_bytes = sizes.held_bytes * 2 * _TRIAL_OPEN_BLOCKS // sizes.open_runs
-        loader._sampling.run_sizes = sizes._replace(
-            open_runs=_TRIAL_OPEN_BLOCKS, held_bytes=held_bytes
+    sizes = loader._sampling.block_sizes
+    if sizes and sizes.open_blocks > 2 * _TRIAL_OPEN_BLOCKS:
+        held_bytes = sizes.held_bytes * 2 * _TRIAL_OPEN_BLOCKS // sizes.open_blocks
+        loader._sampling.block_sizes = sizes._replace(
+            open_blocks=_TRIAL_OPEN_BLOCKS, held_bytes=held_bytes
         )
     return loader
 

@@ -6,6 +6,7 @@ A Dataset or a Loader can end up in a checkpoint, and a pickle names each class 
 import sys
 from types import ModuleType
 
+from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.checkpoint import EpochPosition, Progress
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.records.subset import Subset
@@ -13,6 +14,7 @@ from loaders.sources.formats.arrow import HuggingFaceReader, ParquetSource
 from loaders.sources.formats.zip import ZipReader
 
 _MOVED_CLASSES: dict[str, dict[str, type]] = {
+    "loaders.loading.front": {"Front": FrontEnd},
     "loaders.loading.progress": {"Place": EpochPosition, "Progress": Progress},
     "loaders.loading.quasi_random": {"RunSizes": BlockSizes},
     "loaders.records.view": {"View": Subset},

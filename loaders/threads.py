@@ -16,10 +16,12 @@ Result = TypeVar("Result")
 _TASK_S = 0.004
 """Quick items are grouped into tasks this long, so that handing one over costs little."""
 _MAX_ITEMS_PER_TASK = 64
+_TASKS_PER_THREAD = 4
 
 
 @contextlib.contextmanager
 def reporting_thread_limits() -> Iterator[None]:
+    """Turns the system's refusal to start a thread into a LoaderError."""
     try:
         yield
     except RuntimeError as error:
@@ -52,23 +54,25 @@ def ordered_map(
 
     def run(group: list[Item]) -> tuple[list[Result], float]:
         start_s = time.thread_time()
-        return [function(item) for item in group], (time.thread_time() - start_s) / len(group)
+        results = [function(item) for item in group]
+        return results, (time.thread_time() - start_s) / len(group)
 
-    remaining, per_task = iter(items), 1
+    remaining = iter(items)
+    items_per_task = 1
     pending: deque[Future[tuple[list[Result], float]]] = deque()
     pool = ThreadPool(threads, "loaders-write")
     try:
         while True:
-            while len(pending) < 4 * threads and (
-                group := list(itertools.islice(remaining, per_task))
-            ):
+            while len(pending) < _TASKS_PER_THREAD * threads:
+                group = list(itertools.islice(remaining, items_per_task))
+                if not group:
+                    break
                 pending.append(pool.submit(run, group))
             if not pending:
                 return
             results, item_s = pending.popleft().result()
-            per_task = max(
-                1, min(int(_TASK_S / max(item_s, 1e-6)), 2 * per_task, _MAX_ITEMS_PER_TASK)
-            )
+            fitting = int(_TASK_S / max(item_s, 1e-6))
+            items_per_task = max(min(fitting, 2 * items_per_task, _MAX_ITEMS_PER_TASK), 1)
             yield from results
     finally:
         pool.shutdown(cancel_futures=True)

@@ -24,16 +24,16 @@ JOB_TIMING = np.dtype(
             "work_cpu_ns",
             "decode_ns",  # The rest of the work is transforms.
             "python_calls",  # Calls of simplejpeg, Pillow or a user's function.
-            "gil_wait_ns",  # Time off the CPU while doing so.
+            "gil_wait_ns",  # Time off the CPU during those calls.
         )
     ],
     align=True,
 )
-"""A job is a run of one batch's values. One thread reads it, and then another works on it."""
+"""The timing of a job: some of a batch's values, which one thread reads and another works on."""
 
 
 def now_ns() -> int:
-    """The clock of every timing, in Python and in kernels."""
+    """Reads the clock that every timing uses, in Python and in kernels."""
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 

@@ -1,1 +1,1 @@
-"""The Loader: order, then read, then decode and transform, then the caller."""
+"""The Loader. `epoch.py` shows the way of a batch, from its indices to the trainer."""

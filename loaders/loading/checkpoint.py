@@ -1,97 +1,155 @@
-"""How far a loader has come, and where its next `iter()` starts."""
+"""How far a Loader has come, where its next `iter()` starts, and its `state_dict`."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from loaders.errors import LoaderError, checked_int
-
-Identity = Callable[[int], dict[str, Any]]
-"""For an epoch, what must be the same for its order to be."""
+from loaders.errors import LoaderError, checked_int, warn
+from loaders.loading.order.sampling import Sampling
+from loaders.settings import LoadSettings
 
 
 @dataclass
 class EpochPosition:
+    """A point in an epoch. The names of its fields are keys of the saved state."""
+
     epoch: int
     samples_used: int = 0
-    """By all ranks together."""
+    """How many samples all ranks together have been given."""
     shares: list[list[int]] = field(default_factory=list)
-    """Each place from which another number of ranks has shared the epoch, and that number."""
+    """A pair of `samples_used` and the number of ranks, for each time that this number changed."""
 
 
 @dataclass
 class Progress:
+    """Counts a Loader's epochs. An epoch counts only once it has given a batch.
+
+    That is because training frameworks make iterators that they never use, and call `set_epoch`
+    either before or after `iter()`.
+    """
+
     next_epoch: int = 0
     resumed: EpochPosition | None = None
+    """The position from a loaded state, until an epoch begins."""
     current: EpochPosition | None = None
-    """That of the latest iterator, which moves it."""
+    """The position of the latest epoch, which that epoch advances."""
     began_at: int = 0
+    """The `samples_used` at which the latest epoch began."""
 
     def set_epoch(self, epoch: int) -> None:
-        """Lightning calls it after `iter()`, and then may or may not call `iter()` again."""
-        if not (self._is_untouched() and self.current and self.current.epoch == epoch):
+        """Sets the next epoch. If the latest is that one and is unused, its position is kept."""
+        unused = self._unused_position()
+        if unused is None or unused.epoch != epoch:
             self.current = None
         self.next_epoch = epoch
 
-    def close(self, place: EpochPosition) -> None:
-        """An iterator that is dropped unused was no epoch.
+    def begin_epoch(self, world: int) -> EpochPosition:
+        """Starts the next epoch for this many ranks, and gives the position for it to advance."""
+        position = self._next_start()
+        if not position.shares or position.shares[-1][1] != world:
+            position.shares.append([position.samples_used, world])
+        self.current = position
+        self.resumed = None
+        self.began_at = position.samples_used
+        self.next_epoch += 1
+        return position
 
-        Lightning makes one, to see that it can.
+    def undo_if_unused(self, position: EpochPosition) -> None:
+        """Makes an epoch that is ending the next one again, if it has given no batch."""
+        if position is self._unused_position() and self.next_epoch == position.epoch + 1:
+            self.next_epoch = position.epoch
+
+    def resume(self, position: EpochPosition, epoch_samples: int) -> None:
+        """Makes the next epoch go on from a saved position.
+
+        If the saved epoch was complete, the one after it comes next. Calling `set_epoch` with the
+        saved epoch then gives no batches.
         """
-        if place is self.current and self._is_untouched() and self.next_epoch == place.epoch + 1:
-            self.next_epoch = place.epoch
+        self.current = None
+        self.resumed = position
+        is_complete = position.samples_used == epoch_samples
+        self.next_epoch = position.epoch + 1 if is_complete else position.epoch
 
-    def _is_untouched(self) -> bool:
-        return bool(self.current and self.current.samples_used == self.began_at)
-
-    def _start(self) -> EpochPosition:
-        place = self.current if self._is_untouched() else self.resumed
-        return (
-            copy.deepcopy(place)
-            if place and place.epoch == self.next_epoch
-            else EpochPosition(self.next_epoch)
-        )
+    @property
+    def position(self) -> EpochPosition:
+        """The position after the last batch that was taken."""
+        return self.current or self._next_start()
 
     @property
     def starts_part_way(self) -> bool:
-        return self._start().samples_used > 0
+        """Whether the next epoch would skip samples that have been used."""
+        return self._next_start().samples_used > 0
 
-    def begin_epoch(self, world: int) -> EpochPosition:
-        place = self._start()
-        if not place.shares or place.shares[-1][1] != world:
-            place.shares.append([place.samples_used, world])
-        self.current, self.resumed, self.began_at = place, None, place.samples_used
-        self.next_epoch += 1
-        return place
+    def _unused_position(self) -> EpochPosition | None:
+        """The position of the latest epoch, if that has given no batch."""
+        is_unused = self.current is not None and self.current.samples_used == self.began_at
+        return self.current if is_unused else None
 
-    def save(self, identity_of: Identity) -> dict[str, Any]:
-        place = self.current or self._start()
-        return asdict(place) | identity_of(place.epoch)
+    def _next_start(self) -> EpochPosition:
+        known = self._unused_position() or self.resumed
+        if known and known.epoch == self.next_epoch:
+            return copy.deepcopy(known)
+        return EpochPosition(self.next_epoch)
 
-    def load(self, state: Any, identity_of: Identity) -> None:
-        if not isinstance(state, Mapping) or not state.keys() >= vars(EpochPosition(0)).keys():
-            raise LoaderError(f"Expected what a Loader's state_dict() gave, not {state!r:.80}.")
-        epoch = checked_int("The state's epoch", state["epoch"], 0)
-        identity = identity_of(epoch)
-        for name, value in identity.items():
-            if state.get(name) != value:
-                raise LoaderError(
-                    f"The state was saved with {name}={state.get(name)!r}, and this loader has "
-                    f"{value!r}."
-                )
-        used = checked_int(
-            "The state's samples_used", state["samples_used"], 0, identity["samples"]
-        )
-        # After a whole epoch comes the next, unless set_epoch asks for the nothing that is left.
-        try:
-            shares = [
-                [checked_int("A place", a, 0, used), checked_int("A world size", b, 1)]
-                for a, b in state["shares"]
-            ]
-        except (TypeError, ValueError) as error:
+
+def save_state(progress: Progress, settings: LoadSettings, sampling: Sampling) -> dict[str, Any]:
+    """Gives a Loader's state: its position, and what its order follows from."""
+    position = progress.position
+    order = _describe_order(settings, sampling, position.epoch)
+    return asdict(position) | order | {"selection": sampling.selection}
+
+
+def load_state(state: Any, progress: Progress, settings: LoadSettings, sampling: Sampling) -> None:
+    """Resumes `progress` from a saved state. It refuses the state of another order."""
+    if not isinstance(state, Mapping) or not state.keys() >= vars(EpochPosition(0)).keys():
+        raise LoaderError(f"Expected what a Loader's state_dict() gave, not {state!r:.80}.")
+    epoch = checked_int("The state's epoch", state["epoch"], 0)
+    order = _describe_order(settings, sampling, epoch)
+    for name, value in order.items():
+        if state.get(name) != value:
             raise LoaderError(
-                f"The state's shares are not valid: {state['shares']!r:.60}."
-            ) from error
-        self.current, self.resumed = None, EpochPosition(epoch, used, shares)
-        self.set_epoch(epoch + (used == identity["samples"]))
+                f"The state was saved with {name}={state.get(name)!r}, and this loader has "
+                f"{value!r}."
+            )
+    used = checked_int("The state's samples_used", state["samples_used"], 0, order["samples"])
+    position = EpochPosition(epoch, used, _checked_shares(state["shares"], used))
+    progress.resume(position, order["samples"])
+    if state.get("selection", "") != sampling.selection:
+        warn(
+            "The state was saved with other indices or weights, so the resumed run draws "
+            "other samples. If they come from a random split, give it a seed."
+        )
+
+
+def warn_if_not_repeatable(unseeded_transforms: list[str], sampler: Any) -> None:
+    """Names the transforms and the sampler that would draw other numbers in a resumed run."""
+    names = list(unseeded_transforms)
+    if not (sampler is None or hasattr(sampler, "set_epoch") or isinstance(sampler, Sequence)):
+        names.append(type(sampler).__name__)
+    if names:
+        warn(
+            "The resumed run will not be exact, since these do not follow the loader's seed: "
+            f"{', '.join(names)}."
+        )
+
+
+def _describe_order(settings: LoadSettings, sampling: Sampling, epoch: int) -> dict[str, Any]:
+    """What two loaders must agree on to have the same order in this epoch."""
+    facts = {"seed": settings.seed, "order": settings.order, "samples": sampling.length_of(epoch)}
+    if sampling.block_sizes:
+        facts["shuffle_bytes"] = settings.shuffle_bytes
+    return facts
+
+
+def _checked_shares(shares: Any, samples_used: int) -> list[list[int]]:
+    try:
+        return [
+            [
+                checked_int("A position in the state's shares", start, 0, samples_used),
+                checked_int("A world size in the state's shares", world, 1),
+            ]
+            for start, world in shares
+        ]
+    except (TypeError, ValueError) as error:
+        raise LoaderError(f"The state's shares are not valid: {shares!r:.60}.") from error

@@ -17,21 +17,23 @@ from loaders.transforms.compiler.validation import random_steps
 from loaders.transforms.steps import Function
 
 
-def point_out_other_storage(path: PathLike, tuned: WriteSettings, reader: Reader) -> None:
+def warn_if_stored_otherwise(path: PathLike, tuned: WriteSettings, reader: Reader) -> None:
     """Warns if the data was not written as the config says, so the tuned rate may not be met."""
-    wanted, found = tuned.in_effect(), reader.write_settings
+    wanted = tuned.in_effect()
+    found = reader.write_settings
     if wanted != found:
         actual = f"was written with {found}" if found else "is not a record file"
         warn(f"{path} was tuned for data written with {wanted}, but {reader.path} {actual}.")
 
 
-def point_out_random_validation(
+def warn_if_validation_is_random(
     path: PathLike, chains: Mapping[str, Sequence[Transform]], reader: Reader
 ) -> None:
-    """Warns of the steps, in any field's chain, that can give another result in each epoch."""
+    """Warns of the transforms, in any field's chain, that can give another result in each epoch."""
     names = []
     for name, chain in chains.items():
-        field, behaviours = reader.fields[name], {}
+        field = reader.fields[name]
+        behaviours = {}
         if isinstance(field, Image) and any(isinstance(s, Function) for s in every_step(chain)):
             behaviours = observe(chain, field, example_size(reader, name))
         names += random_steps(chain, behaviours)

@@ -1,150 +1,150 @@
-"""One pass over the data: keeping the engine fed, and handing batches over in order."""
+"""One pass over the data. An Epoch owns all that the pass needs, and ends it all.
 
-import contextlib
-import os
-import threading
+A batch goes one way:
+
+1. The order gives the indices of its samples.
+2. The supply says where their bytes lie, and the Batch sets memory aside for the results.
+3. The engine's threads read, decode and transform the samples.
+4. The finisher collects the results, copies them to the device, and transforms the whole batch.
+
+There is no feeding thread, which would have to win the GIL from the trainer. Instead, whoever
+takes a batch does steps 1 and 2 for a later one.
+"""
+
+import functools
 from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable
 from typing import Any
 
-from loaders.devices.transfer import Uploader
-from loaders.errors import LoaderError
 from loaders.interrupts import Finalizer
 from loaders.loading.batch import Batch
-from loaders.loading.checkpoint import EpochPosition
+from loaders.loading.checkpoint import Progress
 from loaders.loading.engine.threads import Engine
+from loaders.loading.epoch_plan import EpochPlan
+from loaders.loading.finisher import make_finisher
 from loaders.loading.order.rank_batches import RankBatches
-from loaders.loading.pending import Pending
+from loaders.loading.supply.opening import open_supply
 from loaders.timeline import BatchTiming, now_ns
+from loaders.transforms.kernels.rng import SAMPLE_STREAM, epoch_key
 
 
-class Epoch(Iterator[tuple[Any, ...]]):
-    """Its threads stop at the last batch, at an error, or when it is dropped.
+class Epoch:
+    """Makes one epoch's batches, in order. Its threads stop when it is closed or dropped.
 
-    There is no feeding thread, which would have to win the GIL from the trainer. Taking a batch
-    queues another. Several threads may take batches, and they do so one at a time.
+    Only `stop` may be called while another thread is in `next_batch`.
     """
 
-    def __init__(
-        self,
-        place: EpochPosition,
-        steps: RankBatches,
-        make_batch: Callable[[int], Batch],
-        engine: Engine,
-        batches_ahead: int,
-        memory: dict[Any, Any],
-        on_stop: Callable[[], None],
-        uploader: Uploader | None,
-        executor: Executor | None,
-        timeline: deque[BatchTiming],
-    ) -> None:
-        self._place, self._steps = place, steps
-        self._make_batch: Any = make_batch
-        self._batches = len(steps)
-        self._slots, self._timeline = batches_ahead + 1, timeline
-        self._engine: Engine | None = engine
-        self._uploader, self._executor = uploader, executor
-        self._stop = Finalizer(self, _stop, engine, executor, on_stop, must_finish=True)
-        self._forget_memory = Finalizer(self, memory.clear)
-        self._lock, self._process = threading.RLock(), os.getpid()
-        self._queued: deque[Pending | LoaderError] = deque()
-        self._delivered = 0
-        self._is_closing = False
-        self._successor: Epoch | None = None
+    def __init__(self, plan: EpochPlan, progress: Progress, timeline: deque[BatchTiming]) -> None:
+        self._plan = plan
+        self._timeline = timeline
+        self.batches_delivered = 0
+        self._batches_submitted = 0
+        self._position = progress.begin_epoch(plan.share.world)
+        self.number = self._position.epoch
+        undo_if_unused = functools.partial(progress.undo_if_unused, self._position)
         try:
-            engine.start()
-            self._queue(engine, batches_ahead)
+            self._assemble()
+            self._start(undo_if_unused)
+        except BaseException:  # Or a second try would skip this epoch, and any position in it.
+            undo_if_unused()
+            raise
+
+    def _assemble(self) -> None:
+        """Makes the parts that a batch passes through. It starts no thread."""
+        plan = self._plan
+        key = epoch_key(plan.settings.seed, self.number, SAMPLE_STREAM)
+        self._order = plan.sampling.of_epoch(self.number, self._position.shares)
+        self._batches = RankBatches(
+            length=self._order.length,
+            start=min(self._position.samples_used, self._order.length),
+            batch_size=plan.settings.batch_size,
+            drop_last=plan.settings.drop_last,
+            rank=plan.share.rank,
+            world=plan.share.world,
+            may_repeat=plan.sampling.is_random,
+        )
+        self._length = len(self._batches)
+        self._supply = open_supply(plan, self._order, self._batches)
+        self._slots = plan.batches_ahead + 1
+        self._engine = Engine(
+            slots=self._slots,
+            readers=plan.read_concurrency,
+            workers=plan.num_workers,
+            key=key,
+            library=plan.turbojpeg,
+            os_cache=plan.settings.os_cache,
+        )
+        self._finisher = make_finisher(plan, self._engine, key)
+
+    def _start(self, undo_if_unused: Callable[[], None]) -> None:
+        """Arranges for the parts to be stopped, and then sets the first batches going."""
+        stop_actions = [self._supply.close, self._engine.stop, self._finisher.stop]
+        if self._length:  # An epoch with no batch left counts as done.
+            stop_actions.insert(0, undo_if_unused)
+        self._stop = Finalizer(self, _call_each, stop_actions, must_finish=True)
+        self._free_memory = Finalizer(self, self._plan.memory.clear)
+        try:
+            self._engine.start()
+            self._submit_until(self._plan.batches_ahead)
         except BaseException:
             self.close()
             raise
 
     def __len__(self) -> int:
-        return self._batches
+        return self._length
 
-    def __next__(self) -> tuple[Any, ...]:
-        if self._is_in_a_fork():  # Checked first, since a fork may copy a held lock.
-            raise LoaderError(
-                "An iterator does not survive a fork. Call iter(loader) in the child."
-            )
-        with self._lock:
-            if self._successor is not None:
-                return next(self._successor)
-            if self._engine is None or self._delivered == self._batches:
-                self.close()
-                raise StopIteration
-            try:
-                return self._deliver(self._engine)
-            except BaseException as error:
-                is_closed_by_another_thread = self._is_closing and isinstance(error, Exception)
-                self.close()
-                if is_closed_by_another_thread:
-                    raise StopIteration from None
-                raise
+    @property
+    def is_finished(self) -> bool:
+        return self.batches_delivered == self._length
 
-    def move_to(self, epoch: int, begin: Callable[[], "Epoch"]) -> None:
-        """If no batch has been taken, gives those of that epoch instead."""
-        if self._delivered or self._is_in_a_fork():
-            return
-        with self._lock:
-            if self._engine and not self._delivered and self._place.epoch != epoch:
-                self.close()
-                self._successor = begin()
-
-    def close(self) -> None:
-        self._is_closing = True
-        if self._successor is not None:
-            self._successor.close()
-        self._stop()  # Before taking the lock, since this wakes a thread that waits for a batch.
-        with contextlib.nullcontext() if self._is_in_a_fork() else self._lock:
-            self._engine = None
-            self._make_batch = None  # It holds the runs.
-            self._queued.clear()
-            self._forget_memory()
-
-    def _is_in_a_fork(self) -> bool:
-        return os.getpid() != self._process
-
-    def _queue(self, engine: Engine, depth: int) -> None:
-        start = self._delivered + len(self._queued)
-        for number in range(start, min(self._delivered + depth, self._batches)):
-            try:
-                batch = self._make_batch(number)
-            except LoaderError as error:  # It waits its turn, behind the good batches.
-                self._queued.append(error)
-            else:
-                slot = number % self._slots
-                self._queued.append(Pending(batch, slot, engine, self._uploader, self._executor))
-
-    def _deliver(self, engine: Engine) -> tuple[Any, ...]:
+    def next_batch(self) -> tuple[Any, ...]:
+        """Waits for the next batch and gives it, or raises the error that the batch met."""
         requested_ns = now_ns()
-        self._queue(engine, self._slots)
-        pending = self._queued.popleft()
-        if isinstance(pending, LoaderError):
-            raise pending
+        self._submit_until(self.batches_delivered + self._slots)
         awaited_ns = now_ns()
-        batch, (jobs, ready_ns, values, sent) = pending.batch, pending.result()
-        if self._uploader and sent:
-            values = batch.finish(self._uploader.receive(sent))
-            if self._queued and isinstance(self._queued[0], Pending):
-                self._queued[0].upload_if_ready()
-        values = batch.present(values)
-        self._delivered += 1
-        self._place.samples_used = self._steps.used_before(self._delivered)
-        if self._delivered == self._batches:
-            self._forget_memory.cancel()  # After a whole epoch, another is likely.
-            self.close()
-        moments = (batch.submitted_ns, requested_ns, awaited_ns, ready_ns, now_ns())
-        number, samples = self._delivered - 1, len(batch.indices)
-        events = (sent.started, sent.ready) if sent else None
+        batch, values = self._finisher.take()
+        if self._plan.front_end:
+            values = self._plan.front_end.present(values)
         self._timeline.append(
-            BatchTiming(self._place.epoch, number, samples, *moments, jobs, events)
+            BatchTiming(
+                epoch=self.number,
+                number=self.batches_delivered,
+                samples=len(batch.indices),
+                submitted_ns=batch.submitted_ns,
+                requested_ns=requested_ns,
+                awaited_ns=awaited_ns,
+                ready_ns=batch.ready_ns,
+                delivered_ns=now_ns(),
+                jobs=batch.job_timings,
+                device_events=batch.device_events,
+            )
         )
+        self.batches_delivered += 1
+        self._position.samples_used = self._batches.used_before(self.batches_delivered)
         return values
 
+    def _submit_until(self, end: int) -> None:
+        """Starts the batches before number `end` that have not been started."""
+        for number in range(self._batches_submitted, min(end, self._length)):
+            indices, draw_numbers = self._order.at(self._batches.positions(number))
+            batch = Batch(self._plan, self._supply, indices, draw_numbers)
+            batch.submit(self._engine, slot=number % self._slots)
+            self._finisher.put(batch)
+            self._batches_submitted += 1
 
-def _stop(engine: Engine, executor: Executor | None, on_stop: Callable[[], None]) -> None:
-    on_stop()
-    engine.stop()
-    if executor and engine.belongs_here():
-        executor.shutdown(wait=False, cancel_futures=True)
+    def stop(self) -> None:
+        """Stops the threads, and wakes any caller that waits in `next_batch` with an error."""
+        self._stop()
+
+    def close(self) -> None:
+        """Stops the threads, and lets go of the batches that were under way."""
+        self._stop()
+        self._finisher.discard_batches()
+        if self.is_finished:
+            self._free_memory.cancel()  # Another epoch is likely, and will use the memory again.
+        self._free_memory()
+
+
+def _call_each(actions: list[Callable[[], None]]) -> None:
+    for action in actions:
+        action()

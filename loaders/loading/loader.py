@@ -1,61 +1,52 @@
 """The Loader."""
 
+import copy
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
-
-import numpy as np
 
 from loaders import config
 from loaders.cores import default_workers, rank_and_world
 from loaders.dataset import Dataset, chosen_fields
 from loaders.devices import streams
 from loaders.devices.destination import Destination
-from loaders.errors import LoaderError, check_choice, checked_int, checked_positive, warn
+from loaders.errors import LoaderError, check_choice, checked_int, checked_positive
 from loaders.imaging import turbo
-from loaders.loading import config_checks
+from loaders.loading import checkpoint, config_checks
 from loaders.loading.adapters.front_end import FrontEnd
-from loaders.loading.adapters.numpy import NumpyBatches, tf_dataset
-from loaders.loading.batch import Batch, Recipe
-from loaders.loading.checkpoint import EpochPosition, Progress
-from loaders.loading.engine.threads import Engine
+from loaders.loading.adapters.lightning import MovableIterator, SamplerStandIn
+from loaders.loading.adapters.numpy import NumpyBatches
+from loaders.loading.adapters.tensorflow import make_tf_dataset
 from loaders.loading.epoch import Epoch
-from loaders.loading.memory import Memories
+from loaders.loading.epoch_plan import EpochPlan
+from loaders.loading.memory import MemoryPools
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.loading.order.rank_batches import RankBatches
 from loaders.loading.order.ranks import Ranks, Share
 from loaders.loading.order.sampling import Sampling
-from loaders.loading.supply.base import Supply
-from loaders.loading.supply.disk_cache import DiskCache
-from loaders.loading.supply.read_ahead import ReadAhead
 from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
 from loaders.storage.files import PathLike, as_path
-from loaders.threads import ThreadPool
 from loaders.timeline import KEPT_BATCHES, BatchTiming
 from loaders.transforms.compiler.chains import Transforms
 from loaders.transforms.compiler.explaining import explain_program
 from loaders.transforms.compiler.plan import OutputLayout
 from loaders.transforms.compiler.program import Program
-from loaders.transforms.kernels.rng import SAMPLE_STREAM, epoch_key
 
 _NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "stage_bytes")
-_OF_THIS_PROCESS = (
-    *("_latest", "_library", "_destination", "_memory"),
-    *("_program", "_timeline", "_starting"),
+"""The keywords that belong to one training run, and so are never in a `loader.toml`."""
+_NOT_PICKLED = (
+    "_destination",
+    "_latest_iterator",
+    "_memory",
+    "_program",
+    "_start_lock",
+    "_timeline",
+    "_turbojpeg",
 )
-
-
-@dataclass
-class _Sampler:
-    set_epoch: Callable[[int], None]
-    _count_samples: Callable[[], int]
-
-    def __len__(self) -> int:
-        return self._count_samples()
+"""The attributes that `_set_up_process` makes."""
 
 
 class Loader:
@@ -68,7 +59,7 @@ class Loader:
     Args:
         data: A path, a URL such as "s3://bucket/train", or a Dataset.
         batch_size: Samples per batch.
-        transforms: A list for the image, or a dict of lists by field. It may hold steps from
+        transforms: A list for the image, or a dict of lists by field. It may hold those of
             `loaders.transforms`, torchvision and albumentations, and functions of a (height, width,
             channels) uint8 array. A parameter `rng` gets a NumPy generator seeded for the sample.
         fields: The entries of the batch, by default the data's own. "source_name",
@@ -85,7 +76,7 @@ class Loader:
         device: Where the batch's tensors are: "cpu", "cuda", "cuda:1", "mps", or a torch.device.
             They are ready on the stream that is current when the batch is taken.
         decode: "gpu" decodes and resizes JPEGs on an NVIDIA GPU, for hosts that are short of cores.
-        shuffle_bytes: The memory in which "quasi_random" mixes long runs of samples.
+        shuffle_bytes: The memory in which "quasi_random" mixes blocks of neighbouring samples.
         os_cache: False drops what is read from the page cache.
         stage_to: A folder on a local disk, to keep a copy of each sample in once it is read.
         stage_bytes: The most to keep there. The default is 90% of the free space.
@@ -148,17 +139,44 @@ class Loader:
             None if stage_bytes is None else checked_positive("stage_bytes", stage_bytes)
         )
         self._reader = open_reader(data)
-        self._names = chosen_fields(self._reader, self._settings.fields)
-        self._sampling = Sampling(
-            len(self._reader), order, self._settings.seed, indices, weights, sampler
-        )
+        self._field_names = chosen_fields(self._reader, self._settings.fields)
+        block_sizes = None
         if order == "quasi_random":
-            self._sampling.run_sizes = BlockSizes.of(self._reader, self._settings.shuffle_bytes)
+            block_sizes = BlockSizes.for_quasi_random(self._reader, self._settings.shuffle_bytes)
+        self._sampling = Sampling(
+            samples=len(self._reader),
+            order=order,
+            seed=self._settings.seed,
+            indices=indices,
+            weights=weights,
+            sampler=sampler,
+            block_sizes=block_sizes,
+        )
         self._ranks = Ranks(distributed, sampler)
-        self._front: FrontEnd | None = None
-        self._attach()
-        self._progress = Progress()
-        self._check_has_a_batch(self._ranks.look() or Share())
+        self._progress = checkpoint.Progress()
+        self._front_end: FrontEnd | None = None
+        self._set_up_process()
+        self._check_has_a_batch(self._ranks.share_if_known() or Share())
+
+    def _set_up_process(self) -> None:
+        """Makes all that belongs to this process, and so is not pickled."""
+        settings = self._settings
+        decodes_on_gpu = settings.decode == "gpu"
+        streams.check_device(settings.device, decodes_on_gpu)
+        self._turbojpeg = turbo.find_library()
+        self._destination = None
+        if not settings.device.startswith("cpu"):
+            self._destination = Destination(settings.device, settings.channels_last, decodes_on_gpu)
+        self._program = self._compile(settings)
+        self._memory = MemoryPools()
+        self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
+        self._start_lock = threading.RLock()  # Two threads that call iter() each get an epoch.
+        self._latest_iterator: Callable[[], MovableIterator | None] = lambda: None
+
+    def _compile(self, settings: LoadSettings) -> Program:
+        host_fields = self._front_end.host_fields if self._front_end else frozenset()
+        layout = OutputLayout(settings.channels_last, bool(self._destination), host_fields)
+        return Program(settings.transforms, self._reader, self._field_names, layout)
 
     def _check_has_a_batch(self, share: Share) -> None:
         drop_last = self._settings.drop_last
@@ -168,20 +186,6 @@ class Loader:
                 f"{self._reader.path} has {len(self._sampling)} samples in use, so with batch_size="
                 f"{self.batch_size}{ranks} and drop_last={drop_last} there would be no batch."
             )
-
-    def _attach(self) -> None:
-        """Sets up all that belongs to this process, and so is not pickled."""
-        settings, decodes = self._settings, self._settings.decode == "gpu"
-        streams.check_device(settings.device, decodes)
-        self._library = turbo.find_library()
-        self._destination = None
-        if not settings.device.startswith("cpu"):
-            self._destination = Destination(settings.device, settings.channels_last, decodes)
-        self._memory = Memories()
-        self._starting = threading.RLock()  # Two threads that call iter() each get an epoch.
-        self._program = self._compiled(settings)
-        self._latest: Callable[[], Epoch | None] = lambda: None
-        self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
 
     @classmethod
     def from_config(
@@ -202,253 +206,187 @@ class Loader:
         of_this_run = {name: overrides.pop(name) for name in _NOT_IN_CONFIGS if name in overrides}
         settings = config.with_overrides(tuned.train if split == "train" else tuned.val, overrides)
         transforms = config.with_functions(settings.transforms, functions)
-        loader = cls(
-            data, **vars(config.with_overrides(settings, {"transforms": transforms})), **of_this_run
-        )
+        settings = config.with_overrides(settings, {"transforms": transforms})
+        loader = cls(data, **vars(settings), **of_this_run)
         if tuned.write:
-            config_checks.point_out_other_storage(path, tuned.write, loader._reader)
+            config_checks.warn_if_stored_otherwise(path, tuned.write, loader._reader)
         if split == "val" and "transforms" not in overrides:
-            config_checks.point_out_random_validation(path, loader._program.chains, loader._reader)
+            config_checks.warn_if_validation_is_random(path, loader._program.chains, loader._reader)
         if tuned.cores and "num_workers" not in overrides:
             loader._check_cores = config_checks.CoresCheck(path, tuned.cores, tuned.ranks)
             if tuned.ranks == 1 or rank_and_world():  # Else the ranks may be yet to start.
                 loader._check_cores()
         return loader
 
-    @property
-    def dataset(self) -> Dataset:
-        return Dataset(self._reader, fields=self._names)
-
-    @property
-    def transforms(self) -> Transforms:
-        """Setting it, such as to a larger crop, acts from the next `iter()`."""
-        return self._settings.transforms
-
-    @transforms.setter
-    def transforms(self, transforms: Transforms) -> None:
-        settings = config.with_overrides(self._settings, {"transforms": transforms})
-        self._settings, self._program = settings, self._compiled(settings)
-
-    def numpy(self) -> NumpyBatches:
-        """The same epochs as NumPy arrays, with images as (batch, height, width, channels)."""
-        return NumpyBatches(self)
-
-    def tf_dataset(self) -> Any:
-        """Those arrays as a `tf.data.Dataset`, for Keras. Each pass over it is an epoch."""
-        return tf_dataset(self)
-
-    def explain(self) -> str:
-        """Which steps are fused with decoding, which are native, and which run in Python."""
-        return "\n".join(explain_program(self._program))
-
-    @property
-    def batch_size(self) -> int:
-        return self._settings.batch_size
-
-    @property
-    def num_workers(self) -> int:
-        chosen = self._settings.num_workers
-        return min(default_workers(), MAX_THREADS) if chosen is None else chosen
-
-    @property
-    def read_concurrency(self) -> int:
-        return self._settings.read_concurrency or default_readers(
-            self.num_workers, self._reader.is_remote
-        )
-
-    @property
-    def decoder(self) -> str:
-        """What decodes JPEGs: "libjpeg-turbo 2" or "libjpeg-turbo 3", or else "simplejpeg"."""
-        return turbo.describe(self._library)
-
-    @property
-    def decoded_on(self) -> dict[str, int]:
-        """For a loader with a device: how many images the "gpu" and the "cpu" have decoded."""
-        uploader = self._destination and self._destination.uploader
-        return dict(uploader.decoded_on) if uploader else {}
-
-    def set_epoch(self, epoch: int) -> None:
-        """Sets the epoch of the next `iter()`. Later ones count on from there."""
-        self._progress.set_epoch(checked_int("epoch", epoch, 0, MAX_SEED))
-
-    @property
-    def sampler(self) -> "_Sampler":
-        """For code that calls `loader.sampler.set_epoch`, as Lightning does."""
-        return _Sampler(self._set_epoch_now, self._own_samples)
-
-    def _own_samples(self) -> int:
-        rank, world = self._ranks.share()
-        return len(range(rank, len(self._sampling), world))
-
-    def _set_epoch_now(self, epoch: int) -> None:
-        """On resuming, Lightning sets the epoch of an iterator that it has already made."""
-
-        def begin() -> Epoch:
-            self.set_epoch(epoch)
-            return self._begin_epoch()
-
-        self.set_epoch(epoch)
-        if (latest := self._latest()) is not None:
-            latest.move_to(epoch, begin)
-
-    def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch that was taken. It is the same on every rank."""
-        return self._progress.save(self._identity) | {"selection": self._sampling.selection}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next `iter()` go on from there, with any workers, batch size or ranks."""
-        self._progress.load(state, self._identity)
-        if state.get("selection", "") != self._sampling.selection:
-            warn(
-                "The state was saved with other indices or weights, so the resumed run draws "
-                "other samples. If they come from a random split, give it a seed."
-            )
-        unseeded, sampler = self._program.unrepeatable(), self._sampling.sampler
-        if not (sampler is None or hasattr(sampler, "set_epoch") or isinstance(sampler, Sequence)):
-            unseeded.append(type(sampler).__name__)
-        if unseeded:
-            warn(
-                "The resumed run will not be exact, since these do not follow the loader's seed: "
-                f"{', '.join(unseeded)}."
-            )
-
-    def _identity(self, epoch: int) -> dict[str, Any]:
-        settings, samples = self._settings, self._sampling.length_of(epoch)
-        identity = {"seed": settings.seed, "order": settings.order, "samples": samples}
-        return identity | (
-            {"shuffle_bytes": settings.shuffle_bytes} if self._sampling.run_sizes else {}
-        )
-
-    def _steps(self, share: Share, length: int, start: int = 0) -> RankBatches:
-        sharing = share.rank, share.world, self._sampling.is_random
-        return RankBatches(length, start, self.batch_size, self._settings.drop_last, *sharing)
-
     def __len__(self) -> int:
-        return len(self._steps(self._ranks.share(), len(self._sampling)))
+        return self._count_batches(self._ranks.share())
+
+    def _count_batches(self, share: Share) -> int:
+        batches = RankBatches(
+            length=len(self._sampling),
+            start=0,
+            batch_size=self.batch_size,
+            drop_last=self._settings.drop_last,
+            rank=share.rank,
+            world=share.world,
+            may_repeat=self._sampling.is_random,
+        )
+        return len(batches)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        return self._begin_epoch()
+        iterator = MovableIterator(self._start_epoch())
+        self._latest_iterator = weakref.ref(iterator)
+        return iterator
 
-    def _begin_epoch(self) -> Epoch:
-        with self._starting:
+    def _start_epoch(self) -> Epoch:
+        with self._start_lock:
             share = self._ranks.share()
             if share.world > 1:
                 self._check_has_a_batch(share)
             if self._check_cores:
                 self._check_cores()
-            place = self._progress.begin_epoch(share.world)
-            try:
-                return self._epoch_from(place, share)
-            except BaseException:  # Or a second try would skip this epoch, and any place in it.
-                self._progress.close(place)
-                raise
-
-    def _epoch_from(self, place: EpochPosition, share: Share) -> Epoch:
-        settings, workers = self._settings, self.num_workers
-        uploader = self._destination.open() if self._destination else None
-        self._memory.device = uploader.device if uploader else None
-        order = self._sampling.of_epoch(place.epoch, place.shares)
-        steps = self._steps(share, order.length, min(place.samples_used, order.length))
-        self._reader.expect(
-            is_sequential=order.indices is None and share.world == 1 and settings.os_cache
-        )
-        supply, runs = self._supply(order.indices, steps)
-        key, decodes = (
-            epoch_key(settings.seed, place.epoch, SAMPLE_STREAM),
-            settings.decode == "gpu",
-        )
-        recipe = Recipe(
-            self._reader,
-            supply,
-            self._names,
-            self._program,
-            self._memory,
-            key,
-            decodes,
-            self._front,
-        )
-
-        ahead = settings.batches_ahead if workers else 0
-        engine = Engine(
-            ahead + 1, self.read_concurrency, workers, key, self._library, settings.os_cache
-        )
-        has_late_work = self._program.late or (self._front and self._front.prepare)
-        blocks_host = decodes or (has_late_work and not uploader)
-        progress = self._progress
-
-        def on_stop() -> None:
-            if len(steps):
-                progress.close(place)
-            if runs:
-                runs.close()
-
-        epoch = Epoch(
-            place,
-            steps,
-            lambda number: Batch(recipe, *order.at(steps.places(number))),
-            engine,
-            ahead,
-            self._memory,
-            on_stop,
-            uploader,
-            ThreadPool(1, "loaders-finish") if blocks_host and workers else None,
-            self._timeline,
-        )
-        self._latest = weakref.ref(epoch)
-        return epoch
-
-    def _supply(
-        self, order: np.ndarray | None, steps: RankBatches
-    ) -> tuple[Supply, ReadAhead | None]:
-        reader, sizes, runs = self._reader, self._sampling.run_sizes, None
-        blobs = [name for name in reader.blobs if name in self._names]
-        stage = (
-            DiskCache(reader, self._stage_to, self._stage_bytes)
-            if self._stage_to and blobs
-            else None
-        )
-        if reader.is_remote and self._sampling.is_ascending:
-            sizes = BlockSizes.in_order(reader, self._settings.shuffle_bytes)
-        if sizes and blobs and reader.container(np.zeros(1, np.int64)):
-            order = np.arange(len(reader), dtype=np.uint32) if order is None else order
-            wanted = order[steps.start + steps.rank :: steps.world]
-            wanted = stage.lacking(blobs, wanted) if stage else wanted
-            runs = ReadAhead(
-                reader, blobs, wanted, sizes, self.read_concurrency, self._settings.os_cache
+            uploader = self._destination.open() if self._destination else None
+            self._memory.device = uploader.device if uploader else None
+            plan = EpochPlan(
+                settings=self._settings,
+                reader=self._reader,
+                field_names=self._field_names,
+                sampling=self._sampling,
+                share=share,
+                program=self._program,
+                front_end=self._front_end,
+                num_workers=self.num_workers,
+                read_concurrency=self.read_concurrency,
+                turbojpeg=self._turbojpeg,
+                uploader=uploader,
+                memory=self._memory,
+                stage_to=self._stage_to,
+                stage_bytes=self._stage_bytes,
             )
-        if stage:
-            stage.behind = runs or reader
-        return stage or runs or reader, runs
+            return Epoch(plan, self._progress, self._timeline)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Sets the epoch of the next `iter()`. Later ones count on from there."""
+        self._progress.set_epoch(checked_int("epoch", epoch, 0, MAX_SEED))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Gives the position after the last batch that was taken. It is the same on every rank."""
+        return checkpoint.save_state(self._progress, self._settings, self._sampling)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next `iter()` go on from a state, with any workers, batch size or ranks."""
+        checkpoint.load_state(state, self._progress, self._settings, self._sampling)
+        checkpoint.warn_if_not_repeatable(self._program.unrepeatable(), self._sampling.sampler)
+
+    @property
+    def sampler(self) -> SamplerStandIn:
+        """A stand-in for a DataLoader's sampler, for code that calls `loader.sampler.set_epoch`."""
+        return SamplerStandIn(self._set_epoch_of_iterator_too, self._count_own_samples)
+
+    def _set_epoch_of_iterator_too(self, epoch: int) -> None:
+        self.set_epoch(epoch)
+        iterator = self._latest_iterator()
+        if iterator is not None:
+            iterator.move_to(epoch, self._start_epoch)
+
+    def _count_own_samples(self) -> int:
+        rank, world = self._ranks.share()
+        return len(range(rank, len(self._sampling), world))
+
+    @property
+    def dataset(self) -> Dataset:
+        """The loader's data, with the fields of its batches."""
+        return Dataset(self._reader, fields=self._field_names)
+
+    @property
+    def transforms(self) -> Transforms:
+        """The transforms. New ones, such as a larger crop, take effect at the next `iter()`."""
+        return self._settings.transforms
+
+    @transforms.setter
+    def transforms(self, transforms: Transforms) -> None:
+        settings = config.with_overrides(self._settings, {"transforms": transforms})
+        self._program = self._compile(settings)  # First, so that an error changes nothing.
+        self._settings = settings
+
+    def explain(self) -> str:
+        """Says which transforms are fused with decoding, which are native, and which are Python."""
+        return "\n".join(explain_program(self._program))
+
+    def numpy(self) -> NumpyBatches:
+        """Gives the epochs as NumPy arrays, with images as (batch, height, width, channels)."""
+        if self._destination:
+            raise LoaderError(
+                "Batches for NumPy or TensorFlow must stay on the CPU. Leave device unset."
+            )
+        return NumpyBatches(self)
+
+    def tf_dataset(self) -> Any:
+        """Gives those arrays as a `tf.data.Dataset`, for Keras. Each pass over it is an epoch."""
+        if self._progress.starts_part_way:
+            raise LoaderError(
+                "Every pass over a tf.data.Dataset has the same length, so it cannot resume within "
+                "an epoch. Finish this one with numpy(), or call set_epoch with the next."
+            )
+        batches = self.numpy()
+        twin: Loader = copy.copy(self)
+        twin._progress = copy.deepcopy(self._progress)  # So that its example costs us no epoch.
+        return make_tf_dataset(batches, twin.numpy(), self.dataset.fields)
+
+    @property
+    def batch_size(self) -> int:
+        """The samples in a batch, on each rank."""
+        return self._settings.batch_size
+
+    @property
+    def num_workers(self) -> int:
+        """The threads that decode and transform, as given or by default."""
+        chosen = self._settings.num_workers
+        return min(default_workers(), MAX_THREADS) if chosen is None else chosen
+
+    @property
+    def read_concurrency(self) -> int:
+        """The threads that read, as given or by default."""
+        chosen = self._settings.read_concurrency
+        return chosen or default_readers(self.num_workers, self._reader.is_remote)
+
+    @property
+    def decoder(self) -> str:
+        """What decodes JPEGs: "libjpeg-turbo 2" or "libjpeg-turbo 3", or else "simplejpeg"."""
+        return turbo.describe(self._turbojpeg)
+
+    @property
+    def decoded_on(self) -> dict[str, int]:
+        """How many images the "gpu" and the "cpu" have decoded. It is empty without a device."""
+        uploader = self._destination and self._destination.uploader
+        return dict(uploader.decoded_on) if uploader else {}
 
     def __repr__(self) -> str:
-        settings = self._settings
-        on_device = f", to {settings.device}, decode={settings.decode}" if self._destination else ""
         batches = "batches"
-        if share := self._ranks.look():
-            count = len(self._steps(share, len(self._sampling)))
-            batches = f"{count:,} batch{'es' * (count != 1)}"
-        workers = f"{self.num_workers} worker{'s' * (self.num_workers != 1)}"
-        return (
-            f"<Loader {self._reader.path.name}: {batches} of {self.batch_size}, "
-            f"{workers}, {self.decoder}{on_device}>"
-        )
+        if share := self._ranks.share_if_known():
+            count = self._count_batches(share)
+            batches = "1 batch" if count == 1 else f"{count:,} batches"
+        workers = "1 worker" if self.num_workers == 1 else f"{self.num_workers} workers"
+        parts = [f"{batches} of {self.batch_size}", workers, self.decoder]
+        if self._destination:
+            parts += [f"to {self._settings.device}", f"decode={self._settings.decode}"]
+        return f"<Loader {self._reader.path.name}: {', '.join(parts)}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _OF_THIS_PROCESS}
+        return {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_ranks" not in state:  # The first release kept the share that it was made with.
-            share = Share(state.pop("_rank"), state.pop("_world"))
-            state["_ranks"] = Ranks(share.world > 1, None, share)
+        if "_ranks" not in state:
+            _upgrade_from_first_release(state)
         vars(self).update(state)
-        self._attach()
+        self._set_up_process()
 
-    def _with_front(self, front: FrontEnd | None) -> Self:
-        self._front = front
-        self._program = self._compiled(self._settings) if front else self._program
-        return self
 
-    def _compiled(self, settings: LoadSettings) -> Program:
-        host_fields = self._front.host_fields if self._front else frozenset()
-        layout = OutputLayout(settings.channels_last, bool(self._destination), host_fields)
-        return Program(settings.transforms, self._reader, self._names, layout)
+def _upgrade_from_first_release(state: dict[str, Any]) -> None:
+    """Gives the attributes of a Loader that the first release pickled their present form."""
+    share = Share(state.pop("_rank"), state.pop("_world"))
+    state["_ranks"] = Ranks(distributed=share.world > 1, sampler=None, seen=share)
+    state["_field_names"] = state.pop("_names")
+    state["_front_end"] = state.pop("_front")
+    sampling = vars(state["_sampling"])
+    sampling["block_sizes"] = sampling.pop("run_sizes", None)

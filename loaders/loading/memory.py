@@ -1,4 +1,4 @@
-"""Memory for batches, which is used again only once the caller has let go of it."""
+"""Memory for batches, which is used again only once the trainer has let go of it."""
 
 import weakref
 from collections import deque
@@ -10,39 +10,56 @@ from loaders.devices.ring import PinnedRing
 from loaders.devices.streams import Device
 from loaders.interrupts import Finalizer
 
-_KEPT = 6
+_MAX_KEPT_BUFFERS = 6
+_ALIGNMENT_BYTES = 64
 
 
-class BatchMemory:
-    """Fresh pages cost a fault and a wipe each, which is a good part of a raw image's time."""
+class HostMemory:
+    """Recycles the buffers of batches that stay on the CPU.
+
+    Fresh pages cost a fault and a wipe each, which is a good part of a raw image's time.
+    """
 
     def __init__(self) -> None:
-        self._returned: deque[np.ndarray] = deque(maxlen=_KEPT)
+        self._returned: deque[np.ndarray] = deque(maxlen=_MAX_KEPT_BUFFERS)
 
     def empty(self, size_bytes: int) -> torch.Tensor:
+        """Gives a flat uint8 tensor, whose buffer comes back here when nothing shares it."""
         try:
-            block = self._returned.pop()
+            buffer = self._returned.pop()
         except IndexError:  # Looking first would race with another iterator's thread.
-            block = None
-        if block is None or not size_bytes <= len(block) - 64 <= 2 * size_bytes:
-            block = np.empty(size_bytes + 64, np.uint8)
-        # The tensor's storage holds this view for as long as any tensor or array shares it.
-        view = block[-block.ctypes.data % 64 :][:size_bytes]
-        Finalizer(view, _give_back, weakref.ref(self), block)
-        return torch.from_numpy(view)
+            buffer = None
+        if buffer is None or not size_bytes <= len(buffer) - _ALIGNMENT_BYTES <= 2 * size_bytes:
+            buffer = np.empty(size_bytes + _ALIGNMENT_BYTES, np.uint8)
+        start = -buffer.ctypes.data % _ALIGNMENT_BYTES
+        # The tensor's storage holds this slice for as long as any tensor or array shares it.
+        aligned = buffer[start : start + size_bytes]
+        Finalizer(aligned, _give_back, weakref.ref(self._returned), buffer)
+        return torch.from_numpy(aligned)
 
 
-def _give_back(memory: "weakref.ref[BatchMemory]", block: np.ndarray) -> None:
-    if (alive := memory()) is not None:
-        alive._returned.append(block)
+def _give_back(returned: "weakref.ref[deque[np.ndarray]]", buffer: np.ndarray) -> None:
+    if (buffers := returned()) is not None:
+        buffers.append(buffer)
 
 
-class Memories(dict[tuple[str, int, bool], BatchMemory | PinnedRing]):
-    """By field, view, and whether the device copies from it."""
+MemoryPool = HostMemory | PinnedRing
 
-    device: Device | None = None
 
-    def __missing__(self, key: tuple[str, int, bool]) -> BatchMemory | PinnedRing:
-        return self.setdefault(
-            key, PinnedRing(self.device) if self.device and key[2] else BatchMemory()
-        )
+class MemoryPools:
+    """A Loader's pools, one for each view of each field, since their batches differ in size."""
+
+    def __init__(self) -> None:
+        self.device: Device | None = None
+        self._pools: dict[tuple[str, int, bool], MemoryPool] = {}
+
+    def pool(self, field: str, view: int, *, is_pinned: bool) -> MemoryPool:
+        """The pool for this view. It is pinned memory if the device will copy from it."""
+        key = (field, view, is_pinned)
+        if pool := self._pools.get(key):
+            return pool
+        pool = PinnedRing(self.device) if self.device and is_pinned else HostMemory()
+        return self._pools.setdefault(key, pool)
+
+    def clear(self) -> None:
+        self._pools.clear()

@@ -1,4 +1,4 @@
-"""Room for one column of a batch. Each function points the VALUEs at it, and gives its getter."""
+"""Setting memory aside for one column of a batch, and pointing the engine's VALUEs at it."""
 
 import math
 from collections.abc import Callable
@@ -13,73 +13,105 @@ from loaders.devices.transfer import HostImages
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.gpu_handoff import GPU_JPEG
-from loaders.loading.memory import BatchMemory
+from loaders.loading.epoch_plan import Column, EpochPlan
+from loaders.loading.failures import TOO_MANY_PIXELS
+from loaders.loading.memory import MemoryPool
 from loaders.native import Scratch, address_of
 from loaders.records.base import Reader
 from loaders.transforms.compiler.plan import Plan
 
-Memory = BatchMemory | PinnedRing
+Getter = Callable[[], Any]
+"""Gives a column's entry in the batch once the engine is done. It keeps the memory alive."""
 
 
-def pixels(
-    reader: Reader,
-    name: str,
-    indices: np.ndarray,
-    column: np.ndarray,
-    plan: Plan,
-    memory: Memory,
-    stages_jpegs: bool,
-) -> Callable[[], torch.Tensor | HostImages]:
-    """For images and masks."""
-    image, first = getattr(plan.field, "of", name), int(indices[0])
-    height, width = plan.fixed_size or plan.output_size(
-        *(reader.common_image_size(image) or reader.image_size(image, first))
-    )
-    if height * width > MAX_PIXELS:
-        raise reader.error(first, f"the transforms make it larger than {MAX_PIXELS:,} pixels")
+def allocate(epoch: EpochPlan, column: Column, indices: np.ndarray, values: np.ndarray) -> Getter:
+    """Makes room for the results of a column's `values`, and gives the function to get them."""
+    reader = epoch.reader
+    name, view, plan = column
+    if plan is None or isinstance(plan.field, fields.Boxes):
+        return _allocate_bytes(reader, name, indices, values)
+
+    pool = epoch.memory.pool(name, view, is_pinned=plan.for_device)
+    height, width = _output_size(reader, name, int(indices[0]), plan)
     shape, dtype = plan.finished or ((height, width, plan.channels), plan.dtype)
-    sample_bytes = math.prod(shape) * dtype.itemsize
+    values["height"] = height
+    values["width"] = width
+    flat = _allocate_images(pool, values, math.prod(shape) * dtype.itemsize)
+
+    if isinstance(plan.field, fields.Mask):
+        masks = flat.view(getattr(torch, plan.field.dtype)).view(-1, height, width)
+        return lambda: masks
+    images = flat.view(dtype).view(-1, *shape)
+    if plan.finished:
+        return lambda: images
+    if isinstance(pool, PinnedRing):
+        gpu_jpegs, owner = (
+            _allocate_gpu_jpegs(values) if epoch.decodes_on_gpu else (None, Scratch(0))
+        )
+
+        def decode_whole(row: int) -> Any:
+            return reader.value(name, int(indices[row]))
+
+        host_images = HostImages(plan, pool, images, gpu_jpegs, owner, decode_whole)
+        return lambda: host_images
+    if plan.channels_last:
+        return lambda: images.permute(0, 3, 1, 2)
+    return lambda: images.view(-1, plan.channels, height, width)
+
+
+def _output_size(reader: Reader, name: str, first_index: int, plan: Plan) -> tuple[int, int]:
+    """The height and width of the batch: fixed by the transforms, or else the first sample's."""
+    if plan.fixed_size:
+        height, width = plan.fixed_size
+    else:
+        image_field = getattr(plan.field, "of", name)
+        size = reader.common_image_size(image_field) or reader.image_size(image_field, first_index)
+        height, width = plan.output_size(*size)
+    if height * width > MAX_PIXELS:
+        raise reader.error(first_index, TOO_MANY_PIXELS)
+    return height, width
+
+
+def _allocate_images(pool: MemoryPool, values: np.ndarray, image_bytes: int) -> torch.Tensor:
+    """Gives one flat uint8 tensor for all of the images or masks."""
+    count = len(values)
     try:
-        flat = memory.empty(len(indices) * sample_bytes)
+        flat = pool.empty(count * image_bytes)
     except MemoryError as error:
         raise LoaderError(
-            f"There is no memory for a batch of {len(indices):,} images of {width} x {height}, "
-            f"which takes {len(indices) * sample_bytes / 1e9:,.1f} GB. Lower batch_size."
+            f"There is no memory for a batch of {count:,} images of {values['width'][0]} x "
+            f"{values['height'][0]}, which takes {count * image_bytes / 1e9:,.1f} GB. Lower "
+            "batch_size."
         ) from error
-    column["output"] = flat.data_ptr() + np.arange(len(indices)) * sample_bytes
-    column["height"], column["width"] = height, width
-    if isinstance(plan.field, fields.Mask):
-        return lambda: flat.view(getattr(torch, plan.field.dtype)).view(-1, height, width)  # type: ignore[union-attr]
-    batch = flat.view(dtype).view(-1, *shape)
-    if plan.finished:
-        return lambda: batch
-    if isinstance(memory, PinnedRing):
-        staged, jpegs = None, Scratch(len(indices) * stages_jpegs)
-        if stages_jpegs:
-            staged = np.zeros(len(indices), GPU_JPEG)
-            staged["scratch"], staged["buffer"] = jpegs.address, np.arange(len(indices))
-            column["staged"] = address_of(staged) + staged["buffer"] * GPU_JPEG.itemsize
-        images = HostImages(
-            plan, memory, batch, staged, jpegs, lambda row: reader.value(name, int(indices[row]))
-        )
-        return lambda: images
-    if plan.channels_last:
-        return lambda: batch.permute(0, 3, 1, 2)
-    return lambda: batch.view(-1, plan.channels, height, width)
+    values["output"] = flat.data_ptr() + np.arange(count) * image_bytes
+    return flat
 
 
-def blobs(reader: Reader, name: str, indices: np.ndarray, column: np.ndarray) -> Callable[[], Any]:
-    ends = np.cumsum(column["length"])
-    starts, stored = ends - column["length"], np.empty(ends[-1], np.uint8)
-    column["output"] = address_of(stored) + starts
+def _allocate_gpu_jpegs(values: np.ndarray) -> tuple[np.ndarray, Scratch]:
+    """Gives a GPU_JPEG row for each image, and the buffers in which workers leave the JPEGs."""
+    buffers = Scratch(len(values))
+    rows = np.zeros(len(values), GPU_JPEG)
+    rows["scratch"] = buffers.address
+    rows["buffer"] = np.arange(len(values))
+    values["gpu_jpeg"] = address_of(rows) + rows["buffer"] * GPU_JPEG.itemsize
+    return rows, buffers
+
+
+def _allocate_bytes(reader: Reader, name: str, indices: np.ndarray, values: np.ndarray) -> Getter:
+    """Makes room for values that keep their stored length, and that Python then decodes."""
+    ends = np.cumsum(values["length"])
+    starts = ends - values["length"]
+    stored = np.empty(ends[-1], np.uint8)
+    values["output"] = address_of(stored) + starts
     field = reader.fields[name]
 
-    def output() -> Any:
-        places = zip(indices.tolist(), starts.tolist(), ends.tolist(), strict=True)
-        values = [reader.decode(name, i, stored[start:end].tobytes()) for i, start, end in places]
+    def decode() -> Any:
+        spans = zip(indices.tolist(), starts.tolist(), ends.tolist(), strict=True)
+        decoded = [reader.decode(name, i, stored[start:end].tobytes()) for i, start, end in spans]
         if not isinstance(field, fields.Array | fields.Boxes):
-            return values
-        is_fixed = getattr(field, "is_fixed", False)
-        return torch.from_numpy(np.stack(values)) if is_fixed else [*map(torch.from_numpy, values)]
+            return decoded
+        if isinstance(field, fields.Array) and field.is_fixed:
+            return torch.from_numpy(np.stack(decoded))
+        return [torch.from_numpy(array) for array in decoded]
 
-    return output
+    return decode

@@ -17,28 +17,33 @@ from loaders.transforms.compiler.chains import TransformList
 
 
 class _InMemory(FileReader):
+    """Encoded images in a list. A sample's offset is its position in the list."""
+
     _is_verbatim = False
 
     def __init__(self, images: list[bytes], channels: int) -> None:
-        places = np.zeros(len(images), FILE_RANGE)
-        places["offset"] = np.arange(len(images))
-        super().__init__(
-            Path("the call"), Strings.of([""]), places, Strings.of(["in memory"] * len(images))
-        )
-        self._images, self.fields = images, {"image": fields.Image(channels)}
+        ranges = np.zeros(len(images), FILE_RANGE)
+        ranges["offset"] = np.arange(len(images))
+        names = Strings.of(["in memory"] * len(images))
+        super().__init__(Path("the call"), Strings.of([""]), ranges, names)
+        self._images = images
+        self.fields = {"image": fields.Image(channels)}
 
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
         return self._images[offset]
 
 
+def _encoded(image: Any, channels: int) -> bytes:
+    """The bytes of an image's file or, if it is decoded already, its raw pixels."""
+    data = file_bytes(image)
+    return encode_raw(formats.to_channels(as_pil_image(image), channels)) if data is None else data
+
+
 def transform_batch(
     images: Iterable[Any], transforms: TransformList, seed: int, channels: int
 ) -> Any:
-    stored = [
-        encode_raw(formats.to_channels(as_pil_image(image), channels)) if data is None else data
-        for image in images
-        for data in [file_bytes(image)]
-    ]
+    """Gives the batch that a Loader would make of these images."""
+    stored = [_encoded(image, channels) for image in images]
     reader = _InMemory(stored, channels)
     [(batch,)] = Loader(
         reader, len(stored), transforms=transforms, seed=seed, num_workers=0, distributed=False

@@ -25,6 +25,7 @@ def kernel(function: Function) -> Function:
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Defines a function for kernels by the LLVM IR that it emits. It is numba's, with types."""
     return cast(Callable[..., Any], _intrinsic(definition))
 
 
@@ -74,6 +75,8 @@ class Callback:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Tells the user, once per process, why the first batch takes so long."""
+
     given = False
 
     def on_start(self, _: object) -> None:
@@ -90,7 +93,8 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         pass
 
 
-_COMPILE_NOTICE, _COMPILING = _CompileNotice(), threading.Lock()
+_COMPILE_NOTICE = _CompileNotice()
+_COMPILING = threading.Lock()
 
 
 @functools.cache

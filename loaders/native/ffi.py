@@ -12,16 +12,18 @@ from numba.core import cgutils
 from loaders.native.compiling import intrinsic
 from loaders.native.memory import I32, I64
 
-WALL_CLOCK, THREAD_CPU_CLOCK = time.CLOCK_MONOTONIC, time.CLOCK_THREAD_CPUTIME_ID
+WALL_CLOCK = time.CLOCK_MONOTONIC
+THREAD_CPU_CLOCK = time.CLOCK_THREAD_CPUTIME_ID
 
 
 def function_address(function: Any) -> int:
+    """The address of a ctypes function or callback, for a kernel to call."""
     # ctypes.cast would put the function in a reference cycle, and all that it holds.
     return ctypes.c_void_p.from_address(ctypes.addressof(function)).value or 0
 
 
 def c_caller(prototype: str) -> Callable[..., Any]:
-    """An intrinsic `call(function_address, (arguments...))` for one C prototype.
+    """Makes an intrinsic `call(function_address, (arguments...))` for one C prototype.
 
     `prototype` has a letter per type, the result's first: i for int, and q for anything of 64
     bits. Addresses are arguments, not constants, so that cached code is valid in any process.
@@ -42,6 +44,8 @@ def c_caller(prototype: str) -> Callable[..., Any]:
 
 @intrinsic
 def clock_ns(_: Any, clock: Any) -> Any:
+    """Reads WALL_CLOCK or THREAD_CPU_CLOCK."""
+
     def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         prototype = ir.FunctionType(I32, [I32, ir.ArrayType(I64, 2).as_pointer()])
         clock_gettime = cgutils.get_or_insert_function(builder.module, prototype, "clock_gettime")

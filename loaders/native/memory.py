@@ -16,20 +16,26 @@ from loaders.native.compiling import intrinsic, kernel
 Struct = Any
 """One element of a NumPy record array, which kernels use as a mutable C struct."""
 
-I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+I8 = ir.IntType(8)
+I16 = ir.IntType(16)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
 SLACK_BYTES = 256
 """Vector loads may run this far past the data, so every buffer that kernels read has as much."""
 
 
 def struct(**fields: Any) -> np.dtype[np.void]:
+    """Declares a struct with these fields and types, aligned as C would align it."""
     return np.dtype(list(fields.items()), align=True)
 
 
 def int_struct(names: str) -> np.dtype[np.void]:
+    """Declares a struct of int64s, whose names are separated by spaces."""
     return struct(**dict.fromkeys(names.split(), np.int64))
 
 
 def new_struct(dtype: np.dtype[np.void], **values: Any) -> Struct:
+    """Makes one struct with these values, and zeros for the rest."""
     record = np.zeros(1, dtype).view(np.recarray)[0]
     for name, value in values.items():
         record[name] = value
@@ -46,13 +52,15 @@ _memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_ssize_t] * 2, ctyp
 
 
 def memory_at(address: int, length: int) -> memoryview:
+    """Gives Python a writable view of raw memory, which the caller must keep alive."""
     writable = 0x200
     return cast(memoryview, _memory_view(address, length, writable))
 
 
 def pointer(builder: Any, address: Any) -> Any:
-    """For loads and stores. It is in address space 1, where LLVM takes null for a valid base.
+    """Turns an address into a pointer for loads and stores.
 
+    The pointer is in address space 1, where LLVM takes null for a valid base. That is needed as
     numba inlines code in which LLVM has already rewritten `address + offset` with either term as
     the base. Were that an offset which then turns out to be 0, the access would be deleted.
     """
@@ -60,12 +68,12 @@ def pointer(builder: Any, address: Any) -> Any:
 
 
 def _opaque_pointer(builder: Any, address: Any, kind: Any) -> Any:
-    """Where address space 0 is required: the sum that gave the address is hidden instead."""
+    """Makes a pointer in address space 0, which is safe because the sum behind it is hidden."""
     hidden = builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [address], side_effect=False)
     return builder.inttoptr(hidden, kind)
 
 
-def _loader(stored: Any, result: Any = types.int64) -> Callable[..., Any]:
+def _define_load(stored: Any, result: Any = types.int64) -> Callable[..., Any]:
     def load(_: Any, address: Any) -> Any:
         def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             kind = context.get_value_type(stored)
@@ -77,7 +85,7 @@ def _loader(stored: Any, result: Any = types.int64) -> Callable[..., Any]:
     return intrinsic(load)
 
 
-def _storer(stored: Any) -> Callable[..., Any]:
+def _define_store(stored: Any) -> Callable[..., Any]:
     def store(_: Any, address: Any, value: Any) -> Any:
         def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> None:
             narrowed = context.cast(builder, arguments[1], value, stored)
@@ -88,15 +96,22 @@ def _storer(stored: Any) -> Callable[..., Any]:
     return intrinsic(store)
 
 
-load_u8, load_u16, load_u32 = _loader(types.uint8), _loader(types.uint16), _loader(types.uint32)
-load_i64, load_f64 = _loader(types.int64), _loader(types.float64, types.float64)
-store_u8, store_u16, store_u32 = _storer(types.uint8), _storer(types.uint16), _storer(types.uint32)
-store_i64, store_f64 = _storer(types.int64), _storer(types.float64)
-load_f32, store_f32 = _loader(types.float32, types.float64), _storer(types.float32)
+load_u8 = _define_load(types.uint8)
+load_u16 = _define_load(types.uint16)
+load_u32 = _define_load(types.uint32)
+load_i64 = _define_load(types.int64)
+load_f32 = _define_load(types.float32, types.float64)
+load_f64 = _define_load(types.float64, types.float64)
+store_u8 = _define_store(types.uint8)
+store_u16 = _define_store(types.uint16)
+store_u32 = _define_store(types.uint32)
+store_i64 = _define_store(types.int64)
+store_f32 = _define_store(types.float32)
+store_f64 = _define_store(types.float64)
 
 
 def struct_reader(dtype: np.dtype[np.void]) -> Callable[..., Struct]:
-    """An intrinsic `at(address, index)` that gives an element of an array of this struct."""
+    """Makes an intrinsic `at(address, index)` that gives an element of an array of this struct."""
     record = numba.from_dtype(dtype)
 
     def at(_: Any, address: Any, index: Any) -> Any:
@@ -122,6 +137,8 @@ def count_down(_: Any, address: Any) -> Any:
 
 @intrinsic
 def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
+    """Copies bytes between two addresses, as memcpy does."""
+
     def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
         ends = (_opaque_pointer(builder, address, cgutils.voidptr_t) for address in arguments[:2])
         cgutils.raw_memcpy(builder, *ends, arguments[2], 1)
@@ -131,6 +148,8 @@ def copy_bytes(_: Any, target: Any, source: Any, count: Any) -> Any:
 
 @intrinsic
 def fill_bytes(_: Any, target: Any, value: Any, count: Any) -> Any:
+    """Sets bytes to one value, as memset does."""
+
     def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
         start = _opaque_pointer(builder, arguments[0], cgutils.voidptr_t)
         cgutils.memset(builder, start, arguments[2], builder.trunc(arguments[1], I8))
@@ -159,9 +178,11 @@ def _free_buffers(table: np.ndarray) -> None:
 
 @kernel
 def reserve(scratch: int, buffer: int, size_bytes: int) -> int:
-    """The address of a buffer of at least this size. It keeps its content, but may move."""
+    """Grows a buffer to at least this size, and gives its address. Its content may be moved."""
     entry = scratch + 24 * buffer
-    allocation, start, capacity = load_i64(entry), load_i64(entry + 8), load_i64(entry + 16)
+    allocation = load_i64(entry)
+    start = load_i64(entry + 8)
+    capacity = load_i64(entry + 16)
     if capacity <= size_bytes:
         new_capacity = size_bytes + size_bytes // 2 + 64
         new_allocation = _malloc(new_capacity + 64 + SLACK_BYTES)

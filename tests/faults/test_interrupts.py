@@ -40,8 +40,8 @@ STAGES = {
     "write": lambda folder, _: write(VAL, folder / "out").read_bytes(),
     "shard": lambda folder, _: load(write(VAL, folder / "out", shard_samples=9)),
     "load": lambda _, records: load(records, order="random"),
-    "runs": lambda _, records: load(records, order="quasi_random"),
-    "stage": lambda folder, records: load(records, stage_to=folder / "out"),
+    "read_ahead": lambda _, records: load(records, order="quasi_random"),
+    "disk_cache": lambda folder, records: load(records, stage_to=folder / "out"),
     "function": lambda _, records: len(list(Loader(records, transforms=[*AUGMENT, abs]))),
     "verify": lambda _, records: find_damage(records, False),
     "profile": lambda _, records: wb.profile(records, seconds=0.05).images_per_s > 0,
@@ -66,8 +66,10 @@ def test_ctrl_c(name, records, tmp_path):
             stopped += 1
     assert stopped >= 4  # The standard library's own finalizers can still drop one, rarely.
     gc.collect()
-    while any(t.name.startswith("loaders") for t in set(threading.enumerate()) - threads):
-        time.sleep(0.05)  # Or the test times out.
+    for thread in set(threading.enumerate()) - threads:
+        if thread.name.startswith("loaders"):
+            thread.join(60)
+            assert not thread.is_alive()
     assert STAGES[name](tmp_path, records) == expected
     assert not list(tmp_path.rglob("*.partial"))
 

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaders import Dataset, Loader, LoaderError, LoaderWarning
-from loaders.loading import loader as loader_module
 from loaders.loading.order.quasi_random import BlockSizes, quasi_random
+from loaders.loading.supply.read_ahead import ReadAhead
 from loaders.storage.files import OpenFile
 from tests.support import AUGMENT, VAL, write
 from workbench.measuring.system import page_cache
@@ -47,10 +47,12 @@ def indices_of(loader):
     st.integers(1, 30),
     st.integers(1, 5),
 )
-def test_the_order_is_a_permutation_and_ranks_share_almost_no_run(given, samples, open_runs, world):
+def test_the_order_is_a_permutation_and_ranks_share_almost_no_block(
+    given, samples, open_blocks, world
+):
     members = None if isinstance(given, int) else np.sort(np.array(given, int))
     wanted = list(range(given)) if members is None else sorted(given)
-    order = quasi_random(members, len(wanted), BlockSizes(samples, open_runs, 0), world, 7)
+    order = quasi_random(members, len(wanted), BlockSizes(samples, open_blocks, 0), world, 7)
     assert sorted(order) == wanted
     runs = [set(order[rank::world] // samples) for rank in range(world)]
     assert sum(map(len, runs)) < len(set(order // samples)) + world
@@ -76,13 +78,13 @@ def test_batches_of_a_file_in_class_order_mix_nearly_as_well_as_at_random():
 
 
 @pytest.mark.parametrize("workers", [0, 3])
-def test_it_reads_long_runs_once_within_its_memory(numbered, monkeypatch, workers):
+def test_it_reads_long_blocks_once_within_its_memory(numbered, monkeypatch, workers):
     loader, reads, read = Loader(numbered, 50, num_workers=workers, **QUASI), [], OpenFile.read
     indices_of(loader)  # Which loads the index.
     monkeypatch.setattr(OpenFile, "read", lambda *call: reads.append(call[1:]) or read(*call))
-    held, locate = [], loader_module.Runs.locate
+    held, locate = [], ReadAhead.locate
     monkeypatch.setattr(
-        loader_module.Runs,
+        ReadAhead,
         "locate",
         lambda runs, *call: (locate(runs, *call), held.append(runs.held_bytes))[0],
     )
@@ -179,7 +181,7 @@ def test_after_one_epoch_the_source_is_not_read_again(numbered, tmp_path, order)
         indices_of(Loader(path, 50, order=order, stage_to=stage))
 
 
-def test_a_stage_that_is_part_full_is_filled_from_runs(numbered, tmp_path, monkeypatch):
+def test_a_disk_cache_that_is_part_full_is_filled_from_blocks(numbered, tmp_path, monkeypatch):
     indices_of(Loader(numbered, 50, indices=range(0, 3000, 3), stage_to=tmp_path))
     loader, alone = Loader(numbered, 50, stage_to=tmp_path, **QUASI), []
     read = loader._reader.read
@@ -218,7 +220,9 @@ def test_a_damaged_stage_is_mended(numbered, tmp_path, name):
     assert indices_of(loader) == list(range(3000))
 
 
-def test_the_stage_keeps_to_its_limit_and_survives_a_full_disk(numbered, tmp_path, monkeypatch):
+def test_the_disk_cache_keeps_to_its_limit_and_survives_a_full_disk(
+    numbered, tmp_path, monkeypatch
+):
     loader = Loader(numbered, 50, stage_to=tmp_path / "a", stage_bytes=1e6)
     assert indices_of(loader) == indices_of(loader) == list(range(3000))
     assert 0.99e6 < next(tmp_path.glob("a/*/data")).stat().st_size <= 1e6

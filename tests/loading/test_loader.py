@@ -260,7 +260,7 @@ def test_workers_finish_batches_while_the_caller_holds_the_gil(records, decoder)
     slow = [T.Resize(1000), T.Resize((8, 8))]
     batches = iter(Loader(records, 80, transforms=slow, batches_ahead=1))
     next(batches)  # The second batch is now under way.
-    jobs_left, sleep_with_the_gil = batches._engine._jobs_left, ctypes.PyDLL(None).usleep
+    jobs_left, sleep_with_the_gil = batches._epoch._engine._jobs_left, ctypes.PyDLL(None).usleep
     interval_s = sys.getswitchinterval()
     sys.setswitchinterval(1000)
     try:
@@ -284,7 +284,8 @@ def test_ctrl_c_interrupts_a_wait_on_storage(records, monkeypatch):
         next(batches)
     os.close(inlet)
     for thread in loader_threads():
-        thread.join()
+        thread.join(60)
+    assert not loader_threads()
 
 
 def test_the_timeline_follows_each_batch_through_the_stages(records):

@@ -88,7 +88,9 @@ def test_ranks_share_an_epoch_and_any_step_can_be_resumed(
             RankBatches(length, start, batch_size, drop_last, r, world, may_repeat)
             for r in range(world)
         ]
-        return ranks[0], [[steps.places(n).tolist() for n in range(len(steps))] for steps in ranks]
+        return ranks[0], [
+            [steps.positions(n).tolist() for n in range(len(steps))] for steps in ranks
+        ]
 
     steps, ranks = shares(0)
     places = sorted(place for batches in ranks for batch in batches for place in batch)

@@ -25,6 +25,8 @@ _write = types.ExternalFunction("write", types.int64(types.int32, types.int64, t
 
 
 class Queue:
+    """A queue of 16-bit tokens. Kernels `put` into its `inlet`, and `take` from its `outlet`."""
+
     def __init__(self) -> None:
         with reporting_os_errors("open", "a pipe for the loader's threads"):
             self.outlet, self.inlet = os.pipe()
@@ -37,7 +39,7 @@ class Queue:
             os.write(self.inlet, struct.pack(f"={len(part)}H", *part))
 
     def put_if_room(self, tokens: Sequence[int]) -> None:
-        """For the last put. If the queue is full, no thread can be waiting on it."""
+        """Puts the queue's last tokens, unless it is full, when no thread can be waiting on it."""
         os.set_blocking(self.inlet, False)
         with contextlib.suppress(BlockingIOError):
             self.put(tokens)
@@ -47,16 +49,17 @@ class Queue:
 
 
 @kernel
-def take(outlet: int, spare: int) -> int:
-    """`spare` is the address of two bytes that are the calling thread's own."""
+def take(outlet: int, token_memory: int) -> int:
+    """Waits for a token. `token_memory` is the address of two bytes of the calling thread's own."""
     while True:
-        count = _read(np.int32(outlet), spare, 2)
+        count = _read(np.int32(outlet), token_memory, 2)
         if count >= 0:  # Otherwise a signal interrupted it.
-            return int(load_u16(spare)) if count else STOP
+            return int(load_u16(token_memory)) if count else STOP
 
 
 @kernel
-def put(inlet: int, token: int, spare: int) -> None:
-    store_u16(spare, token)
-    while _write(np.int32(inlet), spare, 2) < 0:
+def put(inlet: int, token: int, token_memory: int) -> None:
+    """Puts a token, and tries again if a signal interrupts that."""
+    store_u16(token_memory, token)
+    while _write(np.int32(inlet), token_memory, 2) < 0:
         pass

@@ -1,7 +1,6 @@
-"""Reading without decoding, through the loader's own threads."""
+"""Timing reads alone, without decoding, through the same threads that a Loader reads with."""
 
 import math
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,18 @@ from loaders.records.base import Reader
 from loaders.storage.extents import NO_CHECKSUM
 
 _SLOTS = 4
+_WORKERS = 2
+"""They have nothing to decode, and only hand the buffers back."""
 
 
 class Reading(NamedTuple):
+    """How fast some samples were read."""
+
     images: int
     images_per_s: float
     bytes_per_image: float
     latency_s: float
+    """The mean time that one thread took for one sample."""
 
 
 def time_reads(
@@ -28,44 +32,47 @@ def time_reads(
     seconds: float = math.inf,
     size_share: float = 1.0,
 ) -> Reading:
-    """Reads samples in order until time is up. `size_share` acts as if they were smaller."""
-    names = reader.blobs
-    groups = np.array_split(indices, max(len(indices) // concurrency, 1))
-    engine = Engine(_SLOTS, concurrency, 2, 0, None)
-    queued: deque[int] = deque()
-    done: list[np.ndarray] = []
-
-    def submit(number: int) -> None:
-        values = np.zeros((len(groups[number]), len(names)), VALUE)
-        for name, column in zip(names, values.T, strict=True):
-            reader.locate(name, groups[number], column)
-        if size_share < 1:
-            values["length"] = (
-                reader.sample_bytes(groups[number])[:, None] * size_share / len(names)
-            )
-            values["offset"], values["checksum"] = np.maximum(values["offset"], 0), NO_CHECKSUM
-
-        def read(n: int) -> bytes:
-            data = reader.read(names[n % len(names)], int(groups[number][n // len(names)]))
-            return data[: int(len(data) * size_share)]
-
-        engine.submit(number % _SLOTS, values, read)
-        queued.append(number)
-
+    """Reads samples in order until time is up. A `size_share` below 1 reads only part of each."""
+    batches = np.array_split(indices, max(len(indices) // concurrency, 1))
+    engine = Engine(slots=_SLOTS, readers=concurrency, workers=_WORKERS, key=0, library=None)
+    timings: list[np.ndarray] = []
+    submitted = 0
     try:
         engine.start()
-        while len(done) < len(groups):
-            while len(queued) < _SLOTS and len(done) + len(queued) < len(groups):
-                submit(len(done) + len(queued))
-            done.append(engine.wait(queued.popleft() % _SLOTS))
-            elapsed_ns = done[-1]["read_end_ns"].max() - done[0]["read_start_ns"].min()
-            if len(done) >= _SLOTS and elapsed_ns > seconds * 1e9:
+        for number in range(len(batches)):
+            while submitted < min(number + _SLOTS, len(batches)):
+                _submit(engine, submitted % _SLOTS, reader, batches[submitted], share=size_share)
+                submitted += 1
+            timings.append(engine.wait(number % _SLOTS))
+            elapsed_ns = timings[-1]["read_end_ns"].max() - timings[0]["read_start_ns"].min()
+            if len(timings) >= _SLOTS and elapsed_ns > seconds * 1e9:
                 break
     finally:
         engine.stop()
 
-    jobs = np.concatenate(done)
-    images = sum(map(len, groups[: len(done)]))
+    jobs = np.concatenate(timings)
+    images = sum(map(len, batches[: len(timings)]))
     elapsed_s = (jobs["read_end_ns"].max() - jobs["read_start_ns"].min()) / 1e9
     busy_s = (jobs["read_end_ns"] - jobs["read_start_ns"]).sum() / 1e9
     return Reading(images, images / elapsed_s, jobs["read_bytes"].sum() / images, busy_s / images)
+
+
+def _submit(
+    engine: Engine, slot: int, reader: Reader, indices: np.ndarray, *, share: float
+) -> None:
+    """Queues the reading of this share of each sample's bytes."""
+    fields = reader.blobs
+    values = np.zeros((len(indices), len(fields)), VALUE)
+    for field, column in zip(fields, values.T, strict=True):
+        reader.locate(field, indices, column)
+    if share < 1:
+        values["length"] = reader.sample_bytes(indices)[:, None] * share / len(fields)
+        values["offset"] = np.maximum(values["offset"], 0)  # The start of a whole file.
+        values["checksum"] = NO_CHECKSUM
+
+    def read(number: int) -> bytes:
+        row, column = divmod(number, len(fields))
+        data = reader.read(fields[column], int(indices[row]))
+        return data[: int(len(data) * share)]
+
+    engine.submit(slot, values, read)

@@ -40,83 +40,106 @@ from loaders.transforms.kernels.rng import derive_key
 
 SHARED = int_struct(
     "to_read free_outlet free_inlet to_work_outlet to_work_inlet done "
-    "jobs timings jobs_left buffers buffer_jobs hash_function fallback fadvise key stopping"
+    "jobs timings jobs_left buffers buffer_jobs hash_function read_in_python fadvise key stopping"
 )
 """The ends of the queues, and the addresses of the tables that all threads use.
 
 `fadvise` is 0 unless what is read is to be dropped from the page cache.
 """
 JOB = int_struct("slot values")
-"""`values` is the address of the job's first VALUE. How many follow is in its timing."""
+"""Some samples of the batch in a slot.
+
+`values` is the address of the job's first VALUE. How many follow is in its timing.
+"""
 VALUE = np.dtype(
     EXTENT.descr
-    + int_struct("draw plan output height width staged is_repeat buffered_at status").descr,
+    + int_struct(
+        "draw_number plan output height width gpu_jpeg is_repeat buffered_at status"
+    ).descr,
     align=True,
 )
-"""One field of one sample. Without a plan, its bytes are read straight to `output`, if any.
+"""One field of one sample: the EXTENT to read, the plan to run on it, and where the result goes.
 
-`draw` is the number that its random draws follow from. A repeat is another view of the value
-before it, and is not read again.
+Without a plan, its bytes are read straight to `output`, if there is one. A repeat is another view
+of the value before it, and is not read again. `buffered_at` is its offset in the job's buffer.
 """
 UNREADABLE = -1
+"""The status of a value that was not read. The other statuses are those of running a plan."""
 
-_job_at, _timing_at, _value_at, _plan_at = map(struct_reader, (JOB, JOB_TIMING, VALUE, PLAN))
-_call_fallback = c_caller("iqq")
+_job_at = struct_reader(JOB)
+_timing_at = struct_reader(JOB_TIMING)
+_value_at = struct_reader(VALUE)
+_plan_at = struct_reader(PLAN)
+_call_python_read = c_caller("iqq")
 _VALUE_BYTES = VALUE.itemsize
 
 
 @Entry
-def read_jobs(shared: Struct, thread: int, spare: int, limit: int) -> None:
+def read_jobs(shared: Struct, thread: int, token_memory: int, max_jobs: int) -> None:
+    """A reader thread's loop: it reads each job into a free buffer, and passes that to a worker."""
     cpu_ns = clock_ns(THREAD_CPU_CLOCK)
-    for _ in range(limit):
-        buffer = take(shared.free_outlet, spare)
-        job = STOP if buffer == STOP else take(shared.to_read, spare)
+    for _ in range(max_jobs):
+        buffer = take(shared.free_outlet, token_memory)
+        job = STOP if buffer == STOP else take(shared.to_read, token_memory)
         if job == STOP or shared.stopping:
             return
         timing = _timing_at(shared.timings, job)
-        timing.reader, timing.read_start_ns = thread, clock_ns(WALL_CLOCK)
+        timing.reader = thread
+        timing.read_start_ns = clock_ns(WALL_CLOCK)
         timing.read_bytes = _read_values(shared, _job_at(shared.jobs, job), timing, buffer)
         timing.read_cpu_ns = clock_ns(THREAD_CPU_CLOCK) - cpu_ns
         cpu_ns += timing.read_cpu_ns
         timing.read_end_ns = clock_ns(WALL_CLOCK)
         store_i64(shared.buffer_jobs + 8 * buffer, job)
-        put(shared.to_work_inlet, buffer, spare)
+        put(shared.to_work_inlet, buffer, token_memory)
 
 
 @kernel
 def _read_values(shared: Struct, job: Struct, timing: Struct, buffer: int) -> int:
-    buffered_bytes, read_bytes = 0, 0
+    """Reads a job's values, sets the status of each, and gives the bytes that were read."""
+    buffered_bytes = 0
+    read_bytes = 0
     for n in range(timing.values):
         value = _value_at(job.values, n)
-        value.status, value.buffered_at, room = UNREADABLE, buffered_bytes, value.length
         if value.is_repeat:
-            first = _value_at(job.values, n - 1)
-            value.status, value.buffered_at, value.length = (
-                first.status,
-                first.buffered_at,
-                first.length,
-            )
-        if shared.stopping or value.is_repeat:
+            previous = _value_at(job.values, n - 1)
+            value.status = previous.status
+            value.buffered_at = previous.buffered_at
+            value.length = previous.length
             continue
-        if _read_value(shared, value, buffer, room) or (
-            _call_fallback(shared.fallback, (job.slot, job.values + n * _VALUE_BYTES)) == 0
-            and _read_value(shared, value, buffer, room)
-        ):
+        value.status = UNREADABLE
+        value.buffered_at = buffered_bytes
+        if shared.stopping:
+            continue
+        output_bytes = value.length
+        worked = _read_value(shared, value, buffer, output_bytes)
+        if not worked:  # Python reads it into memory, from where it is copied like any other.
+            address = job.values + n * _VALUE_BYTES
+            if _call_python_read(shared.read_in_python, (job.slot, address)) == 0:
+                worked = _read_value(shared, value, buffer, output_bytes)
+        if worked:
             value.status = DONE
-            buffered_bytes += (value.length + 63) & -64 if _is_buffered(value) else 0
             read_bytes += value.length
+            if _is_buffered(value):
+                buffered_bytes += (value.length + 63) & -64  # The next starts on a cache line.
     return read_bytes
 
 
 @kernel
 def _is_buffered(value: Struct) -> bool:
+    """Whether the value is read into the job's buffer, rather than straight to its output."""
     return bool(value.plan or not value.output)
 
 
 @kernel
-def _read_value(shared: Struct, value: Struct, buffer: int, room: int) -> bool:
-    """`room` is the size of its `output`, unless that is an image's."""
-    worked = open_extent(value) and (value.height > 0 or not value.output or value.length == room)
+def _read_value(shared: Struct, value: Struct, buffer: int, output_bytes: int) -> bool:
+    """Reads and checks one value, and says whether that worked.
+
+    A value that is not an image must have the `output_bytes` for which room was made.
+    """
+    worked = open_extent(value) and (
+        value.height > 0 or not value.output or value.length == output_bytes
+    )
     if worked:
         target = value.output
         if _is_buffered(value):
@@ -128,23 +151,27 @@ def _read_value(shared: Struct, value: Struct, buffer: int, room: int) -> bool:
         worked = read_extent(value, target, shared.hash_function)
         if shared.fadvise:
             drop_from_cache(value, shared.fadvise)
-        value.length += RAW_PREFIX_BYTES if value.raw_size else 0
+        if value.raw_size:
+            value.length += RAW_PREFIX_BYTES
     close_extent(value)
     return worked
 
 
 @Entry
 def work_on_jobs(
-    shared: Struct, thread: int, spare: int, limit: int, header: Struct, decoder: Struct
+    shared: Struct, thread: int, token_memory: int, max_jobs: int, header: Struct, decoder: Struct
 ) -> None:
+    """A worker thread's loop: it runs the plans of each job, and reports each finished batch."""
     cpu_ns = clock_ns(THREAD_CPU_CLOCK)
-    for _ in range(limit):
-        buffer = take(shared.to_work_outlet, spare)
+    for _ in range(max_jobs):
+        buffer = take(shared.to_work_outlet, token_memory)
         if buffer == STOP or shared.stopping:
             return
         number = load_i64(shared.buffer_jobs + 8 * buffer)
-        job, timing = _job_at(shared.jobs, number), _timing_at(shared.timings, number)
-        timing.worker, timing.work_start_ns = thread, clock_ns(WALL_CLOCK)
+        job = _job_at(shared.jobs, number)
+        timing = _timing_at(shared.timings, number)
+        timing.worker = thread
+        timing.work_start_ns = clock_ns(WALL_CLOCK)
         decoder.decode_ns = decoder.python_calls = decoder.gil_wait_ns = 0
 
         start = reserve(shared.buffers, buffer, 0)
@@ -152,19 +179,20 @@ def work_on_jobs(
             value = _value_at(job.values, n)
             if value.plan and value.status == DONE and not shared.stopping:
                 stored = (start + value.buffered_at, value.length)
-                output = (value.output, value.height, value.width, value.staged)
-                key = derive_key(shared.key, value.draw)
-                decoder.draw = value.draw
+                output = (value.output, value.height, value.width, value.gpu_jpeg)
+                key = derive_key(shared.key, value.draw_number)
+                decoder.draw = value.draw_number
                 value.status = run_plan(
                     _plan_at(value.plan, 0), stored, key, output, header, decoder
                 )
 
-        timing.decode_ns, timing.gil_wait_ns = decoder.decode_ns, decoder.gil_wait_ns
+        timing.decode_ns = decoder.decode_ns
+        timing.gil_wait_ns = decoder.gil_wait_ns
         timing.python_calls = decoder.python_calls
         timing.work_cpu_ns = clock_ns(THREAD_CPU_CLOCK) - cpu_ns
         cpu_ns += timing.work_cpu_ns
         timing.work_end_ns = clock_ns(WALL_CLOCK)
         slot = job.slot
-        put(shared.free_inlet, buffer, spare)
+        put(shared.free_inlet, buffer, token_memory)
         if count_down(shared.jobs_left + 8 * slot) == 0:
-            put(shared.done, slot, spare)
+            put(shared.done, slot, token_memory)

@@ -13,16 +13,18 @@ from loaders.imaging.decoder import Decoder
 from loaders.interrupts import guarding_callbacks
 from loaders.loading.engine import thread_loops
 from loaders.loading.engine.pipes import STOP, Queue
-from loaders.loading.engine.python_reads import Fallback, Read
-from loaders.native import LIBC, Scratch, address_of, function_address, new_struct
+from loaders.loading.engine.python_reads import PythonReads, ReadFunction
+from loaders.native import LIBC, Scratch, Struct, address_of, function_address, new_struct
 from loaders.storage.checksum import native_hash
 from loaders.threads import reporting_thread_limits
 from loaders.timeline import JOB_TIMING
 
-_MOST_JOBS_PER_BATCH = 250
+_MAX_JOBS_PER_BATCH = 250
+"""With 257 slots, a job's number still fits in a queue's 16 bits."""
 _JOB_BYTES = 1 << 19
 """Enough that handing a job over costs little, and little enough to be in cache for its worker."""
-_FOREVER = 1 << 62
+_ENDLESS_JOBS = 1 << 62
+_CACHE_LINE_BYTES = 64
 _JOIN_S = 2.0
 
 
@@ -31,10 +33,14 @@ class Engine:
 
     Each thread holds this object, and this object holds all the memory that the threads use.
     With no workers there are no threads, and `wait` does the work.
+
+    A bad sample only gets a status in its VALUE. Anything else that is raised on the way, such as
+    a Ctrl-C or a bug, is a failure of the engine, and every later `wait` raises it.
     """
 
     def __init__(
         self,
+        *,
         slots: int,
         readers: int,
         workers: int,
@@ -42,25 +48,38 @@ class Engine:
         library: ctypes.CDLL | None,
         os_cache: bool = True,
     ) -> None:
-        self._process = os.getpid()
+        self._process_id = os.getpid()
         self._workers = workers
-        self._file_bytes = _JOB_BYTES  # For files not yet opened: the mean of the last batch.
-        self._to_read, self._free, self._to_work, self._done = (Queue() for _ in range(4))
-        self._jobs = np.zeros((slots, _MOST_JOBS_PER_BATCH), thread_loops.JOB)
-        self._jobs["slot"] = np.arange(slots)[:, None]
-        self._timings = np.zeros((slots, _MOST_JOBS_PER_BATCH), JOB_TIMING)
-        self._jobs_left = np.zeros(slots, np.int64)
-        self._job_counts = [0] * slots
-        self._finished: set[int] = set()
+        self._readers = readers if workers else 0
+        self._threads: list[threading.Thread] = []
         self._failures: list[BaseException] = []
-        self._fallback = Fallback(self._failures)
-
-        buffers = readers + 2 * workers if workers else 1
-        self._buffers, self._buffer_jobs = Scratch(buffers), np.zeros(buffers, np.int64)
-        self._free.put(range(buffers))
+        self._python_reads = PythonReads(self._failures)
         self._decoders = [Decoder(library) for _ in range(max(workers, 1))]
-        self._spare = np.zeros((2, max(readers, workers), 64), np.uint8)
-        self._shared = new_struct(
+
+        self._jobs = np.zeros((slots, _MAX_JOBS_PER_BATCH), thread_loops.JOB)
+        self._jobs["slot"] = np.arange(slots)[:, None]
+        self._timings = np.zeros((slots, _MAX_JOBS_PER_BATCH), JOB_TIMING)
+        self._job_counts = [0] * slots
+        self._jobs_left = np.zeros(slots, np.int64)
+        self._finished_slots: set[int] = set()
+        self._mean_value_bytes = _JOB_BYTES
+        """That of the last batch. It stands in for the sizes of files that are not open yet."""
+
+        self._to_read = Queue()
+        self._to_work = Queue()
+        self._done = Queue()
+        self._free = Queue()
+        buffer_count = readers + 2 * workers if workers else 1
+        self._buffers = Scratch(buffer_count)
+        self._buffer_jobs = np.zeros(buffer_count, np.int64)
+        self._free.put(range(buffer_count))
+        self._reader_tokens = np.zeros((max(readers, 1), _CACHE_LINE_BYTES), np.uint8)
+        self._worker_tokens = np.zeros((max(workers, 1), _CACHE_LINE_BYTES), np.uint8)
+        self._shared = self._describe_for_kernels(key, os_cache)
+
+    def _describe_for_kernels(self, key: int, os_cache: bool) -> Struct:
+        drops_pages = not os_cache and hasattr(LIBC, "posix_fadvise")
+        return new_struct(
             thread_loops.SHARED,
             to_read=self._to_read.outlet,
             free_outlet=self._free.outlet,
@@ -74,94 +93,100 @@ class Engine:
             buffers=self._buffers.address,
             buffer_jobs=address_of(self._buffer_jobs),
             hash_function=function_address(native_hash()),
-            fallback=self._fallback.address,
-            fadvise=0
-            if os_cache or not hasattr(LIBC, "posix_fadvise")
-            else function_address(LIBC.posix_fadvise),
+            read_in_python=self._python_reads.address,
+            fadvise=function_address(LIBC.posix_fadvise) if drops_pages else 0,
             key=key,
         )
-        self._readers = readers if workers else 0
-        self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
-        self._read(0, 0)  # No jobs yet: this loads the kernels, in the caller's thread.
-        self._work(0, 0)
-        loops = (("read", self._read, self._readers), ("work", self._work, self._workers))
-        for name, loop, count in loops:
-            for n in range(count):
-                thread = threading.Thread(
-                    target=self._run, args=(loop, n), name=f"loaders-{name}-{n}", daemon=True
-                )
-                with reporting_thread_limits():
-                    thread.start()
-                self._threads.append(thread)
+        """Loads the kernels in the caller's thread, and then starts the threads."""
+        self._read(0, max_jobs=0)
+        self._work(0, max_jobs=0)
+        self._start_threads("read", self._read, self._readers)
+        self._start_threads("work", self._work, self._workers)
 
-    def _read(self, thread: int, limit: int) -> None:
-        thread_loops.read_jobs(self._shared, thread, address_of(self._spare[0, thread]), limit)
-
-    def _work(self, thread: int, limit: int) -> None:
-        decoder, spare = self._decoders[thread], address_of(self._spare[1, thread])
-        thread_loops.work_on_jobs(self._shared, thread, spare, limit, decoder.header, decoder.state)
+    def _start_threads(self, name: str, loop: Callable[[int, int], None], count: int) -> None:
+        for number in range(count):
+            thread = threading.Thread(
+                target=self._run, args=(loop, number), name=f"loaders-{name}-{number}", daemon=True
+            )
+            with reporting_thread_limits():
+                thread.start()
+            self._threads.append(thread)
 
     def _run(self, loop: Callable[[int, int], None], thread: int) -> None:
         try:
-            loop(thread, _FOREVER)
+            loop(thread, _ENDLESS_JOBS)
         except BaseException as error:
             self._failures.append(error)
             self._done.put([STOP])
 
-    def submit(self, slot: int, values: np.ndarray, read: Read) -> None:
-        """Queues a batch's VALUEs, a row per sample.
+    def _read(self, thread: int, max_jobs: int) -> None:
+        token_memory = address_of(self._reader_tokens[thread])
+        thread_loops.read_jobs(self._shared, thread, token_memory, max_jobs)
 
-        `read` must keep alive all that they point to.
+    def _work(self, thread: int, max_jobs: int) -> None:
+        decoder = self._decoders[thread]
+        token_memory = address_of(self._worker_tokens[thread])
+        thread_loops.work_on_jobs(
+            self._shared, thread, token_memory, max_jobs, decoder.header, decoder.state
+        )
+
+    def submit(self, slot: int, values: np.ndarray, read: ReadFunction) -> None:
+        """Cuts a batch's VALUEs, which have a row per sample, into jobs, and queues those.
+
+        `read` gives the values that kernels cannot read. It must keep alive all that they point to.
         """
-        per_sample, values = values.shape[1], values.reshape(-1)
-        self._fallback.batches[slot] = values, read
+        samples, values_per_sample = values.shape
+        values = values.reshape(-1)
+        self._python_reads.batches[slot] = values, read
         if not len(values):
             self._job_counts[slot] = 0
-            self._finished.add(slot)
+            self._finished_slots.add(slot)
             return
-        size_bytes = int(values["length"].sum()) or len(values) * self._file_bytes
+        size_bytes = int(values["length"].sum()) or len(values) * self._mean_value_bytes
         count = max(size_bytes // _JOB_BYTES, self._workers, self._readers, 1)
-        count = self._job_counts[slot] = min(count, len(values) // per_sample, _MOST_JOBS_PER_BATCH)
-        edges = np.arange(count + 1) * (len(values) // per_sample) // count * per_sample
+        count = min(count, samples, _MAX_JOBS_PER_BATCH)
+        edges = np.arange(count + 1) * samples // count * values_per_sample
         self._jobs["values"][slot, :count] = address_of(values) + edges[:-1] * values.itemsize
         self._timings["values"][slot, :count] = edges[1:] - edges[:-1]
+        self._job_counts[slot] = count
         self._jobs_left[slot] = count
-        first = slot * _MOST_JOBS_PER_BATCH
-        self._to_read.put(range(first, first + count))
+        first_job = slot * _MAX_JOBS_PER_BATCH
+        self._to_read.put(range(first_job, first_job + count))
 
     def wait(self, slot: int) -> np.ndarray:
         """Waits for a batch, and gives the timings of its jobs."""
         while not self._workers and self._jobs_left[slot]:
             with guarding_callbacks(self._failures):
-                self._read(0, 1)
-                self._work(0, 1)
-            self._raise_failures()
-        while slot not in self._finished:
-            self._raise_failures()  # First, since an earlier wait may have taken the only STOP.
-            self._finished.add(self._done.take())
-        self._raise_failures()
-        self._finished.remove(slot)
-        del self._fallback.batches[slot]
+                self._read(0, max_jobs=1)
+                self._work(0, max_jobs=1)
+            self._raise_failure()
+        while slot not in self._finished_slots:
+            self._raise_failure()  # First, since an earlier wait may have taken the only STOP.
+            self._finished_slots.add(self._done.take())
+        self._raise_failure()
+        self._finished_slots.remove(slot)
+        del self._python_reads.batches[slot]
         timings = self._timings[slot, : self._job_counts[slot]].copy()
-        self._file_bytes = int(timings["read_bytes"].sum() // max(timings["values"].sum(), 1))
+        self._mean_value_bytes = int(timings["read_bytes"].sum() // max(timings["values"].sum(), 1))
         return timings
 
     def is_done(self, slot: int) -> bool:
         return not self._jobs_left[slot]
 
-    def _raise_failures(self) -> None:
+    def _raise_failure(self) -> None:
         for failures in (self._failures, *(decoder.interrupts for decoder in self._decoders)):
             if failures:
                 raise failures[0]
 
-    def belongs_here(self) -> bool:
-        """False in a forked child, which shares the queues but has none of the threads."""
-        return os.getpid() == self._process
+    def belongs_to_this_process(self) -> bool:
+        """Whether this is not a forked child, which shares the queues but has no threads."""
+        return os.getpid() == self._process_id
 
     def stop(self) -> None:
-        if not self.belongs_here():
+        """Ends the threads, and makes any `wait` raise. It may be called more than once."""
+        if not self.belongs_to_this_process():
             return
         self._shared.stopping = True
         self._failures.append(CancelledError())

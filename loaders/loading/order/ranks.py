@@ -16,6 +16,8 @@ _UNSHARED_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.WeightedR
 
 
 class Share(NamedTuple):
+    """A process's rank, and the number of ranks that share each epoch."""
+
     rank: int = 0
     world: int = 1
 
@@ -34,20 +36,21 @@ class Ranks:
         self._seen = seen
         self._warning = _unshared_warning(sampler) if distributed is None else None
 
-    def look(self) -> Share | None:
+    def share_if_known(self) -> Share | None:
         """This process's share, or None while a distributed loader has not yet seen a group."""
         group = rank_and_world()
         if self._is_distributed:
             self._seen = Share(*group) if group else self._seen
             return self._seen
         if group and Share(*group).world > 1 and self._warning:
-            message, self._warning = self._warning, None
+            message = self._warning
+            self._warning = None  # First, since a filter may turn the warning into an error.
             warn(message)
         return Share()
 
     def share(self) -> Share:
         """This process's share, which must be known by now."""
-        share = self.look()
+        share = self.share_if_known()
         if share is None:
             raise LoaderError(
                 "With distributed=True, the loader's length and batches depend on the process "
@@ -64,6 +67,7 @@ class Ranks:
 
 
 def _unshared_warning(sampler: Any) -> str | None:
+    """What to say if a loader that leaves `distributed` unset finds itself among several ranks."""
     if sampler is None:
         return (
             "Every rank will load all of the data. Pass distributed=True to share it, or "

@@ -16,55 +16,95 @@ _OCCURRENCE_SHIFT = 40
 
 
 class EpochOrder(NamedTuple):
+    """The samples of one epoch, in order."""
+
     length: int
     indices: np.ndarray | None
-    """None is 0, 1, 2 and so on."""
+    """The index at each position. None stands for 0, 1, 2 and so on."""
     occurrences: np.ndarray | None = None
-    """How often each one has come before, if any comes twice."""
+    """How often each position's sample has come before. It is None if none comes twice."""
 
-    def at(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The samples at these places, and the numbers that their random draws follow from."""
-        indices = places if self.indices is None else self.indices[places].astype(np.int64)
+    def at(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Gives the indices of the samples at these positions, and their draw numbers.
+
+        A sample's random transforms follow from its draw number. That is its index, with its
+        occurrence in the high bits, so that a sample that comes twice is transformed differently.
+        """
+        indices = positions if self.indices is None else self.indices[positions].astype(np.int64)
         if self.occurrences is None:
             return indices, indices
-        return indices, indices + (self.occurrences[places] << _OCCURRENCE_SHIFT)
+        return indices, indices + (self.occurrences[positions] << _OCCURRENCE_SHIFT)
 
 
 class Sampling:
+    """Gives each epoch's order, from a Loader's `order`, `indices`, `weights` and `sampler`.
+
+    The quasi-random order also needs `block_sizes`.
+    """
+
     def __init__(
-        self, samples: int, order: str, seed: int, indices: Any, weights: Any, sampler: Any
+        self,
+        samples: int,
+        order: str,
+        seed: int,
+        indices: Any = None,
+        weights: Any = None,
+        sampler: Any = None,
+        block_sizes: BlockSizes | None = None,
     ) -> None:
-        self._samples, self._seed, self.sampler = samples, seed, sampler
+        self._samples = samples
+        self._seed = seed
+        self.sampler = sampler
+        self.block_sizes = block_sizes
         self.is_random = order != "sequential" or weights is not None
-        self.run_sizes: BlockSizes | None = None
-        """Set for the quasi-random order."""
         if order == "quasi_random" and weights is not None:
             raise LoaderError(
                 "weights draw samples from anywhere, so the order cannot be quasi_random."
             )
-        if sampler is not None and (self.is_random or indices is not None):
+        if sampler is not None:
+            self._check_sampler(has_indices=indices is not None)
+        check_index_range("indices", indices, samples)
+        self._indices = None if indices is None else self._checked_indices("indices", indices)
+        self._cumulative: np.ndarray | None = None
+        """The running sum of the weights."""
+        if weights is not None:
+            self._cumulative = _checked_weights(weights, len(self)).cumsum()
+
+    def _check_sampler(self, has_indices: bool) -> None:
+        if self.is_random or has_indices:
             raise LoaderError(
                 "A sampler decides the order, so it takes no order, indices or weights."
             )
-        if sampler is not None and not (
-            hasattr(sampler, "__iter__") and hasattr(sampler, "__len__")
-        ):
-            raise LoaderError(f"sampler must have a length and yield indices, not {sampler!r:.60}.")
-        check_index_range("The sampler's indices", sampler, samples)
-        check_index_range("indices", indices, samples)
-        self._indices = None if indices is None else self._checked("indices", indices)
-        self._cumulative = (
-            None if weights is None else _checked_weights(weights, len(self)).cumsum()
-        )
+        if not (hasattr(self.sampler, "__iter__") and hasattr(self.sampler, "__len__")):
+            raise LoaderError(
+                f"sampler must have a length and yield indices, not {self.sampler!r:.60}."
+            )
+        check_index_range("The sampler's indices", self.sampler, self._samples)
+
+    def _checked_indices(self, setting: str, given: Any) -> np.ndarray:
+        indices = _as_array(setting, given)
+        if indices.ndim != 1 or (len(indices) and indices.dtype.kind not in "iu"):
+            raise LoaderError(
+                f"{setting} must be a flat list of whole numbers, not {indices.dtype} "
+                f"{indices.shape}."
+            )
+        outside = indices[(indices < 0) | (indices >= self._samples)]
+        if len(outside):
+            raise LoaderError(
+                f"{setting} include {outside[0]}, and the data has {self._samples:,} samples."
+            )
+        return indices.astype(np.int64)
 
     @functools.cached_property
     def selection(self) -> str:
-        """A digest of the indices and the weights, or nothing if there are none."""
-        parts = self._indices, self._cumulative
-        return digest(*parts) if any(part is not None for part in parts) else ""
+        """A digest of the indices and the weights, or an empty string if there are neither."""
+        if self._indices is None and self._cumulative is None:
+            return ""
+        return digest(self._indices, self._cumulative)
 
     @property
     def is_ascending(self) -> bool:
+        """Whether every epoch goes through the data from its start towards its end."""
         is_sorted = self._indices is None or bool((np.diff(self._indices) >= 0).all())
         return is_sorted and not self.is_random and self.sampler is None
 
@@ -74,59 +114,54 @@ class Sampling:
         return self._samples if self._indices is None else len(self._indices)
 
     def length_of(self, epoch: int) -> int:
-        """A sampler's may differ by epoch."""
-        self._tell_sampler(epoch)
+        """The number of samples in this epoch, which only a sampler can vary."""
+        self._set_sampler_epoch(epoch)
         return len(self)
 
-    def _tell_sampler(self, epoch: int) -> None:
+    def _set_sampler_epoch(self, epoch: int) -> None:
         if hasattr(self.sampler, "set_epoch"):
             self.sampler.set_epoch(epoch)
 
     def of_epoch(self, epoch: int, shares: Sequence[Sequence[int]] = ((0, 1),)) -> EpochOrder:
-        """`shares` are a Place's."""
-        key, places = epoch_key(self._seed, epoch, ORDER_STREAM), None
+        """Gives an epoch's order. The quasi-random one also depends on its position's `shares`."""
         if self.sampler is not None:
-            self._tell_sampler(epoch)
-            return _with_occurrences(self._checked("The sampler's indices", list(self.sampler)))
-        if self.run_sizes:
-            order = self._indices
-            for start, world in shares:
-                rest = None if order is None else np.sort(order[start:])
-                rest = quasi_random(rest, len(self) - start, self.run_sizes, world, key)
-                order = (
-                    np.concatenate([order[:start], rest]) if start and order is not None else rest
-                )
-            return (
-                EpochOrder(len(self), order)
-                if self._indices is None or order is None
-                else _with_occurrences(order)
-            )
+            self._set_sampler_epoch(epoch)
+            indices = self._checked_indices("The sampler's indices", list(self.sampler))
+            return _order_with_repeats(indices)
+
+        key = epoch_key(self._seed, epoch, ORDER_STREAM)
+        if self.block_sizes:
+            order = self._quasi_random_order(self.block_sizes, shares, key)
+        else:
+            order = self._plain_order(key)
+        may_have_repeats = self._indices is not None or self._cumulative is not None
+        if order is not None and may_have_repeats:
+            return _order_with_repeats(order)
+        return EpochOrder(len(self), order)
+
+    def _plain_order(self, key: int) -> np.ndarray | None:
+        """The indices in weighted, random or sequential order. None stands for all, in order."""
         if self._cumulative is not None:
             numbers: Any = np.arange(len(self))
-            places = self._cumulative.searchsorted(
-                uniform(key, numbers) * self._cumulative[-1], "right"
-            )
+            draws = uniform(key, numbers) * self._cumulative[-1]
+            chosen: np.ndarray = np.asarray(self._cumulative.searchsorted(draws, "right"))
         elif self.is_random:
-            places = np.arange(len(self), dtype=np.uint32)
-            _shuffle(address_of(places), len(self), key)
-        if self._indices is not None:
-            return _with_occurrences(self._indices if places is None else self._indices[places])
-        if self._cumulative is not None and places is not None:
-            return _with_occurrences(places)
-        return EpochOrder(len(self), places)
+            chosen = np.arange(len(self), dtype=np.uint32)
+            _shuffle(address_of(chosen), len(self), key)
+        else:
+            return self._indices
+        return chosen if self._indices is None else self._indices[chosen]
 
-    def _checked(self, setting: str, given: Any) -> np.ndarray:
-        indices = _as_array(setting, given)
-        if indices.ndim != 1 or (len(indices) and indices.dtype.kind not in "iu"):
-            raise LoaderError(
-                f"{setting} must be a flat list of whole numbers, not {indices.dtype} "
-                f"{indices.shape}."
-            )
-        for bad in indices[(indices < 0) | (indices >= self._samples)][:1]:
-            raise LoaderError(
-                f"{setting} include {bad}, and the data has {self._samples:,} samples."
-            )
-        return indices.astype(np.int64)
+    def _quasi_random_order(
+        self, sizes: BlockSizes, shares: Sequence[Sequence[int]], key: int
+    ) -> np.ndarray | None:
+        """Orders what is left anew wherever the number of ranks changed, as each has its blocks."""
+        order = self._indices
+        for start, world in shares:
+            members = None if order is None else np.sort(order[start:])
+            rest = quasi_random(members, len(self) - start, sizes, world=world, key=key)
+            order = np.concatenate([order[:start], rest]) if start and order is not None else rest
+        return order
 
 
 def _as_array(setting: str, given: Any) -> np.ndarray:
@@ -151,18 +186,24 @@ def _checked_weights(given: Any, count: int) -> np.ndarray:
     return weights.astype(np.float64)
 
 
-def _with_occurrences(indices: np.ndarray) -> EpochOrder:
+def _order_with_repeats(indices: np.ndarray) -> EpochOrder:
+    """Makes the order of indices in which a sample may come more than once."""
     by_index = indices.argsort(kind="stable")
-    ordered, occurrences = indices[by_index], np.empty(len(indices), np.int64)
+    ordered = indices[by_index]
+    occurrences = np.empty(len(indices), np.int64)
     occurrences[by_index] = np.arange(len(indices)) - ordered.searchsorted(ordered)
     return EpochOrder(len(indices), indices, occurrences if occurrences.any() else None)
 
 
 @Entry
 def _shuffle(address: int, length: int, key: int) -> None:
-    """Fisher and Yates's. NumPy does not promise the same permutation in its next version."""
+    """Shuffles uint32s in place, by Fisher and Yates's method.
+
+    NumPy's own shuffle is not promised to give the same permutation in its next version.
+    """
     for i in range(length - 1, 0, -1):
-        here, there = address + 4 * i, address + 4 * (derive_key(key, i) % (i + 1))
+        here = address + 4 * i
+        there = address + 4 * (derive_key(key, i) % (i + 1))
         moved = load_u32(here)
         store_u32(here, load_u32(there))
         store_u32(there, moved)

@@ -1,13 +1,32 @@
-"""Where a batch's bytes come from: a reader, or memory or a local disk in front of one."""
+"""The plainest supply, and the interface of the others."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from loaders.records.base import Reader
 
-class Supply(Protocol):
-    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> Any:
-        """As a Reader's, once per field and batch. The extents are valid while the result lives."""
+
+class Supply:
+    """Gives one epoch the bytes of its samples, straight from the data.
+
+    Subclasses put memory or a local disk in front of the data.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> object:
+        """Fills in an EXTENT per index. It is called once for each field of each batch.
+
+        The extents are valid for as long as the caller keeps the result.
+        """
+        self._reader.locate(field, indices, extents)
+        return None
 
     def read(self, field: str, index: int) -> Any:
-        """As a Reader's, from any thread."""
+        """Gives a value that kernels could not read from its extent. Any thread may call it."""
+        return self._reader.read(field, index)
+
+    def close(self) -> None:
+        """Stops any reading in the background. It may be called more than once."""

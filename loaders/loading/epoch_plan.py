@@ -1,0 +1,71 @@
+"""What a Loader hands to each of its epochs."""
+
+import ctypes
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from loaders.devices.transfer import Uploader
+from loaders.loading.adapters.front_end import FrontEnd
+from loaders.loading.memory import MemoryPools
+from loaders.loading.order.ranks import Share
+from loaders.loading.order.sampling import Sampling
+from loaders.records.base import Reader
+from loaders.settings import LoadSettings
+from loaders.transforms.compiler.plan import Plan
+from loaders.transforms.compiler.program import Program
+
+
+class Column(NamedTuple):
+    """One view of one field that the engine reads for every sample."""
+
+    field: str
+    view: int
+    plan: Plan | None
+    """What the workers do to it. Without a plan, its bytes are only read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpochPlan:
+    """All that an epoch needs. Later changes to the Loader do not affect an epoch under way."""
+
+    settings: LoadSettings
+    reader: Reader
+    field_names: tuple[str, ...]
+    """The entries of a batch, in order."""
+    sampling: Sampling
+    share: Share
+    program: Program
+    front_end: FrontEnd | None
+    num_workers: int
+    read_concurrency: int
+    turbojpeg: ctypes.CDLL | None
+    uploader: Uploader | None
+    """It is None if the batches stay on the CPU."""
+    memory: MemoryPools
+    stage_to: Path | None
+    stage_bytes: float | None
+
+    @property
+    def batches_ahead(self) -> int:
+        """How many batches are prepared meanwhile. Without workers, nothing can run ahead."""
+        return self.settings.batches_ahead if self.num_workers else 0
+
+    @property
+    def decodes_on_gpu(self) -> bool:
+        return self.settings.decode == "gpu"
+
+    @functools.cached_property
+    def blob_fields(self) -> list[str]:
+        """The fields of a batch that are read from storage. The rest are looked up in the index."""
+        return [name for name in self.reader.blobs if name in self.field_names]
+
+    @functools.cached_property
+    def columns(self) -> list[Column]:
+        """The views of each blob field. Those of one field follow one another."""
+        return [
+            Column(name, view, plan)
+            for name in self.blob_fields
+            for view, plan in enumerate(self.program.plans.get(name) or [None])
+        ]
