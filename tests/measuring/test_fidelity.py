@@ -33,9 +33,9 @@ def test_harsher_storage_scores_lower_and_exact_storage_is_lossless(tmp_path):
     model = torch.nn.Sequential(
         torch.nn.MaxPool2d(2), torch.nn.Flatten(), torch.nn.Dropout(0.9)
     ).train()
-    judge = fidelity.FidelityMeter(open_source(VAL), list(range(40)), CENTRE, CENTRE, model)
+    meter = fidelity.FidelityMeter(open_source(VAL), list(range(40)), CENTRE, CENTRE, model)
     exact, good, poor = (
-        judge.of(open_source(write(VAL, tmp_path / "a", **settings)))
+        meter.of(open_source(write(VAL, tmp_path / "a", **settings)))
         for settings in ({"write_mode": "raw"}, {}, {"jpeg_quality": 30, "max_short_side": 100})
     )
     assert (exact.mean_squared_error, exact.ssim, exact.top1_agreement, exact.worst) == (

@@ -11,7 +11,7 @@ from loaders import transforms as T
 from loaders.settings import LoadSettings
 from loaders.timeline import JOB_TIMING
 from workbench.measuring.profiler import stalls
-from workbench.measuring.profiler.runner import Conversion
+from workbench.measuring.profiler.experiments import Conversion
 from workbench.measuring.system.machine import this_machine
 from workbench.results.profile import CacheState, ProfileResult, StorageProbe, Subject
 from workbench.tuning.advice import advise
@@ -149,7 +149,7 @@ def test_no_worker_is_advised_that_has_no_core():
 def test_a_conversions_gain_scales_the_cpu_of_reading_and_of_working_apart():
     result = result_of(pipeline(read=100, decode=0, transform=2, step=0), "none", cores=1)
     result.costs.read_cpu_s = 0.8e-3  # Four times that of the work, as for large cold reads.
-    bench = SimpleNamespace(
+    runner = SimpleNamespace(
         reader=True,
         whole=None,
         total_samples=100,
@@ -158,6 +158,6 @@ def test_a_conversions_gain_scales_the_cpu_of_reading_and_of_working_apart():
         read_rate=lambda *_: SimpleNamespace(images_per_s=1e6),
     )
     result.storage = StorageProbe(read_bytes=1, latency_s=0, images_per_s={1: 100})
-    advice = advise(result, bench)
+    advice = advise(result, runner)
     assert advice.write == {"write_mode": "jpg", "max_short_side": 320}
     assert advice.images_per_s == pytest.approx(1 / (0.2e-3 * 2 + 0.8e-3 / 8))

@@ -1,1 +1,1 @@
-"""Taking measurements: stalls, the page cache, storage, fidelity, and trials in a subprocess."""
+"""Taking measurements: of the data, the machine, a loader's stalls, fidelity, and timed trials."""

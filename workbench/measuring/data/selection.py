@@ -4,6 +4,6 @@ import numpy as np
 
 
 def evenly_spaced(length: int, count: int) -> np.ndarray:
-    """Up to `count` places at even distances in `length`."""
+    """Chooses up to `count` indices below `length`, at even distances."""
     count = min(count, length)
     return ((np.arange(count) + 0.5) * length / count).astype(np.int64)

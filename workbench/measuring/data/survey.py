@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -19,15 +19,27 @@ from workbench.measuring.quality.pictures import to_base64_webp
 from workbench.measuring.system.machine import storage_of
 from workbench.results.study import Estimate, Opening, Survey, Thumbnail
 
-_MOST_SIZED, _THUMBNAILS, _THUMBNAIL_PX = 20_000, 12, 96
+_MAX_SIZED = 20_000
+_THUMBNAILS = 12
+_THUMBNAIL_PX = 96
 _Z_95 = 1.96
+
+
+class _Readable(NamedTuple):
+    """What was found out about an image that can be read."""
+
+    size: tuple[int, int]
+    """Height and width."""
+    format: str
 
 
 def image_field(source: Source) -> tuple[str, fields.Image]:
     """The name and the type of the one image in each sample."""
-    found = [(n, f) for n, f in source.fields.items() if isinstance(f, fields.Image)]
+    found = [(name, kind) for name, kind in source.fields.items() if isinstance(kind, fields.Image)]
     if len(found) != 1:
-        hint = "" if found else " If the dataset's transform makes floats, give it without that."
+        hint = ""
+        if not found:
+            hint = " If the dataset's transform makes floats, give the dataset without it."
         raise LoaderError(
             f"Tuning needs samples with one image, and these have {source.fields}.{hint}"
         )
@@ -35,30 +47,33 @@ def image_field(source: Source) -> tuple[str, fields.Image]:
 
 
 def image_value(source: Source, index: int) -> Any:
+    """One sample's image as the source gives it, which may be a file or decoded pixels."""
     return _image_in(source, source.sample(index))
 
 
 def _image_in(source: Source, sample: Sequence[Any]) -> Any:
-    return sample[list(source.fields).index(image_field(source)[0])]
+    name, _ = image_field(source)
+    return sample[list(source.fields).index(name)]
 
 
 def upright_image(source: Source, index: int) -> Image.Image:
+    """Reads one sample's image, and decodes it as `upright_image_of` does."""
     return upright_image_of(source, source.sample(index))
 
 
 def upright_image_of(source: Source, sample: Sequence[Any]) -> Image.Image:
-    value, field = _image_in(source, sample), image_field(source)[1]
-    channels = field.channels
+    """Decodes a sample's image with Pillow, to the channels and the orientation of its field."""
+    value = _image_in(source, sample)
+    _, field = image_field(source)
     data = file_bytes(value)
     image = as_pil_image(value) if data is None else imaging.open_image(data)
-    turned = imaging.orientation(image) if data and field.upright else 1
-    return imaging.upright(imaging.to_channels(image, channels), turned).convert(
-        imaging.MODES[channels]
-    )
+    orientation = imaging.orientation(image) if data and field.upright else 1
+    image = imaging.upright(imaging.to_channels(image, field.channels), orientation)
+    return image.convert(imaging.MODES[field.channels])
 
 
 def open_studied(data: Any, survey: Survey) -> Source:
-    """The source that was surveyed. The sample's indices mean nothing in any other."""
+    """Opens the data that was surveyed. The sample's indices would mean nothing in other data."""
     source = open_training(data)
     if len(source) != survey.samples:
         raise LoaderError(
@@ -68,34 +83,48 @@ def open_studied(data: Any, survey: Survey) -> Source:
 
 
 class Population:
-    """The source by file size, which stratifies a sample, or else in random order."""
+    """The samples of a source that a survey may be drawn from.
 
-    def __init__(self, source: Source, seed: int, most_drawn: int) -> None:
-        self.source, self._rng = source, np.random.default_rng(seed)
-        sized = _MOST_SIZED if isinstance(source, Reader) else 0
-        self._indices = source.draw(max(sized, most_drawn), self._rng)
+    They are sorted by file size, which stratifies a draw. Without sizes, their order is random.
+    """
+
+    def __init__(self, source: Source, seed: int, max_drawn: int) -> None:
+        self.source = source
         self.notes: list[str] = []
+        self._rng = np.random.default_rng(seed)
+        sized = _MAX_SIZED if isinstance(source, Reader) else 0
+        self._indices = source.draw(max(sized, max_drawn), self._rng)
         self._validation = validation_of(source, self.notes)
         self._sizes = None
         if isinstance(source, Reader):
             sizes = source.sample_bytes(self._indices)
             order = np.argsort(sizes, kind="stable")
-            self._indices, self._sizes = self._indices[order], sizes[order]
+            self._indices = self._indices[order]
+            self._sizes = sizes[order]
+
+    def all_sizes(self) -> np.ndarray | None:
+        """Every sample's size in bytes, by index, if the source was small enough to size whole."""
+        if self._sizes is None or len(self._indices) < len(self.source):
+            return None
+        return self._sizes[np.argsort(self._indices)]
 
     def draw(self, count: int) -> np.ndarray:
-        """One index from each of `count` equal strata."""
+        """Draws one index from each of `count` equal strata."""
         count = min(count, len(self._indices))
         edges = np.arange(count + 1) * len(self._indices) // count
         return np.asarray(self._indices[self._rng.integers(edges[:-1], edges[1:])])
 
     def survey(self, count: int) -> Survey:
-        source, drawn = self.source, self.draw(count)
+        """Draws `count` samples, and looks at each of them."""
+        source = self.source
+        drawn = self.draw(count)
         indices = drawn.tolist()
         looked = ordered_map(self._look, source.stream(indices), usable_cores())
         looks = dict(zip(indices, looked, strict=True))
-        good = {index: look for index, look in looks.items() if not isinstance(look, str)}
+        good = {index: look for index, look in looks.items() if isinstance(look, _Readable)}
+        reasons = {index: look for index, look in looks.items() if isinstance(look, str)}
         if not good:
-            raise source.error(indices[0], f"{looks[indices[0]]}. No sampled image can be read")
+            raise source.error(indices[0], f"{reasons[indices[0]]}. No sampled image can be read")
         shown = np.sort(list(good))[evenly_spaced(len(good), _THUMBNAILS)].tolist()
         return Survey(
             name=source.path.name if source.path else "the dataset",
@@ -109,20 +138,22 @@ class Population:
             indices=indices,
             source_bytes=source.sample_bytes(drawn).tolist() if isinstance(source, Reader) else [],
             mean_source_bytes=self._mean_size(),
-            sizes=[size for size, _ in good.values()],
-            formats=Counter(kind for _, kind in good.values()),
+            sizes=[look.size for look in good.values()],
+            formats=Counter(look.format for look in good.values()),
             channels=image_field(source)[1].channels,
-            problems={i: (source.name(i), why) for i, why in looks.items() if isinstance(why, str)},
-            thumbnails=[Thumbnail(name=source.name(i), picture=self._thumbnail(i)) for i in shown],
+            problems={index: (source.name(index), why) for index, why in reasons.items()},
+            thumbnails=[self._thumbnail(index) for index in shown],
         )
 
-    def _look(self, item: tuple[int, Fetch]) -> Any:
-        """Size and format, or the reason why the image cannot be read."""
+    def _look(self, item: tuple[int, Fetch]) -> _Readable | str:
+        """Gives an image's size and format, or the reason why it cannot be read."""
+        _, fetch = item
         try:
-            value = _image_in(self.source, item[1]())
+            value = _image_in(self.source, fetch())
             data = file_bytes(value)
             if data is None:
-                return as_pil_image(value).size[::-1], "decoded"
+                image = as_pil_image(value)
+                return _Readable((image.height, image.width), "decoded")
             image = imaging.open_image(data)
             size = imaging.decoded_size(image, image_field(self.source)[1].upright)
             check_decodes(data, image)
@@ -130,25 +161,29 @@ class Population:
             raise
         except LoaderError as error:
             return error.reason if isinstance(error, SampleError) else str(error)
-        return size, image.format or "raw"
+        return _Readable(size, image.format or "raw")
 
-    def _thumbnail(self, index: int) -> str:
+    def _thumbnail(self, index: int) -> Thumbnail:
         image = upright_image(self.source, index)
         image.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
-        return to_base64_webp(image, lossless=False)
+        picture = to_base64_webp(image, lossless=False)
+        return Thumbnail(name=self.source.name(index), picture=picture)
 
     def _mean_size(self) -> Estimate | None:
+        """Estimates the mean file size of the whole source, in bytes."""
         if self._sizes is None:
             return None
-        mean, count = float(self._sizes.mean()), len(self._sizes)
+        mean = float(self._sizes.mean())
+        count = len(self._sizes)
         margin = _Z_95 * self._sizes.std() * np.sqrt((1 - count / len(self.source)) / count)
         return Estimate(value=mean, low=mean - margin, high=mean + margin)
 
 
 def class_counts(source: Source) -> dict[str, int]:
-    if not (
-        isinstance(source, Stored) and source.classes and source.fields.get("label") == fields.Int()
-    ):
+    """Counts the samples of each class, if the source has classes and an integer label."""
+    if not isinstance(source, Stored):
+        return {}
+    if not source.classes or source.fields.get("label") != fields.Int():
         return {}
     counts = Counter(source.labels().tolist())
     return {str(name): counts[label] for label, name in enumerate(source.classes)}

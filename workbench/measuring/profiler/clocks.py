@@ -14,6 +14,7 @@ from loaders.timeline import now_ns
 
 
 def mark(cuda: Any = torch.cuda) -> Any:
+    """Marks this moment: as a CUDA event if CUDA is in use, and else as the host's time in ns."""
     if not cuda.is_initialized():
         return now_ns()
     event = cuda.Event(enable_timing=True)
@@ -22,19 +23,20 @@ def mark(cuda: Any = torch.cuda) -> Any:
 
 
 def in_ns(marks: Sequence[Any], cuda: Any = torch.cuda) -> list[int]:
-    """On the host's clock. The marks are in order, and this waits for the last."""
-    events = [m for m in marks if not isinstance(m, int)]
+    """Gives marks as times on the host's clock. They must be in order. It waits for the last."""
+    events = [moment for moment in marks if not isinstance(moment, int)]
     if not events:
         return list(marks)
     events.append(mark(cuda))
     events[-1].synchronize()
     times_ns = {id(events[-1]): now_ns()}
-    # From each to the next, since CUDA gives an interval as float32 milliseconds.
+    # Go back one event at a time, since CUDA gives an interval as float32 milliseconds.
     for later, earlier in itertools.pairwise(reversed(events)):
         times_ns[id(earlier)] = times_ns[id(later)] - round(1e6 * earlier.elapsed_time(later))
-    return [m if isinstance(m, int) else times_ns[id(m)] for m in marks]
+    return [moment if isinstance(moment, int) else times_ns[id(moment)] for moment in marks]
 
 
 def seconds_between(started: Any, ready: Any) -> float:
+    """The time between two CUDA events. It waits for the second."""
     ready.synchronize()
     return float(started.elapsed_time(ready)) / 1e3

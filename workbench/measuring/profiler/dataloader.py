@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -17,15 +17,29 @@ from loaders.sources import FileReader
 from loaders.storage import Strings
 from loaders.timeline import JOB_TIMING, now_ns
 
-_LISTING_S = 1.0
-_SETTINGS = (
-    *("num_workers", "pin_memory", "timeout", "worker_init_fn", "multiprocessing_context"),
-    *("generator", "prefetch_factor", "persistent_workers", "in_order"),
+_MAX_LISTING_S = 1.0
+_COPIED_SETTINGS = (
+    "num_workers",
+    "pin_memory",
+    "timeout",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "generator",
+    "prefetch_factor",
+    "persistent_workers",
+    "in_order",
 )
 
 
-def image_folder_of(loader: Any) -> tuple[Any, np.ndarray] | None:
-    """The DatasetFolder under a plain DataLoader, and the indices of it that the loader has."""
+class FolderInUse(NamedTuple):
+    """A torchvision DatasetFolder, and the indices of it that a DataLoader has."""
+
+    folder: Any
+    indices: np.ndarray
+
+
+def image_folder_of(loader: Any) -> FolderInUse | None:
+    """Finds the DatasetFolder under a plain DataLoader, looking through any Subsets."""
     if type(loader) is not data.DataLoader or loader.batch_sampler is None:
         return None
     from torchvision.datasets import DatasetFolder
@@ -41,10 +55,11 @@ def image_folder_of(loader: Any) -> tuple[Any, np.ndarray] | None:
     indices = np.arange(len(dataset))
     for subset in reversed(subsets):
         indices = indices[subset]
-    return dataset, indices
+    return FolderInUse(dataset, indices)
 
 
 def files_of(folder: Any, indices: np.ndarray) -> FileReader:
+    """Makes a reader of these samples of a DatasetFolder."""
     paths, labels = zip(*(folder.samples[index] for index in indices.tolist()), strict=True)
     root = Path(folder.root).absolute()
     names = Strings.of(os.path.relpath(path, root) for path in paths)
@@ -54,19 +69,23 @@ def files_of(folder: Any, indices: np.ndarray) -> FileReader:
 
 
 def listing_s(folder: Any) -> float | None:
-    """How long torchvision takes to list it: timed on some classes, and scaled to all files."""
-    start_s, listed = time.perf_counter(), 0
+    """How long torchvision takes to list the folder. Some classes are timed, and scaled up."""
+    start_s = time.perf_counter()
+    listed = 0
     for name, label in folder.class_to_idx.items():
         with contextlib.suppress(OSError, ValueError):
             listed += len(folder.make_dataset(folder.root, {name: label}, folder.extensions))
-        if time.perf_counter() - start_s > _LISTING_S:
+        if time.perf_counter() - start_s > _MAX_LISTING_S:
             break
     return (time.perf_counter() - start_s) * len(folder) / listed if listed else None
 
 
-def timed_copy(loader: Any, batches: Any, workers: int | None) -> Any:
-    """Yields (batch, timings), with the loader's own batches and workers unless given."""
-    settings: dict[str, Any] = {name: getattr(loader, name) for name in _SETTINGS}
+def timed_copy(loader: Any, batches: list[list[int]] | None, workers: int | None) -> Any:
+    """Copies a DataLoader so that it yields each batch with its samples' JOB_TIMING rows.
+
+    `batches` and `workers` replace the loader's own, unless they are None.
+    """
+    settings: dict[str, Any] = {name: getattr(loader, name) for name in _COPIED_SETTINGS}
     settings["num_workers"] = workers or loader.num_workers
     return data.DataLoader(
         _TimedFolder(loader.dataset),
@@ -77,10 +96,15 @@ def timed_copy(loader: Any, batches: Any, workers: int | None) -> Any:
 
 
 class _TimedFile(io.FileIO):
-    """Pillow reads it in its own small steps, each of which a share may make a round trip."""
+    """A file that adds up the time spent in its system calls.
+
+    Pillow reads it in its own small pieces, and on a network share each may be a round trip.
+    """
 
     def __init__(self, path: str) -> None:
-        self.wall_ns = self.cpu_ns = self.read_bytes = 0
+        self.wall_ns = 0
+        self.cpu_ns = 0
+        self.read_bytes = 0
         self._timed(super().__init__, path)
 
     def readinto(self, buffer: Any) -> int:
@@ -97,7 +121,8 @@ class _TimedFile(io.FileIO):
         self._timed(super().close)
 
     def _timed(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        start_ns, start_cpu_ns = now_ns(), time.thread_time_ns()
+        start_ns = now_ns()
+        start_cpu_ns = time.thread_time_ns()
         result = call(*arguments)
         self.wall_ns += now_ns() - start_ns
         self.cpu_ns += time.thread_time_ns() - start_cpu_ns
@@ -105,7 +130,10 @@ class _TimedFile(io.FileIO):
 
 
 class _TimedFolder(data.Dataset[Any]):
-    """Attributes are the real dataset's, for a worker_init_fn that looks at them."""
+    """Does what DatasetFolder.__getitem__ does, and gives each sample with its timings.
+
+    Attributes are the real dataset's, for a worker_init_fn that looks at them.
+    """
 
     def __init__(self, dataset: Any) -> None:
         vars(self)["_dataset"] = dataset
@@ -124,21 +152,26 @@ class _TimedFolder(data.Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         from torchvision.datasets.folder import default_loader, pil_loader
 
-        folder, job = self._dataset, dict.fromkeys(JOB_TIMING.names or (), 0)
+        job = dict.fromkeys(JOB_TIMING.names or (), 0)
+        folder = self._dataset
         while isinstance(folder, data.Subset):
             index = folder.indices[index]
             folder = folder.dataset
         path, target = folder.samples[index]
-        start_ns, start_cpu_ns = now_ns(), time.thread_time_ns()
+        start_ns = now_ns()
+        start_cpu_ns = time.thread_time_ns()
         if folder.loader in (default_loader, pil_loader):
-            with io.BufferedReader(file := _TimedFile(path)) as buffered:
+            file = _TimedFile(path)
+            with io.BufferedReader(file) as buffered:
                 image = Image.open(buffered).convert("RGB")
-            read_ns, read_cpu_ns = start_ns + file.wall_ns, start_cpu_ns + file.cpu_ns
+            read_end_ns = start_ns + file.wall_ns
+            read_end_cpu_ns = start_cpu_ns + file.cpu_ns
             job["read_bytes"] = file.read_bytes
         else:  # One call reads and decodes. Its time off the CPU is taken as reading.
             image = folder.loader(path)
-            read_ns, read_cpu_ns = now_ns() - (time.thread_time_ns() - start_cpu_ns), start_cpu_ns
-        job["decode_ns"] = now_ns() - read_ns
+            read_end_ns = now_ns() - (time.thread_time_ns() - start_cpu_ns)
+            read_end_cpu_ns = start_cpu_ns
+        job["decode_ns"] = now_ns() - read_end_ns
         if folder.transform is not None:
             image = folder.transform(image)
         if folder.target_transform is not None:
@@ -147,16 +180,18 @@ class _TimedFolder(data.Dataset[Any]):
             values=1,
             worker=getattr(data.get_worker_info(), "id", 0),
             read_start_ns=start_ns,
-            read_end_ns=read_ns,
-            read_cpu_ns=read_cpu_ns - start_cpu_ns,
-            work_start_ns=read_ns,
+            read_end_ns=read_end_ns,
+            read_cpu_ns=read_end_cpu_ns - start_cpu_ns,
+            work_start_ns=read_end_ns,
             work_end_ns=now_ns(),
-            work_cpu_ns=time.thread_time_ns() - read_cpu_ns,
+            work_cpu_ns=time.thread_time_ns() - read_end_cpu_ns,
         )
         return (image, target), tuple(job.values())
 
 
 class _TimedCollate:
+    """Collates the samples with the user's function, and their timings into one array."""
+
     def __init__(self, collate: Callable[[list[Any]], Any]) -> None:
         self._collate = collate
 

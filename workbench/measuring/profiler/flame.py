@@ -17,8 +17,12 @@ from pathlib import Path
 from workbench.results.profile import Flame
 
 _LIBC = ctypes.CDLL(None)
-_SECONDS, _SAMPLES_PER_S = 3, 50
-_ROOTS = ("ProfileRunner.run (", "Engine._run (", "_worker_loop (")
+_SECONDS = 3
+_SAMPLES_PER_S = 50
+_MAX_LOG_CHARACTERS = 300
+_WORKER_ROOTS = ("Engine._run (", "_worker_loop (")
+"""How py-spy names the outermost frame of our Loader's threads, and of a DataLoader's workers."""
+_ROOTS = ("ProfileRunner.run (", *_WORKER_ROOTS)
 _ALLOW_TRACER = 0x59616D61  # prctl's PR_SET_PTRACER.
 _HOW_TO_ALLOW = (
     "In Docker add --cap-add SYS_PTRACE, and in Kubernetes the SYS_PTRACE capability. On Linux "
@@ -27,7 +31,7 @@ _HOW_TO_ALLOW = (
 
 
 def record_flame(work: Callable[[Callable[[], bool]], object], calls_back: bool) -> Flame:
-    """Calls `work(is_done)`, which must keep the loader running until `is_done()`.
+    """Samples the stacks during `work(is_done)`, which must run the loader until `is_done()`.
 
     py-spy cannot unwind through a kernel. With native frames on, it drops each sample in which a
     kernel has called back into Python, so for a loader that `calls_back` they stay off.
@@ -37,7 +41,8 @@ def record_flame(work: Callable[[Callable[[], bool]], object], calls_back: bool)
     if program is None:
         return Flame(note="There is no flame graph, because py-spy is not installed.")
     has_native = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
-    for native in (True, False) if has_native and not calls_back else (False,):
+    attempts = (True, False) if has_native and not calls_back else (False,)
+    for native in attempts:
         stacks, message = _record(program, native, work)
         if stacks:
             return Flame(stacks=stacks, note="" if native else "Native frames are not shown.")
@@ -47,11 +52,15 @@ def record_flame(work: Callable[[Callable[[], bool]], object], calls_back: bool)
 def _record(
     program: str, native: bool, work: Callable[[Callable[[], bool]], object]
 ) -> tuple[dict[str, int], str]:
+    """Runs py-spy once. Gives the counts by stack, and the end of what py-spy printed."""
     with tempfile.TemporaryDirectory() as folder:
-        stacks, log = Path(folder, "stacks"), Path(folder, "log")
+        stacks = Path(folder, "stacks")
+        log = Path(folder, "log")
         command = [program, "record", f"--pid={os.getpid()}", "--format=raw", f"--output={stacks}"]
         command += [f"--duration={_SECONDS}", f"--rate={_SAMPLES_PER_S}", "--subprocesses"]
-        command += ["--nolineno", *["--native"] * native]
+        command.append("--nolineno")
+        if native:
+            command.append("--native")
         # The shell waits for a line, so that permission is given before py-spy attaches.
         gated = ["sh", "-c", 'read -r _ && exec "$@"', "sh", *command]
         with (
@@ -69,12 +78,13 @@ def _record(
                 raise
             spy.wait()
         lines = stacks.read_text(errors="replace").splitlines() if stacks.exists() else []
-        return _counted(lines), " ".join(log.read_text(errors="replace").split())[-300:]
+        printed = " ".join(log.read_text(errors="replace").split())
+        return _count_stacks(lines), printed[-_MAX_LOG_CHARACTERS:]
 
 
 @contextlib.contextmanager
 def _traceable_by(process: int) -> Iterator[None]:
-    """By default most distributions let only a parent trace, and py-spy is our child."""
+    """Lets a process trace this one. By default only a parent may, and py-spy is our child."""
     allow = getattr(_LIBC, "prctl", lambda *_: None)
     allow(_ALLOW_TRACER, process, 0, 0, 0)
     try:
@@ -83,22 +93,34 @@ def _traceable_by(process: int) -> Iterator[None]:
         allow(_ALLOW_TRACER, 0, 0, 0, 0)
 
 
-def _counted(lines: list[str]) -> dict[str, int]:
+def _count_stacks(lines: list[str]) -> dict[str, int]:
+    """Sums py-spy's lines of "frame;frame count" by stack, for the loader's busy threads."""
     counts: Counter[str] = Counter()
     for line in lines:
         stack, _, count = line.rpartition(" ")
-        frames: list[str] = []
-        for frame in stack.split(";"):
-            # Command lines may hold secrets, and bare addresses would split one function in many.
-            frame = re.sub(r"^0x[0-9a-f]+ ", "native code ", frame)
-            if not frame.startswith(("process ", '"')) and [frame] != frames[-1:]:
-                frames.append(frame)
-        # What called the profiler is not the loader's doing.
-        frames = frames[next((n for n, f in enumerate(frames) if f.startswith(_ROOTS)), 0) :]
+        frames = _frames_of(stack)
+        if not (frames and count.isdecimal() and int(count)):
+            continue
         # py-spy takes a thread in a kernel for busy, also while it waits on a queue.
-        is_waiting = bool(frames) and frames[-1].startswith("read (libc") and "loaders/" in stack
-        if frames and not is_waiting and count.isdecimal() and int(count):
+        is_waiting = frames[-1].startswith("read (libc") and "loaders/" in stack
+        if not is_waiting:
             counts[";".join(frames)] += int(count)
     # Where the loader's threads are known, the rest (a notebook's, say) are left out.
-    is_known = any(stack.startswith(_ROOTS[1:]) for stack in counts)
-    return {stack: n for stack, n in counts.items() if stack.startswith(_ROOTS) or not is_known}
+    if any(stack.startswith(_WORKER_ROOTS) for stack in counts):
+        return {stack: count for stack, count in counts.items() if stack.startswith(_ROOTS)}
+    return dict(counts)
+
+
+def _frames_of(stack: str) -> list[str]:
+    """The frames of one stack that are worth showing, outermost first."""
+    frames: list[str] = []
+    for frame in stack.split(";"):
+        # Bare addresses would split one function into many.
+        frame = re.sub(r"^0x[0-9a-f]+ ", "native code ", frame)
+        is_command_line = frame.startswith(("process ", '"'))  # It may hold secrets.
+        is_repeat = bool(frames) and frame == frames[-1]
+        if not (is_command_line or is_repeat):
+            frames.append(frame)
+    # What called the profiler is not the loader's doing.
+    root = next((depth for depth, frame in enumerate(frames) if frame.startswith(_ROOTS)), 0)
+    return frames[root:]

@@ -1,7 +1,7 @@
 """Watching any loader from the trainer's side."""
 
 from collections import deque
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ _NO_JOBS = np.zeros(0, JOB_TIMING)
 
 
 class _Seen(NamedTuple):
+    """One batch on record. Its marks become times only when a result is asked for."""
+
     samples: int
     marks: tuple[Any, Any, Any]
     """When it was asked for, when it came, and when the step on it ended."""
@@ -29,51 +31,68 @@ class _Seen(NamedTuple):
 
 
 def check_loader(setting: str, value: Any) -> None:
+    """Raises unless the value could be an iterable of batches."""
     if not hasattr(value, "__iter__") or isinstance(value, str | bytes | Mapping):
         raise LoaderError(f"{setting} must be an iterable of batches, not {value!r:.80}.")
 
 
+def exhaust(loader: Iterable[Any]) -> None:
+    """Takes all the batches of one epoch, and keeps none."""
+    for _ in loader:
+        pass
+
+
 class Recorder:
-    """Each `iter()` passes one epoch of the loader through unchanged, and notes the times."""
+    """Passes a loader's batches through unchanged, an epoch per `iter()`, and notes the times.
+
+    `batches_of_indices` and `workers` replace those of a DataLoader over an image folder.
+    """
 
     def __init__(
-        self, loader: Any, batches_of_indices: Any = None, workers: int | None = None
+        self,
+        loader: Any,
+        batches_of_indices: list[list[int]] | None = None,
+        workers: int | None = None,
     ) -> None:
         check_loader("loader", loader)
-        self._source, self._depth = loader, 0
-        self._seen: deque[_Seen] = deque(maxlen=_KEPT_BATCHES)
-        self._count, self.turn = 0, 1
+        self.subject = Subject(kind="iterable", description=type(loader).__name__)
+        self.batches_per_turn = 1
         """A DataLoader's workers deliver in turn, a batch each, and the first turn is start-up."""
         self.first_batch_s: float | None = None
+        self._loader = loader
+        self._prefetched_batches = 0
+        self._seen: deque[_Seen] = deque(maxlen=_KEPT_BATCHES)
+        self._count = 0
         self._last_epoch_batches: int | None = None
         self._epoch_batches: int | None = None
-        self.subject = Subject(kind="iterable", description=type(loader).__name__)
-        if isinstance(unwrap_front_end(loader), Loader):
-            self._depth = describe(unwrap_front_end(loader)).settings.batches_ahead
-            self.subject = subject_of(unwrap_front_end(loader))
+        """The length of an epoch, once another has begun after it."""
+
+        unwrapped = unwrap_front_end(loader)
+        if isinstance(unwrapped, Loader):
+            self._prefetched_batches = describe(unwrapped).settings.batches_ahead
+            self.subject = subject_of(unwrapped)
         elif found := dataloader.image_folder_of(loader):
-            self._source = dataloader.timed_copy(loader, batches_of_indices, workers)
-            loader_workers = self._source.num_workers
-            self.turn = max(loader_workers, 1)
-            self._depth = loader_workers * (self._source.prefetch_factor or 0)
-            self.subject = Subject(
-                kind="dataloader",
-                description=f"DataLoader: batches of {loader.batch_size}, "
-                f"{count_text(loader.num_workers, 'worker')}",
-                num_workers=loader.num_workers,
-                place=storage_of(dataloader.files_of(found[0], found[1][:1]).path),
-            )
+            copy = dataloader.timed_copy(loader, batches_of_indices, workers)
+            self._loader = copy
+            self.batches_per_turn = max(copy.num_workers, 1)
+            self._prefetched_batches = copy.num_workers * (copy.prefetch_factor or 0)
+            self.subject = _subject_of_dataloader(loader, found)
 
     def __iter__(self) -> Generator[Any, None, None]:
-        requested, start_ns, count_before = clocks.mark(), now_ns(), self._count
-        for batch in self._source:
-            delivered, jobs, timing = clocks.mark(), _NO_JOBS, None
+        requested = clocks.mark()
+        start_ns = now_ns()
+        count_before = self._count
+        for batch in self._loader:
+            delivered = clocks.mark()
+            jobs = _NO_JOBS
+            timing = None
             self._epoch_batches = self._last_epoch_batches
             if self.first_batch_s is None:
                 self.first_batch_s = (now_ns() - start_ns) / 1e9
             if self.subject.kind == "loaders":
-                timing = describe(unwrap_front_end(self._source)).timeline[-1]
-                samples, jobs = timing.samples, timing.jobs
+                timing = describe(unwrap_front_end(self._loader)).timeline[-1]
+                samples = timing.samples
+                jobs = timing.jobs
             elif self.subject.kind == "dataloader":
                 batch, jobs = batch
                 samples = len(jobs)
@@ -82,16 +101,25 @@ class Recorder:
             try:
                 yield batch
             finally:  # The trainer may leave its loop with this batch.
-                resumed, self._count = clocks.mark(), self._count + 1
+                resumed = clocks.mark()
+                self._count += 1
                 self._seen.append(_Seen(samples, (requested, delivered, resumed), jobs, timing))
             requested = resumed
         self._last_epoch_batches = self._count - count_before
 
     def _observed(self) -> list[Observed]:
-        seen, observed = list(self._seen), []
+        """The batches on record, with their marks turned into times."""
+        seen = list(self._seen)
         times_ns = iter(clocks.in_ns([mark for batch in seen for mark in batch.marks]))
+        observed = []
         for samples, _, jobs, timing in seen:
-            batch = Observed(samples, next(times_ns), next(times_ns), next(times_ns), jobs)
+            batch = Observed(
+                samples=samples,
+                requested_ns=next(times_ns),
+                delivered_ns=next(times_ns),
+                resumed_ns=next(times_ns),
+                jobs=jobs,
+            )
             if timing:
                 batch.queued_ns = timing.submitted_ns
                 if events := timing.device_events:
@@ -100,27 +128,29 @@ class Recorder:
         return observed
 
     def __len__(self) -> int:
-        """The batches so far, of which the latest are on record."""
+        """The number of batches so far. Only the latest are on record."""
         return self._count
 
     def waits(self) -> list[Wait]:
+        """The wait for each batch on record, by cause."""
         return self._attribute(self._observed())
 
     def _attribute(self, observed: list[Observed]) -> list[Wait]:
         lanes = min(self.subject.num_workers or 1, usable_cores())
-        return stalls.attribute(observed, lanes, self._depth)
+        return stalls.attribute(observed, lanes, self._prefetched_batches)
 
     def result(self, trainer: Any, cache: CacheState) -> ProfileResult:
+        """Makes the profile of the batches on record, without those of the start-up."""
         observed = self._observed()
         if len(observed) < 2:
             raise LoaderError(
-                "A profile needs 2 batches or more, as the first is timed apart. "
+                "A profile needs 2 batches or more, because the first is timed on its own. "
                 f"There were {len(observed)}."
             )
-        skipped = self.turn if len(observed) >= 2 * self.turn else 1
+        skipped = self.batches_per_turn if len(observed) >= 2 * self.batches_per_turn else 1
         costs = stalls.costs(observed[skipped:])
         if costs and self.subject.kind == "loaders":
-            costs.steps_s = transform_costs_s(unwrap_front_end(self._source))
+            costs.steps_s = transform_costs_s(unwrap_front_end(self._loader))
         return ProfileResult(
             created=timestamp(),
             machine=this_machine(),
@@ -136,13 +166,26 @@ class Recorder:
 
 
 def subject_of(loader: Loader) -> Subject:
+    """Describes our Loader for a profile."""
+    reader = describe(loader).reader
     return Subject(
         kind="loaders",
         description=repr(loader)[1:-1],
         num_workers=loader.num_workers,
         read_concurrency=loader.read_concurrency if loader.num_workers else None,
-        place=storage_of(describe(loader).reader.path),
-        listing_s=describe(loader).reader.listing_s,
+        place=storage_of(reader.path),
+        listing_s=reader.listing_s,
+    )
+
+
+def _subject_of_dataloader(loader: Any, found: dataloader.FolderInUse) -> Subject:
+    workers = count_text(loader.num_workers, "worker")
+    first_file = dataloader.files_of(found.folder, found.indices[:1])
+    return Subject(
+        kind="dataloader",
+        description=f"DataLoader: batches of {loader.batch_size}, {workers}",
+        num_workers=loader.num_workers,
+        place=storage_of(first_file.path),
     )
 
 
@@ -152,9 +195,12 @@ def count_samples(batch: Any) -> int:
         return max(int(batch.shape[0]), 1)
     if not isinstance(batch, Mapping | tuple | list):
         return 1
-    for part in batch.values() if isinstance(batch, Mapping) else batch:
+    parts = batch.values() if isinstance(batch, Mapping) else batch
+    for part in parts:
         # Detection's batches keep their images apart, in a list of three-dimensional arrays.
-        is_ragged = isinstance(part, tuple | list) and part and getattr(part[0], "ndim", 0) == 3
-        if (count := len(part) if is_ragged else count_samples(part)) > 1 or is_ragged:
+        if isinstance(part, tuple | list) and part and getattr(part[0], "ndim", 0) == 3:
+            return len(part)
+        count = count_samples(part)
+        if count > 1:
             return count
     return 1

@@ -5,6 +5,7 @@ are not rounded to pixels, because a shift of half a pixel would swamp the diffe
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,27 +31,52 @@ from workbench.measuring.quality.pictures import to_base64_webp
 from workbench.results.study import USUAL_CROP, CropPair, Fidelity, StudyResult
 
 Model = Callable[[torch.Tensor], torch.Tensor]
-_CROPS, _MODEL_CROPS, _WORST, _MODEL_BATCH = 96, 256, 2, 16
+_CROPS = 96
+_MODEL_CROPS = 256
+_MODEL_BATCH_SIZE = 16
+_WORST_CROPS = 2
 _IMAGENET = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _SSIM_WINDOW = 7
 
 
 class Crop(NamedTuple):
+    """The part of an image that the model sees, whatever size the image is stored at."""
+
     box: tuple[float, ...]
     """Left, top, right and bottom, as shares of the image."""
     size: tuple[int, int]
     """Width and height of the output."""
 
     def of(self, image: Image.Image) -> Image.Image:
-        left, top, right, bottom = (
-            n * side for n, side in zip(self.box, image.size * 2, strict=True)
-        )
-        return image.resize(self.size, Image.Resampling.BILINEAR, (left, top, right, bottom))
+        """Cuts the box from an image of any size, and resizes it to the output."""
+        left, top, right, bottom = self.box
+        width, height = image.size
+        box_px = (left * width, top * height, right * width, bottom * height)
+        return image.resize(self.size, Image.Resampling.BILINEAR, box_px)
 
     def is_upscaled(self, image: Image.Image) -> bool:
+        """Whether the image has fewer pixels under the box than the output has, on either axis."""
         left, top, right, bottom = self.box
         spans = (right - left) * image.width, (bottom - top) * image.height
         return any(span < side - 0.5 for span, side in zip(spans, self.size, strict=True))
+
+
+class _Original(NamedTuple):
+    """A crop, and what it shows of the original image."""
+
+    crop: Crop
+    image: Image.Image
+    is_upscaled: bool
+
+
+class _Score(NamedTuple):
+    """How one crop of a stored image compares with that of the original."""
+
+    position: int
+    image: Image.Image
+    mean_squared_error: float
+    ssim: float
+    is_upscaled: bool
 
 
 def draw_crop(transforms: Sequence[Any], height: int, width: int, key: int) -> Crop:
@@ -67,14 +93,14 @@ def seen_size(output_shape: Sequence[int]) -> tuple[int, int]:
 def fidelity_transforms(study: StudyResult) -> tuple[Sequence[Any], Sequence[Any]]:
     """The training and the validation transforms whose crops are judged.
 
-    Where a Python function crops is not known, so the usual crop to its size stands in.
+    Nobody can tell where a Python function crops, so a RandomResizedCrop to its size stands in.
     """
     train: Any = study.load_settings({}).transforms
     if size := study.recipe.python_size:
         train = [T.RandomResizedCrop(size)]
     val = study.val_transforms()
     if not sizing_steps(val, {}):  # Only Python functions size its images, or nothing does.
-        normalize = [step for step in val if isinstance(step, Normalize)]
+        normalize = [transform for transform in val if isinstance(transform, Normalize)]
         val = [*without_randomness(train, {}), *normalize]
     return train, val
 
@@ -91,15 +117,21 @@ def ssim(left: Image.Image, right: Image.Image) -> float:
         ndimage.uniform_filter(term, _SSIM_WINDOW) for term in (x, y, x * x, y * y, x * y)
     )
     unbiased = _SSIM_WINDOW**2 / (_SSIM_WINDOW**2 - 1)
-    squares, product = mean_x**2 + mean_y**2, mean_x * mean_y
-    small, large = (0.01 * 255) ** 2, (0.03 * 255) ** 2
-    scores = (2 * product + small) * (2 * unbiased * (xy - product) + large)
-    scores /= (squares + small) * (unbiased * (xx + yy - squares) + large)
+    squares = mean_x**2 + mean_y**2
+    product = mean_x * mean_y
+    # The paper's C1 and C2, which keep the ratios stable in dark and in flat windows.
+    c1 = (0.01 * 255) ** 2
+    c2 = (0.03 * 255) ** 2
+    scores = (2 * product + c1) * (2 * unbiased * (xy - product) + c2)
+    scores /= (squares + c1) * (unbiased * (xx + yy - squares) + c2)
     return float(scores[border : x.shape[0] - border, border : x.shape[1] - border].mean())
 
 
 class FidelityMeter:
-    """Holds crops of the originals, and compares stored copies of the same images with them."""
+    """Holds crops of the originals, and compares stored copies of the same images with them.
+
+    With a `model`, it also counts how often the two get the same class, on validation crops.
+    """
 
     def __init__(
         self,
@@ -109,86 +141,100 @@ class FidelityMeter:
         val_transforms: Sequence[Any],
         model: Model | None,
     ) -> None:
-        self._source, self._indices, self._model = source, indices, model
-        self._normalize = next((s for s in val_transforms if isinstance(s, Normalize)), _IMAGENET)
-        self._crops = self._originals(transforms, _CROPS)
-        self._model_crops = self._originals(val_transforms, _MODEL_CROPS) if model else {}
-        self._predictions = self._predict([image for _, image, _ in self._model_crops.values()])
+        self._source = source
+        self._indices = indices
+        self._model = model
+        self._normalize = next((t for t in val_transforms if isinstance(t, Normalize)), _IMAGENET)
+        self._originals = self._crop_originals(transforms, _CROPS)
+        self._model_originals = self._crop_originals(val_transforms, _MODEL_CROPS) if model else []
+        self._predictions = self._predict([original.image for original in self._model_originals])
 
-    def _originals(self, transforms: Sequence[Any], count: int) -> dict[int, Any]:
-        def cut(item: tuple[int, Fetch]) -> tuple[Crop, Image.Image, bool]:
+    def _crop_originals(self, transforms: Sequence[Any], count: int) -> list[_Original]:
+        def cut(item: tuple[int, Fetch]) -> _Original:
             index, fetch = item
             image = upright_image_of(self._source, fetch())
             crop = draw_crop(transforms, image.height, image.width, index)
-            return crop, crop.of(image), crop.is_upscaled(image)
+            return _Original(crop, crop.of(image), crop.is_upscaled(image))
 
         items = self._source.stream(self._indices[:count])
-        return dict(enumerate(ordered_map(cut, items, usable_cores())))
+        return list(ordered_map(cut, items, usable_cores()))
 
     def of_originals(self) -> Fidelity:
+        """The fidelity of the source itself, which is perfect but for its upscaled crops."""
         return Fidelity(
-            crops=len(self._crops),
+            crops=len(self._originals),
             mean_squared_error=0,
             ssim=1,
-            upscaled_share=float(np.mean([upscaled for _, _, upscaled in self._crops.values()])),
+            upscaled_share=float(np.mean([original.is_upscaled for original in self._originals])),
             top1_agreement=1 if self._model else None,
         )
 
     def of(self, stored: Source) -> Fidelity:
-        """`stored` has the images of `indices`, in that order."""
-
-        def compare(place: int) -> tuple[float, float, bool, int, Image.Image]:
-            (crop, original, _), image = self._crops[place], upright_image(stored, place)
-            seen = crop.of(image)
-            error = mean_squared_error(original, seen)
-            return error, ssim(original, seen), crop.is_upscaled(image), place, seen
-
-        scores = list(ordered_map(compare, self._crops, usable_cores()))
-        errors, similarities, upscaled, _, _ = zip(*scores, strict=True)
-        agreement = None
-        if self._model:
-            seen = [
-                crop.of(upright_image(stored, n)) for n, (crop, _, _) in self._model_crops.items()
-            ]
-            agreement = float(np.mean(np.equal(self._predict(seen), self._predictions)))
+        """Measures a stored copy, which must have the images of `indices` in that order."""
+        positions = range(len(self._originals))
+        scores = list(ordered_map(partial(self._score, stored), positions, usable_cores()))
+        worst = sorted(scores, key=lambda score: -score.mean_squared_error)[:_WORST_CROPS]
         return Fidelity(
             crops=len(scores),
-            mean_squared_error=float(np.mean(errors)),
-            ssim=float(np.mean(similarities)),
-            upscaled_share=float(np.mean(upscaled)),
-            top1_agreement=agreement,
-            worst=[
-                CropPair(
-                    name=stored.name(place),
-                    mean_squared_error=error,
-                    original=to_base64_webp(self._crops[place][1]),
-                    stored=to_base64_webp(image),
-                )
-                for error, _, _, place, image in sorted(scores, key=lambda s: -s[0])[:_WORST]
-                if error
-            ],
+            mean_squared_error=float(np.mean([score.mean_squared_error for score in scores])),
+            ssim=float(np.mean([score.ssim for score in scores])),
+            upscaled_share=float(np.mean([score.is_upscaled for score in scores])),
+            top1_agreement=self._top1_agreement(stored) if self._model else None,
+            worst=[self._crop_pair(stored, score) for score in worst if score.mean_squared_error],
         )
 
+    def _score(self, stored: Source, position: int) -> _Score:
+        original = self._originals[position]
+        whole = upright_image(stored, position)
+        cropped = original.crop.of(whole)
+        return _Score(
+            position=position,
+            image=cropped,
+            mean_squared_error=mean_squared_error(original.image, cropped),
+            ssim=ssim(original.image, cropped),
+            is_upscaled=original.crop.is_upscaled(whole),
+        )
+
+    def _crop_pair(self, stored: Source, score: _Score) -> CropPair:
+        return CropPair(
+            name=stored.name(score.position),
+            mean_squared_error=score.mean_squared_error,
+            original=to_base64_webp(self._originals[score.position].image),
+            stored=to_base64_webp(score.image),
+        )
+
+    def _top1_agreement(self, stored: Source) -> float:
+        """The share of the crops for which the model gives the class that it gave the original."""
+        crops = [
+            original.crop.of(upright_image(stored, position))
+            for position, original in enumerate(self._model_originals)
+        ]
+        return float(np.mean(np.equal(self._predict(crops), self._predictions)))
+
     def _predict(self, images: list[Image.Image]) -> list[int]:
+        """Gives the model's class for each image. A torch module is in eval mode meanwhile."""
         model: Any = self._model
         modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
-        modes = [module.training for module in modules]
-        like = next(model.parameters(), torch.zeros(0)) if modules else torch.zeros(0)
-        mean, std = torch.tensor(self._normalize.mean), torch.tensor(self._normalize.std)
+        were_training = [module.training for module in modules]
+        # Batches get the device and the dtype of this tensor.
+        example = next(model.parameters(), torch.zeros(0)) if modules else torch.zeros(0)
+        mean = torch.tensor(self._normalize.mean)
+        std = torch.tensor(self._normalize.std)
         predictions: list[int] = []
         try:
             for module in modules:
                 module.training = False
-            for start in range(0, len(images), _MODEL_BATCH):
-                pixels = np.stack([to_array(image) for image in images[start:][:_MODEL_BATCH]])
-                batch = ((torch.from_numpy(pixels) / 255 - mean) / std).permute(0, 3, 1, 2)
+            for start in range(0, len(images), _MODEL_BATCH_SIZE):
+                group = images[start : start + _MODEL_BATCH_SIZE]
+                pixels = torch.from_numpy(np.stack([to_array(image) for image in group]))
+                batch = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
                 with torch.inference_mode():
-                    predictions += model(batch.to(like)).argmax(1).tolist()
+                    predictions += model(batch.to(example)).argmax(1).tolist()
         except Exception as error:
             raise LoaderError(
                 f"model must map a batch of images to class scores: {error!r}"
             ) from error
         finally:
-            for module, mode in zip(modules, modes, strict=True):
-                module.training = mode
+            for module, was_training in zip(modules, were_training, strict=True):
+                module.training = was_training
         return predictions

@@ -12,6 +12,8 @@ from workbench.measuring.quality.fidelity import draw_crop
 
 
 class Preview(NamedTuple):
+    """The same crop of an image and of its stored copy, with the facts of that copy."""
+
     original: Image.Image
     stored: Image.Image
     stored_bytes: int
@@ -23,7 +25,14 @@ class Preview(NamedTuple):
 def preview(
     image: Image.Image, key: int, transforms: Sequence[Any], settings: WriteSettings
 ) -> Preview:
+    """Stores an image in memory with these settings, and crops both. `key` seeds the crop."""
     crop = draw_crop(transforms, image.height, image.width, key)
     data, size = store_image(image, fields.Image(len(image.getbands())), key, settings)
     stored = imaging.open_image(data).convert(image.mode)
-    return Preview(crop.of(image), crop.of(stored), len(data), size, crop.is_upscaled(stored))
+    return Preview(
+        original=crop.of(image),
+        stored=crop.of(stored),
+        stored_bytes=len(data),
+        stored_size=size,
+        is_upscaled=crop.is_upscaled(stored),
+    )

@@ -22,6 +22,7 @@ def timestamp() -> str:
 
 
 def this_machine() -> Machine:
+    """Describes this host, as far as this process may use it."""
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
@@ -38,6 +39,7 @@ def this_machine() -> Machine:
 
 
 def usable_memory_bytes() -> int:
+    """The host's memory, or a container's limit if that is lower."""
     limits = [
         *cgroup_values("memory", "memory.max"),
         *cgroup_values("memory", "memory.limit_in_bytes"),
@@ -54,9 +56,10 @@ def _cpu_name() -> str:
 
 
 def storage_of(path: Location) -> Storage:
+    """Finds the mount or the bucket that a path is on."""
     if isinstance(path, Url):
         return Storage(path=path, mount=path.bucket, file_system=path.partition(":")[0])
     real = Path(os.path.realpath(path))
-    mounts = {p.mountpoint: p.fstype for p in psutil.disk_partitions(all=True)}
+    mounts = {disk.mountpoint: disk.fstype for disk in psutil.disk_partitions(all=True)}
     mount = next((str(folder) for folder in (real, *real.parents) if str(folder) in mounts), "/")
     return Storage(path=str(path), mount=mount, file_system=mounts.get(mount, "unknown"))

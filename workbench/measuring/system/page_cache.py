@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import mmap
 import os
 
@@ -16,9 +17,13 @@ from workbench.results.base import Cache, Storage
 from workbench.results.profile import CacheState
 
 _LIBC = ctypes.CDLL(None)
-_THREADS, _CHECKED_SAMPLES, _TOLERANCE = 32, 32, 0.05
-_IN_MEMORY = ("tmpfs", "ramfs")
-_REMOTE = (
+_THREADS = 32
+_CHECKED_SAMPLES = 32
+_TOLERANCE = 0.05
+"""The share of pages that may be in the wrong state, with the state still counted as verified."""
+_TO_THE_END = 1 << 62
+_MEMORY_FILE_SYSTEMS = ("tmpfs", "ramfs")
+_NETWORK_FILE_SYSTEMS = (
     "nfs",
     "cifs",
     "smb",
@@ -49,26 +54,31 @@ def prepare(reader: Reader, indices: np.ndarray, cache: Cache) -> bool:
     return share is not None and share < _TOLERANCE
 
 
-def describe(cache: Cache, verified: bool, place: Storage) -> CacheState:
+def describe(cache: Cache, verified: bool, storage: Storage) -> CacheState:
+    """Gives the state that was asked for, with a note on any reason to doubt it."""
     notes = []
-    if place.is_remote:
+    if storage.is_remote:
         notes.append("Object storage is never cached on this host, so every run is a cold one.")
     elif cache == "cold" and not verified:
-        if place.file_system in _IN_MEMORY:
-            reason = f"{place.file_system} keeps its files in memory"
+        if storage.file_system in _MEMORY_FILE_SYSTEMS:
+            reason = f"{storage.file_system} keeps its files in memory"
         elif not hasattr(os, "posix_fadvise"):
             reason = "this system cannot drop one file from its cache"
         else:
-            reason = "the files still show as cached (mapped by a process, or not yours)"
+            reason = (
+                "the files still show as cached (a process may have mapped them, or they may be "
+                "another user's)"
+            )
         notes.append(f"Cold is not verified, because {reason}. The figures may be warm ones.")
-    elif cache == "cold" and place.file_system.startswith(_REMOTE):
-        notes.append(f"Cold on this host. The {place.file_system} server may still be caching.")
+    elif cache == "cold" and storage.file_system.startswith(_NETWORK_FILE_SYSTEMS):
+        notes.append(f"Cold on this host. The {storage.file_system} server may still be caching.")
     elif not verified:
         notes.append("Warm is not verified: the files did not all stay in the page cache.")
     return CacheState(asked=cache, verified=verified, notes=notes)
 
 
 def _evict(path: Location) -> None:
+    """Drops one file from the page cache, where the system allows that."""
     with contextlib.suppress(OSError, AttributeError), open(path, "rb", buffering=0) as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         if _resident_pages(file.fileno(), 0, mmap.PAGESIZE).any():  # Dirty pages are kept.
@@ -77,30 +87,32 @@ def _evict(path: Location) -> None:
 
 
 def resident_share(reader: Reader, indices: np.ndarray) -> float | None:
-    """The share of a spread of these samples that is in the page cache, if that can be told."""
+    """The share of these samples' pages that is cached, judged by a few, if that can be told."""
     chosen = indices[evenly_spaced(len(indices), _CHECKED_SAMPLES)]
     extents = np.zeros(len(chosen), EXTENT)
     reader.locate(reader.blobs[0], chosen, extents)
 
     def pages(n: int) -> np.ndarray:
         offset, length = extents[["offset", "length"]][n].item()
+        if offset == WHOLE_FILE:
+            offset = 0
+            length = _TO_THE_END
         with open(reader.files(chosen[n : n + 1])[0], "rb", buffering=0) as file:
-            return _resident_pages(
-                file.fileno(), *((0, 1 << 62) if offset == WHOLE_FILE else (offset, length))
-            )
+            return _resident_pages(file.fileno(), offset, length)
 
     try:
         with ThreadPool(_THREADS) as pool:
             resident = np.concatenate(list(pool.map(pages, range(len(chosen)))))
-    except (OSError, IndexError):  # The second is a dataset that is in memory.
+    except (OSError, IndexError):  # IndexError: a dataset in memory has no files.
         return None
     return float(resident.mean()) if len(resident) else None
 
 
 def _resident_pages(descriptor: int, offset: int, length: int) -> np.ndarray:
+    """Gives 1 for each page of a file's range that is cached, and 0 for each that is not."""
     start = offset - offset % mmap.ALLOCATIONGRANULARITY
     length = min(offset + length, os.fstat(descriptor).st_size) - start
-    flags = np.zeros(max(-(-length // mmap.PAGESIZE), 0), np.uint8)
+    flags = np.zeros(max(math.ceil(length / mmap.PAGESIZE), 0), np.uint8)
     if length > 0:
         with mmap.mmap(descriptor, length, prot=mmap.PROT_READ, offset=start) as mapped:
             address = np.frombuffer(mapped, np.uint8).ctypes.data

@@ -15,14 +15,16 @@ import threading
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import cloudpickle
 
 from loaders.errors import LoaderError
 
 Answer = TypeVar("Answer")
-_TIMEOUT_S, _POLL_S = 600, 0.05
+_TIMEOUT_S = 600
+_POLL_S = 0.05
+_MAX_LOG_CHARACTERS = 300
 
 
 class TrialError(Exception):
@@ -33,19 +35,30 @@ class StoppedError(Exception):
     """The user asked to stop, or time is up."""
 
 
+class _Child(NamedTuple):
+    """A running trial process, the pipe for calls to it, and the file that it prints to."""
+
+    process: subprocess.Popen[bytes]
+    connection: Connection
+    log: IO[bytes]
+
+
 class TrialProcess:
     """Runs one call at a time in another interpreter, which is started again after a crash."""
 
     def __init__(self, should_stop: Callable[[], bool]) -> None:
         self._should_stop = should_stop
-        self._running: tuple[subprocess.Popen[bytes], Connection, Any] | None = None
+        self._child: _Child | None = None
 
     def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        """Calls a function there. Whatever goes wrong in the call is raised as a TrialError."""
         try:
             request = cloudpickle.dumps((function, arguments))
         except Exception as error:
-            raise TrialError(f"It cannot be sent to the trial process: {error!r}") from error
-        process, connection, log = self._running = self._running or _start()
+            raise TrialError(f"The trial cannot be pickled for its process: {error!r}") from error
+        if self._child is None:
+            self._child = _start()
+        process, connection, log = self._child
         deadline_s = time.monotonic() + _TIMEOUT_S
         try:
             connection.send_bytes(request)
@@ -54,31 +67,34 @@ class TrialProcess:
                     raise StoppedError
                 if time.monotonic() > deadline_s:
                     self.close()
-                    raise TrialError(f"It did not end in {_TIMEOUT_S} s.")
+                    raise TrialError(f"The trial did not end within {_TIMEOUT_S} s.")
             if not connection.poll():
                 raise EOFError
             answer: Answer | TrialError = connection.recv()
         except (EOFError, OSError):
             status = process.wait()
             log.seek(0)
-            last_words = " ".join(log.read().decode(errors="replace").split())[-300:]
+            printed = " ".join(log.read().decode(errors="replace").split())[-_MAX_LOG_CHARACTERS:]
             self.close()
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise TrialError(f"The trial process died ({how}). {last_words}".strip()) from None
+            raise TrialError(f"The trial process died ({how}). {printed}".strip()) from None
         if isinstance(answer, TrialError):
             raise answer
         return answer
 
     def close(self) -> None:
-        if self._running:
-            (process, connection, log), self._running = self._running, None
+        """Kills the process, if it is running. The next call starts another."""
+        if self._child:
+            process, connection, log = self._child
+            self._child = None
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)  # With any DataLoader workers.
-            with process, connection, log:
+            with process, connection, log:  # Leaving this closes all three.
                 pass
 
 
-def _start() -> tuple[subprocess.Popen[bytes], Connection, Any]:
+def _start() -> _Child:
+    """Starts an interpreter that runs `serve`, as the leader of its own process group."""
     ours, theirs = multiprocessing.Pipe()
     log = tempfile.TemporaryFile()  # noqa: SIM115
     with theirs:
@@ -92,10 +108,12 @@ def _start() -> tuple[subprocess.Popen[bytes], Connection, Any]:
             # So that it finds the modules of the user's functions.
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         )
-    return process, ours, log
+    return _Child(process, ours, log)
 
 
 def serve(descriptor: int) -> None:
+    """Answers calls until the owner ends. This is the trial process's main function."""
+
     def die_with_owner() -> None:
         os.read(0, 1)
         os.killpg(0, signal.SIGKILL)
