@@ -10,8 +10,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import workbench as wb
 from loaders import LoaderError, LoaderWarning
+from loaders import transforms as T
+from loaders.introspection import to_json
+from loaders.settings import WRITE_MODES
 from tests.made_up import JPG, made_up_study
 from workbench.results.study import CropPair, Opening, Thumbnail, Trial
+from workbench.views import export, ffcv_snippet, study_plots
 
 HOSTILE = "=cmd|'<script>alert(1)</script>\"\n"
 
@@ -102,6 +106,33 @@ def test_the_same_choice_exports_the_same_bytes(tmp_path):
         "Resize",
         "CenterCrop",
     ]
+
+
+def test_nested_transforms_and_users_text_come_back_from_the_config(study, tmp_path):
+    function = {"name": "Function", "label": HOSTILE}
+    views = to_json(T.Views([[T.RandomResizedCrop(32)], [T.RandomResizedCrop(16)]]))
+    recipe = study._result.recipe
+    recipe.transforms = [function, views]
+    recipe.val_transforms = []
+    recipe.random_val_steps = [HOSTILE]
+    with pytest.warns(LoaderWarning, match="Validation can differ"):
+        text = study.recommend().export(tmp_path / "loader.toml").read_text()
+    load = tomllib.loads(text)["load"]
+    assert (load["transforms"], load["val"]["transforms"]) == ([function, views], [])
+    assert export.is_unedited(text.encode())
+    assert not export.is_unedited(text.replace("random", "sequential").encode())
+
+
+def test_every_write_mode_has_a_marker_and_a_rule_for_ffcv():
+    assert set(WRITE_MODES) <= study_plots.MODE_STYLES.keys()
+    assert set(WRITE_MODES) == ffcv_snippet.FFCV_WRITES_MODE.keys()
+
+
+def test_ffcv_is_not_offered_a_write_mode_that_it_does_not_know(monkeypatch):
+    monkeypatch.delitem(ffcv_snippet.FFCV_WRITES_MODE, "raw")
+    code = made_up_study().recommend().ffcv_snippet()
+    assert "no counterpart of write_mode='raw'" in code
+    assert not ast.parse(code).body
 
 
 @pytest.mark.parametrize("view", ["forecast", "warm", "cold", "workers"])

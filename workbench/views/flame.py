@@ -3,10 +3,13 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-_NARROWEST_SHARE, _DEEPEST = 0.004, 40
+_MIN_SHARE = 0.004
+_MAX_DEPTH = 40
 
 
 class Frame(NamedTuple):
+    """One box of a flame graph. `left` and `share` are shares of the graph's width."""
+
     name: str
     depth: int
     left: float
@@ -14,19 +17,21 @@ class Frame(NamedTuple):
 
 
 def frames(stacks: dict[str, int]) -> list[Frame]:
-    total, found = sum(stacks.values()), []
+    """Lays out samples by call stack as boxes, leaving out the narrowest and the deepest."""
+    total = sum(stacks.values())
+    found = []
 
-    def place(group: list[tuple[list[str], int]], depth: int, left: float) -> None:
+    def lay_out(group: list[tuple[list[str], int]], depth: int, left: float) -> None:
         children = defaultdict(list)
         for names, count in group:
             if names:
                 children[names[0]].append((names[1:], count))
         for name, below in sorted(children.items()):
             share = sum(count for _, count in below) / total
-            if share >= _NARROWEST_SHARE and depth < _DEEPEST:
+            if share >= _MIN_SHARE and depth < _MAX_DEPTH:
                 found.append(Frame(name, depth, left, share))
-                place(below, depth + 1, left)
+                lay_out(below, depth + 1, left)
             left += share
 
-    place([(stack.split(";"), count) for stack, count in stacks.items()], 0, 0)
+    lay_out([(stack.split(";"), count) for stack, count in stacks.items()], 0, 0)
     return found

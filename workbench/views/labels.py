@@ -11,7 +11,10 @@ from matplotlib.lines import Line2D
 from workbench.views.figures import INK, MUTED
 
 _FONT_PT = 8
-_CHARACTER_PX, _LINE_PX, _MARKER_PX = 6.3, 13, 6
+_CHARACTER_PX = 6.3
+_LINE_HEIGHT_PX = 13
+_MARKER_RADIUS_PX = 6
+_DOT_SPACING_PX = 6
 _DIRECTIONS = np.array([(1, 0), (-1, 0), (1, 1), (-1, 1), (0, 1), (1, -1), (-1, -1), (0, -1)])
 _GAPS_PX = (13, 26, 42, 62)
 
@@ -22,34 +25,60 @@ def place_labels(
     points: Sequence[tuple[float, float]],
     lines: Iterable[Line2D],
 ) -> None:
-    """The first labels get the best places. One with no free place is left out."""
-    to_pixels, to_data = axes.transData.transform, axes.transData.inverted().transform
-    markers = to_pixels(points)
-    on_lines = [
-        np.linspace(start, end, int(np.abs(end - start).max() / 6) + 2)
-        for line in lines
-        for start, end in itertools.pairwise(to_pixels(np.asarray(line.get_xydata())))
-    ]
-    taken = np.vstack([_boxes(markers, _MARKER_PX), *(_boxes(dots, 0.5) for dots in on_lines)])
-    ways = np.tile(_DIRECTIONS, (len(_GAPS_PX), 1))
-    reaches = ways * (np.repeat(_GAPS_PX, len(_DIRECTIONS)) / np.hypot(*ways.T))[:, None]
+    """Draws each (x, y, text) near its point, with a leader line if that is one of `points`.
+
+    The first labels get the best spots. A label with no free spot is left out.
+    """
+    to_data = axes.transData.inverted().transform
+    taken = _obstacles(axes, points, lines)
+    # The spots to try: each direction at the smallest gap, and then each at the next.
+    directions = np.tile(_DIRECTIONS, (len(_GAPS_PX), 1))
+    gaps_px = np.repeat(_GAPS_PX, len(_DIRECTIONS))
+    offsets_px = directions * (gaps_px / np.hypot(*directions.T))[:, None]
     leaders = []
     for x, y, text in labels:
-        anchor, half = to_pixels((x, y)), np.array([len(text) * _CHARACTER_PX, _LINE_PX]) / 2
-        middles = anchor + reaches + ways * half
-        boxes = _boxes(middles, half)
-        is_inside = ((boxes[:, :2] > axes.bbox.min) & (boxes[:, 2:] < axes.bbox.max)).all(1)
-        is_near = (taken[:, 2:] > boxes[:, :2].min(0)) & (taken[:, :2] < boxes[:, 2:].max(0))
-        near = taken[is_near.all(1)]
-        hits = (boxes[:, None, :2] < near[:, 2:]) & (boxes[:, None, 2:] > near[:, :2])
-        for n in np.flatnonzero(is_inside & ~np.any(hits.all(2), axis=1))[:1]:
-            taken = np.vstack([taken, boxes[n]])
-            left, up = to_data(middles[n])
-            axes.text(left, up, text, ha="center", va="center", size=_FONT_PT, color=INK)
-            if (x, y) in points:
-                leaders.append(to_data([anchor, anchor + reaches[n]]))
-    axes.add_collection(LineCollection(leaders, colors=MUTED, linewidths=0.6, zorder=1), False)
+        anchor = axes.transData.transform((x, y))
+        half_size = np.array([len(text) * _CHARACTER_PX, _LINE_HEIGHT_PX]) / 2
+        middles = anchor + offsets_px + directions * half_size
+        boxes = _boxes(middles, half_size)
+        spot = _first_free(axes, boxes, taken)
+        if spot is None:
+            continue
+        taken = np.vstack([taken, boxes[spot]])
+        text_x, text_y = to_data(middles[spot])
+        axes.text(text_x, text_y, text, ha="center", va="center", size=_FONT_PT, color=INK)
+        if (x, y) in points:
+            leaders.append(to_data([anchor, anchor + offsets_px[spot]]))
+    leader_lines = LineCollection(leaders, colors=MUTED, linewidths=0.6, zorder=1)
+    axes.add_collection(leader_lines, autolim=False)
 
 
-def _boxes(middles: np.ndarray, half: np.ndarray | float) -> np.ndarray:
-    return np.hstack([middles - half, middles + half])
+def _obstacles(
+    axes: Axes, points: Sequence[tuple[float, float]], lines: Iterable[Line2D]
+) -> np.ndarray:
+    """The boxes that no label may cover: one around each point, and small ones along each line."""
+    to_pixels = axes.transData.transform
+    boxes = [_boxes(to_pixels(points), _MARKER_RADIUS_PX)]
+    for line in lines:
+        for start, end in itertools.pairwise(to_pixels(np.asarray(line.get_xydata()))):
+            dots = int(np.abs(end - start).max() / _DOT_SPACING_PX) + 2
+            boxes.append(_boxes(np.linspace(start, end, dots), 0.5))
+    return np.vstack(boxes)
+
+
+def _first_free(axes: Axes, boxes: np.ndarray, taken: np.ndarray) -> int | None:
+    """Finds the first of the boxes that is inside the axes and overlaps none that is taken."""
+    lows = boxes[:, :2]
+    highs = boxes[:, 2:]
+    is_inside = ((lows > axes.bbox.min) & (highs < axes.bbox.max)).all(1)
+    # Comparing all pairs is slow, so only what is near any of the boxes is compared.
+    is_near = (taken[:, 2:] > lows.min(0)) & (taken[:, :2] < highs.max(0))
+    near = taken[is_near.all(1)]
+    overlaps = ((lows[:, None] < near[:, 2:]) & (highs[:, None] > near[:, :2])).all(2)
+    free = np.flatnonzero(is_inside & ~np.any(overlaps, axis=1))
+    return int(free[0]) if len(free) else None
+
+
+def _boxes(middles: np.ndarray, half_size: np.ndarray | float) -> np.ndarray:
+    """Rows of left, bottom, right and top, in pixels."""
+    return np.hstack([middles - half_size, middles + half_size])

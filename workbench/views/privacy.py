@@ -13,6 +13,7 @@ _HIDDEN = "(left out)"
 
 
 def _fields(*names: str) -> dict[str, Any]:
+    """Lists fields in the form that pydantic's `include` takes."""
     return dict.fromkeys(names, True)
 
 
@@ -23,12 +24,23 @@ _SHOWN = {
     **_fields("elapsed_s", "expected_s", "expected_scratch_bytes"),
     "machine": _fields("cpu", "cores", "memory_bytes", "system", "decoder", "versions"),
     "recipe": _fields(
-        *("transforms", "val_transforms", "derived_val_transforms", "random_val_steps"),
-        *("output_bytes", "is_assumed", "python_size"),
+        "transforms",
+        "val_transforms",
+        "derived_val_transforms",
+        "random_val_steps",
+        "output_bytes",
+        "is_assumed",
+        "python_size",
     ),
     "survey": _fields(
-        *("samples", "is_loadable", "indices", "source_bytes", "mean_source_bytes"),
-        *("sizes", "formats", "channels"),
+        "samples",
+        "is_loadable",
+        "indices",
+        "source_bytes",
+        "mean_source_bytes",
+        "sizes",
+        "formats",
+        "channels",
     ),
     "variants": {"__all__": _VARIANT | {"fidelity": _FIDELITY}},
     "candidates": {"__all__": _fields("variant", "load", "baseline")},
@@ -37,13 +49,17 @@ _SHOWN = {
 
 
 def without_private_data(study: StudyResult) -> StudyResult:
-    """No picture, and no name of a file, a class or a host. Error messages may hold those too."""
-    shown, survey = study.model_dump(include=_SHOWN), study.survey
+    """Copies a study without any picture, or any name of a file, a class or a host.
+
+    Error messages may hold such names, so they are left out too.
+    """
+    shown = study.model_dump(include=_SHOWN)
+    survey = study.survey
     shown["machine"]["host"] = _HIDDEN
-    shown["scratch"] = _hidden_place(study.scratch, _HIDDEN)
+    shown["scratch"] = _hidden_storage(study.scratch, _HIDDEN)
     shown["survey"] |= {
         "name": "a private dataset",
-        "place": survey.place and _hidden_place(survey.place, "path/to/train"),
+        "place": survey.place and _hidden_storage(survey.place, "path/to/train"),
         "problems": dict.fromkeys(survey.problems, (_HIDDEN, _HIDDEN)),
         "origin": survey.origin and {"path": "path/to/train"},
         "validation": survey.validation and {"path": "path/to/val"},
@@ -58,6 +74,7 @@ def without_private_data(study: StudyResult) -> StudyResult:
     return StudyResult.model_validate(shown)
 
 
-def _hidden_place(place: Storage, path: str) -> Storage:
-    mount = f"{place.file_system}://{_HIDDEN}" if place.is_remote else _HIDDEN
-    return Storage(path=path, mount=mount, file_system=place.file_system)
+def _hidden_storage(storage: Storage, path: str) -> Storage:
+    """Keeps only the kind of file system, and whether it is object storage."""
+    mount = f"{storage.file_system}://{_HIDDEN}" if storage.is_remote else _HIDDEN
+    return Storage(path=path, mount=mount, file_system=storage.file_system)

@@ -1,5 +1,6 @@
 """The plots of a profile."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,17 @@ from workbench.views.figures import (
     new_plot,
 )
 
-_MOST_BARS, _TIMELINE_BATCHES, _MOST_THREADS = 300, 12, 40
+_MAX_BARS = 300
+_TIMELINE_BATCHES = 12
+_MAX_THREADS = 40
+_MAX_CAPACITY_OVER_RATE = 6
 
 
 def waits(result: ProfileResult) -> Plot:
+    """Plots the wait for each batch over time, stacked by cause. Many batches share a bar."""
     figure, axes = new_plot(2.8)
     stalls_ms = np.array([[wait.stall_s.get(c, 0) * 1e3 for c in CAUSES] for wait in result.waits])
-    per_bar = -(-len(stalls_ms) // _MOST_BARS)
+    per_bar = math.ceil(len(stalls_ms) / _MAX_BARS)
     edges = np.append(np.arange(0, len(stalls_ms), per_bar), len(stalls_ms))
     bars = np.add.reduceat(stalls_ms, edges[:-1]) / np.diff(edges)[:, None]
     times_s = np.cumsum([0, *(wait.wait_s + wait.step_s for wait in result.waits)])[edges]
@@ -38,26 +43,23 @@ def waits(result: ProfileResult) -> Plot:
     if result.demand:
         axes.axhline(step_ms, color=INK, linestyle="--", linewidth=1, label="the trainer's step")
     axes.set(xlim=(0, times_s[-1] or 1), ylim=(0, 1.1 * max(bottom.max(), step_ms, 1e-3)))
-    finish(
-        axes, "Time (s)", "Wait per batch (ms)" if per_bar == 1 else f"Wait (ms, mean of {per_bar})"
-    )
+    y_label = "Wait per batch (ms)" if per_bar == 1 else f"Wait (ms, mean of {per_bar})"
+    finish(axes, "Time (s)", y_label)
     return figure
 
 
 def capacities(result: ProfileResult) -> Plot:
+    """Plots what each stage could deliver alone, against the trainer's demand."""
     capacity = result.capacity_images_per_s
-    if len(capacity.keys() & {"decode", "transform"}) < 2:
+    if not ("decode" in capacity and "transform" in capacity):  # It would repeat the one there is.
         capacity.pop("decode and transform", None)
     figure, axes = new_plot(1.2 + 0.34 * max(len(capacity), 1), left_in=1.7)
     # A stage far above the rest would squash them, so its bar stops at the edge.
-    limit = max(
-        min(max(capacity.values(), default=0), 6 * result.images_per_s),
-        result.demand or 0,
-        result.images_per_s,
-    )
+    longest = min(max(capacity.values(), default=0), _MAX_CAPACITY_OVER_RATE * result.images_per_s)
+    limit = max(longest, result.demand or 0, result.images_per_s)
     for row, (stage, rate) in enumerate(capacity.items()):
         axes.barh(row, min(rate, limit), 0.6, color=STAGE_COLOURS.get(stage, MUTED))
-        text = f" {'» ' * (rate > limit)}{number_text(rate)}"
+        text = f" » {number_text(rate)}" if rate > limit else f" {number_text(rate)}"
         axes.text(min(rate, limit), row, text, va="center", color=INK, fontsize=FONT_PT)
     axes.set_yticks(range(len(capacity)), list(capacity))
     if result.demand:
@@ -70,22 +72,23 @@ def capacities(result: ProfileResult) -> Plot:
 
 
 def timeline(result: ProfileResult) -> Plot:
+    """Plots what each thread did during the first batches."""
     spans = [span for span in result.spans if span.batch < _TIMELINE_BATCHES]
-    threads = thread_order({span.thread for span in spans})[:_MOST_THREADS]
+    threads = thread_order({span.thread for span in spans})[:_MAX_THREADS]
     figure, axes = new_plot(1.2 + 0.2 * max(len(threads), 2), left_in=0.95)
     for stage in ("step", "wait", "read", "decode", "transform"):
         label = stage
         for row, thread in enumerate(threads):
             bars = [
-                (s.start_s * 1e3, (s.end_s - s.start_s) * 1e3)
-                for s in spans
-                if (s.thread, s.stage) == (thread, stage)
+                (span.start_s * 1e3, (span.end_s - span.start_s) * 1e3)
+                for span in spans
+                if span.thread == thread and span.stage == stage
             ]
             if bars:
                 axes.broken_barh(
                     bars, (row - 0.4, 0.8), color=STAGE_COLOURS[stage], linewidth=0, label=label
                 )
-                label = "_"
+                label = "_"  # matplotlib leaves this out of the legend.
     axes.set_yticks(range(len(threads)), threads)
     axes.set_ylim(len(threads) - 0.4, -0.6)
     finish(axes, "Time from the first request (ms)", grid="x")
@@ -93,5 +96,6 @@ def timeline(result: ProfileResult) -> Plot:
 
 
 def thread_order(threads: set[str]) -> list[str]:
+    """Sorts threads' names: the trainer, the workers and then the readers, each by number."""
     kinds = {"trainer": 0, "worker": 1}
     return sorted(threads, key=lambda name: (kinds.get(name.split(" ")[0], 2), len(name), name))

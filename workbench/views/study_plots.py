@@ -10,24 +10,33 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from workbench.results.base import CAUSES
-from workbench.results.study import Goal
+from workbench.results.study import Goal, variant_name
 from workbench.results.units import bytes_text, number_text
 from workbench.tuning import choice
 from workbench.tuning.forecast import Band, Row
 from workbench.views import figures
 from workbench.views.figures import INK, MUTED, STAGE_COLOURS, THOUSANDS, Plot, finish, new_plot
 from workbench.views.labels import place_labels
-from workbench.views.words import storage_label
 
-_MODES = {
+Point = tuple[float, float]
+_Label = tuple[float, float, str]
+
+_UNCONVERTED = variant_name(None)
+MODE_STYLES = {
     "jpg": (figures.BLUE, "o"),
     "raw": (figures.ORANGE, "s"),
     "smart": (figures.SKY, "v"),
     "proportion": (figures.RED, "P"),
     "original": (figures.GREEN, "D"),
-    "unconverted": (figures.PINK, "^"),
+    _UNCONVERTED: (figures.PINK, "^"),
 }
-_MOST_LABELS, _MOST_CURVES = 14, 7
+"""The colour and the marker of each write mode."""
+_MAX_LABELS = 14
+_MAX_CURVES = 7
+_SIZE_MARGIN = 1.7
+_RATE_MARGIN = 1.12
+_MAX_INTERVAL_OVER_RATE = 1.3
+"""A wider interval runs off the top of the plot, so that it does not squash the points."""
 RATES = {
     "forecast": "Throughput, forecast (img/s)",
     "warm": "Throughput, measured warm (img/s)",
@@ -35,156 +44,207 @@ RATES = {
 }
 
 
-def rate_of(row: Row, which: str) -> Band | None:
+def _rate_of(row: Row, which: str) -> Band | None:
+    """A row's "forecast", "warm" or "cold" rate, if it has that one."""
     rate = {"forecast": row.images_per_s, "warm": row.warm, "cold": row.cold}[which]
-    return rate and Band(*rate[:3])
+    return Band(rate.value, rate.low, rate.high) if rate else None
 
 
 def _mode(row: Row) -> str:
-    return str(row.write["write_mode"]) if row.write else "unconverted"
+    settings = row.write_settings
+    return settings.write_mode if settings else _UNCONVERTED
+
+
+def _point(row: Row) -> Point:
+    return row.dataset_bytes.value, row.images_per_s.value
 
 
 def size_against_throughput(
     rows: Sequence[Row],
+    *,
     goal: Goal,
     chosen: Row | None,
     cache_bytes: float,
     which: str = "forecast",
     reused: Plot | None = None,
-) -> tuple[Plot, dict[int, tuple[float, float]]]:
-    """Also gives each point's place as shares of the figure from its top left, by row id."""
-    figure, axes = figures.emptied(reused) if reused else new_plot(4.6)
-    if not reused:
+) -> tuple[Plot, dict[int, Point]]:
+    """Plots each row's size against one of its RATES, in a new figure or a `reused` one.
+
+    It also gives where each row's point is, by row id, as shares of the figure from its top left.
+    """
+    if reused:
+        figure, axes = figures.clear_plot(reused)
+    else:
+        figure, axes = new_plot(4.6)
         axes.set_xscale("log")
-    shown = [row._replace(images_per_s=rate) for row in rows if (rate := rate_of(row, which))]
-    ours, baseline = [row for row in shown if not row.baseline], choice.best_baseline(shown)
-    points = {row.id: (row.dataset_bytes.value, row.images_per_s.value) for row in ours}
-    sizes = [size for size, _ in points.values()] or [1e9]
-    low, high = min(sizes) / 1.7, max(sizes) * 1.7
-    top = max(
-        [
-            goal.demand or 0,
-            *(min(r.images_per_s.high, 1.3 * r.images_per_s.value) for r in shown),
-            1,
-        ]
-    )
-    axes.set(xlim=(low, high), ylim=(0, 1.12 * top))
-    _size_ticks(axes, low, high)
+    shown = [row._replace(images_per_s=rate) for row in rows if (rate := _rate_of(row, which))]
+    ours = [row for row in shown if not row.baseline]
+    points = {row.id: _point(row) for row in ours}
+    top_rate = _set_limits(axes, shown, goal)
 
     best = choice.best_of_each_variant(ours)
     allowed = choice.within_limits(ours, goal)
-    _draw_points(axes, ours, best, {row.id for row in allowed})
     front = choice.pareto_front(allowed)
-    lines = []
-    if front:
-        x, y = zip(*(points[row.id] for row in front), strict=True)
-        lines += axes.plot(
-            np.repeat(x, 2)[1:],
-            np.repeat(y, 2)[:-1],
-            color=MUTED,
-            linewidth=1.2,
-            zorder=1,
-            label="Pareto front",
-        )
+    _draw_points(axes, ours, best, allowed)
+    lines = _draw_front(axes, front)
     if chosen and chosen.id in points:
-        axes.scatter(
-            *points[chosen.id],
-            s=230,
-            facecolors="none",
-            edgecolors=INK,
-            linewidths=1.4,
-            label="chosen",
-        )
+        x, y = points[chosen.id]
+        axes.scatter(x, y, s=230, facecolors="none", edgecolors=INK, linewidths=1.4, label="chosen")
 
-    labels = []
-    levels = [(goal.demand, "demand", "--")] if goal.demand else []
-    levels += [(baseline.images_per_s.value, str(baseline.baseline), ":")] if baseline else []
-    for level, name, dashes in levels:
-        axes.axhline(level, color=INK, linewidth=0.9, linestyle=dashes)
-        lines.append(Line2D([low, high], [level, level]))
-        labels.append((high / 1.01, level + 0.03 * top, f"{name} {number_text(level)}"))
-    for size, name in ((cache_bytes, "fits in RAM"), (goal.max_bytes, "size limit")):
-        if size and low < size < high:
-            axes.axvline(size, color=INK, linewidth=0.9, linestyle="-.")
-            lines.append(Line2D([size, size], [0, 1.12 * top]))
-            labels.append((size, 0.04 * top, f"{name} {bytes_text(size)}"))
-    first = {row.variant for row in front}
-    named = sorted(
-        best,
-        key=lambda row: (not (chosen and row.variant == chosen.variant), row.variant not in first),
-    )
-    labels += [(*points[row.id], storage_label(row.write)) for row in named[:_MOST_LABELS]]
+    rates = [(goal.demand, "demand", "--")] if goal.demand else []
+    if baseline := choice.best_baseline(shown):
+        rates.append((baseline.images_per_s.value, str(baseline.baseline), ":"))
+    sizes = {"fits in RAM": cache_bytes, "size limit": goal.max_bytes}
+    guides, labels = _draw_guides(axes, rates, sizes, top_rate)
+    labels += _variant_labels(best, front, chosen)
     if points:
-        place_labels(axes, labels, list(points.values()), lines)
+        place_labels(axes, labels, list(points.values()), [*lines, *guides])
     finish(axes, "Dataset size, forecast (log scale)", RATES[which])
     axes.yaxis.set_major_formatter(THOUSANDS)
-    to_figure = axes.transData + figure.transFigure.inverted()
-    places = {number: to_figure.transform(point) for number, point in points.items()}
-    return figure, {number: (float(x), float(1 - y)) for number, (x, y) in places.items()}
+
+    to_figure = (axes.transData + figure.transFigure.inverted()).transform
+    shares = {number: to_figure(point) for number, point in points.items()}
+    return figure, {number: (float(x), float(1 - y)) for number, (x, y) in shares.items()}
 
 
-def _draw_points(axes: Axes, rows: list[Row], best: list[Row], allowed: set[int]) -> None:
-    leading = {row.id for row in best}
-    for mode, (colour, marker) in _MODES.items():
-        if not (group := [row for row in rows if _mode(row) == mode]):
-            continue
-        axes.scatter([], [], color=colour, marker=marker, label=mode)
-        tints = [colour + ("ff" if row.id in leading else "66") for row in group]
-        axes.scatter(
-            [row.dataset_bytes.value for row in group],
-            [row.images_per_s.value for row in group],
-            s=[44 if row.id in leading else 16 for row in group],
-            marker=marker,
-            edgecolors=tints,
-            facecolors=[
-                tint if row.id in allowed else "none"
-                for row, tint in zip(group, tints, strict=True)
-            ],
-            zorder=3,
-        )
-        x, y = np.array(
-            [(r.dataset_bytes, r.images_per_s) for r in group if r.id in leading]
-        ).transpose(1, 2, 0)
-        gaps = np.full(x.shape[1], np.nan)  # All of a mode's error bars as one broken line.
-        bars = np.array(
-            [[x[0], x[0], gaps, x[1], x[2], gaps], [y[1], y[2], gaps, y[0], y[0], gaps]]
-        )
-        axes.plot(bars[0].T.ravel(), bars[1].T.ravel(), color=colour, linewidth=0.9, alpha=0.6)
-    if len(allowed) < len(rows):
-        axes.scatter([], [], facecolors="none", edgecolors=MUTED, label="outside the limits")
+def _set_limits(axes: Axes, rows: list[Row], goal: Goal) -> float:
+    """Fits the axes around the rows and the demand, and gives the highest rate to be shown."""
+    sizes = [row.dataset_bytes.value for row in rows if not row.baseline] or [1e9]
+    low = min(sizes) / _SIZE_MARGIN
+    high = max(sizes) * _SIZE_MARGIN
+    rates = [row.images_per_s for row in rows]
+    highs = [min(rate.high, _MAX_INTERVAL_OVER_RATE * rate.value) for rate in rates]
+    top_rate = max([goal.demand or 0, *highs, 1])
+    axes.set(xlim=(low, high), ylim=(0, _RATE_MARGIN * top_rate))
+    _set_size_ticks(axes, low, high)
+    return top_rate
 
 
-def _size_ticks(axes: Axes, low: float, high: float) -> None:
-    steps = (1, 1.5, 2, 3, 5, 7) if high / low < 8 else (1, 2, 5) if high / low < 600 else (1,)
+def _set_size_ticks(axes: Axes, low: float, high: float) -> None:
+    """Puts ticks at round sizes: the wider the range, the fewer to each power of ten."""
+    factors: tuple[float, ...] = (1,)
+    if high / low < 8:
+        factors = (1, 1.5, 2, 3, 5, 7)
+    elif high / low < 600:
+        factors = (1, 2, 5)
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    ticks = [
-        size for power in powers for step in steps if low <= (size := step * 10.0**power) <= high
-    ]
+    sizes = [factor * 10.0**power for power in powers for factor in factors]
+    ticks = [size for size in sizes if low <= size <= high]
     axes.set_xticks(ticks, [bytes_text(size) for size in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
 
 
+def _draw_points(axes: Axes, rows: list[Row], best: list[Row], allowed: list[Row]) -> None:
+    """Draws a point for each row: large for the `best`, and hollow unless it is `allowed`."""
+    best_ids = {row.id for row in best}
+    allowed_ids = {row.id for row in allowed}
+    for mode, (colour, marker) in MODE_STYLES.items():
+        group = [row for row in rows if _mode(row) == mode]
+        if not group:
+            continue
+        axes.scatter([], [], color=colour, marker=marker, label=mode)  # For the legend.
+        tints = [colour + ("ff" if row.id in best_ids else "66") for row in group]
+        fills = [
+            tint if row.id in allowed_ids else "none"
+            for row, tint in zip(group, tints, strict=True)
+        ]
+        axes.scatter(
+            [row.dataset_bytes.value for row in group],
+            [row.images_per_s.value for row in group],
+            s=[44 if row.id in best_ids else 16 for row in group],
+            marker=marker,
+            edgecolors=tints,
+            facecolors=fills,
+            zorder=3,
+        )
+        _draw_intervals(axes, [row for row in group if row.id in best_ids], colour)
+    if len(allowed) < len(rows):
+        axes.scatter([], [], facecolors="none", edgecolors=MUTED, label="outside the limits")
+
+
+def _draw_intervals(axes: Axes, rows: list[Row], colour: str) -> None:
+    """Draws the rows' error bars as one line, which a NaN breaks after each bar."""
+    x: list[float] = []
+    y: list[float] = []
+    for row in rows:
+        size = row.dataset_bytes
+        rate = row.images_per_s
+        x += [size.value, size.value, math.nan, size.low, size.high, math.nan]
+        y += [rate.low, rate.high, math.nan, rate.value, rate.value, math.nan]
+    axes.plot(x, y, color=colour, linewidth=0.9, alpha=0.6)
+
+
+def _draw_front(axes: Axes, front: list[Row]) -> list[Line2D]:
+    """Draws the Pareto front as a staircase."""
+    if not front:
+        return []
+    sizes, rates = zip(*map(_point, front), strict=True)
+    x = np.repeat(sizes, 2)[1:]
+    y = np.repeat(rates, 2)[:-1]
+    return axes.plot(x, y, color=MUTED, linewidth=1.2, zorder=1, label="Pareto front")
+
+
+def _draw_guides(
+    axes: Axes,
+    rates: list[tuple[float, str, str]],
+    sizes: dict[str, float | None],
+    top_rate: float,
+) -> tuple[list[Line2D], list[_Label]]:
+    """Draws a line across the plot at each (rate, name, dashes), and up it at each named size.
+
+    It gives the lines in the data's coordinates, for labels to avoid, and the lines' own labels.
+    """
+    low, high = axes.get_xlim()
+    lines = []
+    labels = []
+    for rate, name, dashes in rates:
+        axes.axhline(rate, color=INK, linewidth=0.9, linestyle=dashes)
+        lines.append(Line2D([low, high], [rate, rate]))
+        labels.append((high / 1.01, rate + 0.03 * top_rate, f"{name} {number_text(rate)}"))
+    for name, size in sizes.items():
+        if size and low < size < high:
+            axes.axvline(size, color=INK, linewidth=0.9, linestyle="-.")
+            lines.append(Line2D([size, size], [0, _RATE_MARGIN * top_rate]))
+            labels.append((size, 0.04 * top_rate, f"{name} {bytes_text(size)}"))
+    return lines, labels
+
+
+def _variant_labels(best: list[Row], front: list[Row], chosen: Row | None) -> list[_Label]:
+    """Labels for the best row of each variant: the chosen one first, then those on the front."""
+    on_front = {row.variant for row in front}
+
+    def priority(row: Row) -> tuple[bool, bool]:
+        return not _has_variant_of(row, chosen), row.variant not in on_front
+
+    named = sorted(best, key=priority)[:_MAX_LABELS]
+    return [(*_point(row), variant_name(row.write)) for row in named]
+
+
+def _has_variant_of(row: Row, chosen: Row | None) -> bool:
+    return chosen is not None and row.variant == chosen.variant
+
+
 def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
+    """Plots the warm rate by workers, for the baselines, the chosen variant and the fastest."""
     figure, axes = new_plot(3.6)
     curves: dict[str, dict[int, float]] = defaultdict(dict)
-    examples: dict[str, Row] = {}
-    for row in sorted(rows, key=lambda row: row.warm.value):
-        name = row.baseline or storage_label(row.write)
-        curves[name][row.measured_workers], examples[name] = row.warm.value, row
-    names = sorted(
-        curves,
-        key=lambda n: (
-            not examples[n].baseline,
-            not (chosen and examples[n].variant == chosen.variant),
-            -examples[n].warm.value,
-        ),
-    )
-    labels: list[tuple[float, float, str]] = []
-    points: list[tuple[float, float]] = []
-    for name in names[:_MOST_CURVES]:
-        row, curve = examples[name], sorted(curves[name].items())
-        colour, marker = (MUTED, "x") if row.baseline else _MODES[_mode(row)]
-        is_chosen = chosen and not row.baseline and row.variant == chosen.variant
+    fastest: dict[str, Row] = {}
+    for row in sorted(rows, key=lambda row: row.warm.value):  # A faster row replaces a slower.
+        name = row.baseline or variant_name(row.write)
+        curves[name][row.measured_workers] = row.warm.value
+        fastest[name] = row
+
+    def priority(name: str) -> tuple[bool, bool, float]:
+        row = fastest[name]
+        return not row.baseline, not _has_variant_of(row, chosen), -row.warm.value
+
+    labels: list[_Label] = []
+    points: list[Point] = []
+    for name in sorted(curves, key=priority)[:_MAX_CURVES]:
+        row = fastest[name]
+        curve = sorted(curves[name].items())
+        colour, marker = (MUTED, "x") if row.baseline else MODE_STYLES[_mode(row)]
+        is_chosen = not row.baseline and _has_variant_of(row, chosen)
         axes.plot(
             *zip(*curve, strict=True),
             color=colour,
@@ -195,7 +255,8 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
         labels.append((*curve[-1], name))
         points += curve
     workers = sorted({row.measured_workers for row in rows}) or [1]
-    axes.set(xlim=(0, 1.3 * workers[-1] + 0.5), ylim=(0, 1.1 * max([1, *(y for _, y in points)])))
+    top_rate = max([1, *(rate for _, rate in points)])
+    axes.set(xlim=(0, 1.3 * workers[-1] + 0.5), ylim=(0, 1.1 * top_rate))
     axes.set_xticks(workers)
     axes.yaxis.set_major_formatter(THOUSANDS)
     if points:
@@ -205,9 +266,9 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
 
 
 def time_per_image(rows: Sequence[Row]) -> Plot:
-    """Where the time goes with no trainer, for each of a few configurations, warm and cold."""
+    """Plots where the time goes with no trainer, for a few configurations, warm and cold."""
     bars = [
-        (f"{storage_label(row.write)}, {cache}", 1e6 / rate.value, row.stall_shares(cache))
+        (f"{variant_name(row.write)}, {cache}", 1e6 / rate.value, row.stall_shares(cache))
         for row in rows
         for cache, rate in (("warm", row.warm), ("cold", row.cold))
         if rate
@@ -217,7 +278,8 @@ def time_per_image(rows: Sequence[Row]) -> Plot:
     for cause in CAUSES:
         widths = np.array([total_us * shares.get(cause, 0) for _, total_us, shares in bars])
         if widths.any():
-            axes.barh(range(len(bars)), widths, 0.7, left, color=STAGE_COLOURS[cause], label=cause)
+            colour = STAGE_COLOURS[cause]
+            axes.barh(range(len(bars)), widths, height=0.7, left=left, color=colour, label=cause)
             left = left + widths
     axes.set_yticks(range(len(bars)), [name for name, _, _ in bars])
     axes.set_ylim(len(bars) - 0.4, -0.6)

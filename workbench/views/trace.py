@@ -7,6 +7,7 @@ from workbench.views.profile_plots import thread_order
 
 
 def chrome_trace(result: ProfileResult) -> dict[str, Any]:
+    """Makes the trace's JSON: an "M" event names a thread, and an "X" event is a span in µs."""
     threads = thread_order({span.thread for span in result.spans})
     origin_s = min((span.start_s for span in result.spans), default=0)
     names = [

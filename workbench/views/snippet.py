@@ -1,0 +1,66 @@
+"""A chosen configuration as the Python that converts and loads the data.
+
+Text from the user goes in only through repr, or as a name that Python would take.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from loaders import introspection
+from workbench.results.study import Opening, Recipe, StudyResult
+from workbench.tuning.forecast import Row
+from workbench.views.export import records_name
+
+
+def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> str:
+    """Writes a program that converts each split, if the row needs that, and makes its Loader."""
+    survey = study.survey
+    data_by_split = {"train": source_code(survey.origin)}
+    if survey.validation:
+        data_by_split["val"] = source_code(survey.validation)
+    lines = ["import loaders", ""]
+
+    if row.write:
+        settings = dict(row.write)
+        if survey.problems:
+            settings["on_error"] = "skip"
+        lines.append(f"storage = dict({keywords_code(settings)})")
+        for split, source in data_by_split.items():
+            records = repr(str(Path(config_path).parent / records_name(survey, split)))
+            lines.append(f"loaders.write({source}, {records}, **storage)")
+            data_by_split[split] = records
+        lines.append("")
+
+    functions = _function_names(study.recipe)
+    for split, data in data_by_split.items():
+        arguments = [repr(config_path), data]
+        if split == "val":
+            arguments.append("split='val'")
+        if functions:
+            arguments.append(f"functions=[{', '.join(functions)}]")
+        lines.append(f"{split} = loaders.Loader.from_config({', '.join(arguments)})")
+    if not survey.validation:
+        lines.append("# Do the same with the validation data, and add split='val'.")
+    return "\n".join([*lines, ""])
+
+
+def source_code(data: Opening | None) -> str:
+    """The expression that opens some data. A Python object, which has none, gets a placeholder."""
+    if data is None:
+        return "train_dataset"
+    if data.options:
+        return f"loaders.Dataset({data.path!r}, {keywords_code(data.options)})"
+    return repr(data.path)
+
+
+def keywords_code(keywords: dict[str, Any]) -> str:
+    """The keyword arguments of a call, as code."""
+    return ", ".join(f"{name}={value!r}" for name, value in keywords.items())
+
+
+def _function_names(recipe: Recipe) -> list[str]:
+    """The names of the user's own functions, with a placeholder for any that have no name."""
+    transforms = introspection.from_json([*recipe.transforms, *(recipe.val_transforms or [])])
+    labels = introspection.functions_by_label(transforms)
+    names = [label if label.isidentifier() else "your_transforms" for label in labels]
+    return list(dict.fromkeys(names))
