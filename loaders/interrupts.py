@@ -4,6 +4,7 @@ Python raises KeyboardInterrupt in whatever Python code runs next. If that is a 
 function that C has called, it prints the exception and goes on.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import atexit
 import contextlib
@@ -104,7 +105,8 @@ def guarding_callbacks(failures: list[BaseException]) -> Iterator[None]:
 
     ctypes would drop it, and give the kernel an arbitrary result, which may read as success.
     """
-    usual = signal.getsignal(signal.SIGINT)
+    # This runs for every batch, and the enums of `signal` would make it ten times slower.
+    usual = _signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(usual):
         yield
         return
@@ -118,7 +120,7 @@ def guarding_callbacks(failures: list[BaseException]) -> Iterator[None]:
             failures.append(interrupt)
 
     try:
-        signal.signal(signal.SIGINT, handle)
+        _signal.signal(signal.SIGINT, handle)
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
+        _signal.signal(signal.SIGINT, usual)

@@ -56,13 +56,12 @@ _MIN_SHRUNK_SIDE = 64
 class Decoder:
     """One thread's decoding state, and its way back to Python for what kernels cannot do."""
 
-    def __init__(self, library: ctypes.CDLL | None) -> None:
+    def __init__(self, library: ctypes.CDLL | None, failures: list[BaseException]) -> None:
+        """`failures` gets what a callback raises that is not the image's fault, such as Ctrl-C."""
         self.header = new_struct(HEADER)
-        self.interrupts: list[BaseException] = []
-        """Exceptions from callbacks that are not the image's fault, such as Ctrl-C."""
         self._scratch = Scratch(buffers.BUFFER_COUNT)
-        self._simplejpeg = _callback(_decode_with_simplejpeg, self.interrupts)
-        self._pillow = _callback(_Pillow(self.header).decode, self.interrupts)
+        self._simplejpeg = _callback(_decode_with_simplejpeg, failures)
+        self._pillow = _callback(_Pillow(self.header).decode, failures)
         self.state = new_struct(
             DECODER,
             scratch=self._scratch.address,
@@ -78,7 +77,7 @@ class Decoder:
             self.state["to_pixels"] = function_address(library.tjDecompress2)
 
 
-def _callback(decode: Callable[..., None], interrupts: list[BaseException]) -> Any:
+def _callback(decode: Callable[..., None], failures: list[BaseException]) -> Any:
     """Wraps `decode` as a C function that kernels can call. It gives 0, or -1 on failure."""
 
     @called_from_c
@@ -88,7 +87,7 @@ def _callback(decode: Callable[..., None], interrupts: list[BaseException]) -> A
         except (ValueError, LoaderError):
             return -1  # The caller's thread decodes it again, to say why.
         except BaseException as error:
-            interrupts.append(error)
+            failures.append(error)
             return -1
         return 0
 

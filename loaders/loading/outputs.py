@@ -52,7 +52,14 @@ def allocate(epoch: EpochPlan, column: Column, indices: np.ndarray, values: np.n
         def decode_whole(row: int) -> Any:
             return reader.value(name, int(indices[row]))
 
-        host_images = HostImages(plan, pool, images, gpu_jpegs, owner, decode_whole)
+        host_images = HostImages(
+            plan=plan,
+            ring=pool,
+            pixels=images,
+            gpu_jpegs=gpu_jpegs,
+            jpeg_buffers=owner,
+            decode_whole=decode_whole,
+        )
         return lambda: host_images
     if plan.channels_last:
         return lambda: images.permute(0, 3, 1, 2)

@@ -54,7 +54,7 @@ class Engine:
         self._threads: list[threading.Thread] = []
         self._failures: list[BaseException] = []
         self._python_reads = PythonReads(self._failures)
-        self._decoders = [Decoder(library) for _ in range(max(workers, 1))]
+        self._decoders = [Decoder(library, self._failures) for _ in range(max(workers, 1))]
 
         self._jobs = np.zeros((slots, _MAX_JOBS_PER_BATCH), thread_loops.JOB)
         self._jobs["slot"] = np.arange(slots)[:, None]
@@ -157,11 +157,11 @@ class Engine:
 
     def wait(self, slot: int) -> np.ndarray:
         """Waits for a batch, and gives the timings of its jobs."""
-        while not self._workers and self._jobs_left[slot]:
+        if not self._workers:
             with guarding_callbacks(self._failures):
-                self._read(0, max_jobs=1)
-                self._work(0, max_jobs=1)
-            self._raise_failure()
+                while self._jobs_left[slot] and not self._failures:
+                    self._read(0, max_jobs=1)
+                    self._work(0, max_jobs=1)
         while slot not in self._finished_slots:
             self._raise_failure()  # First, since an earlier wait may have taken the only STOP.
             self._finished_slots.add(self._done.take())
@@ -176,9 +176,8 @@ class Engine:
         return not self._jobs_left[slot]
 
     def _raise_failure(self) -> None:
-        for failures in (self._failures, *(decoder.interrupts for decoder in self._decoders)):
-            if failures:
-                raise failures[0]
+        if self._failures:
+            raise self._failures[0]
 
     def belongs_to_this_process(self) -> bool:
         """Whether this is not a forked child, which shares the queues but has no threads."""

@@ -37,7 +37,7 @@ class Ranks:
         self._warning = _unshared_warning(sampler) if distributed is None else None
 
     def share_if_known(self) -> Share | None:
-        """This process's share, or None while a distributed loader has not yet seen a group."""
+        """Gives this process's share, or None while a distributed loader has seen no group."""
         group = rank_and_world()
         if self._is_distributed:
             self._seen = Share(*group) if group else self._seen
@@ -49,7 +49,7 @@ class Ranks:
         return Share()
 
     def share(self) -> Share:
-        """This process's share, which must be known by now."""
+        """Gives this process's share, which must be known by now."""
         share = self.share_if_known()
         if share is None:
             raise LoaderError(

@@ -68,7 +68,7 @@ class DiskCache:
         return os.fstat(self._data).st_size
 
     def missing(self, fields: list[str], indices: np.ndarray) -> np.ndarray:
-        """Those of the samples that have no copy of one of these fields."""
+        """Gives the indices of the samples that lack a copy of any of these fields."""
         columns = [self._fields.index(field) for field in fields]
         is_missing = (self._entries["end"][:, columns] == 0).any(axis=1)
         return np.asarray(indices[is_missing[indices]])
