@@ -59,7 +59,7 @@ def models(images: Path, scratch: Path) -> None:
 
     source, validation = open_source(images), [T.Resize(256), T.CenterCrop(224)]
     indices, rows = list(range(len(source))), []
-    judges = [
+    meters = [
         fidelity.FidelityMeter(
             source, indices, CROP, validation, timm.create_model(name, pretrained=True)
         )
@@ -67,7 +67,7 @@ def models(images: Path, scratch: Path) -> None:
     ]
     for settings in STORAGE:
         stored = open_source(loaders.write(images, scratch / "b", progress=False, **settings).path)
-        results = [judge.of(stored) for judge in judges]
+        results = [meter.of(stored) for meter in meters]
         psnr = study.psnr_db(results[0].mean_squared_error)
         agreements = [f"{result.top1_agreement:.1%}" for result in results]
         rows.append([storage_label(settings), f"{psnr:.1f}", f"{results[0].ssim:.3f}", *agreements])

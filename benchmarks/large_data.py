@@ -14,6 +14,7 @@ import loaders
 from benchmarks.common import image_files, machine, print_table
 from benchmarks.datasets import slow_mount
 from loaders import transforms as T
+from loaders.introspection import source_of
 
 MB_PER_S, LATENCY_MS, SHUFFLE_BYTES = 40, 5, 128e6
 CROP = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
@@ -27,7 +28,7 @@ print(max(psutil.Process().memory_info().rss for _ in loader) / 1e6)
 def in_class_order(files: list[Path], count: int, path: Path) -> Path:
     """A class per photograph."""
     once = loaders.Dataset(loaders.write(files, path, max_resolution=500, progress=False).path)
-    stored = [once._source.read("image", n) for n in range(len(files))]
+    stored = [source_of(once).read("image", n) for n in range(len(files))]
     samples = ((stored[label], label) for n in range(count) for label in [n * len(files) // count])
     types = {"image": loaders.fields.Image(), "label": loaders.fields.Int()}
     return loaders.write(samples, path, write_mode="original", fields=types, progress=False).path

@@ -16,6 +16,7 @@ import loaders
 import workbench as wb
 from benchmarks.common import machine, print_table, warm
 from benchmarks.profiler import CROP
+from loaders.introspection import describe
 from loaders.native import THREAD_CPU_CLOCK, WALL_CLOCK, clock_ns
 from loaders.timeline import BatchTiming, now_ns
 from tests.made_up import JPG, VARIANTS, made_up_study
@@ -61,7 +62,7 @@ def gil_us_per_image(path: Path) -> float:
     list(map(len, loader))
     start_s = time.thread_time()
     images = sum(len(batch[0]) for _ in range(3) for batch in loader)
-    assert not any(timing.jobs["python_calls"].any() for timing in loader._timeline)
+    assert not any(timing.jobs["python_calls"].any() for timing in describe(loader).timeline)
     return (time.thread_time() - start_s) / images * 1e6
 
 
@@ -76,7 +77,7 @@ def timeline_share(path: Path, batch_size: int) -> float:
     list(map(len, loader))
     start_s = time.process_time()
     list(map(len, loader))
-    epoch_cpu_s, jobs = time.process_time() - start_s, loader._timeline[0].jobs
+    epoch_cpu_s, jobs = time.process_time() - start_s, describe(loader).timeline[0].jobs
     wall_s, cpu_s = (
         min(timeit.repeat(lambda c=clock: _read_clock(c, 100_000), number=1)) / 100_000
         for clock in (WALL_CLOCK, THREAD_CPU_CLOCK)

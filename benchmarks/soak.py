@@ -13,6 +13,7 @@ import loaders
 from benchmarks.common import print_table
 from benchmarks.profiler import CROP
 from loaders import transforms as T
+from loaders.introspection import describe
 
 
 def main() -> None:
@@ -37,7 +38,7 @@ def main() -> None:
                 images += sum(len(batch[0]) for batch in loader)
                 images += sum(len(batch[0]) for batch in itertools.islice(loader, 1))  # Abandoned.
             for loader in kept:  # The timeline fills up to its limit, which would hide a leak.
-                loader._timeline.clear()
+                describe(loader).timeline.clear()
             usage = process.memory_info().rss / 1e6, process.num_threads(), process.num_fds()
             readings.append((elapsed_s / 60, images, *usage))
     rows = [

@@ -3,7 +3,7 @@
 This module is not public API. It alone reads the private attributes of a Loader and a Dataset.
 """
 
-from collections.abc import Sequence
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +70,7 @@ class LoaderFacts(NamedTuple):
     is_shuffled: bool
     """Whether the order, the weights or a sampler take samples out of their stored order."""
     progress: Progress
-    timeline: Sequence[BatchTiming]
+    timeline: deque[BatchTiming]
     """The timings of the latest batches, oldest first. It grows as batches are taken."""
 
 
