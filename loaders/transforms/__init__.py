@@ -6,6 +6,8 @@ only the crop.
 
 from loaders.transforms.base import Transform
 from loaders.transforms.batchwise import CutMix, MixUp, OneHot, RandomChoice
+from loaders.transforms.multiview import FiveCrop, TenCrop, Views
+from loaders.transforms.normalize import Normalize
 from loaders.transforms.photometric import (
     ColorJitter,
     Cutout,
@@ -24,7 +26,6 @@ from loaders.transforms.spatial import (
     RandomVerticalFlip,
     Resize,
 )
-from loaders.transforms.steps import FiveCrop, Normalize, TenCrop, Views
 
 __all__ = [
     "CenterCrop",

@@ -1,7 +1,8 @@
 """Transforms of a whole batch and its labels. They run last, with torch, on the batch's device."""
 
 import math
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -11,29 +12,44 @@ import torch
 from loaders.errors import LoaderError, checked_float, checked_positive
 from loaders.transforms.base import Transform
 
+_MAX_CLASSES = 2**31
+
 
 @dataclass(frozen=True)
-class Batchwise(Transform):
+class Batchwise(Transform, abstract=True):
+    """A transform of a batch's images and labels together."""
+
+    resizes = False
+    fixes_size = False
+    is_measured_in_pixels = False
+
+    @abstractmethod
     def apply(
         self, images: Any, labels: torch.Tensor, classes: int | None, rng: np.random.Generator
     ) -> tuple[Any, torch.Tensor]:
-        """`classes` is the data's count. Whole-number labels have been checked against it."""
-        raise NotImplementedError
+        """Returns the new images and labels.
+
+        `classes` is the data's class count. Whole-number labels have been checked against it.
+        """
 
     def class_count(self, of_data: int | None) -> int | None:
+        """The length of a label's row: `num_classes`, or else the data's class count."""
         return vars(self)["num_classes"] or of_data
+
+    def to_torchvision(self, v2: Any) -> list[Callable[..., Any]]:
+        return []  # The baseline sees one image at a time.
 
     def _check_classes(self) -> None:
         if vars(self)["num_classes"] is not None:
-            self._check_int("num_classes", 1, 2**31)
+            self._check_int("num_classes", 1, _MAX_CLASSES)
 
-    def _as_vectors(self, labels: torch.Tensor, classes: int | None) -> torch.Tensor:
+    def _as_rows(self, labels: torch.Tensor, classes: int | None) -> torch.Tensor:
+        """The labels as floats, with each class number turned into a one-hot row."""
         if labels.ndim > 1 or labels.is_floating_point():
             return labels.float()
-        shape = len(labels), self.class_count(classes) or 0
-        return torch.zeros(shape, dtype=torch.float32, device=labels.device).scatter_(
-            1, labels[:, None], 1
-        )
+        shape = (len(labels), self.class_count(classes) or 0)
+        rows = torch.zeros(shape, dtype=torch.float32, device=labels.device)
+        return rows.scatter_(1, labels[:, None], 1)
 
 
 @dataclass(frozen=True)
@@ -42,25 +58,29 @@ class OneHot(Batchwise):
 
     num_classes: int | None = None
 
+    is_random = False
+    moves_pixels = False
+
     def __post_init__(self) -> None:
         self._check_classes()
 
     def apply(
         self, images: Any, labels: torch.Tensor, classes: int | None, rng: np.random.Generator
     ) -> tuple[Any, torch.Tensor]:
-        return images, self._as_vectors(labels, classes)
+        return images, self._as_rows(labels, classes)
 
 
 @dataclass(frozen=True)
-class Mix(Batchwise):
-    """Each sample's partner is the one before it.
-
-    A batch has one weight, from Beta(alpha, alpha).
-    """
+class Mix(Batchwise, abstract=True):
+    """Mixes each sample with the one before it. A batch has one weight, from Beta(alpha, alpha)."""
 
     _: KW_ONLY
     alpha: float = 1.0
     num_classes: int | None = None
+
+    is_random = True
+    moves_pixels = True  # From one image to another.
+    has_torchvision_namesake = True
 
     def __post_init__(self) -> None:
         self._set(alpha=checked_positive(self._label("alpha"), self.alpha))
@@ -69,69 +89,74 @@ class Mix(Batchwise):
     def apply(
         self, images: Any, labels: torch.Tensor, classes: int | None, rng: np.random.Generator
     ) -> tuple[Any, torch.Tensor]:
-        images, partners_share = self._mixed(images, 1 - rng.beta(self.alpha, self.alpha), rng)
-        labels = self._as_vectors(labels, classes)
-        return images, labels.lerp(labels.roll(1, 0), partners_share)
+        drawn_share = 1 - rng.beta(self.alpha, self.alpha)
+        images, actual_share = self._mix(images, drawn_share, rng)
+        labels = self._as_rows(labels, classes)
+        return images, labels.lerp(labels.roll(1, 0), actual_share)
 
-    def _mixed(
+    @abstractmethod
+    def _mix(
         self, images: torch.Tensor, share: float, rng: np.random.Generator
     ) -> tuple[torch.Tensor, float]:
-        raise NotImplementedError
+        """Mixes about `share` of its partner into each image. Also returns the exact share."""
 
 
 @dataclass(frozen=True)
 class MixUp(Mix):
     """Blends each image with another of the batch, and their labels, which become rows."""
 
-    def _mixed(
+    def _mix(
         self, images: torch.Tensor, share: float, rng: np.random.Generator
     ) -> tuple[torch.Tensor, float]:
         values = images if images.is_floating_point() else images.float()
         mixed = torch.empty_like(values)  # roll would lose the memory layout.
         torch.lerp(values[1:], values[:-1], share, out=mixed[1:])
         torch.lerp(values[:1], values[-1:], share, out=mixed[:1])
-        return (mixed if values is images else mixed.round_().to(images.dtype)), share
+        if not images.is_floating_point():
+            mixed = mixed.round_().to(images.dtype)
+        return mixed, share
 
 
 @dataclass(frozen=True)
 class CutMix(Mix):
     """Pastes a rectangle of another image of the batch into each, and blends the labels by area."""
 
-    def _mixed(
+    def _mix(
         self, images: torch.Tensor, share: float, rng: np.random.Generator
     ) -> tuple[torch.Tensor, float]:
         spans = []
         for side in images.shape[-2:]:
-            middle, reach = int(rng.integers(side)), int(math.sqrt(share) / 2 * side)
-            spans.append(slice(max(middle - reach, 0), middle + reach))
-        patch = images[..., spans[0], spans[1]]
+            middle = int(rng.integers(side))
+            half_length = int(math.sqrt(share) / 2 * side)
+            spans.append(slice(max(middle - half_length, 0), middle + half_length))
+        rows, columns = spans
+        patch = images[..., rows, columns]
         patch.copy_(patch.roll(1, 0))
         return images, patch.numel() / images.numel()
 
 
 @dataclass(frozen=True)
 class RandomChoice(Batchwise):
-    """For each batch, picks one of some MixUp, CutMix and OneHot steps, by the weights `p`."""
+    """Picks one of some MixUp, CutMix and OneHot transforms for each batch, by the weights `p`."""
 
     transforms: Sequence[Batchwise]
     p: Sequence[float] | None = None
 
+    is_random = True
+    moves_pixels = True
+
     def __post_init__(self) -> None:
-        steps = self.transforms
-        if not (
-            isinstance(steps, list | tuple)
-            and steps
-            and all(isinstance(s, Mix | OneHot) for s in steps)
-        ):
+        choices = self.transforms
+        is_list = isinstance(choices, list | tuple) and len(choices) > 0
+        if not is_list or not all(map(_can_be_chosen, choices)):
             raise LoaderError(
-                f"RandomChoice takes a list of MixUp, CutMix and OneHot, not {steps!r}."
+                f"RandomChoice takes a list of MixUp, CutMix and OneHot, not {choices!r}."
             )
-        if len({vars(step)["num_classes"] for step in steps}) > 1:
-            raise LoaderError("The steps of a RandomChoice must have the same num_classes.")
-        weights = [1.0] * len(steps) if self.p is None else self._values("p", len(steps))
-        self._set(
-            transforms=tuple(steps), p=tuple(checked_float(self._label("p"), n, 0) for n in weights)
-        )
+        if len({choice.class_count(None) for choice in choices}) > 1:
+            raise LoaderError("The transforms in a RandomChoice must have the same num_classes.")
+        weights = [1.0] * len(choices) if self.p is None else self._values("p", len(choices))
+        self._set(transforms=tuple(choices))
+        self._set(p=tuple(checked_float(self._label("p"), weight, 0) for weight in weights))
         checked_positive("The sum of RandomChoice's p", sum(weights))
 
     def class_count(self, of_data: int | None) -> int | None:
@@ -141,5 +166,9 @@ class RandomChoice(Batchwise):
         self, images: Any, labels: torch.Tensor, classes: int | None, rng: np.random.Generator
     ) -> tuple[Any, torch.Tensor]:
         ends = np.cumsum(np.array(self.p))
-        step = self.transforms[int(ends.searchsorted(rng.random() * ends[-1], "right"))]
-        return step.apply(images, labels, classes, rng)
+        chosen = int(ends.searchsorted(rng.random() * ends[-1], "right"))
+        return self.transforms[chosen].apply(images, labels, classes, rng)
+
+
+def _can_be_chosen(transform: object) -> bool:
+    return isinstance(transform, Batchwise) and not isinstance(transform, RandomChoice)

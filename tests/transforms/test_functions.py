@@ -60,7 +60,7 @@ def test_only_the_last_function_may_give_something_else_than_an_image(records):
         Loader(records, 16, transforms=[*AUGMENT, lambda image: image / 255, T.CenterCrop(3)])
     with pytest.raises(LoaderError, match="must give an image or one tensor, not a tuple"):
         Loader(records, 16, transforms=[*AUGMENT, lambda image: (image, image)])
-    with pytest.raises(LoaderError, match=r"Sample \d+.*gave .*, and at first"):
+    with pytest.raises(LoaderError, match=r"Sample \d+.*returned .*, but returned .* first tried"):
         list(Loader(records, 16, transforms=[*AUGMENT, lambda image: np.unique(image) / 2]))
 
 

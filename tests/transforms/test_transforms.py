@@ -16,7 +16,7 @@ from loaders import Dataset, Loader, LoaderError, fields
 from loaders import transforms as T
 from loaders.config import for_validation
 from loaders.settings import LoadSettings
-from loaders.transforms.compiler import chains
+from loaders.transforms.compiler import saving
 from tests.support import (
     AUGMENT,
     chance,
@@ -326,7 +326,7 @@ EVERY = [
 
 def test_steps_survive_a_file_and_have_fixed_stand_ins():
     for steps in (EVERY, [T.Views([EVERY[:3], EVERY[3:9]])], [T.FiveCrop(3)]):
-        assert chains.from_json(chains.to_json(steps)) == steps
+        assert saving.from_json(saving.to_json(steps)) == steps
     fixed = (T.Resize(37, "area"), T.CenterCrop(32), T.CenterCrop(30), T.Grayscale(3), EVERY[7])
     assert for_validation(LoadSettings(transforms=EVERY)).transforms == fixed
 

@@ -18,17 +18,19 @@ from loaders.transforms.adapters import probing
 from loaders.transforms.adapters.albumentations import has_chances
 from loaders.transforms.adapters.functions import FunctionChain
 from loaders.transforms.base import Transform
-from loaders.transforms.compiler.chains import NumberedSteps, views_of
 from loaders.transforms.compiler.plan import Plan, Size
-from loaders.transforms.compiler.program import split_view
-from loaders.transforms.steps import ALBUMENTATIONS, Function
+from loaders.transforms.compiler.views import NumberedTransforms, split_view, views_of
+from loaders.transforms.function import ALBUMENTATIONS, Function
 
-_FEWEST_RUNS, _MOST_RUNS = 4, 64
-_RUNS_S = 1.0
-"""A slow function gets fewer runs."""
-_RAMP_RUNS = 9
+_MIN_CALLS = 4
+_MAX_CALLS = 64
+_CALLS_BUDGET_S = 1.0
+"""A slow function gets fewer calls."""
+_KEY_SPACING = 1 << 20
+"""Keeps the seeds of one call apart from those of the next."""
+_RAMP_CALLS = 9
 _RAMP_GROWTH = 4
-_LARGEST_RAMP_SIDE = 2048
+_MAX_RAMP_SIDE = 2048
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Behaviour:
 
 
 Behaviours = Mapping[str, Behaviour]
-"""By the functions' labels."""
+"""What each function was seen to do, by its label."""
 
 
 def observe(chain: Sequence[Transform], field: fields.Image, size: Size) -> dict[str, Behaviour]:
@@ -58,12 +60,13 @@ def observe(chain: Sequence[Transform], field: fields.Image, size: Size) -> dict
     found: dict[str, Behaviour] = {}
     with probing.preserving_global_rng():
         for view in views_of(chain):
-            steps, _ = split_view(view)
-            if any(isinstance(step, Function) and step.function is None for _, step in steps):
+            transforms, _ = split_view(view)
+            if any(isinstance(t, Function) and t.function is None for _, t in transforms):
                 continue  # One that was read from a file has only its name.
-            for place, (_, step) in enumerate(steps):
-                if isinstance(step, Function) and step.label not in found:
-                    found[step.label] = _Subject(steps[: place + 1], field, size).behaviour()
+            for index, (_, transform) in enumerate(transforms):
+                if isinstance(transform, Function) and transform.label not in found:
+                    observer = _Observer(transforms[: index + 1], field, size)
+                    found[transform.label] = observer.behaviour()
     return found
 
 
@@ -72,55 +75,37 @@ def image_size_of(shape: Sequence[int]) -> Size | None:
     return (shape[-2], shape[-1]) if len(shape) >= 3 and shape[-3] in MODES else None
 
 
-class _Subject:
-    """The function that ends some steps, with the Python functions that come just before it."""
+class _Observer:
+    """Calls the function that ends some transforms, on what those before it would give it."""
 
-    def __init__(self, steps: NumberedSteps, field: fields.Image, size: Size) -> None:
-        start = len(steps)
-        while start and isinstance(steps[start - 1][1], Function):
+    def __init__(self, transforms: NumberedTransforms, field: fields.Image, size: Size) -> None:
+        start = len(transforms)
+        while start and isinstance(transforms[start - 1][1], Function):
             start -= 1
-        before = Plan(steps[:start], field, lambda: size)
-        functions: Any = dict(steps[start:])
-        self._chain = FunctionChain(functions, None)
-        self._step = self._chain.steps[-1]
+        before = Plan(transforms[:start], field, lambda: size)
+        functions: Any = dict(transforms[start:])
+        self._chain = FunctionChain(functions)
+        self._function = self._chain.functions[-1]
         self._size = before.output_size(*size)
         self._channels = before.channels
 
-    def _input_from(self, pixels: np.ndarray, key: int = 0) -> Any:
-        value: Any = pixels
-        for n in range(len(self._chain.steps) - 1):
-            value = self._chain.call(n, value, key)
-        return probing.in_form(value, self._step.takes)
-
-    def _run(self, given: Any, key: int = 0) -> Any:
-        return self._chain.call(len(self._chain.steps) - 1, given, key)
-
-    def _inputs(self, height: int, width: int) -> Iterator[Any]:
-        """The same input again and again, each a copy, since a function may change it."""
-        pixels = probing.noise(height, width, self._channels)
-        given = self._input_from(pixels.copy())
-        while True:
-            try:
-                again = copy.deepcopy(given)
-            except Exception:  # Such as a generator. The functions before it then count with it.
-                again = self._input_from(pixels.copy())
-            yield again
-
     def behaviour(self) -> Behaviour:
-        height, width = self._size
-        inputs = self._inputs(height, width)
-        given, result = next(inputs), self._run(next(inputs))
+        """Tries the function at two sizes, and then many times on one input."""
+        inputs = self._inputs(*self._size)
+        given = next(inputs)
+        result = self._call(next(inputs))
         sizes = [(_size_of(given), _size_of(result))]
         with contextlib.suppress(LoaderError):  # It may take only the data's own size.
-            larger = self._inputs(height + 17, width + 40)
-            sizes.append((_size_of(next(larger)), _size_of(self._run(next(larger)))))
+            larger = self._inputs(*probing.another_size(*self._size))
+            sizes.append((_size_of(next(larger)), _size_of(self._call(next(larger)))))
         keeps_size = all(before == after for before, after in sizes)
         is_fixed = not keeps_size and len({after for _, after in sizes}) == 1
         fixed_size = _size_of(result) if is_fixed else None
         is_random, can_do_nothing = self._repeat(inputs)
         if fixed_size and not is_random:  # A crop of a small image may have had no room to move.
+            height, width = fixed_size
             with contextlib.suppress(LoaderError):
-                is_random, _ = self._repeat(self._inputs(2 * fixed_size[0], 3 * fixed_size[1]))
+                is_random, _ = self._repeat(self._inputs(2 * height, 3 * width))
         return Behaviour(
             is_random=is_random,
             can_do_nothing=can_do_nothing,
@@ -131,42 +116,74 @@ class _Subject:
             cuts_pixels=fixed_size is not None and self._cuts_pixels(max(fixed_size)),
         )
 
+    def _input_from(self, pixels: np.ndarray, key: int = 0) -> Any:
+        """What the function gets when the functions just before it get these pixels."""
+        value: Any = pixels
+        for n in range(len(self._chain.functions) - 1):
+            value = self._chain.call(n, value, key)
+        return probing.in_form(value, self._function.takes)
+
+    def _call(self, given: Any, key: int = 0) -> Any:
+        return self._chain.call(len(self._chain.functions) - 1, given, key)
+
+    def _inputs(self, height: int, width: int) -> Iterator[Any]:
+        """Yields the same input again and again, each a copy, since a function may change it."""
+        pixels = probing.noise(height, width, self._channels)
+        given = self._input_from(pixels.copy())
+        while True:
+            try:
+                again = copy.deepcopy(given)
+            except Exception:  # Such as a generator. The functions before it then count with it.
+                again = self._input_from(pixels.copy())
+            yield again
+
     def _repeat(self, inputs: Iterator[Any]) -> tuple[bool, bool]:
-        """Whether it is random, and whether it can do nothing, from many runs on one input."""
-        step = self._step
-        is_random = step.takes_rng or (step.takes == ALBUMENTATIONS and has_chances(step.function))
-        given, first = _as_array(next(inputs)), _as_array(self._run(next(inputs))).copy()
-        can_do_nothing, deadline_s = _is_same(first, given), time.monotonic() + _RUNS_S
+        """Learns whether it is random, and whether it can do nothing, from calls on one input."""
+        function = self._function
+        is_random = function.takes_rng
+        if function.takes == ALBUMENTATIONS:
+            is_random |= has_chances(function.function)
+        given = _as_array(next(inputs))
+        first = _as_array(self._call(next(inputs))).copy()
+        can_do_nothing = _is_same(first, given)
+        deadline_s = time.monotonic() + _CALLS_BUDGET_S
         with probing.preserving_global_rng() as used:
-            for run in range(1, _MOST_RUNS):
+            for calls in range(1, _MAX_CALLS):
                 try:
-                    result = _as_array(self._run(next(inputs), run << 20))
+                    result = _as_array(self._call(next(inputs), calls * _KEY_SPACING))
                 except LoaderError:  # It took the same input before, so it took another path now.
                     result = np.zeros(0)
                 is_random |= not _is_same(result, first)
                 can_do_nothing |= _is_same(result, given)
-                is_late = run >= _FEWEST_RUNS and time.monotonic() > deadline_s
+                is_late = calls >= _MIN_CALLS and time.monotonic() > deadline_s
                 if is_late or (is_random and can_do_nothing):
                     break
-        # A step that seldom acts shows by its draws, even if all of these runs agree.
+        # A function that seldom acts shows by its draws, even if all of these results agree.
         return is_random or any(used), can_do_nothing
 
     def _cuts_pixels(self, side: int) -> bool:
-        """A resize shows as much of a ramp at any scale. A cut shows less of a larger one."""
-        small = min(2 * side, _LARGEST_RAMP_SIDE // _RAMP_GROWTH)
+        """Whether it cuts a fixed number of pixels out, rather than resizes.
+
+        A resize shows as much of a ramp at any scale. A cut shows less of a larger one.
+        """
+        small_side = min(2 * side, _MAX_RAMP_SIDE // _RAMP_GROWTH)
         try:
-            spreads = [self._spread_of_ramp(n) for n in (small, _RAMP_GROWTH * small)]
+            small_spread = self._spread_of_ramp(small_side)
+            large_spread = self._spread_of_ramp(_RAMP_GROWTH * small_side)
         except LoaderError:  # Only a cut can find an image too small.
             return True
-        return spreads[0] > _RAMP_GROWTH / 2 * spreads[1]
+        return small_spread > _RAMP_GROWTH / 2 * large_spread
 
     def _spread_of_ramp(self, side: int) -> float:
+        """The usual interquartile range of the levels that it leaves of a diagonal ramp."""
         levels = np.linspace(0, 127, side)
         ramp = np.add.outer(levels, levels).astype(np.uint8)[..., None].repeat(self._channels, 2)
         spreads = []
-        for key in range(0, _RAMP_RUNS << 20, 1 << 20):
-            plane = _planes(self._run(self._input_from(ramp.copy(), key), key))[0]
-            spreads.append(np.subtract(*np.percentile(plane, [75, 25])))
+        for n in range(_RAMP_CALLS):
+            key = n * _KEY_SPACING
+            result = self._call(self._input_from(ramp.copy(), key), key)
+            upper, lower = np.percentile(_planes(result)[0], [75, 25])
+            spreads.append(upper - lower)
         return float(np.median(spreads))
 
 
@@ -199,5 +216,6 @@ def _size_of(value: Any) -> Size | None:
 
 
 def _form_of(value: Any) -> tuple[Any, ...]:
+    """The class, dtype and channels of an image."""
     kind = next((k for k in (Image.Image, torch.Tensor) if isinstance(value, k)), type(value))
     return kind, getattr(value, "dtype", None), _planes(value).shape[:-2]

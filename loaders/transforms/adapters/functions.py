@@ -15,39 +15,48 @@ from loaders.imaging.header import HEADER, describe_raw
 from loaders.interrupts import called_from_c
 from loaders.native import SLACK_BYTES, address_of, function_address, memory_at
 from loaders.transforms.adapters import probing
-from loaders.transforms.adapters.albumentations import Seeded
-from loaders.transforms.steps import ALBUMENTATIONS, Function
+from loaders.transforms.adapters.albumentations import MaskFormat, SeededPipeline
+from loaders.transforms.function import ALBUMENTATIONS, Function
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
+_SUCCEEDED = 0
+_FAILED = -1
+_SEEDS_PER_STREAM = 1 << 16
+"""Each part of an albumentations pipeline takes a seed of its own."""
 
 
 class Finished(NamedTuple):
-    """What functions give that is no longer a uint8 image. It goes into the batch as it is."""
+    """The shape and dtype of a result that is no longer a uint8 image.
+
+    Such a result goes into the batch as it is.
+    """
 
     shape: tuple[int, ...]
     dtype: torch.dtype
 
 
 class FunctionCaller:
-    """A C function that runs some functions in turn on the raw image that a header describes.
+    """A C function that runs some Python functions on the raw image that a header describes.
 
-    It describes their result there. Or, if that is `finished`, it writes it to the output.
+    It describes their result in the same header or, if that is `Finished`, writes it to the output.
+    `functions` are by their streams. What one raises goes into `errors`, by the sample's draw.
     """
 
     def __init__(
         self,
-        steps: Mapping[int, Function],
+        functions: Mapping[int, Function],
+        input_channels: int,
         errors: dict[int, BaseException],
-        mask: tuple[str, int] | None,
+        mask: MaskFormat | None,
     ) -> None:
-        """`steps` are by the number that their draws follow from."""
-        for step in steps.values():
-            if step.function is None:
+        for function in functions.values():
+            if function.function is None:
                 raise LoaderError(
-                    f"The transforms include the Python function {step.label}, of which a file can "
-                    f"hold only the name. Pass it again, as in functions=[{step.label}]."
+                    f"The transforms include the Python function {function.label}, and a file can "
+                    f"hold only its name. Pass it again, as in functions=[{function.label}]."
                 )
-        self.chain = chain = FunctionChain(steps, mask)
+        self.chain = chain = FunctionChain(functions, mask)
+        self._input_channels = input_channels
         results = threading.local()  # Keeps each thread's last result alive.
 
         @called_from_c
@@ -56,117 +65,132 @@ class FunctionCaller:
                 header = np.frombuffer(memory_at(header_address, HEADER.itemsize), HEADER)
                 address, *shape = header[["address", "height", "width", "channels"]].item()
                 pixels = np.array(memory_at(address, shape[0] * shape[1] * shape[2]))
-                result = chain.checked(chain.run(pixels.reshape(shape), key))
+                result = chain.run(pixels.reshape(shape), key)
                 if isinstance(result, torch.Tensor):
                     target = memory_at(output, result.nbytes)
                     torch.frombuffer(target, dtype=result.dtype).view(result.shape).copy_(result)
-                    return 0
+                    return _SUCCEEDED
                 results.pixels = np.empty(result.size + SLACK_BYTES, np.uint8)
                 results.pixels[: result.size].reshape(result.shape)[...] = result
                 describe_raw(header.view(np.recarray)[0], address_of(results.pixels), *result.shape)
             except BaseException as error:
                 errors[draw] = error
-                return -1
-            return 0
+                return _FAILED
+            return _SUCCEEDED
 
         self._callback = _CALLBACK(call)
         self.address = function_address(self._callback)
 
+    def probe(self, height: int, width: int) -> tuple[int, ...] | Finished:
+        """Tries the functions on noise of this size. See `FunctionChain.probe`."""
+        return self.chain.probe(probing.noise(height, width, self._input_channels))
+
 
 class FunctionChain:
-    """Python functions that follow one another in a list of transforms."""
+    """Python functions that follow one another in a list of transforms, given by their streams."""
 
-    def __init__(self, numbered: Mapping[int, Function], mask: tuple[str, int] | None) -> None:
-        self.steps = steps = list(numbered.values())
-        self._streams, self._is_mask = list(numbered), mask is not None
-        self._functions: list[Any] = [
-            Seeded(s.function, *mask or ()) if s.takes == ALBUMENTATIONS else s.function
-            for s in steps
-        ]
-        self.spent_s, self.calls = [0.0] * len(steps), 0
+    def __init__(self, functions: Mapping[int, Function], mask: MaskFormat | None = None) -> None:
+        self.functions = list(functions.values())
         self.unrepeatable: set[str] = set()
         """The labels of those that were seen to draw from a global generator."""
-        self.finished: Finished | None = None
-        self.channels = 0
+        self._streams = list(functions)
+        self._is_mask = mask is not None
+        self._callables: list[Any] = [
+            SeededPipeline(f.function, mask) if f.takes == ALBUMENTATIONS else f.function
+            for f in self.functions
+        ]
+        self._spent_s = [0.0] * len(self.functions)
+        self._calls = 0
+        self._first_result: Finished | int | None = None
+        """What every result must match: see `_signature_of`."""
 
-    def run(self, value: Any, key: int) -> Any:
-        for n in range(len(self.steps)):
+    def run(self, value: Any, key: int) -> np.ndarray | torch.Tensor:
+        """Runs all of the functions on a sample, and checks their result against the first."""
+        for n in range(len(self.functions)):
             start_s = time.perf_counter()
             value = self.call(n, value, key)
-            self.spent_s[n] += time.perf_counter() - start_s
-        self.calls += 1
-        return value
+            self._spent_s[n] += time.perf_counter() - start_s
+        self._calls += 1
+        result = self._as_pixels_or_tensor(value)
+        if _signature_of(result) != self._first_result:
+            raise self._changed_result_error(result)
+        return result
 
     def call(self, n: int, value: Any, key: int) -> Any:
         """Runs the nth function alone."""
-        step, function = self.steps[n], self._functions[n]
+        function = self.functions[n]
+        stream = self._streams[n]
         try:
-            value = value if self._is_mask else probing.in_form(value, step.takes)
-            if step.takes == ALBUMENTATIONS:
-                return function(value, key + (self._streams[n] << 16))
-            return (
-                function(value, rng=np.random.default_rng([key, self._streams[n]]))
-                if step.takes_rng
-                else function(value)
-            )
+            if not self._is_mask:
+                value = probing.in_form(value, function.takes)
+            if function.takes == ALBUMENTATIONS:
+                return self._callables[n](value, key + stream * _SEEDS_PER_STREAM)
+            if function.takes_rng:
+                return self._callables[n](value, rng=np.random.default_rng([key, stream]))
+            return self._callables[n](value)
         except Exception as error:
-            raise LoaderError(f"the transform {step.label} raised {error!r}") from error
+            raise LoaderError(f"the transform {function.label} raised {error!r}") from error
 
-    def probe(self, height: int, width: int, channels: int) -> tuple[int, ...] | Finished:
-        """Height, width and channels after them. The first probe sets what they must give."""
-        value = probing.noise(height, width, channels)
-        for n, step in enumerate(self.steps):
-            if self.calls:  # Winding the generators back would make the workers repeat draws.
+    def probe(self, value: Any) -> tuple[int, ...] | Finished:
+        """Tries the functions on an image, and gives the result's height, width and channels.
+
+        A result that is no uint8 image gives `Finished`. The first probe sets what they must
+        return for every sample.
+        """
+        for n, function in enumerate(self.functions):
+            if self._calls:  # Winding the generators back would make the workers repeat draws.
                 value = self.call(n, value, 0)
                 continue
             with probing.preserving_global_rng() as used:
                 value = self.call(n, value, 0)
-            self.unrepeatable |= {step.label} if any(used) else set()
-        result = self._understood(value)
-        found = (
-            Finished(tuple(result.shape), result.dtype)
-            if isinstance(result, torch.Tensor)
-            else result.shape
-        )
-        if not (self.channels or self.finished):
-            self.finished, self.channels = (
-                (found, 0) if isinstance(found, Finished) else (None, found[2])
-            )
-        return found
+            if any(used):
+                self.unrepeatable.add(function.label)
+        result = self._as_pixels_or_tensor(value)
+        signature = _signature_of(result)
+        if self._first_result is None:
+            self._first_result = signature
+        return signature if isinstance(signature, Finished) else result.shape
 
-    def _understood(self, value: Any) -> np.ndarray | torch.Tensor:
+    def costs_s(self) -> dict[str, float]:
+        """The mean time per image of each function, by its label, once they have run."""
+        if not self._calls:
+            return {}
+        timed = zip(self.functions, self._spent_s, strict=True)
+        return {function.label: spent_s / self._calls for function, spent_s in timed}
+
+    def _as_pixels_or_tensor(self, value: Any) -> np.ndarray | torch.Tensor:
+        """The last function's result as a uint8 image's array, or else as a plain tensor."""
         pixels = value if self._is_mask else probing.pixels_of(value)
         if pixels is not None:
             formats.check_pixel_count(*pixels.shape[:2])
             return pixels
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-            tensor = torch.from_numpy(value.copy())
-            value = (
-                tensor.permute(2, 0, 1)
-                if value.ndim == 3 and value.shape[2] in formats.MODES
-                else tensor
-            )
+            has_channels_last = value.ndim == 3 and value.shape[2] in formats.MODES
+            value = torch.from_numpy(value.copy())
+            if has_channels_last:
+                value = value.permute(2, 0, 1)
         if not (isinstance(value, torch.Tensor) and value.numel()):
             raise LoaderError(
-                f"the transform {self.steps[-1].label} must give an image or one tensor, not "
-                f"{probing.described(value)}. Views makes several"
+                f"the transform {self.functions[-1].label} must give an image or one tensor, not "
+                f"{probing.describe(value)}. For several images of a sample, use Views"
             )
         return value.detach().as_subclass(torch.Tensor)
 
-    def checked(self, value: Any) -> np.ndarray | torch.Tensor:
-        result = self._understood(value)
-        if isinstance(result, torch.Tensor):
-            is_same = (tuple(result.shape), result.dtype) == self.finished
+    def _changed_result_error(self, result: np.ndarray | torch.Tensor) -> LoaderError:
+        if isinstance(self._first_result, Finished):
+            first = probing.describe(self._first_result)
+            rule = "shape and dtype"
         else:
-            is_same = result.shape[2] == self.channels
-        if not is_same:
-            wanted = (
-                probing.described(self.finished)
-                if self.finished
-                else f"uint8 of {self.channels} channel(s)"
-            )
-            raise LoaderError(
-                f"the transform {self.steps[-1].label} gave {probing.described(result)}, and at "
-                f"first {wanted}"
-            )
-        return result
+            first = f"uint8 with {self._first_result} channel(s)"
+            rule = "channels and dtype"
+        return LoaderError(
+            f"the transform {self.functions[-1].label} returned {probing.describe(result)}, but "
+            f"returned {first} when it was first tried. Its output's {rule} must not change"
+        )
+
+
+def _signature_of(result: np.ndarray | torch.Tensor) -> Finished | int:
+    """What must be the same in every result: an image's channels, or a tensor's shape and dtype."""
+    if isinstance(result, torch.Tensor):
+        return Finished(tuple(result.shape), result.dtype)
+    return int(result.shape[2])

@@ -1,46 +1,59 @@
-"""Which steps a mask or boxes must follow, and which they cannot."""
+"""Planning a mask or boxes, which must move exactly as their image does."""
 
-from collections.abc import Iterable
-from typing import Any
-
-import torch
+from collections.abc import Callable
 
 from loaders import fields
 from loaders.errors import LoaderError
 from loaders.transforms.base import Transform
-from loaders.transforms.photometric import Policy
-from loaders.transforms.spatial import Spatial
-from loaders.transforms.steps import ALBUMENTATIONS, Function
-
-_KEEP_PLACES = (
-    *("ColorJitter", "GaussianBlur", "GaussianNoise", "Grayscale", "JPEG", "Normalize", "RGB"),
-    *("RandomAdjustSharpness", "RandomAutocontrast", "RandomChannelPermutation", "RandomEqualize"),
-    *("RandomErasing", "RandomGrayscale", "RandomInvert", "RandomPhotometricDistort", "Lambda"),
-    *("RandomPosterize", "RandomSolarize", "ConvertImageDtype", "ToDtype", "ToTensor", "ToImage"),
-    *("PILToTensor", "ToPureTensor", "ToPILImage", "Identity"),
-    *("Compose", "RandomApply", "RandomChoice", "RandomOrder"),
-)
-"""torchvision's steps that move no pixel themselves."""
+from loaders.transforms.compiler.plan import OutputLayout, Plan, Size
+from loaders.transforms.compiler.views import NumberedTransforms
+from loaders.transforms.function import PREVIOUS, Function, name_of
 
 
-def is_followed(step: Transform, name: str, field: fields.Annotation) -> bool:
-    is_albumentations = isinstance(step, Function) and step.takes == ALBUMENTATIONS
-    moves = _may_move(step.function) if isinstance(step, Function) else isinstance(step, Policy)
-    if moves and not (is_albumentations and isinstance(field, fields.Mask)):
+def plan_annotation(
+    *,
+    name: str,
+    field: fields.Annotation,
+    image: fields.Image,
+    transforms: NumberedTransforms,
+    example_size: Callable[[], Size],
+    layout: OutputLayout,
+) -> Plan:
+    """Plans those of the image's transforms that move pixels, or refuses one that it cannot."""
+
+    def plan_of(part: NumberedTransforms) -> Plan:
+        return Plan(part, field, example_size, layout=layout, image_channels=image.channels)
+
+    followed = [(stream, t) for stream, t in transforms if _must_follow(t, name, field)]
+    size = example_size()
+    # Sizes are compared after each function, since a later resize would hide a difference.
+    for index, (stream, transform) in enumerate(transforms):
+        if isinstance(transform, Function) and not _passes_its_result_on(transforms, index):
+            followed_so_far = [pair for pair in followed if pair[0] <= stream]
+            own_size = plan_of(followed_so_far).output_size(*size)
+            image_plan = Plan(transforms[: index + 1], image, example_size)
+            if image_plan.output_shape(*size).shape[-2:] != own_size:
+                raise LoaderError(
+                    f"The field {name!r} cannot follow {transform.label}, which changes the "
+                    "image's size."
+                )
+    return plan_of(followed)
+
+
+def _must_follow(transform: Transform, name: str, field: fields.Annotation) -> bool:
+    """Whether the transform moves pixels. It is an error if it cannot move this field too."""
+    if not transform.moves_pixels:
+        return False
+    if not isinstance(field, transform.followed_by):
         raise LoaderError(
-            f"The field {name!r} cannot follow {getattr(step, 'label', type(step).__name__)}, "
-            "which may move pixels."
+            f"The field {name!r} cannot follow {name_of(transform)}, which may move pixels."
         )
-    return moves or isinstance(step, Spatial)
+    return True
 
 
-def _may_move(step: Any) -> bool:
-    """By the library's class that it derives from, and by the steps that it holds."""
-    kinds = [(kind.__module__.partition(".")[0], kind.__name__) for kind in type(step).__mro__]
-    nearest = next((name for library, name in kinds if library == "torchvision"), None)
-    if (ALBUMENTATIONS, "DualTransform") in kinds or nearest not in (None, *_KEEP_PLACES):
-        return True
-    held = getattr(step, "transforms", ())
-    parts = list(held) if isinstance(held, Iterable) else [held]
-    parts += step.children() if isinstance(step, torch.nn.Module) else ()
-    return any(map(_may_move, parts))
+def _passes_its_result_on(transforms: NumberedTransforms, index: int) -> bool:
+    """Whether the next transform takes this one's result as it is, which need not be an image."""
+    if index + 1 == len(transforms):
+        return False
+    _, following = transforms[index + 1]
+    return isinstance(following, Function) and following.takes == PREVIOUS

@@ -1,0 +1,67 @@
+"""What the names of torchvision's and albumentations' classes tell. Neither is imported."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+TORCHVISION = "torchvision"
+ALBUMENTATIONS = "albumentations"
+
+_AUGMENTATION = re.compile(
+    r"(Random(?!\w*(Crop|Resize|Size|Zoom))\w+|\w*Augment\w*|AugMix|ColorJitter|Gaussian\w+"
+    r"|ElasticTransform|JPEG)\("
+)
+_MOVES_NO_PIXELS = {
+    # Colours and levels.
+    *("ColorJitter", "GaussianBlur", "GaussianNoise", "Grayscale", "JPEG", "Normalize", "RGB"),
+    *("RandomAdjustSharpness", "RandomAutocontrast", "RandomChannelPermutation", "RandomEqualize"),
+    *("RandomErasing", "RandomGrayscale", "RandomInvert", "RandomPhotometricDistort"),
+    *("RandomPosterize", "RandomSolarize"),
+    # Conversions.
+    *("ConvertImageDtype", "ToDtype", "ToTensor", "ToImage", "PILToTensor", "ToPureTensor"),
+    *("ToPILImage", "Identity"),
+    # Containers.
+    *("Compose", "Lambda", "RandomApply", "RandomChoice", "RandomOrder"),
+}
+"""torchvision's classes that move no pixel themselves."""
+
+
+def library_of(transform: object) -> str:
+    """The top-level package that an object's class comes from."""
+    return _package_of(type(transform))
+
+
+def _package_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def is_augmentation(label: str) -> bool:
+    """Whether a label, such as "GaussianBlur(...)", names a random transform that keeps the size.
+
+    It is all that a file can tell of a function.
+    """
+    return bool(_AUGMENTATION.match(label))
+
+
+def is_random_crop(class_name: str) -> bool:
+    return bool(re.fullmatch(r"Random\w*Crop", class_name))
+
+
+def may_move_pixels(transform: Any) -> bool:
+    """Judges a callable by the library's class that it derives from, and by those that it holds.
+
+    A plain function is trusted not to move any.
+    """
+    bases = [(_package_of(kind), kind.__name__) for kind in type(transform).__mro__]
+    if (ALBUMENTATIONS, "DualTransform") in bases:
+        return True
+    torchvision_bases = [name for package, name in bases if package == TORCHVISION]
+    if torchvision_bases and torchvision_bases[0] not in _MOVES_NO_PIXELS:
+        return True
+    held = getattr(transform, "transforms", ())
+    parts = list(held) if isinstance(held, Iterable) else [held]
+    if isinstance(transform, torch.nn.Module):
+        parts += transform.children()
+    return any(map(may_move_pixels, parts))

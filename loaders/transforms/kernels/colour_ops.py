@@ -1,0 +1,76 @@
+"""Pixel ops that change colours."""
+
+from loaders.imaging import colour
+from loaders.imaging.buffers import Picture
+from loaders.native import Struct, kernel
+from loaders.transforms.kernels.pixel_op import Workspace, pixel_op
+from loaders.transforms.kernels.rng import uniform, uniform_in
+
+# A draw picks a change by its number, so a seed's results depend on these.
+_BRIGHTNESS = 0
+_CONTRAST = 1
+_SATURATION = 2
+_HUE = 3
+_CHANGE_COUNT = 4
+_FIRST_AMOUNT_DRAW = 1 + _CHANGE_COUNT
+"""Draw 0 decides whether to jitter, and the next four the order."""
+
+
+@pixel_op(probability="f8")
+def grayscale(image: Picture, arguments: Struct, key: int, workspace: Workspace) -> Picture:
+    """Takes the colour out. Only an image that keeps its channel count is subject to chance."""
+    output = workspace.output
+    if output.channels != image.channels:
+        colour.to_grey(image, output.channels, output.address)
+        return output
+    if uniform(key, 0) < arguments.probability:
+        colour.saturate(image, 0.0)
+    return image
+
+
+@pixel_op(
+    probability="f8",
+    brightness=("f8", 2),
+    contrast=("f8", 2),
+    saturation=("f8", 2),
+    hue=("f8", 2),
+)
+def jitter(image: Picture, arguments: Struct, key: int, workspace: Workspace) -> Picture:
+    """Makes four changes in a random order, each by a random amount from its range."""
+    if uniform(key, 0) >= arguments.probability:
+        return image
+    done_bits = 0
+    for remaining in range(_CHANGE_COUNT, 0, -1):
+        change = _nth_clear_bit(done_bits, int(uniform(key, remaining) * remaining))
+        done_bits |= 1 << change
+        draw = _FIRST_AMOUNT_DRAW + change
+        if change == _BRIGHTNESS:
+            factor = uniform_in(arguments.brightness, key, draw)
+            if factor != 1:
+                colour.scale_from(image, 0, factor, workspace.spare)
+        elif change == _CONTRAST:
+            factor = uniform_in(arguments.contrast, key, draw)
+            if factor != 1:
+                colour.scale_from(image, colour.mean_luma(image), factor, workspace.spare)
+        elif change == _SATURATION:
+            factor = uniform_in(arguments.saturation, key, draw)
+            if factor != 1:
+                colour.saturate(image, factor)
+        elif change == _HUE:
+            turns = uniform_in(arguments.hue, key, draw)
+            if turns != 0:
+                colour.shift_hue(image, turns)
+        else:
+            raise NotImplementedError("jitter drew a change that it does not know")
+    return image
+
+
+@kernel
+def _nth_clear_bit(bits: int, n: int) -> int:
+    """The position of the nth bit that is not set, counting from 0."""
+    position = -1
+    for _ in range(n + 1):
+        position += 1
+        while bits & (1 << position):
+            position += 1
+    return position

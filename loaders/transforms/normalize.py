@@ -1,0 +1,77 @@
+"""Normalize, as a table for the workers and as a factor and an offset for a device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaders.errors import LoaderError, check_choice, checked_float, checked_positive
+from loaders.transforms.base import Transform
+
+FLOAT_DTYPES = ("float32", "float16", "bfloat16")
+# Values above these were surely meant for the 0 to 255 scale.
+_MAX_MEAN = 2
+_MAX_STD = 10
+
+
+@dataclass(frozen=True)
+class Normalize(Transform):
+    """Turns uint8 into `(pixel / 255 - mean) / std`, as float32, float16 or bfloat16."""
+
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    _: KW_ONLY
+    dtype: Any = "float32"
+    """A torch dtype, or its name."""
+
+    is_random = False
+    moves_pixels = False
+    resizes = False
+    fixes_size = False
+    is_measured_in_pixels = False
+
+    def __post_init__(self) -> None:
+        mean = tuple(checked_float(self._label("mean"), n) for n in self._values("mean", 1, 3, 4))
+        std = tuple(checked_positive(self._label("std"), n) for n in self._values("std", 1, 3, 4))
+        if max(mean) > _MAX_MEAN or max(std) > _MAX_STD:
+            raise LoaderError(
+                f"Normalize takes mean and std on the 0 to 1 scale, but got mean={mean} and "
+                f"std={std}. Divide them by 255."
+            )
+        dtype = str(getattr(self.dtype, "__name__", self.dtype)).removeprefix("torch.")
+        check_choice(self._label("dtype"), dtype, FLOAT_DTYPES)
+        self._set(mean=mean, std=std, dtype=dtype)
+
+    def to_torchvision(self, v2: Any) -> list[Callable[..., Any]]:
+        to_floats = v2.ToDtype(getattr(torch, self.dtype), scale=True)
+        return [to_floats, v2.Normalize(self.mean, self.std)]
+
+
+def lookup_table(normalize: Normalize | None, channels: int) -> torch.Tensor:
+    """The output for each channel's 256 levels. With no Normalize, it is the levels themselves.
+
+    Each value is computed as torchvision computes it, and then rounded to the dtype.
+    """
+    if normalize is None:
+        return torch.from_numpy(np.tile(np.arange(256, dtype=np.uint8), (channels, 1)))
+    mean, std = _mean_and_std(normalize, channels)[..., None]
+    levels = np.arange(256, dtype=np.float32) / np.float32(255)
+    dtype: torch.dtype = getattr(torch, normalize.dtype)
+    return torch.from_numpy((levels - mean) / std).to(dtype)
+
+
+def factors_and_offsets(normalize: Normalize | None, channels: int) -> torch.Tensor:
+    """Two rows with a value per channel: what to multiply a level by, and what to add then."""
+    if normalize is None:
+        return torch.from_numpy(np.array([[1] * channels, [0] * channels], np.float32))
+    mean, std = _mean_and_std(normalize, channels)
+    return torch.from_numpy(np.array([1 / (255 * std), -mean / std], np.float32))
+
+
+def _mean_and_std(normalize: Normalize, channels: int) -> np.ndarray:
+    rows = (normalize.mean, normalize.std)
+    if any(np.size(row) not in (1, channels) for row in rows):
+        raise LoaderError(f"{normalize!r} does not fit images of {channels} channel(s).")
+    return np.array([np.broadcast_to(row, channels) for row in rows], np.float32)
