@@ -76,14 +76,13 @@ class WriteKnob(Knob):
     modes: Collection[str]
     """The write modes in which it changes what is stored."""
     short_form: str
-    """Its part of a variant's name: a format string for the value, or the words for a flag."""
+    """A format string for its part of a variant's name. Plain words do for a flag that is off by
+    default."""
 
     def __post_init__(self) -> None:
-        # Either mistake would give one name to variants that differ in this setting.
-        if self.default is True:
-            raise TypeError(f"{self.label}: a storage flag must be off by default.")
+        # Otherwise variants that differ only in this setting would get one name.
         if self.default is not False and "{" not in self.short_form:
-            raise TypeError(f"{self.label}: short_form must show the value.")
+            raise TypeError(f"The short_form of {self.label!r} must show the value, with {{}}.")
 
 
 def _whole_number(low: int, high: int = 2**31) -> Check:
@@ -254,7 +253,7 @@ class WriteSettings:
         values = {}
         for name, setting in WRITE_SETTINGS.items():
             value = getattr(self, name)
-            is_off = value is None or value is False
+            is_off = value is setting.default and (value is None or value is False)
             if self.write_mode in setting.modes and not is_off:
                 values[name] = value
         return values
