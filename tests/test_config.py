@@ -47,10 +47,16 @@ def test_validation_is_in_order_whole_and_not_random(config, records):
     assert same_first_batch(val, Loader(records, 50, transforms=[T.Resize(64), T.CenterCrop(56)]))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_files_as_editors_save_them(config, encoding, newline):
     assert read_config(config()) == read_config(config(CONFIG.replace("\n", newline), encoding))
+
+
+def test_a_file_that_is_not_text_is_refused(records):
+    for path in (records, min(TRAIN.glob("*/*"))):
+        with pytest.raises(LoaderError, match=f"{path.name}.* a loader config"):
+            read_config(path)
 
 
 @pytest.mark.parametrize(
