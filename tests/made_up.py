@@ -32,7 +32,9 @@ VARIANTS = [
 
 
 def made_up_study(memory_gb=1000, variants=VARIANTS, workers=(1, 2, 4), noise=0.01, rounds=3):
-    place, rng = Storage(path="/data/<b>train", mount="/data", file_system="ext4"), random.Random(0)
+    """Makes a finished study of a 4-core host, whose rates grow in proportion to the workers."""
+    place = Storage(path="/data/<b>train", mount="/data", file_system="ext4")
+    rng = random.Random(0)
     result = StudyResult(
         created="today",
         machine=this_machine().model_copy(

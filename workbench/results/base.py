@@ -11,6 +11,7 @@ from loaders.errors import LoaderError
 from loaders.storage import PathLike, as_path, reporting_os_errors, write_text
 
 VERSION = 1
+_PEEKED_BYTES = 64
 
 Cause = Literal["read", "decode", "transform", "transfer", "other"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
@@ -18,23 +19,26 @@ Cache = Literal["warm", "cold"]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
 Text = Annotated[str, PlainValidator(str)]
-"""A file's name need not be UTF-8. Python keeps its odd bytes as lone surrogates, and so do we."""
+"""A string that may hold lone surrogates, as Python keeps a file name that is not UTF-8."""
 
 
 CACHE_SHARE_OF_MEMORY = 0.75
-"""What the page cache is taken to get. The rest is left to the trainer and the system."""
+"""The memory that the page cache is taken to get. The rest is the trainer's and the system's."""
 
 
 class Result(BaseModel):
+    """Data that is checked when it is made or opened, and is saved as JSON."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
 
 class Machine(Result):
+    """The host that was measured. Cores and memory are within any affinity or container limit."""
+
     host: Text
     cpu: Text
     cores: Count
     memory_bytes: Count
-    """Both as affinity and any container limit them."""
     system: Text
     decoder: str
     versions: dict[str, str]
@@ -49,7 +53,7 @@ class Storage(Result):
 
     @property
     def is_remote(self) -> bool:
-        """Object storage, where `mount` is the bucket."""
+        """Whether it is object storage. `mount` is then the bucket."""
         return self.mount.startswith(f"{self.file_system}://")
 
 
@@ -62,9 +66,11 @@ class Document(Result):
     machine: Machine
 
     def save(self, path: PathLike) -> Path:
+        """Writes it as JSON, and returns the path."""
+        file = as_path(f"The {self.kind}'s file", path)
         # pydantic's own JSON refuses surrogates. `write_text` spells them as JSON's escapes.
         text = json.dumps(self.model_dump(), ensure_ascii=False, separators=(",", ":"))
-        write_text(file := as_path(f"The {self.kind}'s file", path), text + "\n")
+        write_text(file, text + "\n")
         return file
 
 
@@ -72,14 +78,18 @@ Opened = TypeVar("Opened", bound=Document)
 
 
 def open_document(path: PathLike, kinds: Mapping[str, type[Opened]]) -> Opened:
-    file, wanted = as_path("The file to open", path), " or ".join(kinds)
+    """Opens and checks a saved result. `kinds` has the class for each `kind` that it may have."""
+    file = as_path("The file to open", path)
     with reporting_os_errors("read", file), file.open("rb") as stream:
-        data = stream.read(64)
-        data += stream.read() if b"{" in data else b""  # It could be a dataset, by mistake.
+        data = stream.read(_PEEKED_BYTES)
+        if b"{" in data:  # Otherwise it may be a whole dataset, given by mistake.
+            data += stream.read()
     try:
         document: Any = json.loads(data)
-        kind, version = kinds[document["kind"]], int(document["version"])
+        kind = kinds[document["kind"]]
+        version = int(document["version"])
     except (ValueError, TypeError, LookupError, RecursionError, OverflowError) as error:
+        wanted = " or ".join(kinds)
         raise LoaderError(f"{file} is not a saved {wanted}, or is cut short.") from error
     if version > VERSION:
         raise LoaderError(f"{file} has version {version}, which needs a newer loader-workbench.")

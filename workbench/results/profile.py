@@ -1,4 +1,4 @@
-"""One profiled run of a loader."""
+"""A profile: how long a trainer waited for a loader, and why."""
 
 from typing import Any, Literal
 
@@ -18,12 +18,15 @@ from workbench.results.base import (
 
 NEGLIGIBLE_STALL_SHARE = 0.05
 _STARVED_SHARE = 0.10
+"""Waiting for storage for more than this share of the time makes it the bottleneck."""
+_MIN_SLOWEST_SHARE = 0.25
 
 
 def main_cause(shares: dict[str, float], waits_on_storage: bool) -> str:
-    """`shares` are of the elapsed time. `waits_on_storage` is for reads that need no core.
+    """Names the bottleneck, from each cause's share of the elapsed time.
 
-    Workers that such reads leave idle cannot be the limit, whatever their own share.
+    `waits_on_storage` says that the reads need no core. Workers that such reads leave idle cannot
+    be the limit, whatever their own share.
     """
     if waits_on_storage and shares["read"] > _STARVED_SHARE:
         return "read"
@@ -31,7 +34,7 @@ def main_cause(shares: dict[str, float], waits_on_storage: bool) -> str:
 
 
 class Wait(Result):
-    """The trainer's wait for one batch, and its step on that batch."""
+    """The trainer's wait for one batch, and its training step on that batch."""
 
     samples: Count
     start_s: float
@@ -44,6 +47,8 @@ class Wait(Result):
 
 
 class Span(Result):
+    """A stretch of one thread's time, for a trace."""
+
     thread: str
     stage: Literal["read", "decode", "transform", "wait", "step"]
     start_s: float
@@ -52,7 +57,7 @@ class Span(Result):
 
 
 class Costs(Result):
-    """Per image, summed over threads."""
+    """What one image costs, summed over the threads."""
 
     read_bytes: float
     read_s: float
@@ -60,22 +65,25 @@ class Costs(Result):
     decode_s: float
     transform_s: float
     work_cpu_s: float
-    """Of decoding and transforming together."""
+    """The CPU time of decoding and transforming together."""
     gil_wait_s: float
     python_calls: float
     device_s: float = 0
-    """Copying and GPU stages, by CUDA events."""
+    """The time of copying to the GPU and of the work there, by CUDA events."""
     steps_s: dict[Text, float] = {}
-    """The parts of `transform_s` that are not fused with decoding, by step."""
+    """The parts of `transform_s` that are not fused with decoding, by the transform's label."""
 
     @property
     def slowest_step(self) -> str | None:
-        """One that takes a good part of the transforms' time."""
+        """The label of the slowest transform, if it takes a good part of the transforms' time."""
         label = max(self.steps_s, key=self.steps_s.__getitem__, default=None)
-        return label if label and self.steps_s[label] > self.transform_s / 4 else None
+        if label and self.steps_s[label] > _MIN_SLOWEST_SHARE * self.transform_s:
+            return label
+        return None
 
     @property
     def work_s(self) -> float:
+        """The workers' time."""
         return self.decode_s + self.transform_s
 
 
@@ -91,6 +99,8 @@ class Subject(Result):
 
 
 class CacheState(Result):
+    """The state of the page cache that was asked for, and whether it was reached."""
+
     asked: Cache | None = None
     verified: bool = False
     fits_in_memory: bool = True
@@ -98,12 +108,12 @@ class CacheState(Result):
 
 
 class StorageProbe(Result):
-    """Reading alone, at the loader's read size and in the profile's cache state."""
+    """A timing of reads alone, at the loader's read size and in the profile's cache state."""
 
     read_bytes: float
     latency_s: float
     images_per_s: dict[int, Positive] = Field(min_length=1)
-    """By the number of concurrent reads."""
+    """The rate by the number of concurrent reads."""
 
     @property
     def bandwidth_bytes_per_s(self) -> float:
@@ -111,28 +121,35 @@ class StorageProbe(Result):
 
 
 class Advice(Result):
+    """The next step to take, and the rate to expect from it."""
+
     step: Text
     load: dict[str, Any] = {}
+    """The loader's keywords that the step changes."""
     write: dict[str, Any] = {}
-    """The settings that the step changes."""
+    """The keywords of `loaders.write`, if the step is to convert the data."""
     images_per_s: float | None = None
     is_upper_bound: bool = False
 
 
 class Flame(Result):
+    """The data of a flame graph, and a note on anything that is missing from it."""
+
     stacks: dict[Text, Count] = {}
-    """Samples by call stack, whose frames are joined with semicolons."""
+    """The number of samples by call stack, whose frames are joined with semicolons."""
     note: Text = ""
 
 
 class ProfileResult(Document):
+    """All that a profile measured. Its figures are derived from the waits and the costs."""
+
     kind: Literal["profile"] = "profile"
     subject: Subject
     trainer: Literal["none", "sleep", "step", "watched"]
     cache: CacheState
     first_batch_s: float
     waits: list[Wait] = Field(min_length=1)
-    """Without the first batch."""
+    """One for each batch after the first."""
     epoch_batches: int | None = None
     """The length of an epoch, if another began after it."""
     spans: list[Span] = []
@@ -172,30 +189,39 @@ class ProfileResult(Document):
 
     @property
     def bottleneck(self) -> str:
+        """The main cause of the waiting, or "trainer" if there is hardly any."""
         if self.trainer != "none" and self.stall_share < NEGLIGIBLE_STALL_SHARE:
             return "trainer"
         shares = {cause: seconds / self.elapsed_s for cause, seconds in self.stall_s.items()}
-        return main_cause(shares, bool(self.subject.read_concurrency) and not self.is_from_memory)
+        waits_on_storage = bool(self.subject.read_concurrency) and not self.is_from_memory
+        return main_cause(shares, waits_on_storage)
 
     @property
     def is_from_memory(self) -> bool:
         """Whether reads only copied from the page cache, which is work for the CPU."""
-        is_all_cpu = bool(self.costs and self.costs.read_cpu_s > self.costs.read_s / 2)
-        return self.cache.verified if self.cache.asked == "warm" else is_all_cpu
+        if self.cache.asked == "warm":
+            return self.cache.verified
+        return self.costs is not None and self.costs.read_cpu_s > self.costs.read_s / 2
 
     @property
     def capacity_images_per_s(self) -> dict[str, float]:
         """What each stage could deliver alone. Decode and transform share the workers."""
-        costs, workers = self.costs, max(self.subject.num_workers or 0, 1)
+        costs = self.costs
         if costs is None or not costs.work_s:
             return {}
-        together = min(workers / costs.work_s, self.machine.cores / max(costs.work_cpu_s, 1e-9))
-        parts = {"decode": costs.decode_s, "transform": costs.transform_s}
-        capacity = {stage: together * costs.work_s / s for stage, s in parts.items() if s > 0}
+        workers = max(self.subject.num_workers or 0, 1)
         readers = self.subject.read_concurrency or workers
+        capacity = {}
         if self.storage and readers in self.storage.images_per_s:
-            capacity = {"read": self.storage.images_per_s[readers]} | capacity
+            capacity["read"] = self.storage.images_per_s[readers]
         elif costs.read_s:
-            capacity = {"read": readers / costs.read_s} | capacity
-        capacity["decode and transform"] = together
-        return capacity | ({"transfer": 1 / costs.device_s} if costs.device_s else {})
+            capacity["read"] = readers / costs.read_s
+        cpu_bound_rate = self.machine.cores / max(costs.work_cpu_s, 1e-9)
+        workers_rate = min(workers / costs.work_s, cpu_bound_rate)
+        for stage, seconds in (("decode", costs.decode_s), ("transform", costs.transform_s)):
+            if seconds > 0:
+                capacity[stage] = workers_rate * costs.work_s / seconds
+        capacity["decode and transform"] = workers_rate
+        if costs.device_s:
+            capacity["transfer"] = 1 / costs.device_s
+        return capacity

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from loaders import Dataset, config, introspection
-from loaders.settings import LoadSettings, WriteSettings, short_name
+from loaders.settings import CAPS, LoadSettings, WriteSettings, short_name
 from loaders.sources import SourceOptions
 from workbench.results.base import Cache, Cause, Count, Document, Positive, Result, Storage, Text
 
@@ -17,7 +17,8 @@ USUAL_CROP = 224
 SOURCE_VARIANT = 0
 """The number of the variant that is the source as it is, unconverted."""
 DEFAULT_MIN_PSNR_DB = 33.0
-"""docs/tuning.md has the measurement that this comes from."""
+"""The fidelity floor. docs/benchmarks.md has the measurement that it comes from."""
+_GOLDEN_RATIO_FRACTION = 0.6180339887
 
 
 class Estimate(Result):
@@ -29,18 +30,22 @@ class Estimate(Result):
 
 
 class Goal(Result):
+    """What a recommendation must meet. `demand` is in img/s per rank."""
+
     demand: Positive | None = None
     max_bytes: Positive | None = None
     min_psnr_db: float = DEFAULT_MIN_PSNR_DB
 
 
 class Thumbnail(Result):
+    """A small picture of a sampled image."""
+
     name: Text
     picture: Picture
 
 
 class Opening(Result):
-    """The arguments of the Dataset that a source is."""
+    """The arguments of `Dataset` that open a source again."""
 
     path: Text
     options: dict[str, Any] = {}
@@ -50,7 +55,8 @@ class Opening(Result):
         SourceOptions.of(self.options)
         return self
 
-    def open(self) -> Any:
+    def open(self) -> Dataset | str:
+        """Returns what `loaders.write` takes: a Dataset, or just the path if it has no options."""
         return Dataset(self.path, **self.options) if self.options else self.path
 
 
@@ -64,31 +70,36 @@ class Survey(Result):
     """Whether the Loader can read it without conversion."""
     class_counts: dict[Text, int] = {}
     origin: Opening | None = None
-    """None if it is a Python object."""
+    """How to open the source. A Python object has no origin."""
     validation: Opening | None = None
     ignored: dict[Text, int] = {}
     indices: list[int]
-    """In order of file size, where that is known."""
+    """The sample, in order of file size where that is known."""
     source_bytes: list[int] = []
     mean_source_bytes: Estimate | None = None
-    """Over the whole source."""
+    """The mean file size over the whole source."""
     sizes: list[tuple[int, int]] = []
     formats: dict[str, int] = {}
     channels: int = 3
     problems: dict[int, tuple[Text, Text]] = {}
-    """By index, the name of each sampled image that cannot be read, and the reason."""
+    """The name of each sampled image that cannot be read, and the reason, by its index."""
     thumbnails: list[Thumbnail] = []
     digests: dict[str, str] = {}
-    """Of parts of the data, to tell later whether it has changed."""
+    """Digests of parts of the data, to tell later whether it has changed."""
 
     @property
     def good_indices(self) -> list[int]:
-        """In steps of the golden ratio, so that any run of them spans all file sizes."""
-        order = sorted(range(len(self.indices)), key=lambda n: n * 0.6180339887 % 1)
+        """The sampled images that can be read.
+
+        They are ordered by the golden ratio, so that any stretch of them spans all file sizes.
+        """
+        order = sorted(range(len(self.indices)), key=lambda n: n * _GOLDEN_RATIO_FRACTION % 1)
         return [self.indices[n] for n in order if self.indices[n] not in self.problems]
 
 
 class CropPair(Result):
+    """The same crop of an original and of its stored copy."""
+
     name: Text
     mean_squared_error: float
     original: Picture
@@ -96,7 +107,7 @@ class CropPair(Result):
 
 
 class Fidelity(Result):
-    """What the model would see, against the same crops of the originals."""
+    """How the crops that the model would see compare with the same crops of the originals."""
 
     crops: int
     mean_squared_error: float
@@ -107,11 +118,12 @@ class Fidelity(Result):
 
 
 def psnr_db(mean_squared_error: float) -> float:
+    """Returns the PSNR of 8-bit pixels. It is infinite if they are identical."""
     return 10 * math.log10(255**2 / mean_squared_error) if mean_squared_error > 0 else math.inf
 
 
 class _Outcome(Result):
-    """Filled in as the sweep runs. Whatever is assigned must be fit to save, errors included."""
+    """A result that the sweep fills in. Assignments are checked, so that it can always be saved."""
 
     model_config = ConfigDict(validate_assignment=True)
 
@@ -120,11 +132,11 @@ class Variant(_Outcome):
     """One way of storing the images."""
 
     write: dict[str, Any] | None
-    """None is the source as it is."""
+    """The keywords of `loaders.write` that are in effect. The source as it is has None."""
     dataset_bytes: Estimate | None = None
     write_images_per_s: Positive | None = None
     storage_images_per_s: Positive | None = None
-    """Cold reads alone, many at once."""
+    """The rate of cold reads alone, many at once."""
     fidelity: Fidelity | None = None
     error: Text | None = None
 
@@ -144,8 +156,11 @@ def variant_name(write: dict[str, Any] | None) -> str:
 
 
 class Candidate(Result):
+    """A configuration to time: one variant, loaded in one way."""
+
     variant: int
     load: dict[str, Any]
+    """The keywords of `loaders.Loader`."""
     baseline: Text | None = None
     """The name of the other loader, if this is not ours."""
 
@@ -165,10 +180,13 @@ class Candidate(Result):
 
 
 class Timing(Result):
+    """What one trial measured."""
+
     images: Count
     seconds: Positive
     batch_size: int = 0
-    """Smaller than the candidate's where five of its prefetch queues would not fit the trial."""
+    """The batch size used. It is below the candidate's if the trial has too little time or too few
+    samples for 5 x `batches_ahead` batches of that size."""
     cpu_s: float = 0
     stall_s: dict[Cause, float] = {}
     cache_verified: bool = False
@@ -179,6 +197,8 @@ class Timing(Result):
 
 
 class Trial(_Outcome):
+    """One attempt to time a candidate, with its timing or its error."""
+
     candidate: int
     phase: Phase
     round: int
@@ -192,19 +212,22 @@ class Recipe(Result):
 
     transforms: list[dict[str, Any]]
     val_transforms: list[dict[str, Any]] | None = None
-    """As the user gave them."""
+    """The validation transforms that the user gave."""
     derived_val_transforms: list[dict[str, Any]] | None = None
-    """From running the training transforms, if the user gave none. The first release kept none."""
+    """Those derived from the training transforms instead. The first release did not keep them."""
     random_val_steps: list[Text] = []
-    """The names of the validation steps that are random."""
+    """The names of the validation transforms that are random."""
     output_bytes: int
-    """Of one image."""
+    """The size of one transformed image."""
     is_assumed: bool
+    """Whether the transforms are the default, since the user gave none."""
     python_size: tuple[Count, Count] | None = None
     """The height and width of the stand-in crop, if a Python function sizes the images first."""
 
 
 class Budget(Result):
+    """What a sweep may spend."""
+
     time_s: Positive | None
     scratch_bytes: Positive
     rounds: Count
@@ -212,6 +235,8 @@ class Budget(Result):
 
 
 class StudyResult(Document):
+    """A study's plan and its trials. Candidates and variants are named by their list positions."""
+
     kind: Literal["study"] = "study"
     seed: int
     ranks: Count
@@ -241,18 +266,21 @@ class StudyResult(Document):
         return self.variants[SOURCE_VARIANT]
 
     def add_public_note(self, note: str) -> None:
+        """Adds a note that names nothing of the user's, unless it is there already."""
         if note not in self.notes:
             self.notes.append(note)
             self.public_notes.append(note)
 
     @model_validator(mode="after")
     def _drop_fidelity_of_single_pixels(self) -> Self:
-        """The first release judged crops of 1 x 1 pixel if a Python function gave a tensor."""
+        """Drops the wrong figures of a study from the first release.
+
+        That release compared crops of 1 x 1 pixel if a Python function gave a tensor.
+        """
         if self.recipe.python_size == (1, 1):
             self.recipe.python_size = USUAL_CROP, USUAL_CROP
             for variant in self.variants:
-                write = variant.write
-                if write and write.keys() & {"jpeg_quality", "max_resolution", "max_short_side"}:
+                if variant.write and variant.write.keys() & {"jpeg_quality", *CAPS}:
                     variant.fidelity = None
             self.add_public_note(
                 "An earlier release measured this study's fidelity wrongly, so the figures for "
@@ -262,6 +290,7 @@ class StudyResult(Document):
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
+        """Checks that every number names something, and that the settings and transforms load."""
         if any(not 0 <= candidate.variant < len(self.variants) for candidate in self.candidates):
             raise ValueError("a candidate has no variant")
         named = [
@@ -280,15 +309,17 @@ class StudyResult(Document):
         return self
 
     def place_of(self, variant: int) -> Storage | None:
-        """Where a variant's files lay. The first is the source itself."""
-        return self.scratch if variant else self.survey.place
+        """Returns the storage that a variant's files were read from."""
+        return self.survey.place if variant == SOURCE_VARIANT else self.scratch
 
     def val_transforms(self) -> Any:
+        """Returns the validation transforms: the user's, or else derived ones."""
         for described in (self.recipe.val_transforms, self.recipe.derived_val_transforms):
             if described is not None:
                 return introspection.from_json(described)
         return config.for_validation(self.load_settings({})).transforms
 
     def load_settings(self, load: dict[str, Any]) -> LoadSettings:
+        """Returns a candidate's or a row's `load` as settings, with the study's transforms."""
         transforms = introspection.from_json(self.recipe.transforms)
         return config.with_overrides(LoadSettings(transforms=transforms), load)

@@ -1,4 +1,4 @@
-"""The one next step after a profile, and the rate to expect from it.
+"""The profiler's advice: the one next step after a profile, and the rate to expect from it.
 
 A pipeline runs at the rate of its slowest part: the trainer, the reads or the workers. Each
 remedy changes one or two of those. The cheapest remedy that is worth having is the advice.
@@ -13,7 +13,7 @@ import numpy as np
 from loaders import LoaderError
 from loaders.fields import Image
 from loaders.introspection import cap_changes_crops, observe, plans_of
-from loaders.settings import MAX_THREADS
+from loaders.settings import MAX_THREADS, default_readers
 from workbench.measuring.profiler.runner import ProfileRunner
 from workbench.measuring.quality.fidelity import seen_size
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
@@ -21,189 +21,233 @@ from workbench.results.profile import Advice, ProfileResult
 from workbench.tuning.grid import short_side_for
 
 WORTHWHILE_GAIN = 1.15
-_GIL_BOUND_SHARE, _USUAL_SIZE = 0.3, (375, 500)
+"""A remedy must multiply the rate by this much, unless it meets the trainer's demand."""
+_GIL_BOUND_SHARE = 0.3
+"""Workers that wait for the GIL for more than this share of their time are limited by it."""
+_HEADROOM = 1.3
+"""A stage is given this many times the capacity that it needs."""
+_NEARLY_BEST_SHARE = 0.9
+_UNPROBED_READER_FACTOR = 4
+"""Without a probe of the storage, this many times the readers are advised."""
+_MAX_PROCESSES_PER_CORE = 8
+_IGNORED_PART_OF_A_PROCESS = 0.2
+_USUAL_IMAGE_SIZE = (375, 500)
 
 
-def advise(result: ProfileResult, bench: ProfileRunner | None = None) -> Advice:
-    """With a bench, remedies that need a new file are tried on a few samples."""
+def advise(result: ProfileResult, runner: ProfileRunner | None = None) -> Advice:
+    """Finds the next step. With a runner, remedies are tried on a few samples where they can be."""
     if result.bottleneck == "trainer":
         return Advice(step="Leave the loader as it is: tuning it will not help")
     if not result.capacity_images_per_s or result.bottleneck == "other":
-        step = "Profile it as a loaders.Loader, or a DataLoader over an ImageFolder, to see why"
         if result.costs:
             step = "Use larger batches or a lighter collate function: handing over takes the time"
+        else:
+            step = "Profile it as a loaders.Loader, or a DataLoader over an ImageFolder, to see why"
         return Advice(step=step, images_per_s=result.demand, is_upper_bound=True)
+    demand = result.demand or math.inf
     if result.bottleneck == "transfer":
         step = "Try the other decode= setting, or larger batches: the device's stages take the time"
-        rate = min(result.capacity_images_per_s["decode and transform"], result.demand or math.inf)
+        rate = min(result.capacity_images_per_s["decode and transform"], demand)
         return Advice(step=step, images_per_s=rate, is_upper_bound=True)
-    model = _Model(result)
-    for advice in model.remedies(bench):
-        rate = advice.images_per_s = min(advice.images_per_s or 0, model.demand)
-        if rate >= min(WORTHWHILE_GAIN * result.images_per_s, model.demand):
+    model = _PipelineModel(result)
+    for advice in model.remedies(runner):
+        advice.images_per_s = min(advice.images_per_s or 0, demand)
+        if advice.images_per_s >= min(WORTHWHILE_GAIN * result.images_per_s, demand):
             return advice
     return model.last_resort()
 
 
-def _has_a_request_per_sample(bench: ProfileRunner) -> bool:
-    """Though the samples lie together."""
-    whole, is_random = bench.whole, bench.settings and bench.settings.order == "random"
-    return bool(whole and whole.is_remote and is_random and whole.container(np.zeros(1, np.int64)))
+def _has_a_request_per_sample(runner: ProfileRunner) -> bool:
+    """Tells whether random order fetches samples one by one that lie together in a bucket."""
+    data = runner.whole
+    if not (data and data.is_remote and runner.settings and runner.settings.order == "random"):
+        return False
+    return bool(data.container(np.zeros(1, np.int64)))
 
 
 def _cap_for(chain: Sequence[Any]) -> dict[str, int]:
-    """The cap that suits these transforms, as a keyword of `write`, if they can bear one."""
-    plans = plans_of(chain, Image(), _USUAL_SIZE)
-    if cap_changes_crops(chain, observe(chain, Image(), _USUAL_SIZE)):
+    """Returns the cap that suits these transforms as a keyword of `write`, if they can bear one."""
+    plans = plans_of(chain, Image(), _USUAL_IMAGE_SIZE)
+    if cap_changes_crops(chain, observe(chain, Image(), _USUAL_IMAGE_SIZE)):
         return {}
-    side = max(max(seen_size(plan.output_shape(*_USUAL_SIZE).shape)) for plan in plans)
-    return {"max_short_side": short_side_for(side)}
+    crop = max(max(seen_size(plan.output_shape(*_USUAL_IMAGE_SIZE).shape)) for plan in plans)
+    return {"max_short_side": short_side_for(crop)}
 
 
-class _Model:
+class _PipelineModel:
+    """The img/s that the profiled reads and workers can deliver, and what would raise them."""
+
     def __init__(self, result: ProfileResult) -> None:
         assert result.costs
-        self.result, self.costs, self.cores = result, result.costs, result.machine.cores
+        self.result = result
+        self.costs = result.costs
+        self.cores = result.machine.cores
         self.workers = max(result.subject.num_workers or 0, 1)
+        self.readers = result.subject.read_concurrency
         self.demand = result.demand or math.inf
         self.is_ours = result.subject.kind == "loaders"
-        capacity, rate = result.capacity_images_per_s, result.images_per_s
-        self.cpu_s = self.costs.work_cpu_s + self.costs.read_cpu_s
-        # The stage that limits the run has shown its real capacity, overheads included.
-        self.read = max(capacity.get("read", math.inf), rate)
-        self.work = max(min(capacity["decode and transform"], self.cores / self.cpu_s), rate)
+        self.uses_simplejpeg = result.machine.decoder == "simplejpeg"
         self.waits_on_storage = result.bottleneck == "read" and not result.is_from_memory
-        if result.subject.read_concurrency and self.waits_on_storage:
-            self.read = rate
-        elif result.subject.read_concurrency:
-            self.work = rate
+        self.cpu_s = self.costs.work_cpu_s + self.costs.read_cpu_s
+        self.cpu_bound_rate = self.cores / self.cpu_s
 
-    def remedies(self, bench: ProfileRunner | None) -> Iterator[Advice]:
-        costs, result = self.costs, self.result
-        if (
-            costs.gil_wait_s > _GIL_BOUND_SHARE * costs.work_s
-            and result.machine.decoder == "simplejpeg"
-            and costs.python_calls <= 1  # More are the user's own functions.
-        ):
-            yield Advice(
-                step="If the images are JPEGs, install libturbojpeg (apt's libturbojpeg0, or "
-                "conda's libjpeg-turbo), so that the workers stop waiting for the GIL",
-                images_per_s=min(min(self.workers, self.cores) / self.cpu_s, self.read),
-                is_upper_bound=True,
-            )
-        if bench and self.waits_on_storage and _has_a_request_per_sample(bench):
+        capacity = result.capacity_images_per_s
+        rate = result.images_per_s
+        self.read_rate = max(capacity.get("read", math.inf), rate)
+        self.work_rate = max(min(capacity["decode and transform"], self.cpu_bound_rate), rate)
+        # The stage that limited the profile has shown its real capacity, overheads included.
+        if self.readers and self.waits_on_storage:
+            self.read_rate = rate
+        elif self.readers:
+            self.work_rate = rate
+
+    def remedies(self, runner: ProfileRunner | None) -> Iterator[Advice]:
+        """Yields the remedies that apply, cheapest first. Each is tried only when it is reached."""
+        yield from self._install_turbojpeg()
+        if runner and self.waits_on_storage and _has_a_request_per_sample(runner):
             yield Advice(
                 step="Set order='quasi_random', which reads many samples with each request",
                 load={"order": "quasi_random"},
-                images_per_s=bench.try_quasi_random(),
+                images_per_s=runner.try_quasi_random(),
             )
-        yield from self._more_threads(bench) if self.is_ours else self._more_processes(bench)
-        if bench and bench.reader and bench.settings:
-            yield from self._conversions(bench)
+        if not self.is_ours:
+            yield from self._more_processes(runner)
+        elif self.readers and self.waits_on_storage:
+            yield from self._more_readers(self.readers)
+        elif self.workers < self.cores or not self.readers:
+            yield self._more_workers(runner)
+        if runner and runner.reader and runner.settings:
+            yield from self._conversions(runner, runner.settings.transforms)
 
-    def _more_threads(self, bench: ProfileRunner | None) -> Iterator[Advice]:
-        storage, readers = self.result.storage, self.result.subject.read_concurrency
-        if readers and self.waits_on_storage:
-            rates = (
-                storage.images_per_s if storage else {min(4 * readers, MAX_THREADS): 4 * self.read}
-            )
-            enough = min(0.9 * max(rates.values()), 1.3 * min(self.work, self.demand))
-            level = min(level for level, rate in rates.items() if rate >= enough)
-            if level > readers:
-                yield Advice(
-                    step=f"Set read_concurrency={level}",
-                    load={"read_concurrency": level},
-                    images_per_s=min(rates[level], self.work),
-                    is_upper_bound=storage is None,
-                )
-        elif self.workers < self.cores or not readers:
-            wanted = math.ceil(min(1.3 * self.demand * self.costs.work_s, self.cores))
-            workers = min(max(wanted, self.workers + 1), self.cores)
-            rate = min(self.work * workers / self.workers, self.cores / self.cpu_s, self.read)
-            is_tried = False
-            if bench and bench.reader and readers:  # Cores may be hyperthreads, or share the GIL.
-                rate, is_tried = min(rate, self.work * bench.speed_up_with(workers)), True
-            calls_python = self.costs.python_calls > (self.result.machine.decoder == "simplejpeg")
+    def _calls_users_functions(self) -> bool:
+        """Tells whether the workers call Python for more than simplejpeg's one call per image."""
+        decoder_calls = 1 if self.uses_simplejpeg else 0
+        return self.costs.python_calls > decoder_calls
+
+    def _install_turbojpeg(self) -> Iterator[Advice]:
+        is_gil_bound = self.costs.gil_wait_s > _GIL_BOUND_SHARE * self.costs.work_s
+        if is_gil_bound and self.uses_simplejpeg and not self._calls_users_functions():
             yield Advice(
-                step=f"Set num_workers={workers}",
-                load={"num_workers": workers},
-                images_per_s=rate,
-                is_upper_bound=calls_python and not is_tried,
+                step="If the images are JPEGs, install libturbojpeg (apt's libturbojpeg0, or "
+                "conda's libjpeg-turbo), so that the workers stop waiting for the GIL",
+                images_per_s=min(min(self.workers, self.cores) / self.cpu_s, self.read_rate),
+                is_upper_bound=True,
             )
 
-    def _more_processes(self, bench: ProfileRunner | None) -> Iterator[Advice]:
-        """A DataLoader's worker reads and decodes in turn, so more workers also hide reads."""
-        costs = self.costs
-        each_s = costs.read_s + costs.work_s
-        workers = min(math.ceil(self.cores * each_s / self.cpu_s - 0.2), 8 * self.cores)
-        if workers > (self.result.subject.num_workers or 0):
-            rate = min(workers / each_s, self.cores / self.cpu_s)
-            if self.result.subject.num_workers:  # Collating and handing over take their share.
-                rate *= min(self.result.images_per_s * each_s / self.workers, 1)
-            if bench and self.waits_on_storage:  # Only trying shows how many reads it will bear.
-                rate = min(rate, bench.try_dataloader_workers(workers))
+    def _more_readers(self, readers: int) -> Iterator[Advice]:
+        """Advises the fewest readers that are nearly the fastest, or that outrun the rest."""
+        probe = self.result.storage
+        if probe:
+            rates = probe.images_per_s
+        else:
+            guess = min(_UNPROBED_READER_FACTOR * readers, MAX_THREADS)
+            rates = {guess: _UNPROBED_READER_FACTOR * self.read_rate}
+        needed_rate = _HEADROOM * min(self.work_rate, self.demand)
+        enough = min(_NEARLY_BEST_SHARE * max(rates.values()), needed_rate)
+        advised = min(count for count, rate in rates.items() if rate >= enough)
+        if advised > readers:
             yield Advice(
-                step=f"Set num_workers={workers}",
-                load={"num_workers": workers},
-                images_per_s=rate,
-                is_upper_bound=bench is None,
+                step=f"Set read_concurrency={advised}",
+                load={"read_concurrency": advised},
+                images_per_s=min(rates[advised], self.work_rate),
+                is_upper_bound=probe is None,
             )
 
-    def _conversions(self, bench: ProfileRunner) -> Iterator[Advice]:
-        steps: Any = bench.settings and bench.settings.transforms
+    def _more_workers(self, runner: ProfileRunner | None) -> Advice:
+        """Advises as many of our worker threads as the demand needs, up to one per core."""
+        needed = math.ceil(min(_HEADROOM * self.demand * self.costs.work_s, self.cores))
+        workers = min(max(needed, self.workers + 1), self.cores)
+        rate = min(self.work_rate * workers / self.workers, self.cpu_bound_rate, self.read_rate)
+        is_upper_bound = self._calls_users_functions()
+        if runner and runner.reader and self.readers:
+            # Only trying shows whether the cores are hyperthreads, or the workers share the GIL.
+            rate = min(rate, self.work_rate * runner.speed_up_with(workers))
+            is_upper_bound = False
+        return Advice(
+            step=f"Set num_workers={workers}",
+            load={"num_workers": workers},
+            images_per_s=rate,
+            is_upper_bound=is_upper_bound,
+        )
+
+    def _more_processes(self, runner: ProfileRunner | None) -> Iterator[Advice]:
+        """Advises enough DataLoader workers to keep every core busy.
+
+        Such a worker reads and decodes in turn, so more workers than cores also hide the reads.
+        """
+        image_s = self.costs.read_s + self.costs.work_s
+        needed = math.ceil(self.cores * image_s / self.cpu_s - _IGNORED_PART_OF_A_PROCESS)
+        workers = min(needed, _MAX_PROCESSES_PER_CORE * self.cores)
+        present = self.result.subject.num_workers or 0
+        if workers <= present:
+            return
+        rate = min(workers / image_s, self.cpu_bound_rate)
+        if present:  # Collating and handing over take their share.
+            rate *= min(self.result.images_per_s * image_s / present, 1)
+        if runner and self.waits_on_storage:  # Only trying shows how many reads it will bear.
+            rate = min(rate, runner.try_dataloader_workers(workers))
+        yield Advice(
+            step=f"Set num_workers={workers}",
+            load={"num_workers": workers},
+            images_per_s=rate,
+            is_upper_bound=runner is None,
+        )
+
+    def _conversions(self, runner: ProfileRunner, transforms: object) -> Iterator[Advice]:
+        """Advises storing the images as JPEG and then, if the profile was warm, as raw pixels."""
+        modes = ["jpg", "raw"] if self.result.cache.asked == "warm" else ["jpg"]
         try:
-            cap = _cap_for(steps if isinstance(steps, tuple) else ())
-            for mode in ("jpg", "raw") if self.result.cache.asked == "warm" else ("jpg",):
-                yield from self._conversion(bench, {"write_mode": mode} | cap)
+            cap = _cap_for(transforms if isinstance(transforms, tuple) else ())
+            for mode in modes:
+                yield from self._conversion(runner, {"write_mode": mode} | cap)
         except LoaderError:
             return  # The profile stands without this remedy.
 
-    def _conversion(self, bench: ProfileRunner, settings: dict[str, Any]) -> Iterator[Advice]:
-        old, new = bench.try_conversion(**settings)
-        memory_bytes = CACHE_SHARE_OF_MEMORY * self.result.machine.memory_bytes
-        if (
-            new.stored_bytes > old.stored_bytes
-            and new.stored_bytes * bench.total_samples > memory_bytes
-        ):
+    def _conversion(self, runner: ProfileRunner, settings: dict[str, Any]) -> Iterator[Advice]:
+        """Converts a few samples, and advises converting all if that changes enough."""
+        old, new = runner.try_conversion(**settings)
+        cache_bytes = CACHE_SHARE_OF_MEMORY * self.result.machine.memory_bytes
+        is_larger = new.stored_bytes > old.stored_bytes
+        if is_larger and new.stored_bytes * runner.total_samples > cache_bytes:
             return
-        if (
-            self.is_ours
-            and max(old.cpu_s / new.cpu_s, old.stored_bytes / new.stored_bytes) < WORTHWHILE_GAIN
-        ):
-            return  # It is much as the data is already.
-        work = self.cores / new.cpu_s
-        if self.is_ours:  # Each part is scaled alone, since a cold read takes far more CPU.
+        if self.is_ours:
+            if max(old.cpu_s / new.cpu_s, old.stored_bytes / new.stored_bytes) < WORTHWHILE_GAIN:
+                return  # It is much as the data is already.
+            # Each part is scaled alone, since a cold read takes far more CPU.
             cpu_s = self.costs.work_cpu_s * new.work_cpu_s / old.work_cpu_s
             cpu_s += self.costs.read_cpu_s * new.read_cpu_s / old.read_cpu_s
-            work = self.work * self.cpu_s / cpu_s
-        read, size_share = math.inf, new.stored_bytes / old.stored_bytes
+            rate = self.work_rate * self.cpu_s / cpu_s
+        else:
+            rate = self.cores / new.cpu_s
         if self.result.cache.asked != "warm":
-            readers = self.result.subject.read_concurrency or max(self.cores, 8)
-            read = bench.read_rate(readers, size_share).images_per_s / max(size_share, 1)
+            size_ratio = new.stored_bytes / old.stored_bytes
+            reading = runner.read_rate(self.readers or default_readers(self.cores), size_ratio)
+            rate = min(rate, reading.images_per_s / max(size_ratio, 1))
         arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         then = "" if self.is_ours else " and load it with loaders.Loader"
         yield Advice(
             step=f"Convert the data with loaders.write({arguments}){then}; workbench.sweep shows "
             "what that costs in fidelity",
             write=settings,
-            images_per_s=min(work, read),
+            images_per_s=rate,
         )
 
     def last_resort(self) -> Advice:
-        costs, bottleneck = self.costs, self.result.bottleneck
-        place = self.result.subject.place
-        if self.waits_on_storage and place and place.is_remote:
-            step, rate = "Set stage_to to a local disk, for the epochs after the first", self.work
+        """Gives the advice for when no setting helps. Its rate is that of the next limit."""
+        costs = self.costs
+        storage = self.result.subject.place
+        if self.waits_on_storage and storage and storage.is_remote:
+            step = "Set stage_to to a local disk, for the epochs after the first"
+            rate = self.work_rate
         elif self.waits_on_storage:
-            step, rate = (
-                "Move the data to faster storage, or give it room in the page cache",
-                self.work,
-            )
-        elif bottleneck == "transform" and costs.decode_s:
+            step = "Move the data to faster storage, or give it room in the page cache"
+            rate = self.work_rate
+        elif self.result.bottleneck == "transform" and costs.decode_s:
             step = f"Make {costs.slowest_step or 'the transforms'} cheaper, or use more cores"
-            rate = min(self.work * costs.work_s / costs.decode_s, self.read)
+            rate = min(self.work_rate * costs.work_s / costs.decode_s, self.read_rate)
         else:
-            step, rate = "Use more cores, or find a cheaper format with workbench.sweep", self.read
+            step = "Use more cores, or find a cheaper format with workbench.sweep"
+            rate = self.read_rate
         rate = min(rate, self.demand)
         return Advice(
             step=step, images_per_s=rate if rate < math.inf else None, is_upper_bound=True

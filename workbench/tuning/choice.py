@@ -8,11 +8,18 @@ from workbench.results.units import bytes_text, rate_text
 from workbench.tuning.forecast import Row
 
 SAFETY_MARGIN = 1.15
-_SAME_FIDELITY_DB, _INVISIBLE_DB, _SAME_RATE = 0.5, 50.0, 0.98
+"""A rate safely feeds a trainer if its lower bound is this many times the demand."""
+_SAME_FIDELITY_DB = 0.5
+_LOSSLESS_DB = 50.0
+"""From this PSNR up, a variant counts as lossless."""
+_SAME_RATE_SHARE = 0.98
+"""A rate that is at least this share of another counts as equal to it."""
 
 
 @dataclass(frozen=True)
 class Choice:
+    """A row that was recommended or picked, and how it stands to the goal."""
+
     row: Row
     reason: str
     qualifies: bool
@@ -24,11 +31,15 @@ class Choice:
 
 
 def usable(study: StudyResult, rows: list[Row]) -> list[Row]:
-    """Ours, less the unconverted source if it has images at which the Loader would stop."""
+    """Keeps the rows that can be recommended.
+
+    Baselines cannot be, nor can the unconverted source if it has unreadable images.
+    """
     return [row for row in rows if not row.baseline and (row.write or not study.survey.problems)]
 
 
 def within_limits(rows: list[Row], goal: Goal) -> list[Row]:
+    """Keeps the rows that are above the fidelity floor and safely within the size limit."""
     limit = goal.max_bytes or math.inf
     return [
         row for row in rows if row.psnr_db >= goal.min_psnr_db and row.dataset_bytes.high <= limit
@@ -40,13 +51,14 @@ def best_baseline(rows: list[Row]) -> Row | None:
 
 
 def best_of_each_variant(rows: list[Row]) -> list[Row]:
-    return sorted(
-        {row.variant: row for row in sorted(rows, key=_rate)}.values(), key=_rate, reverse=True
-    )
+    """Keeps the fastest row of each variant, fastest first."""
+    # A variant's faster rows come later, and replace its slower ones.
+    best = {row.variant: row for row in sorted(rows, key=_rate)}
+    return sorted(best.values(), key=_rate, reverse=True)
 
 
 def pareto_front(rows: list[Row]) -> list[Row]:
-    """Those than which none is both smaller and faster, from the smallest."""
+    """Returns the Pareto front of size and speed, smallest first."""
     front: list[Row] = []
     for row in sorted(rows, key=lambda row: (row.dataset_bytes.value, -_rate(row))):
         if not front or _rate(row) > _rate(front[-1]):
@@ -55,24 +67,24 @@ def pareto_front(rows: list[Row]) -> list[Row]:
 
 
 def is_tie(left: Row, right: Row) -> bool:
-    return abs(math.log(_rate(left) / _rate(right))) < math.hypot(
-        left.paired_error, right.paired_error
-    )
+    """Tells whether two rates differ by less than the noise of their measurements."""
+    difference = abs(math.log(_rate(left) / _rate(right)))
+    return difference < math.hypot(left.paired_error, right.paired_error)
 
 
 def ranked(rows: list[Row], goal: Goal, count: int, baseline: Row | None) -> list[Row]:
-    """The rows that the goal would pick, each if those before it were gone."""
-    order: list[Row] = []
-    while (left := [row for row in rows if row.id not in {r.id for r in order}]) and len(
-        order
-    ) < count:
-        order.append(choose(left, goal, baseline).row)
-    return order
+    """Returns the best `count` rows: the goal's choice, then its choice of the rest, and so on."""
+    best: list[Row] = []
+    while rows and len(best) < count:
+        best.append(choose(rows, goal, baseline).row)
+        rows = [row for row in rows if row.id != best[-1].id]
+    return best
 
 
 def recommended(study: StudyResult, rows: list[Row], goal: Goal) -> Choice | None:
-    """The choice among all of a study's rows, or None if none of them can be used."""
-    if not (allowed := usable(study, rows)):
+    """Chooses among all of a study's rows. Returns None if none of them can be used."""
+    allowed = usable(study, rows)
+    if not allowed:
         return None
     planned = sum(not candidate.baseline for candidate in study.candidates)
     measured = sum(not row.baseline for row in rows)
@@ -84,11 +96,13 @@ def recommended(study: StudyResult, rows: list[Row], goal: Goal) -> Choice | Non
 
 
 def choose(rows: list[Row], goal: Goal, baseline: Row | None, noun: str = "setting") -> Choice:
-    """The row that best meets the goal. `noun` is what the reason calls a row."""
-    allowed, floor = within_limits(rows, goal), f"{goal.min_psnr_db:g} dB"
-    limits = f"above {floor}" + (
-        f" and within {bytes_text(goal.max_bytes)}" if goal.max_bytes else ""
-    )
+    """Chooses the row that best meets the goal. `noun` is what the reason calls a row."""
+    floor = f"{goal.min_psnr_db:g} dB"
+    limits = f"above {floor}"
+    if goal.max_bytes:
+        limits += f" and within {bytes_text(goal.max_bytes)}"
+    faithful = [row for row in rows if row.psnr_db >= goal.min_psnr_db]
+    allowed = within_limits(rows, goal)
     safe = [row for row in allowed if goal.demand and _safely_feeds(row, goal.demand)]
     if safe:
         row = _most_faithful(safe, baseline)
@@ -104,30 +118,35 @@ def choose(rows: list[Row], goal: Goal, baseline: Row | None, noun: str = "setti
                 f"Nothing qualifies: no {noun} {limits} safely feeds {rate_text(goal.demand)}. "
                 "This is the fastest of them."
             )
-    elif faithful := [row for row in rows if row.psnr_db >= goal.min_psnr_db]:
+    elif faithful:
         row = min(best_of_each_variant(faithful), key=lambda row: row.dataset_bytes.value)
         reason = f"Nothing qualifies: no {noun} is {limits}. This is the smallest above {floor}."
     else:
         row = max(best_of_each_variant(rows), key=lambda row: row.psnr_db)
         reason = f"Nothing qualifies: no {noun} is above {floor}. This is the most faithful."
     faster = _faster_baseline(row, baseline, goal)
-    qualifies = bool(safe or (allowed and not goal.demand and not faster))
-    return Choice(row, reason, qualifies, _ties_of(row, allowed), faster_baseline=faster)
+    return Choice(
+        row=row,
+        reason=reason,
+        qualifies=bool(safe) if goal.demand else bool(allowed) and faster is None,
+        ties=_ties_of(row, allowed),
+        faster_baseline=faster,
+    )
 
 
 def _faster_baseline(row: Row, baseline: Row | None, goal: Goal) -> Row | None:
-    """A baseline that needs more disk than the goal allows is no alternative."""
+    """Returns the baseline if it beats the row, unless it needs more disk than the goal allows."""
     if baseline is None or not _is_slower(row, baseline):
         return None
     return baseline if baseline.dataset_bytes.value <= (goal.max_bytes or math.inf) else None
 
 
 def _is_slower(row: Row, baseline: Row | None) -> bool:
-    return baseline is not None and _rate(row) < _SAME_RATE * _rate(baseline)
+    return baseline is not None and _rate(row) < _SAME_RATE_SHARE * _rate(baseline)
 
 
 def picked(row: Row, rows: list[Row], goal: Goal, baseline: Row | None) -> Choice:
-    """The user's own choice, with each way in which it misses the goal. `rows` are the usable."""
+    """Describes the user's own choice, and how it misses the goal. `rows` are the usable ones."""
     misses = []
     if math.isnan(row.psnr_db):
         misses.append("has no measured fidelity")
@@ -139,9 +158,17 @@ def picked(row: Row, rows: list[Row], goal: Goal, baseline: Row | None) -> Choic
         misses.append(f"does not safely feed {rate_text(goal.demand)}")
     if row.id not in {usable_row.id for usable_row in rows}:
         misses.append("will stop at the images that cannot be read")
-    reason = "It was picked by hand." + (f" It {', and '.join(misses)}." if misses else "")
-    ties, faster = _ties_of(row, within_limits(rows, goal)), _faster_baseline(row, baseline, goal)
-    return Choice(row, reason, not misses, ties, is_picked=True, faster_baseline=faster)
+    reason = "It was picked by hand."
+    if misses:
+        reason += f" It {', and '.join(misses)}."
+    return Choice(
+        row=row,
+        reason=reason,
+        qualifies=not misses,
+        ties=_ties_of(row, within_limits(rows, goal)),
+        is_picked=True,
+        faster_baseline=_faster_baseline(row, baseline, goal),
+    )
 
 
 def _safely_feeds(row: Row, demand: float) -> bool:
@@ -149,7 +176,8 @@ def _safely_feeds(row: Row, demand: float) -> bool:
 
 
 def _ties_of(row: Row, rows: list[Row]) -> list[Row]:
-    return [r for r in best_of_each_variant(rows) if r.variant != row.variant and is_tie(r, row)]
+    others = [other for other in best_of_each_variant(rows) if other.variant != row.variant]
+    return [other for other in others if is_tie(other, row)]
 
 
 def _rate(row: Row) -> float:
@@ -157,14 +185,18 @@ def _rate(row: Row) -> float:
 
 
 def _fastest(rows: list[Row]) -> Row:
+    """Returns the fastest row or, of several that are as fast, the most faithful."""
     best = max(map(_rate, rows))
-    return _most_faithful([row for row in rows if _rate(row) >= _SAME_RATE * best])
+    return _most_faithful([row for row in rows if _rate(row) >= _SAME_RATE_SHARE * best])
 
 
 def _most_faithful(rows: list[Row], baseline: Row | None = None) -> Row:
-    best_db = min(max(row.psnr_db for row in rows), _INVISIBLE_DB)
+    """Returns the most faithful row.
+
+    Among equals it prefers those that keep up with the baseline, then the smallest, then the one
+    with the fewest workers, and then the fastest.
+    """
+    best_db = min(max(row.psnr_db for row in rows), _LOSSLESS_DB)
     equals = [row for row in rows if row.psnr_db >= best_db - _SAME_FIDELITY_DB]
     equals = [row for row in equals if not _is_slower(row, baseline)] or equals
-    return min(
-        equals, key=lambda row: (row.dataset_bytes.value, row.load["num_workers"], -_rate(row))
-    )
+    return min(equals, key=lambda row: (row.dataset_bytes.value, row.num_workers, -_rate(row)))

@@ -1,55 +1,63 @@
 """From a request to a study with no trials yet: the sample, the candidates, and their cost."""
 
-import math
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from loaders import LoaderError, introspection
-from loaders import transforms as T
+from loaders import LoaderError, fields
 from loaders.cores import usable_cores
 from loaders.imaging import check_can_add_markers
-from loaders.introspection import (
-    Function,
-    cap_changes_crops,
-    observe,
-    plans_of,
-    random_steps,
-    sizing_steps,
-    time_reads,
-    without_randomness,
-)
-from loaders.settings import CAPS, LoadSettings, WriteSettings
+from loaders.introspection import time_reads
+from loaders.settings import CAPS, WRITE_KNOBS, WriteSettings
 from loaders.sources import Reader, Source
 from loaders.storage import Location, Url
 from loaders.writing import random_fields, store_image
 from workbench.measuring.data.changes import digests_of
 from workbench.measuring.data.survey import Population, image_field, image_value
-from workbench.measuring.quality.fidelity import seen_size
 from workbench.measuring.system import page_cache
 from workbench.measuring.system.machine import storage_of, this_machine, timestamp
 from workbench.measuring.trials.scratch import free_bytes
 from workbench.results.study import (
-    USUAL_CROP,
+    SOURCE_VARIANT,
     Budget,
     Candidate,
     Goal,
-    Recipe,
     StudyResult,
     Survey,
     Variant,
 )
-from workbench.tuning import grid as grids
-from workbench.tuning.grid import Grid
+from workbench.tuning.grid import Grid, load_variants, write_variants
+from workbench.tuning.recipe import Chain, ExaminedTransforms, examine_transforms
 
 DEFAULT_TIME_BUDGET_S = 165
-FINALISTS, FINAL_ROUNDS, CONFIRM_ROUNDS = 3, 2, 3
-TORCHVISION, USERS_LOADER = "torchvision", "your loader"
 DEFAULT_SAMPLE_SIZE = 1000
-_PILOT, _SMALLEST_SAMPLE = 24, 32
-_MOST_SCRATCH_BYTES, _WRITING_SHARE, _PROCESS_START_S = 4e9, 0.2, 4.0
+FINALISTS = 3
+FINAL_ROUNDS = 2
+CONFIRM_ROUNDS = 3
+
+# The names of the baselines.
+TORCHVISION = "torchvision"
+USERS_LOADER = "your loader"
+
+_PILOT_SIZE = 24
+"""The images of a first, small survey, from which the grid and the sample's size are chosen."""
+_COSTED_IMAGES = 6
+_MIN_SAMPLE_SIZE = 32
+_MAX_SCRATCH_BYTES = 4e9
+_FILLED_SHARE_OF_SCRATCH = 0.8
+_WRITING_SHARE_OF_TIME = 0.2
+_UNLIMITED_TIME_S = 3 * DEFAULT_TIME_BUDGET_S
+"""Stands for the time budget in choosing the sample's size, where there is no budget."""
+
+_PROCESS_START_S = 4.0
+_WRITING_OVERHEAD = 1.5
+_TRIAL_OVERHEAD = 1.4
+
+_LATENCY_PROBES = 8
+_SLOW_READ_S = 0.001
+_MIN_READERS_IF_SLOW = 32
 
 
 @dataclass(frozen=True)
@@ -72,84 +80,34 @@ class Request:
     seed: int
 
 
-def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
-    """The study, and the transforms with any Python functions still in them."""
-    grid, transforms, scratch, start_s = (
-        request.grid,
-        request.transforms,
-        request.scratch,
-        time.monotonic(),
-    )
-    image_name, image_type = image_field(source)
-    if image_name in random_fields(source):
-        raise LoaderError(
-            "The dataset gives another image each time that an item is fetched, so a stored copy "
-            "cannot be compared with it. Give it with transform=None, and pass the transform as "
-            "transforms."
-        )
+class _WriteCost(NamedTuple):
+    """Roughly what it takes to write one image in every variant."""
+
+    seconds: float
+    size_bytes: float
+
+
+def plan_study(source: Source, request: Request) -> tuple[StudyResult, Chain]:
+    """Plans a study. Also returns the checked transforms, with any Python functions in them."""
+    start_s = time.monotonic()
+    image_type = _repeatable_image_type(source)
     population = Population(source, request.seed, request.sample_size or DEFAULT_SAMPLE_SIZE)
-    pilot = population.survey(_PILOT)
-    is_assumed = transforms is None
-    if is_assumed:
-        crop = request.crop_size or min(USUAL_CROP, int(np.median(np.min(pilot.sizes, axis=1))))
-        transforms = [T.RandomResizedCrop(crop), T.RandomHorizontalFlip()]
-    transforms = _chain(transforms)
-    introspection.functions_by_label([*transforms, *_chain(request.val_transforms or ())])
-    plans = plans_of(transforms, image_type, pilot.sizes[0])
-    if any(len({plan.output_size(*size) for size in pilot.sizes}) > 1 for plan in plans):
-        raise LoaderError(
-            "The transforms must bring all images to one size, as RandomResizedCrop does."
-        )
-    shapes = [plan.output_shape(*pilot.sizes[0]) for plan in plans]
-    behaviours = observe(transforms, image_type, pilot.sizes[0])
-    is_unscaled = cap_changes_crops(transforms, behaviours)
-    sizing = sizing_steps(transforms, behaviours)
-    is_sized_in_python = bool(sizing) and isinstance(sizing[0], Function)
-    recipe = Recipe(
-        transforms=introspection.to_json(transforms),
-        output_bytes=sum(math.prod(shape) * dtype.itemsize for shape, dtype in shapes),
-        is_assumed=is_assumed,
-        python_size=seen_size(shapes[0].shape) if is_sized_in_python else None,
+    pilot = population.survey(_PILOT_SIZE)
+    examined = examine_transforms(
+        request.transforms,
+        request.val_transforms,
+        crop_size=request.crop_size,
+        image_type=image_type,
+        pilot=pilot,
     )
-    if request.val_transforms is None:
-        val_transforms, val_behaviours = without_randomness(transforms, behaviours), behaviours
-        recipe.derived_val_transforms = introspection.to_json(val_transforms)
-    else:
-        val_transforms = _chain(request.val_transforms)
-        val_behaviours = observe(val_transforms, image_type, pilot.sizes[0])
-        recipe.val_transforms = introspection.to_json(val_transforms)
-    recipe.random_val_steps = random_steps(val_transforms, val_behaviours)
-
-    budget = Budget(
-        time_s=request.time_budget_s
-        or (None if grid.keys() & set(grids.WRITE_AXES) else DEFAULT_TIME_BUDGET_S),
-        scratch_bytes=request.scratch_budget_bytes
-        or max(min(_MOST_SCRATCH_BYTES, free_bytes(scratch) / 2), 1),
-        rounds=request.rounds,
-        window_s=request.window_s,
-    )
-    crop = max(max(seen_size(shape)) for shape, _ in shapes)
-    writes = grids.write_variants(grid, pilot, crop, may_cap=not is_unscaled)
-    write_s, stored_bytes = _cost_per_image(source, pilot, writes)
-    count = _sample_count(len(source), request.sample_size, budget, write_s, stored_bytes)
-    survey = population.survey(count)
+    budget = _budget(request)
+    may_cap = not examined.cap_changes_crops
+    writes = write_variants(request.grid, pilot, examined.crop, may_cap)
+    cost = _cost_per_image(source, pilot, writes)
+    sample_size = _sample_size(len(source), request.sample_size, budget, cost)
+    survey = population.survey(sample_size)
     survey.digests = digests_of(source, survey)
-
-    cores = max(usable_cores() // request.ranks, 1)
-    concurrency = grid.get("read_concurrency") or _worthwhile_concurrency(source, survey, scratch)
-    if isinstance(scratch, Url):  # A request per sample would be far too slow.
-        grid = {"order": ["quasi_random"]} | grid
-    loads = grids.load_variants(grid, cores, concurrency)
-    candidates = [
-        Candidate(variant=variant, load=load)
-        for variant in range(0 if survey.is_loadable else 1, len(writes) + 1)
-        for load in loads
-    ]
-    name = USERS_LOADER if request.has_baseline else TORCHVISION
-    for workers in [0] if request.has_baseline else [cores, 2 * cores]:
-        load = {"num_workers": workers, "batch_size": loads[0]["batch_size"], "order": "random"}
-        candidates.append(Candidate(variant=0, load=load, baseline=name))
-
+    variants = [Variant(write=write) for write in (None, *writes)]  # The source comes first.
     study = StudyResult(
         created=timestamp(),
         machine=this_machine(),
@@ -157,108 +115,159 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Any]:
         ranks=request.ranks,
         goal=request.goal,
         budget=budget,
-        recipe=recipe,
+        recipe=examined.recipe,
         survey=survey,
-        scratch=storage_of(scratch),
-        variants=[Variant(write=write) for write in (None, *writes)],
-        candidates=candidates,
+        scratch=storage_of(request.scratch),
+        variants=variants,
+        candidates=_candidates(source, request, survey, len(variants)),
         elapsed_s=time.monotonic() - start_s,
-        expected_scratch_bytes=count * stored_bytes,
+        expected_scratch_bytes=sample_size * cost.size_bytes,
     )
     study.notes += population.notes
-    if note := _stand_in_note(sizing, recipe):
-        study.add_public_note(note)
-    if is_unscaled and any(write.keys() & set(CAPS) for write in writes):
-        study.add_public_note(
-            "The transforms do not resize first, so a cap makes each crop show more of its "
-            "picture. The fidelity figures do not measure that."
-        )
-    starts_s = (1 + FINAL_ROUNDS + 1) * _PROCESS_START_S
-    expected_s = 1.5 * count * write_s + starts_s + 1.4 * budget.window_s * planned_trials(study)
-    study.expected_s = min(expected_s, budget.time_s or expected_s)
-    return study, transforms
-
-
-def _stand_in_note(sizing: list[Any], recipe: Recipe) -> str | None:
-    """Says what fidelity is measured on, if that is not the crop that the model sees."""
-    if recipe.python_size:
-        height, width = recipe.python_size
-        return (
-            "A Python function sets the images' size, and where it crops is not known. So "
-            f"fidelity is measured on a stand-in: a random resized crop to {width} x {height}."
-        )
-    if any(isinstance(step, Function) for step in sizing):
-        return (
-            "A Python function changes the images' size after the native steps. So fidelity is "
-            "measured on a stand-in: the crop that the native steps make."
-        )
-    return None
+    _note_limits_of_fidelity(study, examined)
+    study.expected_s = _expected_s(study, sample_size * cost.seconds)
+    return study, examined.transforms
 
 
 def planned_trials(study: StudyResult) -> int:
-    """At most. Each run is two trials, one warm and one cold."""
+    """Counts the trials that a study has at most. Each round has a warm and a cold one."""
     finalists = min(FINALISTS, len(study.candidates) - 1) + 1  # With the baseline.
-    return 2 * (
-        len(study.candidates) * study.budget.rounds + finalists * FINAL_ROUNDS + CONFIRM_ROUNDS
+    screening = len(study.candidates) * study.budget.rounds
+    return 2 * (screening + finalists * FINAL_ROUNDS + CONFIRM_ROUNDS)
+
+
+def _repeatable_image_type(source: Source) -> fields.Image:
+    """Returns the type of the source's image, which must be the same image at every fetch."""
+    name, image_type = image_field(source)
+    if name in random_fields(source):
+        raise LoaderError(
+            "The dataset gives another image each time that an item is fetched, so a stored copy "
+            "cannot be compared with it. Give it with transform=None, and pass the transform as "
+            "transforms."
+        )
+    return image_type
+
+
+def _budget(request: Request) -> Budget:
+    """Completes the user's budgets. Only the default grid has a time limit by default."""
+    time_s = request.time_budget_s
+    if time_s is None and request.grid.keys().isdisjoint(WRITE_KNOBS):
+        time_s = DEFAULT_TIME_BUDGET_S
+    scratch_bytes = request.scratch_budget_bytes
+    if scratch_bytes is None:
+        scratch_bytes = max(min(_MAX_SCRATCH_BYTES, free_bytes(request.scratch) / 2), 1)
+    return Budget(
+        time_s=time_s,
+        scratch_bytes=scratch_bytes,
+        rounds=request.rounds,
+        window_s=request.window_s,
     )
 
 
-def _chain(transforms: Any) -> Any:
-    checked = LoadSettings(transforms=transforms).transforms
-    if isinstance(checked, dict):
-        raise LoaderError("Tuning takes the image's transforms as a list, not a dict.")
-    return checked
-
-
-def _cost_per_image(
-    source: Source, pilot: Survey, writes: list[dict[str, Any]]
-) -> tuple[float, float]:
-    """Roughly the seconds and the bytes that it takes to write one image in every variant."""
-    values = [image_value(source, index) for index in pilot.good_indices[:6]]
-    field, seconds, size_bytes = image_field(source)[1], 0.0, 0.0
+def _cost_per_image(source: Source, pilot: Survey, writes: list[dict[str, Any]]) -> _WriteCost:
+    """Estimates the cost of the variants by storing a few of the pilot's images in each."""
+    images = [image_value(source, index) for index in pilot.good_indices[:_COSTED_IMAGES]]
+    _, image_type = image_field(source)
+    seconds = 0.0
+    size_bytes = 0.0
     for write in writes:
         settings = WriteSettings(**write)
         if settings.restart_markers:
             check_can_add_markers()
         if settings.write_mode == "original" and "decoded" in pilot.formats:
-            continue  # It fails as a trial.
+            continue  # There is no file to copy. The sweep records that as the variant's error.
         start_s = time.perf_counter()
-        stored = [store_image(value, field, n, settings) for n, value in enumerate(values)]
-        seconds += (time.perf_counter() - start_s) / len(values) / usable_cores()
-        per_pixel = sum(len(data) for data, _ in stored) / sum(h * w for _, (h, w) in stored)
-        size_bytes += per_pixel * np.mean(
-            [np.prod(settings.capped_size(*size)) for size in pilot.sizes]
-        )
-    return seconds, size_bytes
+        stored = [store_image(image, image_type, n, settings) for n, image in enumerate(images)]
+        seconds += (time.perf_counter() - start_s) / len(images) / usable_cores()
+        stored_pixels = sum(height * width for _, (height, width) in stored)
+        bytes_per_pixel = sum(len(data) for data, _ in stored) / stored_pixels
+        mean_pixels = np.mean([np.prod(settings.capped_size(*size)) for size in pilot.sizes])
+        size_bytes += bytes_per_pixel * mean_pixels
+    return _WriteCost(seconds, size_bytes)
 
 
-def _sample_count(
-    length: int, asked: int | None, budget: Budget, write_s: float, size_bytes: float
-) -> int:
-    in_time = _WRITING_SHARE * (budget.time_s or 3 * DEFAULT_TIME_BUDGET_S) / max(write_s, 1e-9)
-    count = min(length, asked or max(int(min(DEFAULT_SAMPLE_SIZE, in_time)), _SMALLEST_SAMPLE))
-    fitting = int(0.8 * budget.scratch_bytes / max(size_bytes, 1))
-    if fitting < (count if asked else min(count, _SMALLEST_SAMPLE)):
-        needed_mb = (count if asked else min(count, _SMALLEST_SAMPLE)) * size_bytes / 0.8 / 1e6
+def _sample_size(samples: int, asked: int | None, budget: Budget, cost: _WriteCost) -> int:
+    """Chooses how many images to sample. A size that the user asked for is never cut to fit."""
+    if asked:
+        wanted = min(samples, asked)
+        needed = wanted
+    else:
+        writing_s = _WRITING_SHARE_OF_TIME * (budget.time_s or _UNLIMITED_TIME_S)
+        in_time = int(min(DEFAULT_SAMPLE_SIZE, writing_s / max(cost.seconds, 1e-9)))
+        wanted = min(samples, max(in_time, _MIN_SAMPLE_SIZE))
+        needed = min(wanted, _MIN_SAMPLE_SIZE)
+    fitting = int(_FILLED_SHARE_OF_SCRATCH * budget.scratch_bytes / max(cost.size_bytes, 1))
+    if fitting < needed:
+        needed_bytes = needed * cost.size_bytes / _FILLED_SHARE_OF_SCRATCH
         raise LoaderError(
-            f"The trial files need about {needed_mb:,.1f} MB of scratch space, and may take "
-            f"{budget.scratch_bytes / 1e6:,.1f} MB. Allow more, or try fewer ways of storing."
+            f"The trial files need about {needed_bytes / 1e6:,.1f} MB of scratch space, but the "
+            f"budget is {budget.scratch_bytes / 1e6:,.1f} MB. Raise the scratch budget, or try "
+            "fewer ways of storing."
         )
-    return min(count, fitting)
+    return min(wanted, fitting)
 
 
-def _worthwhile_concurrency(source: Source, survey: Survey, scratch: Location) -> list[int | None]:
-    """More readers are tried only where storage is slow to answer, as a network share is."""
-    slow_s, many = 0.001, max(32, 2 * usable_cores())
-    if isinstance(scratch, Url) or (isinstance(source, Reader) and source.is_remote):
-        return [many]
-    if (
-        isinstance(source, Reader)
-        and survey.place
-        and survey.place.mount == storage_of(scratch).mount
-    ):
-        indices = np.array(survey.indices[:8])  # The smallest, so that latency is what shows.
-        page_cache.prepare(source, indices, "cold")
-        if time_reads(source, indices, 1).latency_s > slow_s:
-            return [many]
+def _candidates(
+    source: Source, request: Request, survey: Survey, variant_count: int
+) -> list[Candidate]:
+    """Pairs every variant with every set of loader settings, and adds the baselines."""
+    grid = request.grid
+    cores = max(usable_cores() // request.ranks, 1)
+    readers = grid.get("read_concurrency") or _readers_to_try(source, survey, request.scratch)
+    if isinstance(request.scratch, Url):  # A request per sample would be far too slow.
+        grid = {"order": ["quasi_random"]} | grid
+    loads = load_variants(grid, cores, readers)
+    candidates = [
+        Candidate(variant=variant, load=load)
+        for variant in range(variant_count)
+        if variant != SOURCE_VARIANT or survey.is_loadable
+        for load in loads
+    ]
+    baseline = USERS_LOADER if request.has_baseline else TORCHVISION
+    worker_counts = [0] if request.has_baseline else [cores, 2 * cores]
+    for workers in worker_counts:
+        load = {"num_workers": workers, "batch_size": loads[0]["batch_size"], "order": "random"}
+        candidates.append(Candidate(variant=SOURCE_VARIANT, load=load, baseline=baseline))
+    return candidates
+
+
+def _readers_to_try(source: Source, survey: Survey, scratch: Location) -> list[int | None]:
+    """Returns the values of read_concurrency to try. None stands for the Loader's default."""
+    if _is_slow_to_answer(source, survey, scratch):
+        return [max(_MIN_READERS_IF_SLOW, 2 * usable_cores())]
     return [None]
+
+
+def _is_slow_to_answer(source: Source, survey: Survey, scratch: Location) -> bool:
+    """Tells whether the storage has a long latency, as a bucket or a network share has."""
+    if isinstance(scratch, Url):
+        return True
+    if not isinstance(source, Reader):
+        return False
+    if source.is_remote:
+        return True
+    if not survey.place or survey.place.mount != storage_of(scratch).mount:
+        return False  # The source's files say nothing of the storage that will be read.
+    smallest = np.array(survey.indices[:_LATENCY_PROBES])  # So that latency is what shows.
+    page_cache.prepare(source, smallest, "cold")
+    return time_reads(source, smallest, 1).latency_s > _SLOW_READ_S
+
+
+def _note_limits_of_fidelity(study: StudyResult, examined: ExaminedTransforms) -> None:
+    """Adds a note for each way in which the fidelity figures will not show what the model sees."""
+    if examined.stand_in_note:
+        study.add_public_note(examined.stand_in_note)
+    has_cap = any(cap in (variant.write or {}) for variant in study.variants for cap in CAPS)
+    if has_cap and examined.cap_changes_crops:
+        study.add_public_note(
+            "The transforms do not resize first, so a cap makes each crop show more of its "
+            "picture. The fidelity figures do not measure that."
+        )
+
+
+def _expected_s(study: StudyResult, writing_s: float) -> float:
+    """Estimates how long the sweep will take, within its time budget."""
+    processes = 1 + FINAL_ROUNDS + 1  # For screening, each final round, and confirming.
+    trials_s = _TRIAL_OVERHEAD * study.budget.window_s * planned_trials(study)
+    total_s = _WRITING_OVERHEAD * writing_s + processes * _PROCESS_START_S + trials_s
+    return min(total_s, study.budget.time_s or total_s)
