@@ -1,1 +1,5 @@
-"""The record file, which docs/format.md specifies, and the interface of all that can be read."""
+"""The record file (docs/format.md), FFCV's .beton file, and the interfaces of every source.
+
+Start with base.py. A record file is read by reader.py, a folder of them by sharded.py, and a .beton
+file by beton_reader.py. The writers here only lay out bytes; `loaders.writing` encodes the samples.
+"""

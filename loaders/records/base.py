@@ -1,4 +1,11 @@
-"""What the writer and the Loader need from a dataset, whatever its form."""
+"""The interfaces through which the writer and the Loader see a dataset, whatever its form.
+
+Each extends the one before:
+
+    Source   gives samples, and so can be converted
+    Stored   is in storage, and gives one field of a sample at a time
+    Reader   is quick to read in any order, and so the Loader can run on it
+"""
 
 import functools
 from abc import ABC, abstractmethod
@@ -12,11 +19,10 @@ from loaders.errors import LoaderError
 from loaders.imaging import formats
 from loaders.records.layout import blob_fields
 from loaders.records.values import decode_value
-from loaders.storage.files import OpenFile
-from loaders.storage.locations import Location, is_same
-from loaders.storage.remote import RemoteFile, Url
+from loaders.storage.locations import Location, StoredFile, is_remote, is_same
 
 Fetch = Callable[[], Sequence[Any]]
+"""A function that returns one sample's values."""
 
 
 class Origin(NamedTuple):
@@ -34,39 +40,42 @@ class Source(ABC):
     path: Location | None = None
     origin: Origin | None = None
     splits: Sequence[str] = ()
-    """All of those that lie beside this one."""
+    """The names of all splits of the dataset that this is a split of."""
     ignored: Mapping[str, int] = {}
-    """By kind, how many files or members were passed over."""
+    """How many files or archive members of each kind were not taken as samples."""
     is_counted = True
-    """False for an iterable whose length is not known yet."""
+    """Whether the length is known. An iterable's is not, until it has been counted."""
     is_iterable = False
-    """Whether any sample but the next costs a pass from the start."""
+    """Whether fetching any sample but the next one takes a pass from the start."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     def __bool__(self) -> bool:
-        return True
+        return True  # Python would otherwise call __len__, which may take a pass over the data.
 
     @abstractmethod
     def sample(self, index: int) -> Sequence[Any]:
-        """A value per field. An image may still be encoded, as bytes."""
+        """Returns a value per field. An image may still be encoded, as bytes."""
 
     @abstractmethod
     def name(self, index: int) -> str:
-        """What the sample was called in the data that it first came from."""
+        """Returns what the sample was called in the data that it first came from."""
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
-        """Where the samples were in the data that they first came from."""
+        """Returns the indices that the samples had in the data that they first came from."""
         return indices.astype(np.int64)
 
     def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
-        """Each sample's index, and a function that any thread may call for its values."""
+        """Yields each sample's index, and a function that any thread may call for its values.
+
+        `indices=None` means all samples.
+        """
         for index in range(len(self)) if indices is None else indices:
             yield index, functools.partial(self.sample, index)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Up to `count` distinct indices at random, whose samples are then quick to fetch."""
+        """Draws up to `count` distinct indices, and makes their samples quick to fetch."""
         indices = rng.choice(len(self), min(count, len(self)), replace=False)
         self.hold(indices.tolist())
         return indices
@@ -75,10 +84,11 @@ class Source(ABC):
         """Keeps these samples in memory, if this source can only be read from its start."""
 
     def uses(self, file: Location) -> bool:
-        """Whether this file or folder holds the source, or a part of it."""
+        """Returns whether this file or folder holds the source, or a part of it."""
         return bool(self.path and is_same(file, self.path))
 
     def error(self, index: int, reason: object) -> "SampleError":
+        """Makes the error that names a bad sample and says what is wrong with it."""
         where = f" of {self.path}" if self.path else ""
         return SampleError(f"Sample {index} ({self.name(index)}){where}", str(reason))
 
@@ -87,34 +97,38 @@ class SampleError(LoaderError):
     """One sample is bad, and the others may be fine."""
 
     def __init__(self, sample: str, reason: str) -> None:
-        super().__init__(sample, reason.removesuffix("."))
         self.reason = reason.removesuffix(".")
+        super().__init__(sample, self.reason)
 
     def __str__(self) -> str:
-        return "{}: {}.".format(*self.args)
+        sample, reason = self.args
+        return f"{sample}: {reason}."
 
 
 class Stored(Source):
-    """A source in storage. Some fields are bytes that are read, and the rest are looked up."""
+    """A source in storage.
+
+    Each field is either a blob, whose bytes are read for each sample, or a column in an index.
+    """
 
     path: Location
     write_settings: dict[str, Any] | None = None
 
     @property
     def blobs(self) -> list[str]:
-        """The fields that are read."""
+        """The names of the fields that are blobs."""
         return blob_fields(self.fields)
 
     @abstractmethod
     def column(self, field: str, indices: np.ndarray) -> np.ndarray:
-        """The values of a field that is not a blob."""
+        """Returns these samples' values of a field that is not a blob."""
 
     @abstractmethod
     def read(self, field: str, index: int) -> bytes:
-        """A blob, checked, or an error that says why it cannot be had."""
+        """Reads a blob and checks it. Raises a LoaderError that says why if it cannot."""
 
     def labels(self) -> np.ndarray:
-        """Every sample's. Those of samples that are known to be bad mean nothing."""
+        """Returns every sample's label. That of a sample known to be bad is meaningless."""
         if "label" in self.blobs:
             return np.array([self.value("label", index) for index in range(len(self))])
         return self.column("label", np.arange(len(self)))
@@ -126,7 +140,7 @@ class Stored(Source):
         ]
 
     def value(self, name: str, index: int) -> Any:
-        """Decoded."""
+        """Returns one decoded value. `name` is a field, or one of the fields of origin."""
         if name == fields.NAME:
             return self.name(index)
         if name == fields.INDEX:
@@ -139,14 +153,16 @@ class Stored(Source):
         return values.item() if values.ndim == 1 else values[0]
 
     def decode(self, name: str, index: int, data: bytes) -> Any:
+        """Decodes a blob that `read` returned. An error names the sample."""
         try:
             return decode_value(self.fields[name], data)
         except LoaderError as error:
             raise self.error(index, error) from error
 
     def image_size(self, field: str, index: int) -> tuple[int, int]:
-        """Height and width, as decoded."""
-        data, is_upright = self.read(field, index), getattr(self.fields[field], "upright", True)
+        """Returns the height and width that an image decodes to."""
+        data = self.read(field, index)
+        is_upright = getattr(self.fields[field], "upright", True)
         try:
             return formats.decoded_size(formats.open_image(data), is_upright)
         except LoaderError as error:
@@ -157,42 +173,43 @@ class Reader(Stored):
     """A source that is quick to read in any order, so the Loader can run on it."""
 
     listing_s: float | None = None
+    """How long opening took, which for a folder is the time to list it."""
 
     @abstractmethod
     def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:
-        """Fills in an EXTENT per index, which is valid while this lives.
+        """Fills in an EXTENT per index, which is valid while this reader lives.
 
         Where kernels cannot read an extent, the Loader calls `read`.
         """
 
     @abstractmethod
     def files(self, indices: np.ndarray) -> list[Location]:
-        """The files that hold these samples."""
+        """Returns the files that hold these samples."""
 
     @abstractmethod
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
-        """What each of these samples takes in storage."""
+        """Returns how many bytes each of these samples takes in storage."""
 
     @property
     def is_remote(self) -> bool:
         """Whether the samples are in object storage."""
-        return isinstance(self.path, Url)
+        return is_remote(self.path)
 
     def file_numbers(self, indices: np.ndarray) -> np.ndarray:
-        """Equal for samples that are in one file."""
+        """Returns a number per sample, which is equal for samples in the same file."""
         return np.zeros(len(indices), np.int64)
 
-    def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
-        """The one file of which these samples' extents are ranges, if there is one."""
+    def container(self, indices: np.ndarray) -> StoredFile | None:
+        """Returns the one file of which these samples' extents are ranges, if there is one."""
         return None
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """It changes when the stored bytes may have."""
+        """Returns a digest that changes whenever the stored bytes may have changed."""
 
     def expect(self, is_sequential: bool) -> None:
-        """A hint on the order of the reads to come."""
+        """Takes a hint on the order of the reads to come."""
 
     def common_image_size(self, field: str) -> tuple[int, int] | None:
-        """The size of all of the field's images, if they are known to have one."""
+        """Returns the height and width of the field's images, if all are known to be equal."""
         return None

@@ -1,7 +1,7 @@
 """Reading a folder of record files as one dataset.
 
-A batch may touch as many shards as it has samples, so their columns are gathered into one array
-each, as they are first needed. No file is kept open.
+A batch may touch as many shards as it has samples, so the shards' columns are gathered end to end
+into one array each, as they are first needed. No file is kept open.
 """
 
 from dataclasses import dataclass
@@ -13,28 +13,32 @@ from loaders.errors import LoaderError
 from loaders.fields import differ_beyond_upright
 from loaders.records import layout, manifest
 from loaders.records.base import Reader, SampleError
-from loaders.records.columns import untouched
-from loaders.records.description import damaged
+from loaders.records.columns import lazy_zeros
+from loaders.records.description import damage_error
 from loaders.records.index import Index
 from loaders.records.manifest import Manifest, Shard
-from loaders.records.reader import read_checked
+from loaders.records.reader import THIS_AND_NEXT, read_checked
 from loaders.records.values import decode_text
 from loaders.storage.checksum import digest
 from loaders.storage.extents import NOT_FOR_KERNELS
-from loaders.storage.files import OpenFile
-from loaders.storage.locations import Location, open_file
-from loaders.storage.remote import RemoteFile
+from loaders.storage.locations import Location, StoredFile, is_remote, open_file
 from loaders.storage.strings import Strings
 from loaders.threads import ThreadPool
 
 _THREADS = 16
-_FOR_BATCHES, _POSITIONS, _NAMES = range(3)
-"""The groups of columns that are loaded together."""
+# The groups of columns that are loaded together.
+_FOR_BATCHES = 0
+_POSITIONS = 1
+_NAMES = 2
+_OFFSET_COLUMNS = (layout.OFFSETS, layout.NAME_OFFSETS)
 
 
 @dataclass
-class _Ends:
-    """A shard without its blobs. With the manifest's copy of the header, that is one read."""
+class _ShardWithoutBlobs:
+    """A shard's header and index in memory, as a File that `Index` can open.
+
+    The header is the manifest's copy, so loading this takes one read.
+    """
 
     path: Location
     size_bytes: int
@@ -42,38 +46,49 @@ class _Ends:
     index: bytes
 
     @classmethod
-    def of(cls, path: Location, shard: Shard) -> "_Ends":
-        file, end = open_file(path), shard.header.size_bytes
-        if isinstance(file, OpenFile) and file.size_bytes != end:
-            raise damaged(path, f"it has {file.size_bytes:,} bytes, and its manifest says {end:,}")
-        return cls(
-            path, end, shard.header.stored, file.read(shard.index_offset, end - shard.index_offset)
-        )
+    def load(cls, path: Location, shard: Shard) -> "_ShardWithoutBlobs":
+        file = open_file(path)
+        end = shard.header.size_bytes
+        if not is_remote(path) and file.size_bytes != end:  # An object's size costs a request.
+            how = f"it has {file.size_bytes:,} bytes, and its manifest says {end:,}"
+            raise damage_error(path, how)
+        index = file.read(shard.index_offset, end - shard.index_offset)
+        return cls(path, end, shard.header.stored, index)
 
     def read(self, offset: int, length: int) -> bytes:
-        start = offset - self.size_bytes + len(self.index)
-        return self.index[max(start, 0) : max(start + length, 0)] if offset else self.header
+        if offset == 0:
+            return self.header
+        start = offset - (self.size_bytes - len(self.index))
+        return self.index[max(start, 0) : max(start + length, 0)]
 
 
 class ShardedReader(Reader):
+    """Reads the shards that a folder's manifest names.
+
+    It pickles with its manifest, which comes back as `known`, so a copy sees the same shards.
+    """
+
     def __init__(self, folder: Location, known: Manifest | None = None) -> None:
-        self.path, self.manifest = folder, known or Manifest.read(folder)
+        self.path = folder
+        self.manifest = known or Manifest.read(folder)
         self.fields, self.classes, self.write_settings, self._sizes = self.manifest.description
-        shards, self._blobs = self.manifest.shards, layout.blob_fields(self.fields)
+        shards = self.manifest.shards
+        self._blobs = layout.blob_fields(self.fields)
         self._starts = np.cumsum([0, *(shard.header.samples for shard in shards)])
         self._paths = Strings.of(str(folder / shard.file) for shard in shards)
-        self._is_loaded = np.zeros((3, len(shards)), bool)
-        self._groups = [
-            layout.loaded_columns(self.fields),
-            [layout.POSITIONS],
-            [layout.NAME_OFFSETS],
-        ]
+        self._groups = {
+            _FOR_BATCHES: layout.batch_columns(self.fields),
+            _POSITIONS: [layout.POSITIONS],
+            _NAMES: [layout.NAME_OFFSETS],
+        }
+        self._is_loaded = np.zeros((len(self._groups), len(shards)), bool)
         self._names: dict[int, bytes] = {}
+        """Each loaded shard's column of names, by the shard's number."""
         self._dtypes = layout.column_dtypes(self.fields)
         try:
             self._columns = {
-                name: untouched(self._place(name, len(self), len(shards)), self._dtypes[name])
-                for group in self._groups
+                name: lazy_zeros(self._element(name, len(self), len(shards)), self._dtypes[name])
+                for group in self._groups.values()
                 for name in group
             }
         except (OSError, OverflowError) as error:
@@ -85,51 +100,60 @@ class ShardedReader(Reader):
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def _place(self, column: str, indices: Any, shards: Any) -> Any:
-        """Of samples in a gathered column. Each shard has one more offset than it has values."""
-        per_sample = len(self._blobs) if column in (layout.OFFSETS, layout.CHECKSUMS) else 1
-        return indices * per_sample + shards * (column in (layout.OFFSETS, layout.NAME_OFFSETS))
+    def _element(self, column: str, indices: Any, shards: Any) -> Any:
+        """Returns where samples start in a gathered column, given the numbers of their shards.
+
+        Both are ints, or both arrays.
+        """
+        is_per_blob = column in (layout.OFFSETS, layout.CHECKSUMS)
+        elements = indices * len(self._blobs) if is_per_blob else indices
+        if column in _OFFSET_COLUMNS:  # Each earlier shard has one more offset than values.
+            return elements + shards
+        return elements
 
     def file_numbers(self, indices: np.ndarray) -> np.ndarray:
         return np.asarray(self._starts.searchsorted(indices, "right") - 1)
 
-    def _loaded(self, group: int, shards: np.ndarray) -> np.ndarray:
-        if not self._is_loaded[group, shards].all():
-            lacking = np.unique(shards[~self._is_loaded[group, shards]]).tolist()
-            pool = ThreadPool(_THREADS, "loaders-index")
-            try:
-                list(pool.map(lambda number: self._load(group, number), lacking))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        return shards
+    def _ensure_loaded(self, group: int, shards: np.ndarray) -> None:
+        """Loads a group of columns from those of the shards that have not given it yet."""
+        if self._is_loaded[group, shards].all():
+            return
+        missing = np.unique(shards[~self._is_loaded[group, shards]]).tolist()
+        pool = ThreadPool(_THREADS, "loaders-index")
+        try:
+            list(pool.map(lambda number: self._load(group, number), missing))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _load(self, group: int, number: int) -> None:
+        """Reads and checks a group of one shard's columns, and copies it into the gathered ones."""
         shard = self.manifest.shards[number]
         path = self.path / shard.file
-        index = Index(_Ends.of(path, shard))
+        index = Index(_ShardWithoutBlobs.load(path, shard))
         if differ_beyond_upright(index.description.fields, self.fields):
-            raise damaged(self.path / manifest.NAME, f"its fields are not those of {shard.file}")
+            how = f"its fields are not those of {shard.file}"
+            raise damage_error(self.path / manifest.NAME, how)
         if group == _NAMES:
             self._names[number] = index.columns[layout.NAMES].whole().tobytes()
         for name in self._groups[group]:
             values = index.columns[name].whole()
-            if name in (layout.OFFSETS, layout.NAME_OFFSETS):
+            if name in _OFFSET_COLUMNS:
                 end = shard.index_offset if name == layout.OFFSETS else len(self._names[number])
                 if values.min() < 0 or values[-1] > end or (np.diff(values) < 0).any():
-                    raise damaged(path, "its index points outside the file")
+                    raise damage_error(path, "its index points outside the file")
             if name == layout.scalar_column("label"):
-                values = self._renumbered(values, index.description.classes, shard.file)
-            start = self._place(name, self._starts[number], number)
+                values = self._renumber(values, index.description.classes, shard.file)
+            start = self._element(name, self._starts[number], number)
             self._columns[name][start : start + len(values)] = values
         self._is_loaded[group, number] = True
 
-    def _renumbered(self, labels: np.ndarray, classes: list[str] | None, file: str) -> np.ndarray:
-        """The shards of joined datasets count in their own classes."""
+    def _renumber(self, labels: np.ndarray, classes: list[str] | None, file: str) -> np.ndarray:
+        """Converts labels from a shard's own classes to the dataset's, which a join may extend."""
         if classes == self.classes:
             return labels
-        numbers = {name: n for n, name in enumerate(self.classes or ())}
+        numbers = {name: number for number, name in enumerate(self.classes or ())}
         if not classes or not numbers.keys() >= set(classes) or labels.dtype.kind != "i":
-            raise damaged(self.path / manifest.NAME, f"its classes lack those of {file}")
+            raise damage_error(self.path / manifest.NAME, f"its classes lack those of {file}")
         if labels.max(initial=0) >= len(classes):
             raise LoaderError(f"{self.path / file} has a label that is none of its classes.")
         mapping = np.array([numbers[name] for name in classes])
@@ -137,51 +161,58 @@ class ShardedReader(Reader):
 
     def expect(self, is_sequential: bool) -> None:
         if not is_sequential:
-            self._loaded(_FOR_BATCHES, np.arange(len(self._paths)))
+            self._ensure_loaded(_FOR_BATCHES, np.arange(len(self._paths)))
 
     def name(self, index: int) -> str:
-        (shard,) = self._loaded(_NAMES, self.file_numbers(np.array([index]))).tolist()
+        shards = self.file_numbers(np.array([index]))
+        self._ensure_loaded(_NAMES, shards)
+        shard = shards.item()
         start, end = self._columns[layout.NAME_OFFSETS][index + shard :][:2].tolist()
         try:
             return decode_text(self._names[shard][start:end])
         except ValueError as error:
-            raise damaged(self._paths[shard], f"the name of sample {index} is not valid") from error
+            how = f"the name of sample {index} is not valid"
+            raise damage_error(self._paths[shard], how) from error
 
     def error(self, index: int, reason: object) -> SampleError:
         (file,) = self.files(np.array([index]))
         return SampleError(f"Sample {index} ({self.name(index)}) of {file}", str(reason))
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
-        self._loaded(_POSITIONS, self.file_numbers(indices))
+        self._ensure_loaded(_POSITIONS, self.file_numbers(indices))
         return np.asarray(self._columns[layout.POSITIONS][indices])
 
     def column(self, field: str, indices: np.ndarray) -> np.ndarray:
-        self._loaded(_FOR_BATCHES, self.file_numbers(indices))
+        self._ensure_loaded(_FOR_BATCHES, self.file_numbers(indices))
         return np.asarray(self._columns[layout.scalar_column(field)][indices])
 
     def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:
-        shards = self._loaded(_FOR_BATCHES, self.file_numbers(indices))
+        shards = self.file_numbers(indices)
+        self._ensure_loaded(_FOR_BATCHES, shards)
         blobs = indices * len(self._blobs) + self._blobs.index(field)
-        starts, ends = self._columns[layout.OFFSETS][blobs + shards + np.array([[0], [1]])]
+        starts, ends = self._columns[layout.OFFSETS][blobs + shards + THIS_AND_NEXT]
         extents["descriptor"] = NOT_FOR_KERNELS
         extents["path"] = 0 if self.is_remote else self._paths.addresses(shards)
-        extents["offset"], extents["length"] = starts, ends - starts
+        extents["offset"] = starts
+        extents["length"] = ends - starts
         extents["checksum"] = self._columns[layout.CHECKSUMS][blobs]
 
     def read(self, field: str, index: int) -> bytes:
-        return read_checked(self, open_file(self.files(np.array([index]))[0]), field, index)
+        (path,) = self.files(np.array([index]))
+        return read_checked(self, open_file(path), field, index)
 
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
-        shards = self._loaded(_FOR_BATCHES, self.file_numbers(indices))
-        places = self._place(layout.OFFSETS, indices + np.array([[0], [1]]), shards)
-        starts, ends = self._columns[layout.OFFSETS][places]
+        shards = self.file_numbers(indices)
+        self._ensure_loaded(_FOR_BATCHES, shards)
+        elements = self._element(layout.OFFSETS, indices + THIS_AND_NEXT, shards)
+        starts, ends = self._columns[layout.OFFSETS][elements]
         return np.asarray(ends - starts)
 
     def files(self, indices: np.ndarray) -> list[Location]:
         shards = np.unique(self.file_numbers(indices)).tolist()
         return [self.path / self.manifest.shards[number].file for number in shards]
 
-    def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
+    def container(self, indices: np.ndarray) -> StoredFile | None:
         file, *others = self.files(indices)
         return None if others else open_file(file)
 

@@ -1,4 +1,7 @@
-"""Each kind of value as bytes. Images are encoded by the writer, which knows its settings."""
+"""Converting each kind of value to and from its stored bytes.
+
+Images, masks and boxes are encoded by `loaders.writing` instead, which knows the settings.
+"""
 
 import json
 import math
@@ -13,6 +16,7 @@ from loaders.imaging import annotations, formats
 
 
 def encode_value(field: fields.Field, value: Any) -> bytes:
+    """Returns the bytes to store, or raises a LoaderError if the field cannot hold the value."""
     if isinstance(field, fields.Array):
         return _encode_array(field, value)
     if getattr(value, "ndim", None) == 0:
@@ -35,6 +39,7 @@ def encode_value(field: fields.Field, value: Any) -> bytes:
 
 
 def decode_value(field: fields.Field, data: bytes) -> Any:
+    """Returns the value that a blob holds, or raises a LoaderError if it is not valid."""
     try:
         match field:
             case fields.Image(channels, upright):
@@ -63,32 +68,41 @@ def decode_text(data: bytes) -> str:
 
 
 def _to_list(value: Any) -> Any:
+    """Lets JSON take arrays, tensors and NumPy's scalars."""
     if not hasattr(value, "tolist"):
         raise TypeError(f"it holds a {type(value).__name__}")
     return value.tolist()
 
 
 def _encode_array(field: fields.Array, value: Any) -> bytes:
+    """Returns the lengths of the axes that may vary, followed by the elements."""
     array = checked_array(field, value)
-    varying = [got for n, got in zip(field.shape, array.shape, strict=True) if n is None]
+    axes = zip(field.shape, array.shape, strict=True)
+    varying = [length for declared, length in axes if declared is None]
     return np.array(varying, "<u8").tobytes() + array.tobytes()
 
 
 def checked_array(field: fields.Array, value: Any) -> np.ndarray:
+    """Converts a value to the field's dtype, and raises if its shape or its values do not fit.
+
+    Floats may be rounded, but must not overflow. Other values must stay exact.
+    """
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise LoaderError(f"it is not an array: {error}") from error
     if array.shape == (0,) and field.shape[:1] == (None,):  # An empty list, such as no boxes.
         array = array.reshape([n or 0 for n in field.shape])
-    sides = zip(field.shape, array.shape, strict=False)
-    if array.ndim != len(field.shape) or any(n not in (None, got) for n, got in sides):
+    axes = zip(field.shape, array.shape, strict=False)
+    has_wrong_axis = any(declared not in (None, length) for declared, length in axes)
+    if array.ndim != len(field.shape) or has_wrong_axis:
         raise LoaderError(
             f"its shape is {array.shape}, not {field.shape}. To let an axis vary, declare it as "
             "None in write(fields=...)"
         )
     dtype = np.dtype(field.dtype).newbyteorder("<")
-    if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
+    allowed_kinds = "biufc" if dtype.kind == "c" else "biuf"  # Numbers; complex only into complex.
+    if array.dtype.kind not in allowed_kinds:
         raise LoaderError(f"its {array.dtype} values are not {field.dtype}")
     with np.errstate(all="ignore"):
         stored = array.astype(dtype)

@@ -17,6 +17,8 @@ from loaders.records.description import Description
 from loaders.records.values import encode_text
 from loaders.storage.checksum import checksum
 
+SPOOL_MEMORY_BYTES = 1 << 20
+"""A table that grows beyond this moves from memory to a temporary file."""
 _INT64 = struct.Struct("<q")
 
 
@@ -26,10 +28,11 @@ class RecordWriter:
     def __init__(
         self, file: BinaryIO, all_fields: dict[str, fields.Field], spool_folder: str | None
     ) -> None:
-        self._file, self._fields = file, all_fields
+        self._file = file
+        self._fields = all_fields
         self._dtypes = layout.column_dtypes(all_fields)
         self._columns = {
-            name: tempfile.SpooledTemporaryFile(1 << 20, dir=spool_folder)  # noqa: SIM115
+            name: tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES, dir=spool_folder)  # noqa: SIM115
             for name in self._dtypes
         }
         self.samples = 0
@@ -38,9 +41,10 @@ class RecordWriter:
         self._columns[layout.NAME_OFFSETS].write(_INT64.pack(0))
 
     def check(self, values: Mapping[str, bytes]) -> None:
-        """A record file holds any sample."""
+        """Does nothing, since a record file can hold any sample."""
 
     def add(self, values: Mapping[str, bytes], name: str, position: int) -> None:
+        """Appends a sample, given its encoded values and its name and index in its source."""
         columns = self._columns
         for field in self._fields:
             value = values[field]
@@ -56,18 +60,16 @@ class RecordWriter:
         self.samples += 1
 
     def finish(self, description: Description, **metadata: Any) -> int:
-        """Writes the index, the metadata and the header, and gives the file's size."""
-        places, hashed = {}, xxhash.xxh3_64()
-        for name, content in self._columns.items():
-            length = content.tell() // np.dtype(self._dtypes[name]).itemsize
-            places[name] = {"offset": self._file.tell(), "length": length}
-            content.seek(0)
-            write_column(content, self._file, hashed.update)
-        metadata |= description.to_json() | {"columns": places, "digest": hashed.hexdigest()}
+        """Writes the index, the metadata and the header, and returns the file's size in bytes.
+
+        Keywords become further keys of the metadata.
+        """
+        metadata |= description.to_json() | self._write_index()
         text = json.dumps(metadata, separators=(",", ":")).encode()
         if len(text) > layout.MAX_METADATA_BYTES:
             raise LoaderError("The class names take more room than a record file has for them.")
-        offset, tag = self._file.tell(), xxhash.xxh3_64_intdigest(text)
+        offset = self._file.tell()
+        tag = xxhash.xxh3_64_intdigest(text)
         self._file.write(text)
         header = layout.HEADER.pack(
             layout.MAGIC, layout.VERSION, checksum(text), self.samples, offset, len(text), tag
@@ -75,6 +77,17 @@ class RecordWriter:
         self._file.seek(0)
         self._file.write(header + layout.CHECKSUM.pack(checksum(header)))
         return offset + len(text)
+
+    def _write_index(self) -> dict[str, Any]:
+        """Writes the columns, and returns the keys of the metadata that describe them."""
+        ranges = {}
+        hashed = xxhash.xxh3_64()
+        for name, content in self._columns.items():
+            length = content.tell() // np.dtype(self._dtypes[name]).itemsize
+            ranges[name] = {"offset": self._file.tell(), "length": length}
+            content.seek(0)
+            write_column(content, self._file, hashed.update)
+        return {"columns": ranges, "digest": hashed.hexdigest()}
 
     def close(self) -> None:
         for content in self._columns.values():

@@ -1,4 +1,4 @@
-"""Bytes: where they lie, reading and checking them, and writing files safely.
+"""Reading and writing bytes, in local files and in object storage.
 
 The names here are those that the workbench uses. They are not public API.
 """

@@ -15,7 +15,7 @@ def checksum(data: Any) -> int:
 
 
 def digest(*parts: Any) -> str:
-    """Of arrays, and of other values by their repr."""
+    """Hashes the parts to 16 hex digits: arrays by their bytes, and other values by their repr."""
     hashed = xxhash.xxh3_64()
     for part in parts:
         hashed.update(part.tobytes() if hasattr(part, "tobytes") else ascii(part).encode())
@@ -24,12 +24,12 @@ def digest(*parts: Any) -> str:
 
 @functools.cache
 def native_hash() -> Any:
-    """XXH3-64 as a C function of (address, length), which kernels call without the GIL."""
+    """Returns XXH3-64 as a C function of (address, length), which kernels call without the GIL."""
     extension = ctypes.CDLL(sys.modules[xxhash.xxh3_64_intdigest.__module__].__file__)
     for name in ("XXH3_64bits_dispatch", "XXH3_64bits"):
         if hasattr(extension, name):
             return getattr(extension, name)
-    return _PYTHON_HASH  # A build that hides its symbols.
+    return _PYTHON_HASH  # This build of xxhash hides its symbols.
 
 
 def _hash_in_python(address: int, length: int) -> int:

@@ -1,24 +1,29 @@
-"""A path or a URL, and what is done alike with either."""
+"""Operations that work alike on a local path and on a URL.
 
+Code that takes a `Location` calls these, so that it need not ask which of the two it has.
+"""
+
+import contextlib
 import os
 import re
 import shutil
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, BinaryIO, Protocol
 
 from loaders.errors import LoaderError
-from loaders.storage import remote
 from loaders.storage.files import URL, OpenFile, as_path, atomic_write, reporting_os_errors
 from loaders.storage.remote import RemoteFile, Url
 from loaders.storage.requests import S3_SCHEMES
+from loaders.storage.uploads import upload, uploading
 
 Location = Path | Url
+StoredFile = OpenFile | RemoteFile
 _HOLDS_SECRET = re.compile(r"[^/]*//[^/]*:[^@]*@|https?://[^/]*@|.*\?.*=", re.DOTALL)
+_COPY_BUFFER_BYTES = 1 << 24
 
 
 class File(Protocol):
-    """Bytes that are read at an offset."""
+    """Bytes that can be read at any offset."""
 
     @property
     def path(self) -> Location: ...
@@ -28,7 +33,10 @@ class File(Protocol):
 
 
 def as_location(what: str, value: object) -> Location:
-    """Of what a user gave. A URL is shown in messages and saved in studies, so has no secret."""
+    """Checks that a user's argument, called `what` in errors, is a path or a URL.
+
+    A URL that may hold a secret is refused, because URLs appear in messages and saved studies.
+    """
     if not (isinstance(value, str) and "://" in value):
         return as_path(what, value)
     if not URL.match(value):
@@ -49,75 +57,87 @@ def as_location(what: str, value: object) -> Location:
 
 
 def location(known: str | Path) -> Location:
-    """Of text that this package made."""
+    """Turns text that this package made into a Location, without the checks of `as_location`."""
     return Url(known) if isinstance(known, str) and URL.match(known) else Path(known)
 
 
-def is_folder(place: Location) -> bool:
-    return place.is_dir() if isinstance(place, Url) else os.path.isdir(place)
+def is_remote(path: Location) -> bool:
+    return isinstance(path, Url)
 
 
-def is_file(place: Location) -> bool:
-    return place.is_file() if isinstance(place, Url) else os.path.isfile(place)
+def is_folder(path: Location) -> bool:
+    return path.is_dir() if isinstance(path, Url) else os.path.isdir(path)
+
+
+def is_file(path: Location) -> bool:
+    return path.is_file() if isinstance(path, Url) else os.path.isfile(path)
 
 
 def is_same(one: Location, other: Location) -> bool:
-    if isinstance(one, Url) or isinstance(other, Url):
+    """Returns whether they are the same URL, or lead to the same existing file or folder."""
+    if is_remote(one) or is_remote(other):
         return one == other
-    return os.path.exists(one) and os.path.exists(other) and one.samefile(other)
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
-def is_inside(place: Location, folder: Location) -> bool:
-    if isinstance(place, Url) or isinstance(folder, Url):
-        return str(place).startswith(f"{folder}/")
-    return Path(os.path.realpath(place)).is_relative_to(os.path.realpath(folder))
+def is_inside(path: Location, folder: Location) -> bool:
+    """Returns whether `path` is in `folder`, at any depth and after following links."""
+    if is_remote(path) or is_remote(folder):
+        return str(path).startswith(f"{folder}/")
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def names_in(folder: Location) -> set[str]:
-    """A folder that does not exist has none."""
+    """Lists a folder. One that does not exist counts as empty."""
     if not is_folder(folder):
         return set()
     with reporting_os_errors("list", folder):
         return set(folder.entries() if isinstance(folder, Url) else os.listdir(folder))
 
 
-def open_file(known: str | Path, reads_ahead: bool = True) -> OpenFile | RemoteFile:
-    place = location(known)
-    return RemoteFile(place) if isinstance(place, Url) else OpenFile(place, reads_ahead)
+def open_file(known: str | Path, reads_ahead: bool = True) -> StoredFile:
+    """Opens a file for reading at offsets."""
+    path = location(known)
+    return RemoteFile(path) if isinstance(path, Url) else OpenFile(path, reads_ahead)
 
 
 def open_binary(known: str | Path) -> IO[bytes]:
-    place = location(known)
-    return remote.open_object(place) if isinstance(place, Url) else place.open("rb")
+    """Opens a file as a buffered stream that can seek, as `open(path, "rb")` does."""
+    path = location(known)
+    return RemoteFile(path).open_stream() if isinstance(path, Url) else path.open("rb")
 
 
 def read_whole(known: str | Path) -> bytes:
-    file = open_file(known)
-    return file.path.read_bytes() if isinstance(file, RemoteFile) else file.read(0, file.size_bytes)
+    return open_file(known).read_all()
 
 
 def atomic_replacement(
     target: Location, keeps_failed_upload: bool = False
-) -> AbstractContextManager[BinaryIO]:
-    """A file that takes the place of `target` only once it is whole."""
+) -> contextlib.AbstractContextManager[BinaryIO]:
+    """Returns a context with a file to write, which replaces `target` only once it is complete."""
     if isinstance(target, Url):
-        return remote.uploading(target, keeps_failed_upload)
+        return uploading(target, keeps_failed_upload)
     return atomic_write(target)
 
 
+def spool_folder(target: Location) -> str | None:
+    """Returns the folder for temporary files while `target` is written. None means TMPDIR."""
+    return None if is_remote(target) else str(target.parent)
+
+
 def link_or_copy(source: Location, target: Location) -> None:
-    """For a file that is never changed in place."""
-    if isinstance(source, Path) and isinstance(target, Url):
-        return remote.upload(str(source), target)
-    if isinstance(source, Path) and isinstance(target, Path):
-        try:
+    """Hard-links a file if it can, and otherwise copies it. It must never be changed in place."""
+    if isinstance(source, Path):
+        if isinstance(target, Url):
+            upload(str(source), target)
+            return
+        with contextlib.suppress(OSError):
             target.parent.mkdir(parents=True, exist_ok=True)
-            return os.link(os.path.realpath(source), target)
-        except OSError:
-            pass
+            os.link(os.path.realpath(source), target)
+            return
     with (
         atomic_replacement(target) as copy,
         reporting_os_errors("copy", source),
         open_binary(source) as file,
     ):
-        return shutil.copyfileobj(file, copy, 1 << 24)
+        shutil.copyfileobj(file, copy, _COPY_BUFFER_BYTES)

@@ -1,27 +1,31 @@
 """Objects in object storage, with the methods that local paths and files have."""
 
-import contextlib
 import functools
 import io
-import os
-import sys
-import tempfile
-from collections.abc import Callable, Iterator
+import posixpath
+from collections.abc import Iterable
 from pathlib import PurePosixPath
-from typing import IO, Any, BinaryIO, Self, cast
+from typing import IO, Any, Self
 
-from loaders.errors import LoaderError, StorageError
+from loaders.errors import LoaderError
 from loaders.storage.extents import NOT_FOR_KERNELS
-from loaders.storage.files import reporting_os_errors
-from loaders.storage.requests import Answer, MissingError, request
+from loaders.storage.requests import MissingError, bucket_of, request
 from loaders.storage.signed import fetch
 
-_STREAM_BYTES = 1 << 22
+_STREAM_BUFFER_BYTES = 1 << 22
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
+"""The keys under which fsspec's file systems report something that changes with an object."""
+_Entry = dict[str, Any]
+"""What fsspec says about an object or a folder: its "name", "type", "size" and more."""
 
 
 class Url(str):
-    """An object, or a prefix that stands for a folder."""
+    """The URL of an object, or of a prefix that stands for a folder.
+
+    A key is plain text that only "/" divides. `a//b`, `a/../b`, `a::b` and `a?b` each name an
+    object of their own, which path and URL libraries would normalise or parse into another. So
+    only a URL's last part is handed to one.
+    """
 
     __slots__ = ()
 
@@ -30,7 +34,7 @@ class Url(str):
 
     @property
     def name(self) -> str:
-        return self.rpartition("/")[2]
+        return posixpath.basename(self)
 
     @property
     def suffix(self) -> str:
@@ -38,11 +42,13 @@ class Url(str):
 
     @property
     def parent(self) -> "Url":
-        return Url(self.rpartition("/")[0]) if self != self.bucket else self
+        """The folder that holds this. A bucket is its own parent."""
+        return self if self == self.bucket else Url(self.removesuffix(f"/{self.name}"))
 
     @property
     def bucket(self) -> str:
-        return "/".join(self.split("/")[:3])
+        """The scheme and the bucket or host, such as `s3://photos`."""
+        return bucket_of(self)
 
     def with_name(self, name: str) -> "Url":
         return self.parent / name
@@ -50,9 +56,13 @@ class Url(str):
     def absolute(self) -> Self:
         return self
 
+    def info(self) -> _Entry:
+        """Asks the storage what is here. Raises MissingError if there is nothing."""
+        return request("open", self, lambda system, path: dict(system.info(path)))
+
     def _kind(self) -> str | None:
         try:
-            return str(request("open", self, lambda system, path: system.info(path))["type"])
+            return str(self.info()["type"])
         except MissingError:
             return None
 
@@ -72,44 +82,52 @@ class Url(str):
         request("delete", self, lambda system, path: system.rm_file(path))
 
     def entries(self) -> dict[str, bool]:
-        """The names in this folder, and whether each is a folder."""
-        listed = self._list(lambda system, path: _below(path, system.ls(path, True)))
+        """Returns the names in this folder, and whether each is a folder."""
+
+        def list_folder(system: Any, path: str) -> dict[str, _Entry]:
+            return _by_relative_name(path, system.ls(path, detail=True))
+
+        listed = request("list", self, list_folder, has_parts=True)
         return {name: entry["type"] == "directory" for name, entry in listed.items()}
 
     def sizes_below(self) -> dict[str, int]:
-        """Of all files at any depth, by their paths from here."""
-        found = self._list(
-            lambda system, path: _below(path, system.find(path, detail=True).values())
-        )
+        """Returns the size of each file at any depth, by its path from this folder."""
+
+        def list_tree(system: Any, path: str) -> dict[str, _Entry]:
+            return _by_relative_name(path, system.find(path, detail=True).values())
+
+        listed = request("list", self, list_tree, has_parts=True)
         return {
             name: entry["size"] or 0
-            for name, entry in found.items()
+            for name, entry in listed.items()
             if entry["type"] == "file" and not entry["name"].endswith("/")
         }
 
     def matches(self) -> list[str]:
-        """Of this pattern."""
+        """Takes this URL as a glob pattern, and returns the URLs that match it."""
 
         def glob(system: Any, path: str) -> list[str]:
-            start = (
-                self.removesuffix(path) if self.endswith(path) else self.removesuffix(path[1:])[:-1]
-            )
-            return [start + found for found in system.glob(path)]
+            # fsspec answers with its own paths. Put back what it took off the front of the URL.
+            if self.endswith(path):
+                prefix = self.removesuffix(path)
+            else:  # It also put a slash before the path, as for memory://.
+                prefix = self.removesuffix(path[1:])[:-1]
+            return [prefix + found for found in system.glob(path)]
 
-        return self._list(glob)
-
-    def _list(self, call: Callable[[Any, str], Answer]) -> Answer:
-        return request("list", self, call, has_parts=True)
+        return request("list", self, glob, has_parts=True)
 
 
-def _below(folder: str, entries: Any) -> dict[str, Any]:
-    """A folder may list itself, as the empty object that some tools make for it."""
+def _by_relative_name(folder: str, entries: Iterable[_Entry]) -> dict[str, _Entry]:
+    """Keys a listing by the paths from `folder`.
+
+    It leaves out the folder itself, which is listed if some tool made an empty object for it.
+    """
     named = {entry["name"].removeprefix(folder).strip("/"): entry for entry in entries}
     return {name: entry for name, entry in named.items() if name}
 
 
 class RemoteFile:
-    """Each read is one range request. Opening makes none."""
+    """An object, with the methods of OpenFile. Opening makes no request, and a read makes one."""
 
     descriptor = NOT_FOR_KERNELS
 
@@ -118,7 +136,8 @@ class RemoteFile:
 
     @functools.cached_property
     def stamp(self) -> tuple[int, str]:
-        info = request("open", self.path, lambda system, path: system.info(path))
+        """The object's size and version. The first use makes a request."""
+        info = self.path.info()
         if info["type"] != "file" or info["size"] is None:
             raise LoaderError(f"Cannot open {self.path}: it is not a file of a known size.")
         return int(info["size"]), str([info[key] for key in _VERSION_KEYS if key in info])
@@ -127,96 +146,34 @@ class RemoteFile:
     def size_bytes(self) -> int:
         return self.stamp[0]
 
+    def set_read_ahead(self, is_wanted: bool) -> None:
+        """Does nothing, since the operating system does not read an object ahead."""
+
     def drop_from_cache(self, offset: int, length: int) -> None:
-        """Nothing of it is cached."""
+        """Does nothing, since an object is never in the page cache."""
 
     def read(self, offset: int, length: int) -> bytes:
+        """Returns exactly `length` bytes, or raises a LoaderError."""
         if not length:
             return b""
-        data: bytes = fetch(self.path, offset, length) or request(
-            "read",
-            self.path,
-            lambda system, path: system.cat_file(path, start=offset, end=offset + length),
-        )
-        if len(data) != length:
-            fault = "is cut short" if len(data) < length else "is on a server that ignores ranges"
-            raise LoaderError(f"{self.path} {fault}.")
+
+        def read_range(system: Any, path: str) -> Any:
+            return system.cat_file(path, start=offset, end=offset + length)
+
+        data: bytes = fetch(self.path, offset, length) or request("read", self.path, read_range)
+        if len(data) < length:
+            raise LoaderError(f"{self.path} is cut short.")
+        if len(data) > length:
+            raise LoaderError(f"{self.path} is on a server that ignores ranges.")
         return data
 
+    def read_all(self) -> bytes:
+        return self.path.read_bytes()
 
-class _Stream(io.RawIOBase):
-    def __init__(self, url: Url) -> None:
-        self.name, self._file, self._place = str(url), RemoteFile(url), 0
+    def open_stream(self) -> IO[bytes]:
+        """Opens the object as a buffered stream that can seek."""
+        size_bytes = self.size_bytes  # First, since a request says what to install for the import.
+        from loaders.storage.range_stream import RangeStream
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        place = offset + (0, self._place, self._file.size_bytes)[whence]
-        if place < 0:
-            raise OSError("a seek to before the start")
-        self._place = place
-        return place
-
-    def readinto(self, buffer: Any) -> int:
-        count = max(min(len(buffer), self._file.size_bytes - self._place), 0)
-        buffer[:count] = self._file.read(self._place, count)
-        self._place += count
-        return count
-
-
-def open_object(url: Url) -> IO[bytes]:
-    return io.BufferedReader(_Stream(url), _STREAM_BYTES)
-
-
-@contextlib.contextmanager
-def uploading(url: Url, keeps_failed: bool = False) -> Iterator[BinaryIO]:
-    """A local file with no name, which a kill cannot leave behind, and is sent once it is whole.
-
-    With `keeps_failed`, a whole file that could not be sent is given a name, unless it was bound
-    for a hidden folder, such as a sweep's scratch.
-    """
-    if url.is_dir():  # This also finds a wrong address, bucket or credential before the work.
-        raise LoaderError(f"Cannot write {url}: it is a folder.")
-    with (
-        reporting_os_errors(f"write {url} by way of", tempfile.gettempdir()),
-        tempfile.TemporaryFile(buffering=1 << 20) as file,
-    ):
-        yield cast(BinaryIO, file)
-        file.flush()
-        try:
-            upload(f"/dev/fd/{file.fileno()}", url, rewind=file.seek)
-        except (LoaderError, KeyboardInterrupt) as error:
-            if not keeps_failed or url.parent.name.startswith("."):
-                raise
-            advice = f"The finished file is kept as {_keep(file, url.name)}. Copy it to {url}."
-            if isinstance(error, KeyboardInterrupt):
-                print(advice, file=sys.stderr)
-                raise
-            raise StorageError(f"{error} {advice}") from None
-
-
-def _keep(file: IO[bytes], name: str) -> str:
-    """Moves an unnamed file to a new path. It goes from the end, so it needs no room for a copy."""
-    path = os.path.join(tempfile.mkdtemp(prefix="loaders-not-uploaded-"), name)
-    with open(path, "wb") as kept:
-        for start in reversed(range(0, file.seek(0, os.SEEK_END), _STREAM_BYTES)):
-            file.seek(start)
-            piece = file.read()
-            file.truncate(start)
-            kept.seek(start)
-            kept.write(piece)
-    return path
-
-
-def upload(local: str, url: Url, rewind: Any = lambda _: None) -> None:
-    """On macOS, opening /dev/fd/N shares the position of N, so each try rewinds it."""
-
-    def put(system: Any, path: str) -> None:
-        rewind(0)
-        system.put_file(local, path)
-
-    request("write", url, put, has_parts=True)
+        stream = RangeStream(str(self.path), size_bytes, self.read)
+        return io.BufferedReader(stream, _STREAM_BUFFER_BYTES)

@@ -1,8 +1,8 @@
-"""A short cut for reading S3: fsspec signs an object's URL once, and plain HTTP fetches ranges.
+"""A fast path for reading S3: fsspec signs an object's URL once, and plain HTTP fetches ranges.
 
 s3fs holds the GIL for milliseconds per request, which would cap a host at a few hundred a second.
-Whatever goes wrong here is left to it, so errors and retries have one home. http.client is used
-because it logs nothing, and a signed URL is a credential.
+After any failure here the caller reads through s3fs instead, so errors and retries are handled only
+in requests.py. http.client is used because it logs nothing, and a signed URL is a credential.
 """
 
 import functools
@@ -12,68 +12,82 @@ import ssl
 import time
 import urllib.request
 from collections import deque
+from dataclasses import dataclass, field
+from http import HTTPStatus
 from urllib.parse import SplitResult, urlsplit
 
-from loaders.storage.requests import S3_SCHEMES, file_system
+from loaders.storage.requests import bucket_of, file_system, is_s3
 
-_VALID_S, _RENEWED_S, _TIMEOUT_S = 900, 300, 15
-_MOST_FAILURES, _REST_S = 8, 60
+_SIGNATURE_LIFETIME_S = 900
+_SIGNATURE_RENEWAL_S = 300
+_MAX_SIGNATURES = 4096
+_TIMEOUT_S = 15
+_MAX_FAILURES = 8
+"""After so many new connections have failed in a row, the fast path pauses for `_PAUSE_S`."""
+_PAUSE_S = 60
 
 
-class _Host:
-    def __init__(self) -> None:
-        self.idle: deque[http.client.HTTPConnection] = deque()
-        self.failures, self.rests_until_s = 0, 0.0
+@dataclass
+class _Bucket:
+    """One process's idle connections to a bucket, and its recent failures."""
+
+    idle: deque[http.client.HTTPConnection] = field(default_factory=deque)
+    failures: int = 0
+    paused_until_s: float = 0.0
 
 
-_hosts: dict[tuple[int, str], _Host] = {}
+_buckets: dict[tuple[int, str], _Bucket] = {}
 
 
 def fetch(url: str, offset: int = 0, length: int | None = None) -> bytes | None:
-    """A range, or the whole object. None if it has to be read the usual way."""
-    if not url.startswith(tuple(f"{scheme}://" for scheme in S3_SCHEMES)):
+    """Reads a range, or the whole object. Returns None if the caller must read it with fsspec."""
+    if not is_s3(url):
         return None
-    host = _hosts.setdefault((os.getpid(), url.split("/")[2]), _Host())
-    if time.monotonic() < host.rests_until_s:
+    bucket = _buckets.setdefault((os.getpid(), bucket_of(url)), _Bucket())
+    if time.monotonic() < bucket.paused_until_s:
         return None
     headers = {} if length is None else {"Range": f"bytes={offset}-{offset + length - 1}"}
-    connection, is_reused = None, bool(host.idle)
+    expected_status = HTTPStatus.PARTIAL_CONTENT if headers else HTTPStatus.OK
+    is_reused = bool(bucket.idle)
+    connection = None
     try:
-        target = _signed(url, time.time() // _RENEWED_S)
-        connection = host.idle.pop() if is_reused else _connect(target)
+        target = _signed_url(url, time.time() // _SIGNATURE_RENEWAL_S)
+        connection = bucket.idle.pop() if is_reused else _connect(target)
         connection.request("GET", f"{target.path}?{target.query}", headers=headers)
         response = connection.getresponse()
-        if response.status == (206 if headers else 200) and length in (None, response.length):
+        if response.status == expected_status and length in (None, response.length):
             data = response.read()
-            host.idle.append(connection)
-            host.failures = 0
+            bucket.idle.append(connection)
+            bucket.failures = 0
             return data
     except Exception:
-        pass
+        pass  # If the fault is real, fsspec meets it too and reports it.
     if connection:
         connection.close()
-    host.idle = deque()  # The others may have been idle for too long as well.
-    host.failures += not is_reused
-    if host.failures >= _MOST_FAILURES:
-        host.rests_until_s = time.monotonic() + _REST_S
+    bucket.idle = deque()  # The others may have been idle for too long as well.
+    if not is_reused:
+        bucket.failures += 1
+    if bucket.failures >= _MAX_FAILURES:
+        bucket.paused_until_s = time.monotonic() + _PAUSE_S
     return None
 
 
-@functools.lru_cache(4096)
-def _signed(url: str, _period: float) -> SplitResult:
-    return urlsplit(str(file_system(url).sign(str(url), expiration=_VALID_S)))
+@functools.lru_cache(_MAX_SIGNATURES)
+def _signed_url(url: str, _period: float) -> SplitResult:
+    """Signs a URL. `_period` is only a key of the cache, so that a new period signs again."""
+    return urlsplit(str(file_system(url).sign(str(url), expiration=_SIGNATURE_LIFETIME_S)))
 
 
 def _connect(target: SplitResult) -> http.client.HTTPConnection:
-    if target.scheme in urllib.request.getproxies() and not urllib.request.proxy_bypass(
-        target.netloc
-    ):
+    """Makes a direct connection. It refuses to go round a proxy that the user has set."""
+    has_proxy = target.scheme in urllib.request.getproxies()
+    if has_proxy and not urllib.request.proxy_bypass(target.netloc):
         raise ConnectionError("it is behind a proxy")
     if target.scheme == "http":
         return http.client.HTTPConnection(target.netloc, timeout=_TIMEOUT_S)
-    return http.client.HTTPSConnection(target.netloc, timeout=_TIMEOUT_S, context=_trust())
+    return http.client.HTTPSConnection(target.netloc, timeout=_TIMEOUT_S, context=_ssl_context())
 
 
 @functools.cache
-def _trust() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     return ssl.create_default_context(cafile=os.environ.get("AWS_CA_BUNDLE"))

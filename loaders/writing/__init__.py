@@ -1,4 +1,7 @@
-"""Converting a source to a record file.
+"""Converting a source to a record file, a .beton file or a folder of shards.
+
+write.py checks the arguments. conversion.py writes one file, and shards.py calls it for each shard.
+encoding.py turns each sample into bytes, which `loaders.records` lays out.
 
 The names here are those that the workbench uses. They are not public API.
 """

@@ -7,24 +7,28 @@ from typing import Any, TypeVar
 from loaders.errors import LoaderError, StorageError, import_optional
 
 Answer = TypeVar("Answer")
-_RETRIES = 5
-_MOST_FAILURES_IN_A_ROW = 16
-"""With so many and no success between them, the tasks that are left would fail too."""
+_MAX_RETRIES = 5
+_MAX_FAILURES_IN_A_ROW = 16
+"""Stop after so many tasks have failed with no success between them: the rest would fail too."""
 _POLL_S = 0.5
 
 
 class Cluster:
-    """If this process is already connected to a cluster, that one is used, and left connected."""
+    """A Ray cluster, to which this connects only while it runs tasks.
+
+    If the process is already connected to a cluster, that one is used, and left connected.
+    """
 
     def __init__(self, address: object) -> None:
         if not isinstance(address, str) or not address:
             raise LoaderError(
                 f"ray must be an address such as 'auto' or 'head:6379', not {address!r}."
             )
-        self._address, self._ray = address, import_optional("ray", "ray", "Writing on a cluster")
+        self._address = address
+        self._ray = import_optional("ray", "ray", "Writing on a cluster")
 
     @contextlib.contextmanager
-    def _connected(self) -> Iterator[Any]:
+    def _connection(self) -> Iterator[Any]:
         ray = self._ray
         with contextlib.ExitStack() as stack:
             if not ray.is_initialized():
@@ -38,20 +42,21 @@ class Cluster:
     def run(
         self, function: Callable[..., Answer], shared: Any, tasks: list[Any], threads: int
     ) -> Iterator[tuple[Any, Answer]]:
-        """Each task, with the result of `function(shared, *task)`, as they finish.
+        """Yields each task with the result of `function(shared, *task)`, as they finish.
 
         Ray runs a task again if its worker, its machine or the storage fails. One that fails for
-        good is reported once the others have finished.
+        good is reported once the others have finished, and is named by its first element.
         """
-        with self._connected() as ray:
+        with self._connection() as ray:
             cores = max(threads, 1)
-            most = max(node["Resources"].get("CPU", 0) for node in ray.nodes())
-            if 0 < most < cores:  # With none, an autoscaler may be about to start some.
+            max_cores = max(node["Resources"].get("CPU", 0) for node in ray.nodes())
+            if 0 < max_cores < cores:  # With none, an autoscaler may be about to start some.
                 raise LoaderError(
-                    f"num_workers is {cores}, and no Ray node has over {most:g} CPUs."
+                    f"num_workers is {cores}, but no Ray node has more than {max_cores:g} CPUs. "
+                    "Lower num_workers."
                 )
             remote = ray.remote(
-                num_cpus=cores, max_retries=_RETRIES, retry_exceptions=[StorageError]
+                num_cpus=cores, max_retries=_MAX_RETRIES, retry_exceptions=[StorageError]
             )(function)
             try:
                 stored = ray.put(shared)
@@ -65,10 +70,11 @@ class Cluster:
                     ray.cancel(reference)
 
     def _results(self, pending: dict[Any, Any]) -> Iterator[tuple[Any, Any]]:
-        """Takes each task out of `pending` as it ends."""
-        failures, in_a_row = [], 0
-        while pending and in_a_row < _MOST_FAILURES_IN_A_ROW:
-            # All that have ended at once, since a wait costs as much as there are tasks.
+        """Yields results, and raises at the end if any task failed. Ended tasks leave `pending`."""
+        failures = []
+        in_a_row = 0
+        while pending and in_a_row < _MAX_FAILURES_IN_A_ROW:
+            # Collect many at once, since the cost of a wait grows with the number of tasks.
             ready, _ = self._ray.wait(list(pending), num_returns=len(pending), timeout=_POLL_S)
             for reference in ready:
                 task = pending.pop(reference)
@@ -81,11 +87,16 @@ class Cluster:
                     in_a_row = 0
                     yield task, result
         if failures:
-            what, first = failures[0]
-            cause = getattr(first, "cause", None) or first
-            reason = str(cause).rstrip(".") if isinstance(cause, LoaderError) else repr(cause)
-            others = f" {len(failures) - 1:,} more failed." if len(failures) > 1 else ""
-            raise LoaderError(
-                f"Ray could not write {what}: {reason}.{others} Finished shards are kept, and the "
-                "same call writes the rest."
-            ) from first
+            shard, first_error = failures[0]
+            raise _tasks_error(shard, first_error, len(failures)) from first_error
+
+
+def _tasks_error(shard: object, error: Exception, failures: int) -> LoaderError:
+    """Describes the first task that failed, and counts the others."""
+    cause = getattr(error, "cause", None) or error
+    reason = str(cause).rstrip(".") if isinstance(cause, LoaderError) else repr(cause)
+    others = f" {failures - 1:,} more failed." if failures > 1 else ""
+    return LoaderError(
+        f"Ray could not write {shard}: {reason}.{others} Finished shards are kept, and the same "
+        "call writes the rest."
+    )

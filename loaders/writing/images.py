@@ -1,4 +1,4 @@
-"""One source image to its stored form, as the write settings say."""
+"""Encoding one image as the write settings say."""
 
 from typing import Any
 
@@ -20,15 +20,22 @@ from loaders.transforms.spatial import FILTERS
 _GOLDEN_RATIO_64 = 0x9E3779B97F4A7C15
 
 
+class WriteModeError(LoaderError):
+    """The write mode cannot be applied. This is no sample's fault, so it is never skipped."""
+
+
 def store_image(
     value: Any, field: fields.Image, position: int, settings: WriteSettings
 ) -> tuple[bytes, tuple[int, int]]:
-    """The bytes to store, and the height and width that they decode to."""
+    """Returns the bytes to store for an image, and the height and width that they decode to.
+
+    `position` is the sample's index in its source, which decides its form in "proportion" mode.
+    """
     data = file_bytes(value)
     image = as_pil_image(value) if data is None else formats.open_image(data)
     if settings.write_mode == "original":
         if data is None:
-            raise OriginalBytesError(
+            raise WriteModeError(
                 "write_mode='original' keeps the bytes of image files, but the source gives "
                 "decoded images. Give a folder, paths or bytes; 'raw' keeps pixels exactly."
             )
@@ -39,17 +46,25 @@ def store_image(
 
     height, width = settings.capped_size(image.height, image.width)
     is_compressed = _is_compressed(height * width * field.channels, position, settings)
-    image = _capped(image, data, field, (height, width), settings.interpolation)
-    stored = (
-        encode_compressed(image, settings.jpeg_quality, settings.jpeg_optimize)
-        if is_compressed
-        else encode_raw(image)
+    # An image that the user decoded is taken as it stands: see is_left_turned.
+    orientation = formats.orientation(image) if data and field.upright else 1
+    image = _decode_at_size(
+        image,
+        data,
+        channels=field.channels,
+        size=(height, width),
+        interpolation=settings.interpolation,
     )
+    image = formats.upright(image, orientation)
+    if is_compressed:
+        stored = encode_compressed(image, settings.jpeg_quality, settings.jpeg_optimize)
+    else:
+        stored = encode_raw(image)
     return stored, (image.height, image.width)
 
 
 def is_left_turned(value: Any) -> bool:
-    """Whether it is a PIL image with an EXIF orientation, which storing does not apply.
+    """Returns whether this is a PIL image with an EXIF orientation, which storing does not apply.
 
     Pillow keeps the tag through a user's own rotations, and their masks and boxes match the pixels
     as they lie, so turning it here could be wrong.
@@ -58,77 +73,82 @@ def is_left_turned(value: Any) -> bool:
 
 
 def check_image(value: Any) -> None:
-    """Raises what storing it would, in a fraction of the time."""
-    if (data := file_bytes(value)) is None:
+    """Raises the error that storing the image would raise, in a fraction of the time."""
+    data = file_bytes(value)
+    if data is None:
         as_pil_image(value)
     else:
         check_decodes(data, formats.open_image(data))
 
 
-class OriginalBytesError(LoaderError):
-    """A fault of the settings, so it is never skipped as if it were one sample's."""
+def _is_compressed(raw_bytes: int, position: int, settings: WriteSettings) -> bool:
+    """Returns whether the write mode stores this image compressed, rather than raw."""
+    match settings.write_mode:
+        case "jpg":
+            return True
+        case "raw":
+            return False
+        case "smart":
+            return raw_bytes > settings.smart_threshold
+        case "proportion":
+            # Multiples of the golden ratio spread evenly, so every range of samples gets its share.
+            draw = (position + 1) * _GOLDEN_RATIO_64 % 2**64
+            return draw < settings.compress_probability * 2**64
+    raise WriteModeError(f"The writer has no encoding for write_mode={settings.write_mode!r}.")
 
 
-def _capped(
+def _decode_at_size(
     image: Image.Image,
     data: bytes | None,
-    field: fields.Image,
+    *,
+    channels: int,
     size: tuple[int, int],
     interpolation: str,
 ) -> Image.Image:
-    """Upright and of this size.
+    """Returns the image at this height and width, for a field with these channels.
 
-    An image that the user opened, so has no `data`, is taken as it stands.
+    `data` is the file that `image` was opened from, or None if the user gave it decoded.
     """
-    orientation = formats.orientation(image) if data and field.upright else 1
+    height, width = size
     # Decoding at a half, a quarter or an eighth is much faster, and still leaves detail to spare.
-    drafted = image.draft(None, (2 * size[1], 2 * size[0])) if data else None
-    is_resized = image.size != size[::-1]
-    pixels = (
-        _quickly_decoded(data, image, 3 if is_resized else 4)
-        if data and field.channels == 3
-        else None
-    )
+    draft = image.draft(None, (2 * width, 2 * height)) if data else None
+
+    if image.size == (width, height):
+        pixels = _decode_jpeg(data, image, "RGBX") if data and channels == 3 else None
+        if pixels is None:
+            return formats.to_channels(image, channels)
+        # Pillow holds RGB in four bytes per pixel, so it takes these without a copy.
+        return Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
+
+    pixels = _decode_jpeg(data, image, "RGB") if data and channels == 3 else None
     if pixels is None:
-        image = formats.to_channels(image, field.channels)
-        if not is_resized:
-            return formats.upright(image, orientation)
+        image = formats.to_channels(image, channels)
         pixels = empty_pixels(image.height, image.width, len(image.getbands()))
         pixels[...] = formats.to_array(image)
-    if is_resized:
-        pixels = resize_image(
-            pixels,
-            size,
-            drafted[1][:1:-1] if drafted else pixels.shape[:2],
-            FILTERS.index(interpolation),
-        )
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    else:
-        image = Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
-    return formats.upright(image, orientation)
+    extent: tuple[float, float] = (pixels.shape[0], pixels.shape[1])
+    if draft:  # A reduced decoding rounds its size up, so its last pixels are only partly image.
+        _, (_, _, extent_width, extent_height) = draft
+        extent = (extent_height, extent_width)
+    pixels = resize_image(pixels, size, extent, FILTERS.index(interpolation))
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def _quickly_decoded(data: bytes, image: Image.Image, channels: int) -> np.ndarray | None:
-    """A colour JPEG, to Pillow's pixels in one call. None leaves it to Pillow."""
+def _decode_jpeg(data: bytes, image: Image.Image, colorspace: str) -> np.ndarray | None:
+    """Decodes a colour JPEG in one call, to the pixels that Pillow would give for `image`.
+
+    Returns None for any other image, or if that fails, and the caller then uses Pillow.
+    """
     if image.format != "JPEG" or image.mode != "RGB":
         return None
-    pixels, least = (
-        empty_pixels(image.height, image.width, channels),
-        {"min_height": image.height, "min_width": image.width},
-    )
+    pixels = empty_pixels(image.height, image.width, len(colorspace))
     try:
         decoded = simplejpeg.decode_jpeg(
-            data, "RGBX"[:channels], buffer=pixels.reshape(-1), **least
+            data,
+            colorspace,
+            buffer=pixels.reshape(-1),
+            min_height=image.height,
+            min_width=image.width,
         )
     except ValueError:
         return None
     return pixels if decoded.shape == pixels.shape else None
-
-
-def _is_compressed(raw_bytes: int, position: int, settings: WriteSettings) -> bool:
-    if settings.write_mode == "smart":
-        return raw_bytes > settings.smart_threshold
-    if settings.write_mode == "proportion":
-        # Multiples of the golden ratio spread evenly, so every run of samples gets its share.
-        return (position + 1) * _GOLDEN_RATIO_64 % 2**64 < settings.compress_probability * 2**64
-    return settings.write_mode == "jpg"

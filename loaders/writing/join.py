@@ -1,4 +1,4 @@
-"""`join`: several record files or folders of shards as one dataset."""
+"""`join`: making one dataset of several record files or folders of shards."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from loaders import fields
 from loaders.errors import LoaderError, format_names
 from loaders.records import manifest
-from loaders.records.description import Description
+from loaders.records.description import Description, combine
 from loaders.records.manifest import Manifest, Shard
 from loaders.records.reader import RecordReader
 from loaders.records.sharded import ShardedReader
@@ -24,15 +24,15 @@ _THREADS = 8
 
 
 class _Part(NamedTuple):
-    """It keeps no file open, since there may be thousands."""
+    """One of the datasets to join. It keeps no file open, since there may be thousands."""
 
     path: Location
     description: Description
     shards: list[tuple[Location, Shard]]
 
     @classmethod
-    def of(cls, data: Any) -> "_Part":
-        reader = _opened(data)
+    def read(cls, data: object) -> "_Part":
+        reader = _open_records(data)
         path = reader.path
         if isinstance(reader, RecordReader):
             return cls(path, reader.index.description, [(path, Shard.of(path.name, reader.index))])
@@ -40,72 +40,89 @@ class _Part(NamedTuple):
         return cls(path, description, [(path / shard.file, shard) for shard in shards])
 
 
+class _Copy(NamedTuple):
+    """A shard that has to be brought into the joined folder."""
+
+    source: Location
+    target: Location
+    shard: Shard
+
+
 def join(datasets: Sequence[Any], path: PathLike) -> WriteSummary:
     """Makes one folder of shards from record files and such folders, without encoding again.
 
-    Files are hard-linked where they can be, and else copied. Classes are matched by name, and new
+    Files are hard-linked where possible, and otherwise copied. Classes are matched by name, and new
     ones are numbered after those that came before.
 
     Args:
         datasets: Their paths or URLs, in order. They must have the same fields.
         path: The folder to make. To add to one that exists, name it among `datasets` too.
     """
-    start_s, folder = time.perf_counter(), as_location("The folder to write", path).absolute()
+    start_s = time.perf_counter()
+    folder = as_location("The folder to write", path).absolute()
     if not isinstance(datasets, list | tuple) or not datasets:
         raise LoaderError("datasets must be a list of one or more paths.")
-    parts = [_Part.of(data) for data in datasets]
-    described = [part.description for part in parts]
-    for part in parts:
-        _check_alike(parts[0], part)
-    description = manifest.combined(described)
-    if originals := _with_original_files(parts):
-        description = description._replace(fields=originals[0].description.fields)
-    if any(one.classes != described[0].classes for one in described):
-        for part in parts:
-            _check_can_renumber(part)
+    parts = [_Part.read(data) for data in datasets]
+    description = _joined_description(parts)
     _check_target(folder, parts)
-
-    shards, copies = [], {}
-    for part in parts:
-        for file, shard in part.shards:
-            if not is_same(part.path, folder):
-                shard = shard._replace(file=f"{digest(shard.header.stored)}.records")
-                copies[shard.file] = file, folder / shard.file, shard
-            shards.append(shard)
-    list(ordered_map(_bring, copies.values(), _THREADS))
+    shards = _gather_shards(parts, folder)
     Manifest(description, shards).commit(folder)
-    samples = sum(shard.header.samples for shard in shards)
-    size_bytes = sum(shard.header.size_bytes for shard in shards)
     return WriteSummary(
-        folder, samples, size_bytes, time.perf_counter() - start_s, [], {}, len(shards)
+        path=folder,
+        samples=sum(shard.header.samples for shard in shards),
+        size_bytes=sum(shard.header.size_bytes for shard in shards),
+        elapsed_s=time.perf_counter() - start_s,
+        skipped=[],
+        ignored={},
+        shards=len(shards),
     )
 
 
-def _opened(data: Any) -> RecordReader | ShardedReader:
+def _open_records(data: object) -> RecordReader | ShardedReader:
     if not isinstance(data, str | os.PathLike):
         raise LoaderError(f"datasets must hold paths or URLs, not a {type(data).__name__}.")
-    if not isinstance(source := open_source(data), RecordReader | ShardedReader):
+    source = open_source(data)
+    if not isinstance(source, RecordReader | ShardedReader):
         raise LoaderError(
-            f"Only record files and folders of them can be joined, as they are stored, and "
-            f"{source.path} is neither. loaders.write converts it."
+            f"Only record files and folders of them can be joined, and {source.path} is neither. "
+            "loaders.write converts it."
         )
     return source
 
 
+def _joined_description(parts: list[_Part]) -> Description:
+    """Checks that the parts can be one dataset, and describes it."""
+    for part in parts:
+        _check_alike(parts[0], part)
+    description = combine([part.description for part in parts])
+    if originals := _parts_with_original_files(parts):
+        description = description._replace(fields=originals[0].description.fields)
+    if any(part.description.classes != parts[0].description.classes for part in parts):
+        for part in parts:
+            _check_can_renumber(part)
+    return description
+
+
 def _check_alike(one: _Part, another: _Part) -> None:
-    both, first, other = f"{one.path} and {another.path}", one.description, another.description
+    """Checks that two parts have the same fields, and classes that can be matched."""
+    both = f"{one.path} and {another.path}"
+    first, other = one.description, another.description
     if fields.differ_beyond_upright(first.fields, other.fields):
         raise LoaderError(f"{both} have different fields: {first.fields} and {other.fields}.")
     can_renumber = first.classes and other.classes and first.fields.get("label") == fields.Int()
     if first.classes != other.classes and not can_renumber:
         raise LoaderError(
             f"{both} have different classes, and their labels cannot be matched by name. Write one "
-            "again, with the other as its classes."
+            "again, and give the other as `classes`."
         )
 
 
-def _with_original_files(parts: list[_Part]) -> list[_Part]:
-    """The parts that may hold files which are turned as they load. Their `upright` must stand."""
+def _parts_with_original_files(parts: list[_Part]) -> list[_Part]:
+    """Returns the parts that may hold original image files, and checks that their fields agree.
+
+    Such files are turned upright only as they load, so the joined dataset must keep the `upright`
+    of these parts. A part whose shards have mixed modes has no write_mode, and counts as one.
+    """
     originals = [
         part
         for part in parts
@@ -115,49 +132,76 @@ def _with_original_files(parts: list[_Part]) -> list[_Part]:
         if part.description.fields != originals[0].description.fields:
             raise LoaderError(
                 f"{originals[0].path} and {part.path} have different fields: only one turns its "
-                "images upright as they are loaded. Write one again, with the other's upright."
+                "images upright as they are loaded. Write one again, with the other's `upright`."
             )
     return originals
 
 
 def _check_can_renumber(part: _Part) -> None:
-    classes, cannot = part.description.classes or [], "so its labels cannot be matched by name"
-    if twice := [name for name, count in Counter(classes).items() if count > 1]:
+    """Checks that each of a part's labels stands for exactly one class name."""
+    classes = part.description.classes or []
+    consequence = "so its labels cannot be matched by name"
+    if repeated := [name for name, count in Counter(classes).items() if count > 1]:
         raise LoaderError(
-            f"{part.path} has more than one class named {format_names(twice)}, {cannot}."
+            f"{part.path} has more than one class named {format_names(repeated)}, {consequence}."
         )
-    if (label := _opened(part.path).labels().max()) >= len(classes):
+    max_label = _open_records(part.path).labels().max()
+    if max_label >= len(classes):
         raise LoaderError(
-            f"{part.path} has the label {label} and {len(classes)} classes, {cannot}."
+            f"{part.path} has the label {max_label} and {len(classes)} classes, {consequence}."
         )
 
 
 def _check_target(folder: Location, parts: list[_Part]) -> None:
+    """Checks that joining into `folder` would lose nothing there, and add nothing twice."""
     names = manifest.check_can_hold_shards(folder)
-    held = {s.header for part in parts if is_same(part.path, folder) for _, s in part.shards}
-    if manifest.NAME in names and not held:
-        raise LoaderError(f"{folder} is a dataset. To add to it, name it among the datasets too.")
-    if not held and any(manifest.SHARD_NAME.fullmatch(n) and "-" in n for n in names):
-        raise LoaderError(f"{folder} holds the shards of a write that has not finished.")
+    kept_headers = {
+        shard.header for part in parts if is_same(part.path, folder) for _, shard in part.shards
+    }
+    if not kept_headers:
+        if manifest.NAME in names:
+            raise LoaderError(
+                f"{folder} is a dataset. To add to it, name it among the datasets too."
+            )
+        # Only `write` numbers its shards. Those of an interrupted join are used again.
+        if any(manifest.SHARD_NAME.fullmatch(name) and "-" in name for name in names):
+            raise LoaderError(f"{folder} holds the shards of a write that has not finished.")
     for part in parts:
-        if not is_same(part.path, folder) and held & {shard.header for _, shard in part.shards}:
+        headers = {shard.header for _, shard in part.shards}
+        if not is_same(part.path, folder) and kept_headers & headers:
             raise LoaderError(f"{folder} holds samples of {part.path} already.")
 
 
-def _bring(copy: tuple[Location, Location, Shard]) -> None:
-    source, target, shard = copy
-    if not _is(target, shard):
-        link_or_copy(source, target)
-        if not _is(target, shard):
-            raise LoaderError(f"{source} is damaged, or has changed since it was written.")
+def _gather_shards(parts: list[_Part], folder: Location) -> list[Shard]:
+    """Links or copies the parts' shards into the folder, and returns its manifest's entries."""
+    shards = []
+    copies = {}  # By name, since a dataset that is given twice needs its files only once.
+    for part in parts:
+        for file, shard in part.shards:
+            if not is_same(part.path, folder):
+                shard = shard._replace(file=f"{digest(shard.header.stored)}.records")
+                copies[shard.file] = _Copy(file, folder / shard.file, shard)
+            shards.append(shard)
+    list(ordered_map(_copy_shard, copies.values(), _THREADS))
+    return shards
 
 
-def _is(path: Location, shard: Shard) -> bool:
+def _copy_shard(copy: _Copy) -> None:
+    """Links or copies a shard, unless it is there already."""
+    if _holds_shard(copy.target, copy.shard):
+        return
+    link_or_copy(copy.source, copy.target)
+    if not _holds_shard(copy.target, copy.shard):
+        raise LoaderError(f"{copy.source} is damaged, or has changed since it was written.")
+
+
+def _holds_shard(path: Location, shard: Shard) -> bool:
+    """Returns whether there is a file at `path` with the shard's size and header."""
+    header = shard.header
     try:
-        file, header = open_file(path), shard.header
-        return (
-            file.size_bytes == header.size_bytes
-            and file.read(0, len(header.stored)) == header.stored
-        )
+        file = open_file(path)
+        if file.size_bytes != header.size_bytes:
+            return False
+        return file.read(0, len(header.stored)) == header.stored
     except LoaderError:
         return False

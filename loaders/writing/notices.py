@@ -1,4 +1,4 @@
-"""Notices for a dataset that would be stored otherwise, or slower, than its owner expects."""
+"""Warnings for a dataset that would be stored differently, or more slowly, than expected."""
 
 import sys
 import time
@@ -18,14 +18,16 @@ from loaders.transforms.adapters.probing import preserving_global_rng
 _REMOVE_THE_TRANSFORM = (
     "Give the dataset with transform=None, and give the transform to the Loader."
 )
-_SMALLEST_IMAGE_SIDE = 16
+_MIN_IMAGE_SIDE = 16
 _WATCHED_S = 10.0
 _SLOW_FETCHING_SHARE = 0.7
+"""Fetching is slow if it takes more than this share of the first `_WATCHED_S` of a write."""
+_MIN_THREADS_TO_WATCH = 3
 Item = TypeVar("Item")
 
 
 def random_fields(source: Source) -> list[str]:
-    """The fields of a user's dataset that differ each time that an item is fetched."""
+    """Returns the fields of a user's dataset that differ each time that an item is fetched."""
     if not isinstance(source, IndexedSource):
         return []
     with preserving_global_rng():
@@ -33,26 +35,30 @@ def random_fields(source: Source) -> list[str]:
 
 
 def point_out_random_items(source: Source) -> None:
+    """Warns if the dataset augments its items, since only one draw of each is stored."""
     if names := random_fields(source):
         warn(
-            f"The dataset gives different values of {format_names(names)} each time that an item is "
-            "fetched, so it seems to augment. One draw is stored, and every epoch will see that "
+            f"The dataset gives different values of {format_names(names)} each time that an item "
+            "is fetched, so it seems to augment. One draw is stored, and every epoch will see that "
             f"same one. {_REMOVE_THE_TRANSFORM}"
         )
 
 
-def pointing_out_slow_fetching(
-    source: Source, items: Iterable[Item], threads: int
-) -> Iterator[Item]:
+def watch_for_slow_fetching(source: Source, items: Iterable[Item], threads: int) -> Iterator[Item]:
     """Passes the items on, and says once if fetching them one at a time keeps the encoders idle."""
     remaining = iter(items)
-    if isinstance(source, IndexedSource) and not source.is_thread_safe and threads > 2:
-        start_s, fetching_s = time.monotonic(), 0.0
-        while (asked_s := time.monotonic()) - start_s < _WATCHED_S:
-            if (item := next(remaining, None)) is None:
+    is_serial = isinstance(source, IndexedSource) and not source.is_thread_safe
+    if is_serial and threads >= _MIN_THREADS_TO_WATCH:
+        start_s = time.monotonic()
+        asked_s = start_s
+        fetching_s = 0.0
+        while asked_s - start_s < _WATCHED_S:
+            item = next(remaining, None)
+            if item is None:
                 return
             fetching_s += time.monotonic() - asked_s
             yield item
+            asked_s = time.monotonic()
         if fetching_s > _SLOW_FETCHING_SHARE * (asked_s - start_s):
             tqdm.write(
                 "Most of the time goes to fetching the dataset's items one at a time. To use all "
@@ -66,12 +72,14 @@ def pointing_out_slow_fetching(
 def point_out_arrays(source: Source, settings: WriteSettings, declared: Collection[str]) -> None:
     """Warns of images that are stored as plain arrays, and of a cap that has nothing to act on."""
     caps = [name for name in ("max_resolution", "max_short_side") if getattr(settings, name)]
-    for name, field in source.fields.items() if isinstance(source, ObjectSource) else ():
+    python_fields = source.fields if isinstance(source, ObjectSource) else {}
+    for name, field in python_fields.items():
         if name not in declared and isinstance(field, fields.Array) and _is_like_an_image(field):
+            cap_names = ", ".join(caps) or "a cap"
             warn(
                 f"The field {name!r} holds {field.dtype} arrays of shape {field.shape}, as after "
-                f"ToTensor or Normalize. They are stored as they are: {', '.join(caps) or 'a cap'}"
-                f", write_mode and the Loader's transforms apply only to uint8 images. "
+                f"ToTensor or Normalize. They are stored as they are: {cap_names}, write_mode and "
+                "the Loader's transforms apply only to uint8 images. "
                 f"{_REMOVE_THE_TRANSFORM} If arrays are meant, declare the field in fields."
             )
             return
@@ -84,11 +92,12 @@ def point_out_arrays(source: Source, settings: WriteSettings, declared: Collecti
 
 
 def _is_like_an_image(field: fields.Array) -> bool:
+    """Returns whether the shape could be an image's, with its channels first or last."""
     shape = field.shape
     if len(shape) != 3:
         return False
     return any(
-        channels in MODES and all(side is None or side >= _SMALLEST_IMAGE_SIDE for side in sides)
+        channels in MODES and all(side is None or side >= _MIN_IMAGE_SIDE for side in sides)
         for channels, sides in ((shape[0], shape[1:]), (shape[2], shape[:2]))
     )
 
@@ -97,7 +106,8 @@ def point_out_turned_images(
     given: Mapping[str, fields.Field], stored: Mapping[str, fields.Field]
 ) -> None:
     """Warns of each image field that turned out not to be upright."""
-    for name in (name for name in given if given[name] != stored[name]):
+    changed = [name for name in given if given[name] != stored[name]]
+    for name in changed:
         warn(
             f"Some PIL images in the field {name!r} have an EXIF orientation. They are stored as "
             "the dataset gave them, which may be sideways, so the file says upright=False. To turn "

@@ -1,4 +1,4 @@
-"""`write`: from any source to a record file, or a folder of them."""
+"""`write`: converting any source to a record file, or to a folder of them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,7 +18,10 @@ from loaders.writing.cluster import Cluster
 from loaders.writing.conversion import Job, WriteSummary, convert
 from loaders.writing.notices import point_out_arrays, point_out_random_items
 from loaders.writing.progress import ProgressCallback
-from loaders.writing.shards import USUAL_SHARD_BYTES, Sharding, convert_to_shards
+from loaders.writing.shards import Sharding, convert_to_shards
+
+_DEFAULT_SHARD_BYTES = 500e6
+_MAX_SHARD_SAMPLES = 2**32
 
 
 def write(
@@ -26,13 +29,13 @@ def write(
     path: PathLike,
     *,
     write_mode: str = WriteSettings.write_mode,
-    max_resolution: int | None = None,
-    max_short_side: int | None = None,
+    max_resolution: int | None = WriteSettings.max_resolution,
+    max_short_side: int | None = WriteSettings.max_short_side,
     jpeg_quality: int = WriteSettings.jpeg_quality,
     compress_probability: float = WriteSettings.compress_probability,
     smart_threshold: int = WriteSettings.smart_threshold,
-    restart_markers: bool = False,
-    jpeg_optimize: bool = False,
+    restart_markers: bool = WriteSettings.restart_markers,
+    jpeg_optimize: bool = WriteSettings.jpeg_optimize,
     fields: Mapping[str, Field] | None = None,
     classes: Any = None,
     indices: Sequence[int] | np.ndarray | None = None,
@@ -48,68 +51,80 @@ def write(
     Args:
         source: A path, a URL or a Dataset; any dataset with a length and items; or any iterable.
         path: A path or a URL. One that ends in .beton or .ffcv gets FFCV's format.
-        write_mode: "jpg" encodes JPEGs of which a crop can be decoded alone. "raw" stores pixels.
-            "smart" and "proportion" mix the two. "original" keeps each source file's bytes.
+        write_mode: "jpg" encodes JPEGs with restart markers, so that a crop can be decoded without
+            the rest. "raw" stores pixels. "smart" and "proportion" mix the two. "original" keeps
+            each source file's bytes.
         max_resolution: A cap on the longer side. Images are never enlarged.
         max_short_side: A cap on the shorter side, which is the one that limits a square crop.
         jpeg_quality: From 1 to 100.
         compress_probability: In "proportion" mode, the share of images stored as JPEG.
         smart_threshold: In "smart" mode, images of more raw bytes than this are stored as JPEG.
-        restart_markers: In "original" mode, adds the markers by which a JPEG's crop can be decoded
-            alone. No pixel changes. It needs libjpeg-turbo 3.
-        jpeg_optimize: Fits each JPEG's Huffman tables to it. That is smaller, and slower to write.
-        fields: Types from `loaders.fields` by name, where the inferred ones will not do. A type
-            for every value of a tuple also names them.
+        restart_markers: In "original" mode, adds restart markers to JPEGs. No pixel changes. It
+            needs libjpeg-turbo 3.
+        jpeg_optimize: Gives each JPEG its own Huffman tables. The file is smaller and the pixels
+            are the same, but writing is slower.
+        fields: Types from `loaders.fields` by name, to replace the inferred ones. If the samples
+            are tuples and you give a type for every value, the values also take these names.
         classes: The class names in order, or the training data to take them from.
         indices: The samples to write, in this order. The default is all.
         on_error: "raise" names all bad samples and writes nothing. "skip" leaves them out.
         num_workers: Threads that encode, by default one per usable core. They never change the
             bytes written. Your own dataset's items are fetched one at a time in the caller's
             thread, unless it has the attribute `thread_safe = True`.
-        shard_samples: Makes `path` a folder of shards with so many samples each. After an
-            interruption, the same call goes on from the shards that were finished.
-        shard_bytes: The same, with as many samples as make about this size.
+        shard_samples: Makes `path` a folder of shards with this many samples each. After an
+            interruption, the same call resumes from the shards that were finished.
+        shard_bytes: Like `shard_samples`, but makes shards of about this size.
         ray: The address of a Ray cluster, or "auto", to run a task per shard on. `num_workers` is
-            then per task, and 1 by default. Shards are of 500 MB unless you say otherwise.
+            then per task, and 1 by default. Shards are about 500 MB by default.
         progress: Whether to show a progress bar; or a function of (done, total) to call instead.
     """
     settings = WriteSettings(
-        write_mode,
-        max_resolution,
-        max_short_side,
-        jpeg_quality,
-        compress_probability,
-        smart_threshold,
-        restart_markers,
-        jpeg_optimize,
+        write_mode=write_mode,
+        max_resolution=max_resolution,
+        max_short_side=max_short_side,
+        jpeg_quality=jpeg_quality,
+        compress_probability=compress_probability,
+        smart_threshold=smart_threshold,
+        restart_markers=restart_markers,
+        jpeg_optimize=jpeg_optimize,
     )
     if "restart_markers" in settings.in_effect():
         check_can_add_markers()
     check_choice("on_error", on_error, ("raise", "skip"))
-    threads = (1 if ray else usable_cores()) if num_workers is None else num_workers
-    threads = checked_int("num_workers", threads, 0, MAX_THREADS)
-    sharding = _sharding(shard_samples, shard_bytes, ray)
+    if num_workers is None:
+        num_workers = 1 if ray else usable_cores()
+    threads = checked_int("num_workers", num_workers, 0, MAX_THREADS)
+    sharding = _checked_sharding(shard_samples, shard_bytes, ray)
     target = as_location("The file to write", path)
     page_bytes = USUAL_PAGE_BYTES if target.suffix.lower() in SUFFIXES else None
     if sharding and page_bytes:
         raise LoaderError(f"A {target.suffix} file cannot be written in shards.")
     opened = open_source(source, fields, classes=classes)
-    if opened is not source:  # Whoever opened it before has looked at it.
+    if opened is not source:  # One that came already open has been checked by its opener.
         point_out_random_items(opened)
     point_out_arrays(opened, settings, fields or ())
-    job = Job(opened, settings, threads, on_error, None, page_bytes)
+    job = Job(opened, settings, threads=threads, on_error=on_error, beton_page_bytes=page_bytes)
     if sharding:
-        return convert_to_shards(job, target.absolute(), indices, progress, sharding)
+        return convert_to_shards(
+            job, target.absolute(), indices, progress=progress, sharding=sharding
+        )
     return convert(job, target, indices, progress)
 
 
-def _sharding(samples: int | None, size_bytes: float | None, ray: str | None) -> Sharding | None:
+def _checked_sharding(
+    samples: int | None, size_bytes: float | None, ray: str | None
+) -> Sharding | None:
+    """Checks the arguments that ask for shards. Returns None if the output is a single file."""
     if samples is None and size_bytes is None and ray is None:
         return None
     if samples is not None and size_bytes is not None:
         raise LoaderError("Give shard_samples or shard_bytes, not both.")
+    if samples is not None:
+        samples = checked_int("shard_samples", samples, 1, _MAX_SHARD_SAMPLES)
+    if size_bytes is None:
+        size_bytes = _DEFAULT_SHARD_BYTES
     return Sharding(
-        None if samples is None else checked_int("shard_samples", samples, 1, 2**32),
-        USUAL_SHARD_BYTES if size_bytes is None else checked_positive("shard_bytes", size_bytes),
-        None if ray is None else Cluster(ray),
+        samples=samples,
+        size_bytes=checked_positive("shard_bytes", size_bytes),
+        cluster=None if ray is None else Cluster(ray),
     )

@@ -35,7 +35,7 @@ def with_metadata(data, metadata, version=1):
 
 
 def test_a_reader_written_from_the_specification_finds_everything(tmp_path):
-    count = 9000  # More than one block of the index.
+    count = 9000  # More than one chunk of the index.
     samples = [
         (np.full((2, 5, 3), n % 256, np.uint8), n, np.arange(n % 3, dtype=np.int16), f"é{n}")
         for n in range(count)

@@ -1,6 +1,7 @@
 import collections
 import json
 import multiprocessing
+import os
 import re
 import signal
 import tempfile
@@ -16,7 +17,7 @@ import loaders
 import workbench as wb
 from loaders import Dataset, Loader, LoaderError
 from loaders.storage import requests
-from loaders.storage.locations import open_file
+from loaders.storage.locations import open_binary, open_file
 from loaders.storage.remote import Url
 from tests.storage.common import contents, epoch
 from tests.storage.conftest import SECRET
@@ -266,6 +267,44 @@ def test_names_that_could_be_mistaken(bucket):
         write(VAL, f"{bucket}/d")
 
 
+ODD_KEYS = ["a?b", "a#b", "a%20b", "a b", "a//b", "a/./b", "a/../b", "a[1]", "a.", "a::b"]
+
+
+@pytest.mark.parametrize("key", ODD_KEYS)
+def test_a_key_is_never_normalised_or_parsed(key):
+    url = Url("s3://bucket/folder") / key
+    assert url == f"s3://bucket/folder/{key}"
+    assert url.name == key.split("/")[-1]
+    assert url.parent / url.name == url
+    assert url.bucket == "s3://bucket"
+
+
+@pytest.mark.parametrize("key", ["a?b", "a#b", "a%20b", "a b", "a[1]", "a."])
+def test_an_object_with_an_odd_key_is_listed_and_read(s3, bucket, key):
+    s3.put_object(Bucket=bucket[5:], Key=f"folder/{key}", Body=b"content")
+    folder = Url(bucket) / "folder"
+    assert folder.sizes_below() == {key: 7}
+    assert open_file(folder / key).read(3, 4) == b"tent"
+    with open_binary(folder / key) as stream:
+        assert stream.read() == b"content"
+
+
+def test_a_stream_seeks_like_a_file_and_is_tried_again(server, s3, bucket):
+    s3.put_object(Bucket=bucket[5:], Key="a", Body=b"one\ntwo\nthree")
+    server.seen.clear()
+    server.fault = lambda _: len(server.seen) in (2, 3) and (503, "SlowDown", "Busy")
+    with open_binary(f"{bucket}/a") as stream:
+        assert stream.readline() == b"one\n"
+        assert stream.read(4) == b"two\n"
+        assert stream.seek(-5, os.SEEK_END) == 8
+        assert stream.read(100) == b"three"
+        assert stream.read() == b""
+        with pytest.raises(OSError, match="before"):
+            stream.seek(-100, os.SEEK_END)
+    # The size, the signed URL's failure, fsspec's failure, and one read that fills the buffer.
+    assert [method for method, _, _ in server.seen] == ["HEAD", "GET", "GET", "GET"]
+
+
 @pytest.mark.parametrize("start", ["S3://", " s3://", "simplecache::s3://"])
 def test_a_mistyped_url_is_no_folder_and_shows_no_password(start):
     url = f"{start}me:{SECRET}@b/a"
@@ -384,7 +423,8 @@ def test_a_sweep_against_the_bucket(s3, bucket, tmp_path, in_this_process):
 def test_a_kill_leaves_no_trial_file_in_the_bucket(s3, bucket):
     code = """
         import os, sys
-        from loaders.storage.remote import Url, upload
+        from loaders.storage.remote import Url
+        from loaders.storage.uploads import upload
         from workbench.measuring.trials.scratch import scratch_folder
         with scratch_folder(Url(sys.argv[1])) as folder:
             upload(sys.argv[2], folder / "trial")

@@ -66,21 +66,16 @@ def cluster():
     assert set(strays) <= {"/off"}
 
 
-def test_the_cluster(cluster, tmp_path, records):
-    """One test, since a cluster is slow to start."""
-    for check in (_same_bytes_as_threads, _a_killed_worker, _storage_that_fails, _ray_train):
-        (folder := tmp_path / check.__name__).mkdir()
-        check(*cluster, folder, records)
-
-
-def _same_bytes_as_threads(address, environment, folder, _):
-    command = ["write", TRAIN, folder / "ray", "--shard-samples", 25, "--ray", address]
+def test_ray_writes_the_same_bytes_as_threads(cluster, tmp_path):
+    address, environment = cluster
+    command = ["write", TRAIN, tmp_path / "ray", "--shard-samples", 25, "--ray", address]
     done = run_python("from workbench.cli import main; main()", *command, env=environment)
     assert "Wrote 160 samples in 7 shards" in done.stdout, done.stderr
-    assert contents(folder / "ray") == contents(write(TRAIN, folder / "here", shard_samples=25))
+    assert contents(tmp_path / "ray") == contents(write(TRAIN, tmp_path / "here", shard_samples=25))
 
 
-def _a_killed_worker(address, environment, folder, _):
+def test_a_killed_workers_shard_is_written_again(cluster, tmp_path):
+    address, environment = cluster
     code = """
         import os, pathlib, sys, time
         import loaders, numpy as np, ray
@@ -103,14 +98,15 @@ def _a_killed_worker(address, environment, folder, _):
         loaders.write(Numbers(), folder / "ray", shard_samples=10, ray=sys.argv[1])
         loaders.write(Numbers(), folder / "here", shard_samples=10)
     """
-    done = run_python(code, address, folder, env=environment)
+    done = run_python(code, address, tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
-    assert (folder / "killed").exists()
-    assert contents(folder / "ray") == contents(folder / "here")
+    assert (tmp_path / "killed").exists()
+    assert contents(tmp_path / "ray") == contents(tmp_path / "here")
 
 
-def _storage_that_fails(address, environment, folder, _):
+def test_storage_that_fails_loses_only_its_own_shard(cluster, tmp_path):
     """The first shard fails for good, and the second once. All but the first must be written."""
+    address, environment = cluster
     code = """
         import os, pathlib, sys
         import loaders, numpy as np
@@ -130,14 +126,15 @@ def _storage_that_fails(address, environment, folder, _):
 
         loaders.write(Numbers(), folder / "ray", shard_samples=10, ray=sys.argv[1])
     """
-    done = run_python(code, address, folder, env=environment)
+    done = run_python(code, address, tmp_path, env=environment)
     assert "00000.records: The share did not answer. Finished shards are kept" in done.stderr
-    assert (folder / "failed").exists()
-    written = sorted(path.stem[-1] for path in (folder / "ray").glob("*.records"))
+    assert (tmp_path / "failed").exists()
+    written = sorted(path.stem[-1] for path in (tmp_path / "ray").glob("*.records"))
     assert written == list("1234567")
 
 
-def _ray_train(address, environment, folder, records):
+def test_ray_train_workers_share_the_samples(cluster, tmp_path, records):
+    address, environment = cluster
     code = """
         import json, pathlib, sys
         import loaders, ray, ray.train.torch
@@ -158,9 +155,9 @@ def _ray_train(address, environment, folder, records):
             run_config=ray.train.RunConfig(storage_path=folder),
         ).fit()
     """
-    done = run_python(code, address, folder, records, env=environment)
+    done = run_python(code, address, tmp_path, records, env=environment)
     assert done.returncode == 0, done.stderr
-    first, second = (json.loads((folder / f"{rank}.json").read_text()) for rank in range(2))
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
     assert len(first) == 80
     assert sorted(first + second) == list(range(160))
 

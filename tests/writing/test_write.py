@@ -68,6 +68,19 @@ def test_jpegs_are_ordinary_ones_of_the_true_size(tmp_path, size, mode):
     assert -(-size[1] // (16 if mode == "RGB" else 8)) % interval == 0
 
 
+def test_jpeg_optimize_gives_a_smaller_file_with_the_same_pixels(tmp_path):
+    plain = write(VAL, tmp_path / "plain")
+    optimized = write(VAL, tmp_path / "optimized", jpeg_optimize=True)
+    assert optimized.stat().st_size < plain.stat().st_size
+    np.testing.assert_equal(list(Dataset(optimized)), list(Dataset(plain)))
+
+
+def test_a_mode_that_the_writer_lacks_is_an_error_and_never_stored_raw(tmp_path, monkeypatch):
+    monkeypatch.setattr("loaders.settings.WriteSettings.__post_init__", lambda _: None)
+    with pytest.raises(LoaderError, match=r"^The writer has no encoding for write_mode='webp'"):
+        write([photo(4, 4)], tmp_path / "a", write_mode="webp", on_error="skip")
+
+
 def test_noise_at_the_highest_quality_is_stored(tmp_path):
     noise = np.random.default_rng(0).integers(0, 2, (400, 400, 1), np.uint8) * 255
     for quality in (94, 100):
