@@ -7,7 +7,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from loaders.errors import LoaderError, check_choice
@@ -16,15 +15,19 @@ from loaders.imaging import formats
 from loaders.records.base import Source, Stored
 from loaders.settings import checked_field_names
 from loaders.sources import open_source
+from loaders.sources.holder import SourceHolder
 
-_PREVIEWS, _PREVIEW_PX = 8, 112
+_PREVIEW_COUNT = 8
+_PREVIEW_PX = 112
+_PREVIEW_JPEG_QUALITY = 85
 
 
 class SampleIndexError(LoaderError, IndexError):
-    """Also an IndexError, which ends a `for` loop over a Dataset."""
+    """An index is out of range. It is an IndexError too, which ends a `for` loop over a Dataset."""
 
 
 def chosen_fields(reader: Source, names: Sequence[str] | None) -> tuple[str, ...]:
+    """Checks the argument `fields` against a source. None chooses all of its own fields."""
     if names is None:
         return tuple(reader.fields)
     for name in checked_field_names(names):
@@ -32,7 +35,7 @@ def chosen_fields(reader: Source, names: Sequence[str] | None) -> tuple[str, ...
     return tuple(names)
 
 
-class Dataset:
+class Dataset(SourceHolder):
     """The samples of a record file, a folder, a table, or tar, zip, TFRecord or Parquet files.
 
     An item is a tuple with a value per field, in which an image is a uint8 array of shape
@@ -42,7 +45,7 @@ class Dataset:
         data: A path or URL, a pattern such as "train-{000..146}.tar", or a Hugging Face dataset.
         fields: The values of an item and their order. It may also name "source_name",
             "source_position" and "sample_index".
-        split: Which to take, where the data holds several, such as "train" and "val".
+        split: The split to take, where the data holds several, such as "train" and "val".
         root: The folder or archive of the images that a table names.
         image, name: The column or key of the image, and of the sample's name.
         label: The column or key of the label, a list of a table's columns, or False for none.
@@ -51,7 +54,7 @@ class Dataset:
         label_offset: What to add to labels that are plain whole numbers.
         classes: The class names in order, or the training data to take them from.
         class_order: "text" or "numeric", for classes whose names are numbers.
-        encoding: That of a table's file.
+        encoding: The text encoding of a table's file, if that is not Unicode.
         upright: False ignores EXIF orientation.
     """
 
@@ -59,7 +62,7 @@ class Dataset:
     _chosen: tuple[str, ...]
 
     def __init__(self, data: Any, *, fields: Sequence[str] | None = None, **options: Any) -> None:
-        source = open_source(data._source if isinstance(data, Dataset) else data, **options)
+        source = open_source(data.__source__() if isinstance(data, Dataset) else data, **options)
         if not isinstance(source, Stored):
             raise LoaderError(
                 f"A Dataset opens stored data, not a {type(data).__name__}. loaders.write turns "
@@ -69,6 +72,9 @@ class Dataset:
             fields = data._chosen
         self._source = source
         self._chosen = chosen_fields(source, fields)
+
+    def __source__(self) -> Stored:
+        return self._source
 
     @property
     def classes(self) -> list[str] | None:
@@ -97,7 +103,9 @@ class Dataset:
                 f"A Dataset takes one whole number as index, not {index!r}."
             ) from None
         if not -len(self) <= index < len(self):
-            raise SampleIndexError(f"{self._source.path} has {len(self)} samples, so no {index}.")
+            raise SampleIndexError(
+                f"{self._source.path} has {len(self)} samples, so there is no sample {index}."
+            )
         return tuple(self._source.value(name, index % len(self)) for name in self._chosen)
 
     def __repr__(self) -> str:
@@ -110,22 +118,29 @@ class Dataset:
 
     def _repr_html_(self) -> str:
         images = [name for name, field in self._source.fields.items() if field.kind == "image"]
-        shown = sorted({n * len(self) // _PREVIEWS for n in range(_PREVIEWS)}) if len(self) else []
-        figures = "".join(self._figure(name, index) for name in images[:1] for index in shown)
+        figures = ""
+        if images and len(self):
+            indices = {n * len(self) // _PREVIEW_COUNT for n in range(_PREVIEW_COUNT)}
+            figures = "".join(self._figure(images[0], index) for index in sorted(indices))
+        summary = repr(self).removeprefix("<").removesuffix(">")
         return (
-            f"<p>{html.escape(repr(self)[1:-1])}</p>"
+            f"<p>{html.escape(summary)}</p>"
             f'<div style="display:flex;flex-wrap:wrap;gap:8px;align-items:end">{figures}</div>'
         )
 
     def _figure(self, field: str, index: int) -> str:
+        """Renders a thumbnail with the sample's name, or with the reason why it is bad."""
         try:
             image = formats.from_array(self._source.value(field, index)).convert("RGB")
             caption = self._source.name(index)
         except LoaderError as error:
-            image, caption = Image.fromarray(np.zeros((1, 1), np.uint8)), str(error)
+            image = Image.new("L", (1, 1))
+            caption = str(error)
         image.thumbnail((_PREVIEW_PX, _PREVIEW_PX))
-        image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+        jpeg = io.BytesIO()
+        image.save(jpeg, "JPEG", quality=_PREVIEW_JPEG_QUALITY)
         picture = base64.b64encode(jpeg.getvalue()).decode()
+        # A file's name may hold bytes that are not UTF-8.
         caption = html.escape(caption.encode(errors="replace").decode())
         return (
             f'<figure style="margin:0;width:{_PREVIEW_PX}px;font-size:11px;overflow-wrap:anywhere">'
@@ -137,8 +152,8 @@ class Dataset:
 class Table(Dataset):
     """A CSV, TSV or `name label` file, or a DataFrame, with a row for each image under `root`.
 
-    `image` and `label` name columns, where those cannot be told. Rows keep their order. The other
-    options are a Dataset's.
+    `image` and `label` name those columns, and are needed only if the table leaves a doubt. Rows
+    keep their order. The other options are a Dataset's.
     """
 
     def __init__(

@@ -10,6 +10,10 @@ from loaders.errors import LoaderError, check_choice, check_flag, checked_int
 
 __all__ = ["Array", "Boxes", "Bytes", "Field", "Float", "Image", "Int", "Json", "Mask", "Text"]
 
+_BOX_COORDINATES = 4
+_MAX_BOX_COLUMNS = 4096
+_MAX_ARRAY_AXES = 31
+
 
 @dataclass(frozen=True)
 class Field:
@@ -38,7 +42,10 @@ class Image(Field):
 
 @dataclass(frozen=True)
 class Annotation(Field):
-    """It belongs to the image field `of`, as that is decoded, and follows its resizes and crops."""
+    """A mask or boxes for the image field `of`, which follow that image's resizes and crops.
+
+    Coordinates count in the image as it is decoded.
+    """
 
     _: KW_ONLY
     of: str = "image"
@@ -63,14 +70,18 @@ class Mask(Annotation):
 
 @dataclass(frozen=True)
 class Boxes(Annotation):
-    """Float32 rows of left, top, right and bottom, in pixels. Further `columns` ride along."""
+    """Float32 rows of left, top, right and bottom, in pixels.
+
+    With more than 4 `columns`, the further ones, such as a class, are left as they are.
+    """
 
     kind = "boxes"
     columns: int = 4
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "columns", checked_int("columns", self.columns, 4, 4096))
+        columns = checked_int("columns", self.columns, _BOX_COORDINATES, _MAX_BOX_COLUMNS)
+        object.__setattr__(self, "columns", columns)
 
 
 @dataclass(frozen=True)
@@ -107,7 +118,7 @@ class Array(Field):
         except (TypeError, ValueError, SyntaxError):
             dtype = str(self.dtype).removeprefix("torch.")
         check_choice("An array's dtype", dtype, ARRAY_DTYPES)
-        if not isinstance(self.shape, tuple | list) or len(self.shape) > 31:
+        if not isinstance(self.shape, tuple | list) or len(self.shape) > _MAX_ARRAY_AXES:
             raise LoaderError(f"An array's shape is a tuple such as (None, 4), not {self.shape!r}.")
         shape = tuple(n if n is None else checked_int("An axis", n, 0) for n in self.shape)
         object.__setattr__(self, "dtype", dtype)
@@ -115,6 +126,7 @@ class Array(Field):
 
     @property
     def is_fixed(self) -> bool:
+        """Whether every sample has the same shape."""
         return None not in self.shape
 
 
@@ -142,14 +154,17 @@ class Json(Field):
 SCALAR_DTYPES = {"int": "<i8", "float": "<f8"}
 """Fields of these kinds are kept in the index, so they can be read without the images."""
 
-NAME, POSITION, INDEX = "source_name", "source_position", "sample_index"
+NAME = "source_name"
+POSITION = "source_position"
+INDEX = "sample_index"
 ORIGIN_FIELDS: dict[str, Field] = {NAME: Text(), POSITION: Int(), INDEX: Int()}
-"""Every sample has these too. They say which it is, and are given only on request."""
+"""The fields that say which sample this is. Every source has them, and gives them on request."""
 
 _KINDS = {field.kind: field for field in (Image, Mask, Boxes, Int, Float, Array, Bytes, Text, Json)}
 
 
 def check_annotations(all_fields: dict[str, Field]) -> None:
+    """Checks that each mask and each field of boxes belongs to one of the image fields."""
     images = [name for name, field in all_fields.items() if isinstance(field, Image)]
     for name, field in all_fields.items():
         if isinstance(field, Annotation):
@@ -159,24 +174,26 @@ def check_annotations(all_fields: dict[str, Field]) -> None:
 def without_upright(
     all_fields: dict[str, Field], names: Collection[str] | None = None
 ) -> dict[str, Field]:
-    """The same fields with upright=False on the images of these names, or else on all images."""
-    return {
-        name: replace(field, upright=False)
-        if isinstance(field, Image) and (names is None or name in names)
-        else field
-        for name, field in all_fields.items()
-    }
+    """Returns the fields with upright=False on the images of these names, or else on all."""
+    changed = dict(all_fields)
+    for name, field in all_fields.items():
+        if isinstance(field, Image) and (names is None or name in names):
+            changed[name] = replace(field, upright=False)
+    return changed
 
 
 def differ_beyond_upright(one: dict[str, Field], other: dict[str, Field]) -> bool:
+    """Says whether two sets of fields differ in names, order or types, apart from `upright`."""
     return list(without_upright(one).items()) != list(without_upright(other).items())
 
 
 def to_json(field: Field) -> dict[str, Any]:
+    """Describes a field as plain data, as a record file stores it."""
     return {"kind": field.kind, **asdict(field)}
 
 
 def from_json(description: dict[str, Any]) -> Field:
+    """Makes the field that `to_json` described."""
     arguments = dict(description)
     kind = arguments.pop("kind")
     if kind not in _KINDS:

@@ -1,4 +1,6 @@
-"""Other people's data. `opening` tells its kind from what the user gave.
+"""Opening data in any supported format.
+
+`opening` is the way in, `registry` says what a format is, and `formats/` has a file for each.
 
 The names here are those that the workbench uses. They are not public API.
 """
@@ -13,7 +15,11 @@ from loaders.sources.listing import subfolders
 from loaders.sources.opening import open_reader, open_source
 from loaders.sources.options import SourceOptions
 from loaders.sources.paths import exists
+from loaders.sources.registry import import_formats
 from loaders.sources.splits import TRAINING, VALIDATION, SplitsError, find_split
+from loaders.sources.tables import spreadsheet as spreadsheet
+
+import_formats()
 
 __all__ = [
     "TRAINING",

@@ -1,4 +1,4 @@
-"""The options that apply to every kind of source: classes, a shift of labels, and orientation."""
+"""Applying the options that every format takes: classes, class_order, label_offset and upright."""
 
 import copy
 import dataclasses
@@ -12,85 +12,75 @@ from loaders.records.base import Reader, Source, Stored
 from loaders.records.subset import Subset
 from loaders.sources.catalogue import Catalogue
 from loaders.sources.formats.python import ObjectSource
-from loaders.sources.labels import Relabelling, in_order
+from loaders.sources.labels import Relabelling, ordered_classes
 from loaders.sources.options import SourceOptions
 
 
 class Classes(NamedTuple):
+    """The classes that labels count in."""
+
     names: list[str] | None
     is_multi: bool = False
+    """Whether a label is a multi-hot row, and not a single class."""
 
     @classmethod
     def of(cls, source: Source) -> "Classes":
         return cls(source.classes, isinstance(source.fields.get("label"), fields.Array))
 
 
-def adapted(source: Source, options: SourceOptions, wanted: Classes | None, is_new: bool) -> Source:
-    """`is_new` says that its labels were just found, and may need a notice."""
-    what, has_labels = source.path or "The source", "label" in source.fields
-    if wanted is None and source.classes and (is_new or options.class_order):
-        wanted = Classes(in_order(source.classes, options.class_order, what))
-    if wanted and not wanted.names and source.classes:
-        raise LoaderError(f"The data given as classes has none, and {what} has named classes.")
-    if options.label_offset and (source.classes or source.fields.get("label") != fields.Int()):
+def apply_common_options(
+    source: Source, options: SourceOptions, classes: Classes | None, has_new_labels: bool
+) -> Source:
+    """Returns a changed copy of the source, or the source itself if nothing changes.
+
+    Args:
+        classes: The classes that its labels must count in, or None to keep its own.
+        has_new_labels: Whether its labels were found just now, and may need a notice.
+    """
+    if classes is None and source.classes and (has_new_labels or options.class_order):
+        names = ordered_classes(source.classes, options.class_order, _name_of(source))
+        classes = Classes(names)
+    _check_options_fit(source, options, classes)
+    if classes and not classes.names:
+        classes = None
+    if has_new_labels and options.label_offset is None and classes is None:
+        _warn_if_labels_start_at_one(source)
+    if classes and classes.names == source.classes and not classes.is_multi:
+        classes = None
+    if classes is None and not options.label_offset and options.upright is None:
+        return source
+
+    result = _changeable_copy(source)
+    if options.upright is not None:
+        for name, field in source.fields.items():
+            if isinstance(field, fields.Image):
+                result.fields[name] = dataclasses.replace(field, upright=options.upright)
+    if classes or options.label_offset:
+        _change_labels(result, source, classes, options.label_offset or 0)
+    return result
+
+
+def _name_of(source: Source) -> object:
+    return source.path or "The source"
+
+
+def _check_options_fit(source: Source, options: SourceOptions, classes: Classes | None) -> None:
+    name = _name_of(source)
+    if classes and not classes.names and source.classes:
+        raise LoaderError(f"The data given as classes has none, and {name} has named classes.")
+    if options.label_offset and not _has_bare_integer_labels(source):
         raise LoaderError(
-            f"label_offset is for labels that are plain whole numbers, and those of {what} are not."
+            f"label_offset is for labels that are plain whole numbers, and those of {name} are not."
         )
     if isinstance(source, Stored) and options.upright is not None:
-        _check_followers_stay(source, options.upright)
-    if (
-        is_new
-        and isinstance(source, Catalogue)
-        and options.label_offset is None
-        and not (wanted and wanted.names)
-    ):
-        _point_out_ones(source)
-
-    changes = bool(wanted and wanted.names and (wanted.names != source.classes or wanted.is_multi))
-    if not (changes or options.label_offset or options.upright is not None):
-        return source
-    result: Any = copy.copy(source)
-    if isinstance(source, Reader) and not isinstance(source, Catalogue):
-        result = Subset(source)
-    result.fields = {
-        name: dataclasses.replace(field, upright=options.upright)
-        if isinstance(field, fields.Image) and options.upright is not None
-        else field
-        for name, field in source.fields.items()
-    }
-    relabel = None
-    if wanted and wanted.names and changes:
-        relabel, result.classes = (
-            Relabelling(source.classes, wanted.names, wanted.is_multi, what),
-            wanted.names,
-        )
-        if has_labels:
-            is_multi = wanted.is_multi or Classes.of(source).is_multi
-            result.fields["label"] = (
-                fields.Array("float32", (len(wanted.names),)) if is_multi else fields.Int()
-            )
-    if has_labels and (relabel or options.label_offset):
-        change = _LabelChange(options.label_offset or 0, relabel)
-        if isinstance(source, Stored):
-            result.values = result.values | {"label": change(source.labels())}
-        else:
-            assert isinstance(result, ObjectSource)
-            result.change_labels = change
-    return result  # type: ignore[no-any-return]
+        _check_annotations_line_up(source, options.upright)
 
 
-@dataclasses.dataclass
-class _LabelChange:
-    offset: int
-    relabel: Relabelling | None
-
-    def __call__(self, labels: np.ndarray) -> np.ndarray:
-        labels = labels + self.offset if self.offset else labels
-        labels = self.relabel(labels) if self.relabel else labels
-        return labels.astype(np.float32 if labels.ndim > 1 else np.int64)
+def _has_bare_integer_labels(source: Source) -> bool:
+    return not source.classes and source.fields.get("label") == fields.Int()
 
 
-def _check_followers_stay(source: Stored, upright: bool) -> None:
+def _check_annotations_line_up(source: Stored, upright: bool) -> None:
     for name, field in source.fields.items():
         image = source.fields[field.of] if isinstance(field, fields.Annotation) else None
         if isinstance(image, fields.Image) and image.upright != upright:
@@ -100,11 +90,57 @@ def _check_followers_stay(source: Stored, upright: bool) -> None:
             )
 
 
-def _point_out_ones(source: Catalogue) -> None:
-    if source.classes is None and source.fields.get("label") == fields.Int():
-        low, high = source.labels().min(), source.labels().max()
-        if low == 1:
+def _warn_if_labels_start_at_one(source: Source) -> None:
+    if isinstance(source, Stored) and _has_bare_integer_labels(source):
+        labels = source.labels()
+        if labels.min() == 1:
             warn(
-                f"The labels of {source.path} run from 1 to {high}, and are kept so. "
+                f"The labels of {source.path} run from 1 to {labels.max()}, and are not shifted. "
                 "label_offset=-1 makes them start at 0, and label_offset=0 ends this notice."
             )
+
+
+def _changeable_copy(source: Source) -> Source:
+    """Makes a source of the same samples, whose fields, classes and labels can be replaced."""
+    result: Source
+    if isinstance(source, Reader) and not isinstance(source, Catalogue):
+        result = Subset(source)  # Its labels are in its files, and a Subset can override them.
+    else:
+        result = copy.copy(source)
+    result.fields = dict(source.fields)
+    return result
+
+
+def _change_labels(result: Any, source: Source, classes: Classes | None, offset: int) -> None:
+    """Gives `result`, which is a copy of `source`, other classes or shifted labels."""
+    relabel = None
+    if classes and classes.names:
+        relabel = Relabelling(source.classes, classes.names, classes.is_multi, _name_of(source))
+        result.classes = classes.names
+    if "label" not in source.fields:
+        return
+    if classes and classes.names:
+        is_multi = classes.is_multi or Classes.of(source).is_multi
+        multi_hot = fields.Array("float32", (len(classes.names),))
+        result.fields["label"] = multi_hot if is_multi else fields.Int()
+    change = _LabelChange(offset, relabel)
+    if isinstance(source, Stored):
+        result.values = result.values | {"label": change(source.labels())}
+    else:
+        assert isinstance(result, ObjectSource)
+        result.change_labels = change
+
+
+@dataclasses.dataclass
+class _LabelChange:
+    """A function that shifts labels and then relabels them. It is a class so that it pickles."""
+
+    offset: int
+    relabel: Relabelling | None
+
+    def __call__(self, labels: np.ndarray) -> np.ndarray:
+        if self.offset:
+            labels = labels + self.offset
+        if self.relabel:
+            labels = self.relabel(labels)
+        return labels.astype(np.float32 if labels.ndim > 1 else np.int64)

@@ -21,17 +21,33 @@ from loaders.storage.strings import Strings
 from loaders.threads import ThreadPool
 
 FILE_RANGE = int_struct("file offset length checksum")
-"""Where an image lies. `file` counts in a catalogue's `paths`."""
-_STAT_THREADS, _MOST_STAMPED = 16, 256
+"""Where an image lies. `file` is an index into a catalogue's `paths`."""
+_STAT_THREADS = 16
+_FINGERPRINTED_FILES = 256
 
 
 class Catalogue(Stored):
+    """A list of where each sample's image lies, with the samples' other values.
+
+    Most formats open as one. A subclass says how an image is read.
+
+    Args:
+        path: What the user gave, for messages.
+        paths: The files that hold the images.
+        places: A FILE_RANGE for each sample.
+        names: Each sample's name.
+    """
+
     def __init__(self, path: Location, paths: Strings, places: np.ndarray, names: Strings) -> None:
-        self.path, self.paths, self.places, self.names = path, paths, places, names
+        self.path = path
+        self.paths = paths
+        self.places = places
+        self.names = names
         self.fields = {"image": fields.Image()}
         self.values: dict[str, np.ndarray] = {}
+        """The values of each field but the image, with a row for each sample."""
         self.problems: dict[int, str] = {}
-        """Why some samples are already known to be bad."""
+        """Why some samples are already known to be bad, by index."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -41,24 +57,26 @@ class Catalogue(Stored):
         return ["image"]
 
     def add(self, name: str, field: fields.Field, values: np.ndarray) -> None:
-        self.fields, self.values = self.fields | {name: field}, self.values | {name: values}
+        """Adds a field. The dicts are replaced, since copies of the catalogue share them."""
+        self.fields = self.fields | {name: field}
+        self.values = self.values | {name: values}
 
     def take(self, indices: np.ndarray) -> Self:
-        """These samples alone, which are quick to pickle however large the whole is."""
+        """Makes a catalogue of these samples alone, which pickles quickly even if this is large."""
         part = copy.copy(self)
-        part.places, part.names = self.places[indices], self.names.take(indices)
-        used, part.places["file"] = np.unique(part.places["file"], return_inverse=True)
-        part.paths = self.paths.take(used)
+        part.places = self.places[indices]
+        part.names = self.names.take(indices)
+        used_files, part.places["file"] = np.unique(part.places["file"], return_inverse=True)
+        part.paths = self.paths.take(used_files)
         part.values = {name: values[indices] for name, values in self.values.items()}
         part.problems = {n: self.problems[indices[n]] for n in self._bad_among(indices)}
         return part
 
     def _bad_among(self, indices: np.ndarray) -> list[int]:
-        return (
-            [n for n, i in enumerate(indices.tolist()) if i in self.problems]
-            if self.problems
-            else []
-        )
+        """Finds where in `indices` the samples are that are known to be bad."""
+        if not self.problems:
+            return []
+        return [n for n, index in enumerate(indices.tolist()) if index in self.problems]
 
     def name(self, index: int) -> str:
         return self.names[index]
@@ -71,7 +89,8 @@ class Catalogue(Stored):
         return self.values["label"]
 
     def column(self, field: str, indices: np.ndarray) -> np.ndarray:
-        for index in indices[self._bad_among(indices)[:1]].tolist():
+        if bad := self._bad_among(indices):
+            index = int(indices[bad[0]])
             raise self.error(index, self.problems[index])
         return np.asarray(self.values[field][indices])
 
@@ -85,25 +104,25 @@ class Catalogue(Stored):
             raise
         except LoaderError as error:
             cause = error.__cause__
-            reason = (
-                f"it cannot be read: {cause.strerror}"
-                if isinstance(cause, OSError) and cause.strerror
-                else error
-            )
-            raise self.error(index, reason) from cause
+            if isinstance(cause, OSError) and cause.strerror:
+                raise self.error(index, f"it cannot be read: {cause.strerror}") from cause
+            raise self.error(index, error) from cause
 
     def fingerprint(self) -> str:
-        """Of many files, only a spread is looked at."""
-        spread = range(0, len(self.paths), max(len(self.paths) // _MOST_STAMPED, 1))
+        """Digests the listing and the files' stamps. Of many files, a spread is looked at."""
+        stride = max(len(self.paths) // _FINGERPRINTED_FILES, 1)
+        spread = range(0, len(self.paths), stride)
         with ThreadPool(_STAT_THREADS) as pool:
             stamps = list(pool.map(_stamp, (self.paths[n] for n in spread)))
         return digest(self.paths, self.places, stamps)
 
     @abstractmethod
-    def _read(self, path: str, offset: int, length: int, expected: int) -> bytes: ...
+    def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
+        """Reads the image in one FILE_RANGE. `expected` is its checksum, or NO_CHECKSUM."""
 
 
 def _stamp(path: str) -> object:
+    """Returns a value that changes when the file does, or None for a file that is gone."""
     try:
         return open_file(path).stamp
     except StorageError:
@@ -112,30 +131,35 @@ def _stamp(path: str) -> object:
         return None
 
 
-def checked(data: bytes, length: int, expected: int) -> bytes:
+def checked_bytes(data: bytes, length: int, expected: int) -> bytes:
+    """Returns the bytes, having checked their length and any `expected` checksum."""
     if len(data) != length or expected not in (NO_CHECKSUM, checksum(data)):
         raise LoaderError("it is damaged: its bytes are not those that were first read there")
     return data
 
 
 class FileReader(Catalogue, Reader):
-    """Each image is a file, or a range of one."""
+    """A catalogue that the Loader can run on: each image is a file, or a range of one."""
 
     _is_verbatim = True
     """False where only `_read` can make an image's bytes of what is stored."""
 
     @classmethod
     def of_files(cls, root: Location, paths: Strings, names: Strings) -> "FileReader":
+        """Makes a reader in which each of the files is one image."""
         places = np.zeros(len(paths), FILE_RANGE)
         places["file"] = np.arange(len(paths))
-        places["offset"], places["checksum"] = WHOLE_FILE, NO_CHECKSUM
+        places["offset"] = WHOLE_FILE
+        places["checksum"] = NO_CHECKSUM
         return cls(root, paths, places, names)
 
     def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> None:
         places = self.places[indices]
         for name in ("offset", "length", "checksum"):
             extents[name] = places[name]
-        extents["descriptor"], extents["path"] = NOT_FOR_KERNELS, 0
+        # An extent with neither a descriptor nor a path is left to `read`.
+        extents["descriptor"] = NOT_FOR_KERNELS
+        extents["path"] = 0
         if self._is_verbatim and not self.is_remote:
             extents["path"] = self.paths.addresses(places["file"])
         extents["path"][self._bad_among(indices)] = 0
@@ -147,7 +171,7 @@ class FileReader(Catalogue, Reader):
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
         if offset == WHOLE_FILE:
             return read_whole(path)
-        return checked(open_file(path).read(offset, length), length, expected)
+        return checked_bytes(open_file(path).read(offset, length), length, expected)
 
     def file_numbers(self, indices: np.ndarray) -> np.ndarray:
         return np.asarray(self.places["file"][indices])
@@ -155,19 +179,20 @@ class FileReader(Catalogue, Reader):
     def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
         places = self.places[indices]
         is_ranges = self._is_verbatim and (places["offset"] != WHOLE_FILE).all()
-        if not is_ranges or np.ptp(places["file"]) or self._bad_among(indices):
+        if not is_ranges or np.ptp(places["file"]) > 0 or self._bad_among(indices):
             return None
         return open_file(self.paths[places["file"][0]])
 
     def files(self, indices: np.ndarray) -> list[Location]:
-        return [location(self.paths[n]) for n in np.unique(self.places["file"][indices]).tolist()]
+        numbers = np.unique(self.places["file"][indices])
+        return [location(self.paths[number]) for number in numbers.tolist()]
 
     def sample_bytes(self, indices: np.ndarray) -> np.ndarray:
         places = self.places[indices]
-        sizes, whole = (
-            places["length"],
-            np.flatnonzero((places["offset"] == WHOLE_FILE) & (not self.is_remote)),
-        )
+        sizes = places["length"]
+        if self.is_remote:  # Its listing gave the sizes.
+            return np.array(sizes)
+        whole_files = np.flatnonzero(places["offset"] == WHOLE_FILE)
 
         def measure(part: np.ndarray) -> None:
             for n in part.tolist():
@@ -175,5 +200,5 @@ class FileReader(Catalogue, Reader):
                     sizes[n] = os.stat(self.paths[places["file"][n]]).st_size
 
         with ThreadPool(_STAT_THREADS) as pool:  # On a share, each one is a round trip.
-            list(pool.map(measure, np.array_split(whole, _STAT_THREADS)))
+            list(pool.map(measure, np.array_split(whole_files, _STAT_THREADS)))
         return np.array(sizes)

@@ -1,26 +1,30 @@
-"""What a user can say of a source, where its path does not tell all."""
+"""The options of a source, for all that its path does not tell."""
 
+import dataclasses
 import os
-from dataclasses import dataclass, fields
+from collections.abc import Collection
 from typing import Any
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_int, did_you_mean
+from loaders.sources.holder import SourceHolder
 from loaders.storage.locations import as_location
 
 LABEL_TYPES = ("class", "multi", "int", "float", "text")
-_FOR_ANY = ("classes", "class_order", "label_offset", "upright")
+_MAX_LABEL_OFFSET = 2**31
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class SourceOptions:
-    """`loaders.Dataset` describes each. None leaves it to be recognised."""
+    """The options that `loaders.Dataset` documents. None means that one was not given."""
 
     split: str | None = None
     root: Any = None
     image: str | None = None
     label: Any = None
+    """A list of names, or False for no label. A single name is put in a list."""
     name: str | None = None
     extra: Any = None
+    """A list of names. A single name is put in a list."""
     label_type: str | None = None
     label_offset: int | None = None
     classes: Any = None
@@ -30,60 +34,92 @@ class SourceOptions:
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "SourceOptions":
-        known = [field.name for field in fields(cls)]
-        for name in given.keys() - set(known):
-            raise LoaderError(f"A source has no option {name!r}. {did_you_mean(name, known)}")
+        """Checks a user's keywords, and suggests the right name for a misspelt one."""
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in given:
+            if name not in known:
+                raise LoaderError(f"A source has no option {name!r}. {did_you_mean(name, known)}")
         return cls(**given)
 
     def __post_init__(self) -> None:
         for name in ("split", "image", "name", "encoding"):
-            if not isinstance(getattr(self, name), str | None):
-                raise LoaderError(f"{name} must be text, not {getattr(self, name)!r}.")
-        for name in ("label", "extra"):
             value = getattr(self, name)
-            if value is not None and not (name == "label" and value is False):
-                names = [value] if isinstance(value, str) else value
-                if not hasattr(names, "__iter__") or not all(isinstance(n, str) for n in names):
-                    raise LoaderError(f"{name} must be a name or a list of names, not {value!r}.")
-                object.__setattr__(self, name, list(names))
+            if not isinstance(value, str | None):
+                raise LoaderError(f"{name} must be text, not {value!r}.")
+        if self.label is not None and self.label is not False:
+            object.__setattr__(self, "label", _checked_names("label", self.label))
+        if self.extra is not None:
+            object.__setattr__(self, "extra", _checked_names("extra", self.extra))
         if self.label_type is not None:
             check_choice("label_type", self.label_type, LABEL_TYPES)
         if self.class_order is not None:
             check_choice("class_order", self.class_order, ("text", "numeric"))
         if self.label_offset is not None:
-            offset = checked_int("label_offset", self.label_offset, -(2**31), 2**31)
+            limit = _MAX_LABEL_OFFSET
+            offset = checked_int("label_offset", self.label_offset, -limit, limit)
             object.__setattr__(self, "label_offset", offset)
         if self.upright is not None:
             check_flag("upright", self.upright)
 
     def given(self) -> dict[str, Any]:
+        """Returns the options that were given, by name."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    def allow_only(self, kind: str, *names: str, is_tree: bool = False) -> None:
-        """A tree has no label to name, though it takes label=False."""
-        for name in self.given().keys() - {*names, *_FOR_ANY}:
-            if not (is_tree and name == "label" and self.label is False):
-                raise LoaderError(f"The option {name} does not apply to {kind}.")
+    def allow_only(self, description: str, names: Collection[str] = ()) -> None:
+        """Refuses any option that was given and is neither among `names` nor a common one."""
+        allowed = {*names, *COMMON_OPTIONS}
+        if self.label is False and LABEL_FALSE in allowed:
+            allowed.add("label")
+        for name in self.given():
+            if name not in allowed:
+                raise LoaderError(f"The option {name} does not apply to {description}.")
 
     def label_key(self) -> str | None:
-        if self.label and len(self.label) > 1:
+        """Returns the one name given as the label, for formats that cannot take several."""
+        if not self.label:
+            return None
+        if len(self.label) > 1:
             raise LoaderError("Only a table takes several names as its label.")
-        return self.label[0] if self.label else None
+        key: str = self.label[0]
+        return key
 
     def as_json(self) -> dict[str, Any] | None:
-        """None if some option is an object that a file cannot hold."""
+        """Returns the given options as plain data, or None if one cannot be saved in a file."""
         plain = self.given()
         for name in plain.keys() & {"root", "classes"}:
-            if isinstance(plain[name], str | os.PathLike):
-                plain[name] = str(as_location(name, plain[name]).absolute())
-            elif isinstance(plain[name], list | tuple | range):
-                plain[name] = list(map(str, plain[name]))
-            elif (
-                origin := getattr(getattr(plain[name], "_source", None), "origin", None)
-            ) and not origin.options:
-                plain[name] = origin.path
-            elif name == "classes" and getattr(plain[name], "classes", None):
-                plain[name] = list(map(str, plain[name].classes))
-            else:
+            plain[name] = _data_as_json(name, plain[name])
+            if plain[name] is None:
                 return None
         return plain
+
+
+ALL_OPTIONS = tuple(field.name for field in dataclasses.fields(SourceOptions))
+"""The options of a format that only hands its contents on to another format."""
+COMMON_OPTIONS = ("classes", "class_order", "label_offset", "upright")
+"""The options that `adapting.py` applies to a source of any format."""
+COLUMN_OPTIONS = ("image", "label", "name", "extra", "label_type")
+"""The options of a format whose samples have named columns or keys."""
+LABEL_FALSE = "label=False"
+"""Stands for "label" among the options of a format that has no label column to name."""
+
+
+def _checked_names(option: str, value: Any) -> list[str]:
+    names = [value] if isinstance(value, str) else value
+    if not hasattr(names, "__iter__") or not all(isinstance(name, str) for name in names):
+        raise LoaderError(f"{option} must be a name or a list of names, not {value!r}.")
+    return list(names)
+
+
+def _data_as_json(option: str, value: Any) -> str | list[str] | None:
+    """Turns `root` or `classes` into a path or a list of names, where that loses nothing."""
+    if isinstance(value, str | os.PathLike):
+        return str(as_location(option, value).absolute())
+    if isinstance(value, list | tuple | range):
+        return list(map(str, value))
+    if isinstance(value, SourceHolder):
+        origin = value.__source__().origin
+        if origin and not origin.options:
+            return origin.path
+    if option == "classes" and getattr(value, "classes", None):
+        return list(map(str, value.classes))
+    return None

@@ -1,112 +1,159 @@
-"""From what the user gave as a path to files, and from a file to its kind."""
+"""From a path or a pattern to what a format is shown: a Folder, some Files, or a FileStart."""
 
 import glob
 import os
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from loaders.errors import LoaderError
-from loaders.records.beton_layout import SUFFIXES, is_beton
-from loaders.records.layout import MAGIC
-from loaders.sources.listing import is_hidden, is_image
-from loaders.sources.sequential import STREAM_ERRORS, decompressor, open_stream
+from loaders.sources import listing
+from loaders.sources.sequential import STREAM_ERRORS, decompressor_for, open_stream
 from loaders.storage.files import error_type
 from loaders.storage.locations import Location, location, open_file
 from loaders.storage.remote import Url
-from loaders.threads import ThreadPool
 
-RECORDS, TAR, ZIP, TFRECORD, PARQUET, TABLE = (
-    "records",
-    "tar",
-    "zip",
-    "TFRecord",
-    "Parquet",
-    "table",
-)
-SHARD_NAME = re.compile(
-    r".*(\.(tar|tgz|tfrecords?|tfrec|parquet)|-\d+-of-\d+)(\.(gz|bz2|xz))?",
-    re.IGNORECASE | re.DOTALL,
-)
-BETON = ".beton"
-_BRACES = re.compile(r"\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*,[^{}]*))\}")
-_TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".lst", ".list")
-_MOST_SHARDS, _THREADS = 1_000_000, 16
+_START_BYTES = 512
+_MAX_SHARDS = 1_000_000
+_INNERMOST_BRACES = re.compile(r"\{[^{}]*\}")
+_ANY_NUMBER_RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)(\.\.-?\d+)?\}")
+_PLAIN_NUMBER_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 
 
-def expanded(pattern: Location) -> list[str]:
-    """The files of train-{000..146}.tar or train-*.tar. A path that exists is no pattern."""
+class Folder:
+    """A folder, whose tree is listed when a format first asks for it."""
+
+    def __init__(self, path: Location, is_split: bool = False) -> None:
+        self.path = path
+        self.is_split = is_split
+        """Whether it is itself a split, such as train/, so that its subfolders are none."""
+        self._tree: listing.Tree | None = None
+
+    @property
+    def tree(self) -> listing.Tree:
+        """All that is in and below the folder."""
+        if self._tree is None:
+            self._tree = listing.list_tree(self.path)
+        return self._tree
+
+    def other_files(self) -> list[str]:
+        """Lists the files that are not named like images, by their paths from the folder."""
+        return listing.other_files(self.tree, sorted(self.tree))
+
+
+class Files(NamedTuple):
+    """One file, or the shards of one dataset."""
+
+    path: Location
+    """What the user gave: the file, the pattern, or the folder that has the shards."""
+    paths: list[str]
+
+
+class FileStart:
+    """A file's path and its first 512 bytes, by which its format is recognised."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        file = open_file(path, reads_ahead=False)
+        self.start = file.read(0, min(file.size_bytes, _START_BYTES))
+        self._decompressed: bytes | None = None
+
+    def has_suffix(self, *suffixes: str) -> bool:
+        """Says whether the name, in lower case, ends in one of these."""
+        return self.path.lower().endswith(suffixes)
+
+    def decompressed_start(self) -> bytes:
+        """Returns the first bytes inside a gzip, bzip2 or xz file, and `start` for any other."""
+        if decompressor_for(self.start) is None:
+            return self.start
+        if self._decompressed is None:
+            try:
+                with open_stream(self.path) as stream:
+                    self._decompressed = stream.read(_START_BYTES)
+            except STREAM_ERRORS as error:
+                raise error_type(error)(f"Cannot read {self.path}: {error}.") from error
+        return self._decompressed
+
+
+def expand_pattern(pattern: Location) -> list[str]:
+    """Lists the files of train-{000..146}.tar or train-*.tar. A path that exists is no pattern."""
+    if _is_literal(pattern):
+        return [str(pattern)]
+    return [file for part in _expand_braces(str(pattern)) for file in _glob(location(part))]
+
+
+def _is_literal(pattern: Location) -> bool:
     text = str(pattern)
-    if not re.search("[*?[{]", text) if isinstance(pattern, Url) else os.path.lexists(text):
-        return [text]
-    if isinstance(pattern, Url) and "[" in text and pattern.exists():
-        return [text]
-    if found := _BRACES.search(text):
-        numbers = range(int(found[1]), int(found[2]) + 1) if found[1] else range(1)
-        if not 0 < len(numbers) <= _MOST_SHARDS:
-            raise LoaderError(
-                f"{found[0]} in {pattern} must count up, through at most {_MOST_SHARDS:,}."
-            )
-        choices = (
-            [str(n).zfill(len(found[1])) for n in numbers] if found[1] else found[3].split(",")
-        )
-        return [
-            file
-            for c in choices
-            for file in expanded(location(text[: found.start()] + c + text[found.end() :]))
-        ]
-    found_files = pattern.matches() if isinstance(pattern, Url) else glob.glob(text)
-    matches = [file for file in found_files if not is_hidden(os.path.basename(file))]
+    if not isinstance(pattern, Url):
+        return os.path.lexists(text)
+    # Asking object storage costs a round trip, and only brackets are usual in real names.
+    return not re.search("[*?[{]", text) or ("[" in text and pattern.exists())
+
+
+def _glob(pattern: Location) -> list[str]:
+    if _is_literal(pattern):
+        return [str(pattern)]
+    found = pattern.matches() if isinstance(pattern, Url) else glob.glob(str(pattern))
+    matches = [file for file in found if not listing.is_hidden(os.path.basename(file))]
     if not matches:
         raise LoaderError(f"Cannot open {pattern}: No such file or directory.")
     return sorted(matches)
 
 
-def exists(pattern: str) -> bool:
+def _expand_braces(pattern: str) -> Iterable[str]:
+    """Expands ranges and lists in braces. Backslashes are parts of names, not escapes."""
+    if "{" not in pattern:
+        return [pattern]
+    from braceexpand import braceexpand
+
     try:
-        return location(expanded(location(pattern))[0]).exists()
+        _check_expansion_size(pattern)
+        return braceexpand(_PLAIN_NUMBER_RANGE.sub(_padded_like_its_start, pattern), escape=False)
+    except ValueError:  # Braces that do not pair are part of a name.
+        return [pattern]
+
+
+def _check_expansion_size(pattern: str) -> None:
+    """Refuses a pattern with too many names, since braceexpand holds each range in memory."""
+    from braceexpand import braceexpand
+
+    names = 1
+    rest = pattern
+    while braces := _INNERMOST_BRACES.search(rest):
+        if numbers := _ANY_NUMBER_RANGE.fullmatch(braces[0]):
+            names *= int(numbers[2]) - int(numbers[1]) + 1
+        else:
+            names *= len(list(braceexpand(braces[0], escape=False)))
+        if not 0 < names <= _MAX_SHARDS:
+            raise LoaderError(
+                f"The ranges in {pattern} must count up, and name at most {_MAX_SHARDS:,} files."
+            )
+        rest = rest[: braces.start()] + rest[braces.end() :]
+
+
+def _padded_like_its_start(numbers: re.Match[str]) -> str:
+    """Rewrites a range such as {00..100} so that it starts at 00. braceexpand would give 000."""
+    first = numbers[1]
+    last = int(numbers[2])
+    first_wider = 10 ** len(first)
+    if last < first_wider:
+        return f"{{{first}..{last}}}"
+    return f"{{{{{first}..{first_wider - 1}}},{{{first_wider}..{last}}}}}"
+
+
+def exists(pattern: str) -> bool:
+    """Says whether a path, or the first file of a pattern, exists."""
+    try:
+        first = expand_pattern(location(pattern))[0]
+        return location(first).exists()
     except LoaderError:
         return False
 
 
 def common_folder(files: list[str]) -> Location:
+    """Finds the deepest path that holds all of the files, which may be URLs."""
     try:
-        return location(re.sub(r"^([^/]+:/)", r"\1/", os.path.commonpath(files)))
+        common = os.path.commonpath(files)
     except ValueError as error:
         raise LoaderError("The shards must be all local, or all in object storage.") from error
-
-
-def kinds_of(files: list[str], has_root: bool) -> dict[str, str]:
-    """With a file of each."""
-    with ThreadPool(_THREADS) as pool:  # Each may be a round trip.
-        return dict(zip(pool.map(lambda f: kind_of(f, has_root), files), files, strict=True))
-
-
-def kind_of(path: str, has_root: bool = False) -> str:
-    """By its content. A file that is nothing else is left for the record reader to refuse."""
-    from loaders.sources.formats.tfrecord import is_tfrecord
-
-    file = open_file(path, reads_ahead=False)
-    start = file.read(0, min(file.size_bytes, 512))
-    for magic, kind in ((MAGIC, RECORDS), (b"PK\3\4", ZIP), (b"PK\5\6", ZIP), (b"PAR1", PARQUET)):
-        if start.startswith(magic):
-            if kind == ZIP and path.lower().endswith((".xlsx", ".ods")):
-                raise LoaderError(
-                    f"{path} is a workbook. Save it as CSV, or give pandas.read_excel's DataFrame."
-                )
-            return kind
-    if is_beton(start) or path.lower().endswith(SUFFIXES):
-        return BETON
-    if has_root or path.lower().endswith(_TABLE_ENDINGS):
-        return TABLE
-    if start and not is_tfrecord(start) and decompressor(path):
-        try:
-            with open_stream(path) as stream:
-                start = stream.read(512)
-        except STREAM_ERRORS as error:
-            raise error_type(error)(f"Cannot read {path}: {error}.") from error
-    if is_tfrecord(start) or re.search(r"\.tfrec|-\d+-of-\d+$", path):
-        return TFRECORD
-    if start[257:262] == b"ustar" or path.lower().endswith((".tar", ".tgz", ".tar.gz")):
-        return TAR
-    if is_image(path):
-        raise LoaderError(f"{path} is one image. Give its folder.")
-    return RECORDS
+    return location(re.sub(r"^([^/]+:/)", r"\1/", common))  # commonpath turns s3:// into s3:/.

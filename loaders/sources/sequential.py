@@ -10,46 +10,64 @@ import os
 import threading
 import zlib
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
 from loaders.records.base import Fetch, SampleError
-from loaders.sources.catalogue import Catalogue, checked
+from loaders.sources.catalogue import Catalogue, checked_bytes
 from loaders.storage.files import URL, error_type
 from loaders.storage.locations import open_binary, open_file
 
-_COMPRESSIONS: dict[bytes, Any] = {
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
 STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
-_IN_ORDER, _OUT_OF_ORDER = 16, 1024
-"""How many samples are read together. Out of order, each group costs a pass over the files."""
+_MAGIC_BYTES = 8
+_BLOCK_SAMPLES_IN_ORDER = 16
+_BLOCK_SAMPLES_OUT_OF_ORDER = 1024
+"""How many samples are read together. Out of order, each block costs a pass over the files."""
 
 
-def decompressor(path: str) -> Any:
-    """The function that opens this file, if it is compressed."""
+def decompressor_for(start: bytes) -> Callable[..., Any] | None:
+    """Returns the function that opens a file with these first bytes, if it is compressed."""
+    for magic, decompressor in _DECOMPRESSORS.items():
+        if start.startswith(magic):
+            return decompressor
+    return None
+
+
+def _read_magic(path: str) -> bytes:
     file = open_file(path)
-    start = file.read(0, min(file.size_bytes, 8))
-    return next(
-        (opener for magic, opener in _COMPRESSIONS.items() if start.startswith(magic)), None
-    )
+    return file.read(0, min(file.size_bytes, _MAGIC_BYTES))
+
+
+def is_compressed(path: str) -> bool:
+    """Says whether a file is compressed with gzip, bzip2 or xz."""
+    return decompressor_for(_read_magic(path)) is not None
 
 
 def open_stream(path: str) -> IO[bytes]:
-    if (opener := decompressor(path)) is None:
+    """Opens a file for reading, and decompresses it if it is compressed."""
+    decompressor = decompressor_for(_read_magic(path))
+    if decompressor is None:
         return open_binary(path)
-    stream: IO[bytes] = opener(open_binary(path) if URL.match(path) else path, "rb")
+    stream: IO[bytes] = decompressor(open_binary(path) if URL.match(path) else path, "rb")
     return stream
 
 
 class Sequential(Catalogue):
-    """It keeps one file open, at the place of the last read."""
+    """A catalogue whose files are slow to seek in. It keeps one open, where the last read ended.
+
+    A subclass says how to open a file and how to read a sample from it.
+    """
 
     _lock = threading.Lock()
-    _held: dict[int, bytes] = {}  # noqa: RUF012
+    _held: dict[int, bytes] = {}  # noqa: RUF012  # It is replaced, and never changed in place.
+    """The images that `hold` keeps in memory, by index."""
     _cursor: tuple[tuple[int, str], Any] | None = None
+    """The process id and the path of the open file, and then the file."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cursor": None}
@@ -63,19 +81,22 @@ class Sequential(Catalogue):
     def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
         indices = range(len(self)) if indices is None else indices
         is_ordered = all(a <= b for a, b in itertools.pairwise(indices))
-        count = _IN_ORDER if is_ordered else _OUT_OF_ORDER
-        for start in range(0, len(indices), count):
-            images = self._read_in_order(indices[start : start + count])
-            for index in indices[start : start + count]:
+        block_samples = _BLOCK_SAMPLES_IN_ORDER if is_ordered else _BLOCK_SAMPLES_OUT_OF_ORDER
+        for start in range(0, len(indices), block_samples):
+            block = indices[start : start + block_samples]
+            images = self._read_in_order(block)
+            for index in block:
                 yield index, functools.partial(self._sample_with, index, images.get(index))
 
     def _sample_with(self, index: int, image: bytes | None) -> Sequence[Any]:
+        """Completes a sample. An image that could not be read is read again, for its error."""
         return [
             image or self.read("image", index),
             *(self.value(name, index) for name in self.values),
         ]
 
     def _read_in_order(self, indices: Sequence[int]) -> dict[int, bytes]:
+        """Reads the images of these samples in one pass, and leaves out the bad ones."""
         images = {}
         for index in sorted(set(indices)):
             with contextlib.suppress(SampleError):  # It is raised again when the sample is used.
@@ -86,29 +107,33 @@ class Sequential(Catalogue):
         with self._lock:
             try:
                 # A forked child would share the file's position with its parent.
-                if self._cursor is None or self._cursor[0] != (os.getpid(), path):
-                    self._cursor = (os.getpid(), path), self._open(path)
+                owner = (os.getpid(), path)
+                if self._cursor is None or self._cursor[0] != owner:
+                    self._cursor = (owner, self._open(path))
                 return self._read_at(self._cursor[1], offset, length, expected)
             except (*STREAM_ERRORS, ValueError) as error:
                 self._cursor = None
                 raise error_type(error)(f"{path} cannot be read there: {error}") from error
 
     @abstractmethod
-    def _open(self, path: str) -> Any: ...
+    def _open(self, path: str) -> Any:
+        """Opens a file, as whatever `_read_at` needs."""
 
     @abstractmethod
-    def _read_at(self, file: Any, offset: int, length: int, expected: int) -> bytes: ...
+    def _read_at(self, file: Any, offset: int, length: int, expected: int) -> bytes:
+        """Reads one image from a file that `_open` gave. `expected` is its checksum."""
 
 
 class Compressed(Sequential):
-    """Offsets count in the decompressed files."""
+    """Reads ranges of compressed files. Offsets count in the decompressed bytes."""
 
     def _open(self, path: str) -> Any:
         return open_stream(path)
 
     def _read_at(self, file: Any, offset: int, length: int, expected: int) -> bytes:
         file.seek(offset)
-        return checked(file.read(length), length, expected)
+        return checked_bytes(file.read(length), length, expected)
 
 
+# Another thread may hold the lock at a fork, and would never release it in the child.
 os.register_at_fork(after_in_child=lambda: setattr(Sequential, "_lock", threading.Lock()))

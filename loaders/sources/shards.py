@@ -1,10 +1,13 @@
-"""Sets of tar or TFRecord files. Each is read through once, and what it holds is remembered."""
+"""Indexing shards that have no index, such as tar and TFRecord files.
+
+Each file is read through once by its format's scanner, and what it holds is cached.
+"""
 
 import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -13,22 +16,26 @@ from tqdm import tqdm
 
 from loaders.errors import LoaderError, StorageError, did_you_mean, format_names, warn
 from loaders.sources.catalogue import FILE_RANGE, Catalogue, FileReader
-from loaders.sources.labels import add_labels, add_values, point_out_no_labels
+from loaders.sources.labels import add_extra_field, add_labels, warn_if_no_labels
 from loaders.sources.options import SourceOptions
-from loaders.sources.sequential import STREAM_ERRORS, Compressed, decompressor, open_stream
+from loaders.sources.paths import Files
+from loaders.sources.sequential import STREAM_ERRORS, Compressed, is_compressed, open_stream
 from loaders.storage import cache
 from loaders.storage.extents import NO_CHECKSUM
 from loaders.storage.files import URL, error_type, reporting_os_errors
-from loaders.storage.locations import Location, open_file
+from loaders.storage.locations import open_file
 from loaders.storage.strings import Strings
 from loaders.threads import ThreadPool
 
-WORTH_KEEPING_S = 0.05
-_THREADS, _QUIET_S = 8, 2
+MIN_CACHED_SCAN_S = 0.05
+"""A scan that is quicker than this is not worth a file in the cache."""
+_SCAN_THREADS = 8
+_PROGRESS_DELAY_S = 2
+_MAX_KEYS_SHOWN = 20
 
 
-class Row(NamedTuple):
-    """A sample."""
+class ScannedSample(NamedTuple):
+    """Where a sample's image lies in its shard, and the sample's other values."""
 
     name: str
     offset: int = 0
@@ -37,24 +44,26 @@ class Row(NamedTuple):
     label: Any = None
     extra: tuple[Any, ...] = ()
     problem: str | None = None
+    """Why the sample is bad, if it is."""
 
 
 @dataclass
 class Scan:
-    """What one file holds."""
+    """What one file holds. The names of these fields are keys in the cache."""
 
-    rows: list[Row] = field(default_factory=list)
+    rows: list[ScannedSample] = field(default_factory=list)
     keys: dict[str, int] = field(default_factory=dict)
-    """How many samples have each."""
+    """How many samples have each key."""
     ignored: dict[str, int] = field(default_factory=dict)
     is_tree: bool = False
-    """A plain archive. Its rows are all of its files."""
+    """Whether the file is a plain archive. Its rows are then all of its members."""
     is_compressed: bool = False
     damage: str | None = None
     """Why the file could not be read to its end."""
 
 
 Scanner = Callable[[IO[bytes], SourceOptions, Scan], None]
+"""Fills in a Scan from a decompressed file. What it filled in before an error is kept."""
 
 
 class DamageError(Exception):
@@ -62,112 +71,130 @@ class DamageError(Exception):
 
 
 def scan_all(files: list[str], scanner: Scanner, options: SourceOptions) -> list[Scan]:
-    def scan(file: str) -> Scan:
-        with reporting_os_errors("read", file):
-            stamp, start_s = _stamp(file), time.monotonic()
-            key = [
-                file if URL.match(file) else os.path.realpath(file),
-                options.image,
-                options.label,
-                options.name,
-                options.extra,
-            ]
-            if (kept := cache.recall(key)) and kept.pop("stamp") == stamp:
-                return Scan(**kept | {"rows": [Row(*row) for row in kept["rows"]]})
-            with open_stream(file) as stream:
-                try:
-                    scanner(stream, options, found := Scan(is_compressed=bool(decompressor(file))))
-                except (DamageError, *STREAM_ERRORS) as error:
-                    if error_type(error) is StorageError:
-                        raise
-                    found.damage = (
-                        f"the file is damaged or cut short after {len(found.rows):,} samples: "
-                        f"{error}"
-                    )
-                except LoaderError as error:
-                    raise LoaderError(f"In {file}: {error}") from error
-        if not found.damage and time.monotonic() - start_s >= WORTH_KEEPING_S:
-            cache.keep(key, vars(found) | {"stamp": stamp})
-        return found
-
-    pool = ThreadPool(_THREADS, "loaders-scan")
+    """Scans the files in parallel, with a progress bar if that takes long."""
+    pool = ThreadPool(_SCAN_THREADS, "loaders-scan")
     try:
-        return list(
-            tqdm(pool.map(scan, files), "Indexing", len(files), False, unit="file", delay=_QUIET_S)
+        scans = pool.map(lambda file: _cached_scan(file, scanner, options), files)
+        progress = tqdm(
+            scans, "Indexing", total=len(files), leave=False, unit="file", delay=_PROGRESS_DELAY_S
         )
+        return list(progress)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _cached_scan(file: str, scanner: Scanner, options: SourceOptions) -> Scan:
+    with reporting_os_errors("read", file):
+        stamp = _stamp(file)
+        start_s = time.monotonic()
+        real_path = file if URL.match(file) else os.path.realpath(file)
+        # The key has every option that a scanner reads.
+        key = [real_path, options.image, options.label, options.name, options.extra]
+        cached = cache.recall(key)
+        if cached and cached.pop("stamp") == stamp:
+            rows = [ScannedSample(*row) for row in cached.pop("rows")]
+            return Scan(rows, **cached)
+        scan = _scan(file, scanner, options)
+    if not scan.damage and time.monotonic() - start_s >= MIN_CACHED_SCAN_S:
+        cache.keep(key, vars(scan) | {"stamp": stamp})
+    return scan
+
+
+def _scan(file: str, scanner: Scanner, options: SourceOptions) -> Scan:
+    scan = Scan(is_compressed=is_compressed(file))
+    with open_stream(file) as stream:
+        try:
+            scanner(stream, options, scan)
+        except (DamageError, *STREAM_ERRORS) as error:
+            if error_type(error) is StorageError:
+                raise
+            count = len(scan.rows)
+            scan.damage = f"the file is damaged or cut short after {count:,} samples: {error}"
+        except LoaderError as error:
+            raise LoaderError(f"In {file}: {error}") from error
+    return scan
+
+
 def _stamp(file: str) -> list[Any]:
+    """Returns values that change when the file does."""
     if URL.match(file):
         return list(open_file(file).stamp)
     status = os.stat(file)
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def catalogue_of(
-    path: Location, files: list[str], scans: list[Scan]
-) -> tuple[Catalogue, list[Row]]:
-    """The lost end of a damaged file stands as one bad sample."""
-    rows, numbers = [], []
-    for number, (file, scan) in enumerate(zip(files, scans, strict=True)):
-        lost = [Row(f"the end of {os.path.basename(file)}", problem=scan.damage)] * bool(
-            scan.damage
-        )
-        rows += scan.rows + lost
-        numbers += [number] * (len(scan.rows) + len(lost))
-    places = np.array([(n, *row[1:4]) for n, row in zip(numbers, rows, strict=True)], FILE_RANGE)
-    kind = Compressed if any(scan.is_compressed for scan in scans) else FileReader
-    catalogue = kind(path, Strings.of(files), places, Strings.of(row.name for row in rows))
-    catalogue.problems = {index: row.problem for index, row in enumerate(rows) if row.problem}
-    catalogue.ignored = sum((Counter(scan.ignored) for scan in scans), Counter())
-    return catalogue, rows
+def catalogue_of(files: Files, scans: list[Scan]) -> tuple[Catalogue, list[ScannedSample]]:
+    """Joins the scans into a catalogue without labels, and also returns its samples.
+
+    The lost end of a damaged file counts as one bad sample.
+    """
+    samples: list[ScannedSample] = []
+    ranges = []
+    ignored: Counter[str] = Counter()
+    for number, (file, scan) in enumerate(zip(files.paths, scans, strict=True)):
+        found = list(scan.rows)
+        if scan.damage:
+            found.append(ScannedSample(f"the end of {os.path.basename(file)}", problem=scan.damage))
+        samples += found
+        ranges += [(number, sample.offset, sample.length, sample.checksum) for sample in found]
+        ignored.update(scan.ignored)
+    catalogue_class = Compressed if any(scan.is_compressed for scan in scans) else FileReader
+    paths = Strings.of(files.paths)
+    names = Strings.of(sample.name for sample in samples)
+    catalogue = catalogue_class(files.path, paths, np.array(ranges, FILE_RANGE), names)
+    catalogue.problems = {n: sample.problem for n, sample in enumerate(samples) if sample.problem}
+    catalogue.ignored = ignored
+    return catalogue, samples
 
 
-def with_samples(
-    path: Location,
-    files: list[str],
-    scans: list[Scan],
-    options: SourceOptions,
-    classes: list[str] | None = None,
+def open_samples(
+    files: Files, scans: list[Scan], options: SourceOptions, classes: list[str] | None = None
 ) -> Catalogue:
-    catalogue, rows = catalogue_of(path, files, scans)
+    """Joins the scans into a catalogue with the label and the extra fields that were asked for."""
+    path = files.path
+    catalogue, samples = catalogue_of(files, scans)
     keys = sorted({key for scan in scans for key in scan.keys})
+    shown_keys = format_names(keys, _MAX_KEYS_SHOWN)
     if keys:
-        for key in (options.image, options.label_key(), options.name, *(options.extra or ())):
-            if key and key not in keys and key.partition(":")[0] not in keys:
-                raise LoaderError(f"{path} has no key {key!r}. {did_you_mean(key, keys)}")
-    if len(catalogue.problems) == len(rows):
-        why = f" The first is {rows[0].name}: {rows[0].problem}." if rows else ""
-        has = f" Its keys are {format_names(keys, 20)}." if keys else ""
-        raise LoaderError(f"{path} has no sample with an image.{why}{has}")
-    labels = [row.label for row in rows]
+        _check_given_keys(path, keys, options)
+    if len(catalogue.problems) == len(samples):
+        message = f"{path} has no sample with an image."
+        if samples:
+            message += f" The first is {samples[0].name}: {samples[0].problem}."
+        if keys:
+            message += f" Its keys are {shown_keys}."
+        raise LoaderError(message)
+
+    labels = [sample.label for sample in samples]
     if label_key := options.label_key():
-        point_out_no_labels(labels, label_key, path)
+        warn_if_no_labels(labels, label_key, path)
     add_labels(catalogue, labels, options.label_type, classes)
+    # A bad sample has no values. It borrows a good one's, which leaves each field's type alone.
+    good = next(sample for sample in samples if not sample.problem)
     for n, key in enumerate(options.extra or ()):
-        good = next(row.extra[n] for row in rows if not row.problem)
-        add_values(catalogue, key, [good if row.problem else row.extra[n] for row in rows])
+        values = [good.extra[n] if sample.problem else sample.extra[n] for sample in samples]
+        add_extra_field(catalogue, key, values)
     if "label" not in catalogue.fields and options.label is None and len(keys) > 1:
         warn(
-            f"No label was found in {path}. Its keys are {format_names(keys, 20)}. Name one as the option "
+            f"No label was found in {path}. Its keys are {shown_keys}. Name one as the option "
             "label, or set label=False."
         )
     return catalogue
 
 
-def first_of(present: Collection[str], given: str | None, usual: Collection[str]) -> str | None:
-    return next((key for key in ([given] if given else usual) if key in present), None)
+def _check_given_keys(data_name: object, keys: list[str], options: SourceOptions) -> None:
+    """Refuses an option that names a key that no sample has. json:kind needs the key json."""
+    for key in (options.image, options.label_key(), options.name, *(options.extra or ())):
+        if key and key not in keys and key.partition(":")[0] not in keys:
+            raise LoaderError(f"{data_name} has no key {key!r}. {did_you_mean(key, keys)}")
 
 
-def point_out_gaps(files: list[str]) -> None:
-    """From names such as train-00007-of-01024."""
-    sets = Counter(
-        (found[1], int(found[2]))
-        for file in files
-        if (found := re.fullmatch(r"(.*)-\d+-of-(\d+)\D*", file))
-    )
-    for (stem, expected), count in sets.items():
+def warn_of_missing_shards(files: list[str]) -> None:
+    """Warns if names such as train-00007-of-01024 show that some shards are not there."""
+    counts: Counter[tuple[str, int]] = Counter()
+    for file in files:
+        if found := re.fullmatch(r"(.*)-\d+-of-(\d+)\D*", file):
+            counts[found[1], int(found[2])] += 1
+    for (stem, expected), count in counts.items():
         if count < expected:
             warn(f"Only {count:,} of the {expected:,} shards of {stem} are there.")

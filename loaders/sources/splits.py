@@ -1,55 +1,92 @@
-"""Telling splits, such as train and val, from classes and from shards."""
+"""Telling splits, such as train and val, from classes and from shards, and choosing one."""
 
+import os
 import re
 from collections.abc import Collection
 
 from loaders.errors import LoaderError, did_you_mean
 
-TRAINING, VALIDATION = ("train", "training"), ("val", "valid", "validation", "dev", "eval")
-_NAMES = (*TRAINING, *VALIDATION, "test", "testing")
-_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(_NAMES)})(?![a-z])", re.IGNORECASE)
-
-
-def are_splits(folders: Collection[str]) -> bool:
-    """One class that is called "train" or "test" is a class."""
-    names = {name.lower() for name in folders}
-    found = names & set(_NAMES)
-    return bool(found) and (found == names or (len(found) > 1 and bool(found & set(TRAINING))))
-
-
-def look_like_splits(folders: Collection[str]) -> bool:
-    """Such as train2017 and val2017, which might yet be classes."""
-    found = {(split_in(name) or "").lower() for name in folders}
-    return len(found) > 1 and "" not in found and bool(found & set(TRAINING))
-
-
-def split_in(shard: str) -> str | None:
-    """As in data/train-00000-of-00004.parquet or val/shard-0.tar. The last mention counts."""
-    return next(reversed(_IN_NAME.findall(shard)), None)
-
-
-def find_split(splits: Collection[str], spellings: Collection[str]) -> str | None:
-    return next((name for name in splits if name.lower() in spellings), None)
-
-
-def chosen(what: object, splits: Collection[str], wanted: str | None) -> str:
-    """ "val" finds "validation" too. The only split needs no choosing."""
-    if wanted is None and len(splits) == 1:
-        return next(iter(splits))
-    if wanted is None:
-        raise SplitsError(
-            f"{what} holds the splits {', '.join(splits)}. Choose one with the option split, as in "
-            f"loaders.Dataset(path, split={next(iter(splits))!r})."
-        )
-    spellings = next((s for s in (TRAINING, VALIDATION) if wanted.lower() in s), [wanted.lower()])
-    found = wanted if wanted in splits else find_split(splits, spellings)
-    if found is None:
-        raise LoaderError(
-            f"{what} has no split {wanted!r}. "
-            f"{did_you_mean(wanted, splits) if splits else 'It has no splits.'}"
-        )
-    return found
+TRAINING = ("train", "training")
+VALIDATION = ("val", "valid", "validation", "dev", "eval")
+_SPLIT_NAMES = (*TRAINING, *VALIDATION, "test", "testing")
+_SPLIT_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(_SPLIT_NAMES)})(?![a-z])", re.IGNORECASE)
 
 
 class SplitsError(LoaderError):
-    """A split must be chosen."""
+    """The data has several splits, and none was chosen."""
+
+
+def are_splits(folders: Collection[str]) -> bool:
+    """Says whether sibling folders are splits. A lone "train" or "test" among others is a class."""
+    names = {name.lower() for name in folders}
+    splits = names & set(_SPLIT_NAMES)
+    if not splits:
+        return False
+    has_training = not splits.isdisjoint(TRAINING)
+    return splits == names or (len(splits) > 1 and has_training)
+
+
+def look_like_splits(folders: Collection[str]) -> bool:
+    """Says whether folders are named like train2017 and val2017, which might yet be classes."""
+    splits = {(split_in_name(name) or "").lower() for name in folders}
+    return len(splits) > 1 and "" not in splits and not splits.isdisjoint(TRAINING)
+
+
+def split_in_name(path: str) -> str | None:
+    """Finds the last split that a path mentions, as in train-00000-of-00004 or val/shard-0.tar."""
+    mentions = _SPLIT_IN_NAME.findall(path)
+    return mentions[-1] if mentions else None
+
+
+def files_by_split(files: list[str]) -> dict[str, list[str]]:
+    """Groups files by the split that each names below their common folder, if it names one."""
+    common = os.path.commonpath([os.path.dirname(file) for file in files])
+    groups: dict[str, list[str]] = {}
+    for file in files:
+        if split := split_in_name(os.path.relpath(file, common)):
+            groups.setdefault(split, []).append(file)
+    return groups
+
+
+def find_split(splits: Collection[str], spellings: Collection[str]) -> str | None:
+    """Finds the first split whose name, in lower case, is one of the spellings."""
+    return next((name for name in splits if name.lower() in spellings), None)
+
+
+def choose_split(data_name: object, splits: Collection[str], wanted: str | None) -> str | None:
+    """Returns the data's name for the wanted split, or None if it has no splits.
+
+    "val" also finds "validation". If there is only one split, it need not be asked for.
+    """
+    if not splits and not wanted:
+        return None
+    if wanted is None:
+        first = next(iter(splits))
+        if len(splits) == 1:
+            return first
+        raise SplitsError(
+            f"{data_name} holds the splits {', '.join(splits)}. Choose one with the option split, "
+            f"as in loaders.Dataset(path, split={first!r})."
+        )
+    found = _matching_split(splits, wanted)
+    if found is None:
+        advice = did_you_mean(wanted, splits) if splits else "It has no splits."
+        raise LoaderError(f"{data_name} has no split {wanted!r}. {advice}")
+    return found
+
+
+def training_split_beside(splits: Collection[str], wanted: str | None) -> str | None:
+    """Finds the training split, if there is one and it is not the wanted split itself."""
+    training = find_split(splits, TRAINING)
+    if wanted is None or _matching_split(splits, wanted) == training:
+        return None
+    return training
+
+
+def _matching_split(splits: Collection[str], wanted: str) -> str | None:
+    if wanted in splits:
+        return wanted
+    for spellings in (TRAINING, VALIDATION):
+        if wanted.lower() in spellings:
+            return find_split(splits, spellings)
+    return find_split(splits, [wanted.lower()])

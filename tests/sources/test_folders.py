@@ -126,7 +126,7 @@ def test_numeric_names_get_a_notice_and_a_choice(tmp_path):
 @pytest.fixture
 def listed(monkeypatch):
     """The folders that are really listed."""
-    monkeypatch.setattr(listing, "WORTH_KEEPING_FILES", 0)
+    monkeypatch.setattr(listing, "MIN_CACHED_IMAGES", 0)
     monkeypatch.setattr(listing, "SETTLED_NS", -(10**9))
     paths, real = [], listing._list
     monkeypatch.setattr(

@@ -255,7 +255,7 @@ def test_a_list_of_shards_is_never_written_as_text(tmp_path):
 
 
 def test_a_shard_is_read_through_once_until_it_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "WORTH_KEEPING_S", 0)
+    monkeypatch.setattr(shards, "MIN_CACHED_SCAN_S", 0)
     path = shutil.copy(FIXTURES / "shards/part-000.tar", tmp_path / "a.tar")
     assert column(path) == LABELS[:4]
     with monkeypatch.context() as patched:

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loaders.sources import matching
-from loaders.sources.matching import Matcher
+from loaders.sources.tables import matching
+from loaders.sources.tables.matching import Matcher
 
 
 def by_comparing_with_every_file(names, name):

@@ -15,43 +15,67 @@ import torch
 from loaders import fields
 from loaders.errors import LoaderError, StorageError
 from loaders.records.base import Fetch, SampleError, Source
-from loaders.sources import inference
-from loaders.sources.fetching import is_same_value, is_thread_safe, snapshot
+from loaders.sources.objects import inference
+from loaders.sources.objects.fetching import is_same_value, is_thread_safe, snapshot
+from loaders.sources.options import SourceOptions
+from loaders.sources.registry import LAST_RESORT, DeclaredFields, ObjectFormat, register
 from loaders.storage.locations import Location
 
-_PROBES = 32
-_REPEATED_PROBES = 12
-"""A flip alone then goes unnoticed once in 4,096 writes."""
+_PROBED_SAMPLES = 32
+"""How many samples are looked at to infer the fields."""
+_REPEATED_SAMPLES = 12
+"""How many are fetched twice, to find randomness. A flip alone is missed once in 4,096 writes."""
 _FETCHING = threading.RLock()
-"""One for all datasets, since the global generators that they seed are one too."""
-_GREY, _COLOURS = fields.Image(1), (fields.Image(3), fields.Image(4))
-Declared = Mapping[str, fields.Field] | None
+"""One lock for all datasets, since the global generators that they seed are shared too."""
+_GREY = fields.Image(1)
+_COLOURS = (fields.Image(3), fields.Image(4))
 
 
-def open_object(data: Any, declared: Declared) -> Source:
-    classes = getattr(data, "classes", None)
-    classes = [str(name) for name in classes] if isinstance(classes, list | tuple) else None
-    is_indexed = hasattr(data, "__len__") and hasattr(data, "__getitem__")
-    if is_indexed and not isinstance(data, torch.utils.data.IterableDataset):
-        return IndexedSource(data, classes, declared)
-    if isinstance(data, Iterable):
-        return IterableSource(data, classes, declared)
-    raise LoaderError(
-        "The source must be a path, a dataset with len() and items, or an iterable of samples, "
-        f"not a {type(data).__name__}."
-    )
+@register
+class PythonObject(ObjectFormat):
+    """Any dataset with a length and items, or any iterable of samples."""
+
+    description = "a Python dataset or iterable"
+    precedence = LAST_RESORT
+    option_names = ()
+    is_stored = False
+
+    @classmethod
+    def recognises(cls, data: Any, options: SourceOptions) -> bool:
+        return True
+
+    def open(self, split: str | None) -> Source:
+        data = self.data
+        names = getattr(data, "classes", None)
+        classes = list(map(str, names)) if isinstance(names, list | tuple) else None
+        is_indexed = hasattr(data, "__len__") and hasattr(data, "__getitem__")
+        if is_indexed and not isinstance(data, torch.utils.data.IterableDataset):
+            return IndexedSource(data, classes, self.declared_fields)
+        if isinstance(data, Iterable):
+            return IterableSource(data, classes, self.declared_fields)
+        raise LoaderError(
+            "The source must be a path, a dataset with len() and items, or an iterable of "
+            f"samples, not a {type(data).__name__}."
+        )
 
 
-def retyped(source: Source, declared: Mapping[str, fields.Field]) -> Source:
-    """For the writer, which takes a value as whatever its field says."""
-    return Retyped(source, inference.overridden(source.fields, inference.checked(declared)))
+def with_declared_fields(source: Source, declared: Mapping[str, fields.Field]) -> Source:
+    """Wraps a source, with the types that the user declared for some of its fields."""
+    types = inference.override_fields(source.fields, inference.checked_fields(declared))
+    return Retyped(source, types)
 
 
 class Retyped(Source):
+    """Another source's values under other types. The writer takes a value as its field says."""
+
     def __init__(self, source: Source, types: dict[str, fields.Field]) -> None:
-        self.inner, self.fields = source, types
-        self.classes, self.path, self.ignored = source.classes, source.path, source.ignored
-        self.is_counted, self.is_iterable = source.is_counted, source.is_iterable
+        self.inner = source
+        self.fields = types
+        self.classes = source.classes
+        self.path = source.path
+        self.ignored = source.ignored
+        self.is_counted = source.is_counted
+        self.is_iterable = source.is_iterable
 
     def __len__(self) -> int:
         return len(self.inner)
@@ -72,36 +96,44 @@ class Retyped(Source):
         return self.inner.uses(file)
 
 
-def _plain(item: Any) -> Sequence[Any] | Mapping[str, Any]:
-    """Without webdataset's own keys, and with Hugging Face's undecoded images as files."""
+def _as_sample(item: Any) -> Sequence[Any] | Mapping[str, Any]:
+    """Turns an item into a sequence or a dict of values."""
     if not isinstance(item, Mapping):
         return item if isinstance(item, tuple | list) else (item,)
-    return {
-        key: value["bytes"] or Path(value["path"] or "")
-        if isinstance(value, dict) and value.keys() == {"bytes", "path"}
-        else value
-        for key, value in item.items()
-        if not (isinstance(key, str) and key.startswith("__") and key.endswith("__"))
-    }
+    sample = {}
+    for key, value in item.items():
+        if isinstance(key, str) and key.startswith("__") and key.endswith("__"):
+            continue  # The webdataset library adds keys such as __key__.
+        if isinstance(value, dict) and value.keys() == {"bytes", "path"}:
+            value = value["bytes"] or Path(value["path"] or "")  # Hugging Face's undecoded image.
+        sample[key] = value
+    return sample
 
 
 class ObjectSource(Source):
-    """Items are tuples, dicts or single values."""
+    """A source whose items come from the user's code, as tuples, dicts or single values."""
 
     change_labels: Callable[[np.ndarray], np.ndarray] | None = None
+    """A function that applies the options classes and label_offset, as each item is fetched."""
 
-    def _infer(self, outlines: list[inference.Outline], declared: Declared) -> None:
-        if not outlines:
+    def _infer_fields(self, probed: list[inference.SampleTypes], declared: DeclaredFields) -> None:
+        if not probed:
             raise LoaderError("The source has no samples.")
-        types = inference.checked(declared or {})
-        self.fields = inference.inferred(outlines, types)
-        self._guessed_grey = {n for n, f in self.fields.items() if f == _GREY} - types.keys()
+        declared = inference.checked_fields(declared or {})
+        self.fields = inference.infer_fields(probed, declared)
+        grey = {name for name, field in self.fields.items() if field == _GREY}
+        self._guessed_grey = grey - declared.keys()
 
     def _values(self, index: int, item: Any) -> Sequence[Any]:
-        """`item` may be the error that fetching it gave, which is raised in its turn."""
+        """Checks an item, and returns a value for each field.
+
+        `item` may be the error that fetching it gave, which is then raised.
+        """
+        if isinstance(item, SampleError):
+            raise item
         if isinstance(item, LoaderError):
-            raise item if isinstance(item, SampleError) else self.error(index, item)
-        item = _plain(item)
+            raise self.error(index, item)
+        item = _as_sample(item)
         if isinstance(item, Mapping):
             if set(item) != set(self.fields):
                 raise self.error(index, f"it has the keys {list(item)}, not {list(self.fields)}")
@@ -111,7 +143,7 @@ class ObjectSource(Source):
         values = dict(zip(self.fields, item, strict=True))
         for name in self._guessed_grey:
             if inference.field_of(values[name]) in _COLOURS:
-                raise LoaderError(  # Not one to skip: the guess is at fault.
+                raise LoaderError(  # No SampleError, since the guess is at fault, not the sample.
                     f"Sample {index} is in colour, though the field {name!r} looked grey. Declare "
                     f"fields={{{name!r}: loaders.fields.Image(3)}}, or Image(1) to make all grey."
                 )
@@ -123,26 +155,32 @@ class ObjectSource(Source):
 class IndexedSource(ObjectSource):
     """A dataset with a length and items. `stream` fetches them in the caller's thread, in order."""
 
-    def __init__(self, dataset: Any, classes: list[str] | None, declared: Declared) -> None:
-        self._dataset, self._length, self.classes = dataset, len(dataset), classes
+    def __init__(self, dataset: Any, classes: list[str] | None, declared: DeclaredFields) -> None:
+        self._dataset = dataset
+        self._length = len(dataset)
+        self.classes = classes
         self.is_thread_safe = is_thread_safe(dataset)
-        outlines, errors = [], []  # Bad items are left to be reported when they are written.
-        for index in sorted(
-            {n * self._length // _PROBES for n in range(_PROBES * bool(self._length))}
-        ):
+        self._infer_fields(self._probe() if self._length else [], declared)
+
+    def _probe(self) -> list[inference.SampleTypes]:
+        """Finds the types of a spread of items. Bad ones are reported when they are written."""
+        indices = {n * self._length // _PROBED_SAMPLES for n in range(_PROBED_SAMPLES)}
+        probed = []
+        errors = []
+        for index in sorted(indices):
             try:
-                outlines.append(inference.outline(_plain(self._item(index))))
+                probed.append(inference.types_of(_as_sample(self._item(index))))
             except LoaderError as error:
                 errors.append(error)
-        if errors and not outlines:
+        if not probed:
             raise errors[0]
-        self._infer(outlines, declared)
+        return probed
 
     def __len__(self) -> int:
         return self._length
 
     def name(self, index: int) -> str:
-        """The file's name in torchvision's folder datasets, and otherwise the index."""
+        """Returns the file's name in torchvision's folder datasets, and otherwise the index."""
         with contextlib.suppress(AttributeError, TypeError, LookupError, ValueError):
             return str(os.path.relpath(self._dataset.samples[index][0], self._dataset.root))
         return str(index)
@@ -162,16 +200,18 @@ class IndexedSource(ObjectSource):
             yield index, functools.partial(self._values, index, item)
 
     def random_fields(self) -> list[str]:
-        """The fields whose values differ when an item is fetched twice."""
-        for n in range(_REPEATED_PROBES):
-            index = n * self._length // _REPEATED_PROBES
+        """Finds the fields whose values differ when an item is fetched twice."""
+        for n in range(_REPEATED_SAMPLES):
+            index = n * self._length // _REPEATED_SAMPLES
             with contextlib.suppress(LoaderError):  # The write names it, if it is to be written.
-                pairs = zip(self.fields, self.sample(index), self.sample(index), strict=True)
-                if names := [name for name, *both in pairs if not is_same_value(*both)]:
+                both = zip(self.fields, self.sample(index), self.sample(index), strict=True)
+                names = [name for name, first, second in both if not is_same_value(first, second)]
+                if names:
                     return names
         return []
 
     def _item(self, index: int) -> Any:
+        """Fetches an item. Unless the dataset is thread-safe, it does so alone, and copies it."""
         with contextlib.nullcontext() if self.is_thread_safe else _FETCHING:
             try:
                 item = self._dataset[index]
@@ -186,23 +226,26 @@ class IndexedSource(ObjectSource):
 
 
 class IterableSource(ObjectSource):
-    """Its length is known after one pass. An iterator allows no second."""
+    """An iterable of samples. Its length is known after one pass. An iterator allows no second."""
 
-    is_counted, is_iterable = False, True
+    is_counted = False
+    is_iterable = True
 
     def __init__(
-        self, iterable: Iterable[Any], classes: list[str] | None, declared: Declared
+        self, iterable: Iterable[Any], classes: list[str] | None, declared: DeclaredFields
     ) -> None:
         self._iterable: Iterable[Any] | None = iterable
-        self.classes, self._length = classes, 0
+        self.classes = classes
+        self._length = 0
         self._held: dict[int, Any] = {}
-        items = _guarded(iterable)
-        first = list(itertools.islice(items, _PROBES))
+        items = _copied_items(iterable)
+        first = list(itertools.islice(items, _PROBED_SAMPLES))
         self._begun = [itertools.chain(first, items)]
+        """The pass that probing began, until it is used. Copies of the source share the list."""
         good = [item for item in first if not isinstance(item, LoaderError)]
         if first and not good:
             raise self.error(0, first[0])
-        self._infer([inference.outline(_plain(item)) for item in good], declared)
+        self._infer_fields([inference.types_of(_as_sample(item)) for item in good], declared)
 
     @property
     def is_iterator(self) -> bool:
@@ -212,19 +255,22 @@ class IterableSource(ObjectSource):
         return vars(self) | {"_iterable": None, "_begun": []}
 
     def __copy__(self) -> "IterableSource":
+        # copy.copy would go through __getstate__, and lose the iterable.
         twin = object.__new__(IterableSource)
         vars(twin).update(vars(self))
         return twin
 
     def _pass(self) -> Iterator[tuple[int, Any]]:
+        """Yields every item with its index, and so counts them."""
         if not self._begun and (self._iterable is None or self.is_iterator):
             raise LoaderError("The source is an iterator, and has been used up. Give a new one.")
+        items = self._begun.pop() if self._begun else _copied_items(self._iterable or ())
         count = 0
-        for count, item in enumerate(
-            self._begun.pop() if self._begun else _guarded(self._iterable or ()), 1
-        ):
-            yield count - 1, item
-        self._length, self.is_counted = count, True
+        for item in items:
+            yield count, item
+            count += 1
+        self._length = count
+        self.is_counted = True
 
     def __len__(self) -> int:
         if not self.is_counted:
@@ -247,27 +293,36 @@ class IterableSource(ObjectSource):
             yield index, functools.partial(self._values, index, item)
 
     def hold(self, indices: Sequence[int]) -> None:
-        if (wanted := set(indices) - self._held.keys()) or not self.is_counted:
+        wanted = set(indices) - self._held.keys()
+        if wanted or not self.is_counted:
             self._held |= {index: item for index, item in self._pass() if index in wanted}
-        for index in wanted - self._held.keys():
-            raise LoaderError(f"The source has {self._length:,} samples, so no {index}.")
+        if missing := wanted - self._held.keys():
+            raise LoaderError(
+                f"The source has {self._length:,} samples, so there is no sample {min(missing)}."
+            )
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        if len(self._held) < min(count, self._length if self.is_counted else count) and not (
-            self._held and self.is_iterator
-        ):
-            reservoir: list[tuple[int, Any]] = []
-            for index, item in self._pass():
-                if index < count:
-                    reservoir.append((index, item))
-                elif (place := rng.integers(index + 1)) < count:
-                    reservoir[place] = index, item
-            self._held |= reservoir
+        wanted_count = min(count, self._length) if self.is_counted else count
+        is_used_up = bool(self._held) and self.is_iterator
+        if len(self._held) < wanted_count and not is_used_up:
+            self._held |= self._reservoir_sample(count, rng)
         return rng.permutation(list(self._held))[:count]
 
+    def _reservoir_sample(self, count: int, rng: np.random.Generator) -> list[tuple[int, Any]]:
+        """Picks up to `count` items at random in one pass, each with its index."""
+        reservoir = []
+        for index, item in self._pass():
+            if index < count:
+                reservoir.append((index, item))
+                continue
+            slot = rng.integers(index + 1)
+            if slot < count:
+                reservoir[slot] = (index, item)
+        return reservoir
 
-def _guarded(iterable: Iterable[Any]) -> Iterator[Any]:
-    """A copy of each item, or the error that makes it a bad sample."""
+
+def _copied_items(iterable: Iterable[Any]) -> Iterator[Any]:
+    """Yields a copy of each item, or the error that makes it a bad sample."""
     try:
         for item in iterable:
             try:

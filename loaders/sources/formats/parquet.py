@@ -1,0 +1,150 @@
+"""Parquet files: with a column of images, or else a table that names images elsewhere."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from loaders.errors import LoaderError, import_optional
+from loaders.sources.catalogue import Catalogue
+from loaders.sources.formats.table import TABLE_OPTIONS, open_table
+from loaders.sources.options import COLUMN_OPTIONS, SourceOptions
+from loaders.sources.paths import FileStart
+from loaders.sources.registry import CERTAIN, FileFormat, register
+from loaders.sources.sequential import Sequential
+from loaders.sources.tables import arrow
+from loaders.sources.tables.spreadsheet import sheet_of_columns
+from loaders.storage.files import URL, error_type
+from loaders.storage.locations import location, open_binary
+from loaders.storage.strings import Strings
+
+_BATCH_ROWS = 32
+_BUFFER_BYTES = 1 << 20
+
+
+@register
+class ParquetFiles(FileFormat):
+    """One or more Parquet files with the same columns."""
+
+    description = "Parquet"
+    precedence = CERTAIN
+    option_names = ("split", *TABLE_OPTIONS)
+    shard_suffixes = (".parquet",)
+    takes_many_files = True
+
+    @classmethod
+    def recognises(cls, file: FileStart, options: SourceOptions) -> bool:
+        return file.start.startswith(b"PAR1")
+
+    def open(self, split: str | None) -> Catalogue:
+        schema = next(self._from_each_file(lambda file: file.schema_arrow))
+        image_column = arrow.find_image_column(schema, self.options, self.data.path)
+        if image_column is not None:
+            return self._open_with_images(schema, image_column)
+        sheet = sheet_of_columns({name: self._read_column(schema, name) for name in schema.names})
+        return open_table(sheet, location(self.data.paths[0]), self.options)
+
+    def _open_with_images(self, schema: Any, image_column: str) -> "ParquetSource":
+        self.options.allow_only("Parquet with images", COLUMN_OPTIONS)
+        ranges = arrow.row_ranges(list(self._from_each_file(lambda file: file.metadata.num_rows)))
+        if "path" in getattr(schema.field(image_column).type, "names", ()):
+            names = arrow.sample_names(self._read_column(schema, f"{image_column}.path"))
+        else:
+            names = arrow.sample_names([None] * len(ranges))
+        source = ParquetSource(self.data.path, Strings.of(self.data.paths), ranges, names)
+        source.image_column = image_column
+        arrow.add_columns(
+            source,
+            self.options,
+            columns=[name for name in schema.names if name != image_column],
+            features=self._common_features(),
+            read_column=lambda name: self._read_column(schema, name),
+        )
+        return source
+
+    def _from_each_file(self, read: Callable[[Any], Any]) -> Iterator[Any]:
+        """Opens each file in turn, and yields what `read` makes of its ParquetFile."""
+        for path in self.data.paths:
+            try:
+                with _open_parquet(path) as file:
+                    yield read(file)
+            except (OSError, ValueError, LookupError) as error:
+                raise error_type(error)(f"Cannot read {path}: {error}") from error
+
+    def _read_column(self, schema: Any, name: str) -> list[Any]:
+        """Reads a column of all the files. A name such as image.path picks from a struct."""
+        values = []
+        for table in self._from_each_file(lambda file: file.read([name])):
+            column = table[name] if name in schema.names else table.flatten()[name]
+            values += column.to_pylist()
+        return values
+
+    def _common_features(self) -> dict[str, Any]:
+        """Returns the first file's features, having checked that all files agree on classes."""
+        first, *others = self._from_each_file(lambda file: _features(file.schema_arrow))
+        for path, features in zip(self.data.paths[1:], others, strict=True):
+            for name, feature in features.items():
+                if arrow.class_names(feature) != arrow.class_names(first.get(name, {})):
+                    raise LoaderError(
+                        f"{path} and {self.data.paths[0]} name their classes differently. Write "
+                        "each alone, and join the two with loaders.join."
+                    )
+        return dict(first)
+
+
+def _open_parquet(path: str, buffer_bytes: int = 0) -> Any:
+    parquet = import_optional("pyarrow.parquet", "parquet", "Reading Parquet")
+    file = open_binary(path) if URL.match(path) else path
+    return parquet.ParquetFile(file, buffer_size=buffer_bytes)
+
+
+def _features(schema: Any) -> Any:
+    """Reads Hugging Face's description of a file's columns, which is empty in other files."""
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    return described.get("info", {}).get("features", {})
+
+
+class _ColumnCursor:
+    """Reads one column of a file, a few rows at a time. Going back starts a row group again."""
+
+    def __init__(self, path: str, column: str) -> None:
+        self.folder = os.path.dirname(path)
+        self._column = column
+        self._file = _open_parquet(path, _BUFFER_BYTES)
+        metadata = self._file.metadata
+        group_rows = [metadata.row_group(n).num_rows for n in range(self._file.num_row_groups)]
+        self._group_starts = np.cumsum([0, *group_rows])
+        self._group = -1
+        self._batches: Iterator[Any] = iter(())
+        self._cells: Any = []
+        """The batch that was read last."""
+        self._first_row = 0
+        """The row of that batch's first cell."""
+
+    def __getitem__(self, row: int) -> Any:
+        group = int(self._group_starts.searchsorted(row, "right")) - 1
+        if group != self._group or row < self._first_row:
+            self._batches = self._file.iter_batches(
+                _BATCH_ROWS, row_groups=[group], columns=[self._column], use_threads=False
+            )
+            self._group = group
+            self._first_row = int(self._group_starts[group])
+            self._cells = []
+        while row >= self._first_row + len(self._cells):
+            self._first_row += len(self._cells)
+            self._cells = next(self._batches).column(0)
+        return self._cells[row - self._first_row].as_py()
+
+
+class ParquetSource(Sequential):
+    """Reads images from a Parquet column. An offset is a row's number in its file."""
+
+    image_column: str
+
+    def _open(self, path: str) -> _ColumnCursor:
+        return _ColumnCursor(path, self.image_column)
+
+    def _read_at(self, file: _ColumnCursor, offset: int, length: int, expected: int) -> bytes:
+        return arrow.image_bytes(file[offset], file.folder)

@@ -1,0 +1,1 @@
+"""Helpers for sources that are Python objects: fetching their items and inferring fields."""

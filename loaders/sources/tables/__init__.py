@@ -1,0 +1,1 @@
+"""Reading tables: their cells, their columns, and the images that they name."""
