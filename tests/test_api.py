@@ -1,10 +1,12 @@
 """Released names must keep working, so the public ones are pinned here."""
 
+import dataclasses
 import re
 
 import loaders
 import workbench
 from tests.support import ROOT, run_python
+from workbench.api.study import SweepPlan, TrialRecord
 
 
 def test_the_public_names():
@@ -59,9 +61,11 @@ def test_the_public_names():
         "Views",
     ]
     assert workbench.__all__ == [
+        "Goal",
         "Profile",
         "Recommendation",
         "Study",
+        "SweepProgress",
         "Workbench",
         "load",
         "profile",
@@ -87,7 +91,9 @@ def test_the_manual_lists_every_public_name():
     page = (ROOT / "docs/api.md").read_text()
     names = [*loaders.__all__, *workbench.__all__]
     for kind in (loaders.Loader, workbench.Profile, workbench.Study, workbench.Recommendation):
-        names += [name for name in vars(kind) if not name.startswith("_")]
+        names += [name for name in vars(kind) if not name.startswith(("_", "internal_"))]
+    for record in (workbench.Goal, workbench.SweepProgress, SweepPlan, TrialRecord):
+        names += [field.name for field in dataclasses.fields(record)]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
 
 

@@ -15,7 +15,7 @@ import workbench as wb
 from loaders import LoaderError, LoaderWarning
 from tests.made_up import made_up_study
 from tests.support import BRIEF, VAL, photo
-from workbench.api.saving import claimed
+from workbench.api.saving import claim_study_file
 from workbench.measuring.trials import timing
 from workbench.views import pages
 
@@ -116,7 +116,7 @@ def test_names_that_are_not_utf_8_stay_as_they_are(tmp_path, untimed, monkeypatc
 
 def test_a_second_sweep_into_a_folder_is_refused_while_the_first_runs(tmp_path):
     command = [sys.executable, "-m", "workbench", "tune", VAL, "--out", tmp_path]
-    with claimed(tmp_path / "study.json"):
+    with claim_study_file(tmp_path / "study.json"):
         second = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert second.returncode == 2
     assert "Another sweep is running" in second.stderr

@@ -118,7 +118,7 @@ def test_a_watcher_passes_batches_through_unchanged(records, kind):
 
 
 def test_a_live_watcher_shows_its_verdict(records, capsys, monkeypatch):
-    monkeypatch.setattr("workbench.api.profile._LIVE_EVERY_S", 0)
+    monkeypatch.setattr("workbench.api.watching._LIVE_EVERY_S", 0)
     watched = wb.watch(Loader(records, 40, transforms=AUGMENT), live=True)
     watched.set_epoch(2)
     list(watched)

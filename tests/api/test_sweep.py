@@ -1,5 +1,6 @@
 """Real sweeps, as short as they can be."""
 
+import errno
 import os
 import shutil
 import signal
@@ -25,7 +26,6 @@ from tests.made_up import made_up_study
 from tests.support import AUGMENT, BRIEF, TRAIN, VAL, photo, run_python, write
 from workbench.measuring.trials import timing
 from workbench.results.study import StudyResult
-from workbench.tuning import sweep as sweeping
 
 
 def test_a_sweep_leads_to_a_snippet_that_runs_as_it_stands(tmp_path, monkeypatch):
@@ -53,7 +53,7 @@ def test_a_sweep_leads_to_a_snippet_that_runs_as_it_stands(tmp_path, monkeypatch
     assert Counter(frame.write_mode) == {"unconverted": 2, "jpg": 4, "raw": 2}
     assert frame.error.isna().all()
     assert (frame[["images_per_s", "warm_images_per_s", "cold_images_per_s"]] > 0).all(axis=None)
-    assert {trial.phase for trial in study._result.trials} == {"screen", "final", "confirm"}
+    assert {trial.phase for trial in study.trials} == {"screen", "final", "confirm"}
     assert "times the" in repr(study.recommend())
     assert "brighten" in repr(study.recommend())
 
@@ -90,7 +90,7 @@ def test_a_crash_is_a_failed_trial(tmp_path):
         scratch=tmp_path,
         **BRIEF,
     )
-    (failed,) = [trial for trial in study._result.trials if trial.error]
+    (failed,) = [trial for trial in study.trials if trial.error]
     assert "Segmentation fault" in failed.error
     assert study.is_finished
     assert "1 trial failed" in repr(study.recommend())
@@ -98,20 +98,20 @@ def test_a_crash_is_a_failed_trial(tmp_path):
 
 
 def test_a_full_disk_is_a_failed_trial(tmp_path, in_this_process, monkeypatch):
-    def write_or_fail(source, path, **settings):
-        return loaders.write(
-            source, "/dev/null/x" if settings["write_mode"] == "raw" else path, **settings
-        )
+    fsync = os.fsync
 
-    monkeypatch.setattr(sweeping, "write", write_or_fail)
-    frame = wb.sweep(
-        VAL, write_mode=["raw", "jpg"], num_workers=1, scratch=tmp_path, **BRIEF
-    ).to_frame()
-    assert frame.set_index("write_mode").error.notna().to_dict() == {
-        "unconverted": False,
-        "raw": True,
-        "jpg": False,
-    }
+    def fsync_with_5_mb_free(descriptor):  # The sample takes more than that only when it is raw.
+        if os.fstat(descriptor).st_size > 5e6:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", fsync_with_5_mb_free)
+    study = wb.sweep(VAL, write_mode=["raw", "jpg"], num_workers=1, scratch=tmp_path, **BRIEF)
+    errors = study.to_frame().set_index("write_mode").error
+    assert errors.notna().to_dict() == {"unconverted": False, "raw": True, "jpg": False}
+    assert os.strerror(errno.ENOSPC) in errors["raw"]
+    assert study.is_finished
+    assert not os.listdir(tmp_path)
 
 
 def test_a_save_that_fails_loses_no_trial(tmp_path, untimed, monkeypatch):
@@ -147,27 +147,34 @@ def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_pro
         wb.load(path).resume()
     with pytest.raises(LoaderError, match="now has 160"):
         wb.load(path).resume(TRAIN)
-    done = wb.load(path).resume(functions=[same], progress=False)._result
+    done = wb.load(path).resume(functions=[same], progress=False)
     assert done.status == "finished"
     assert wb.load(path).is_finished
-    assert done.trials[: len(stopped._result.trials)] == stopped._result.trials != []
-    assert max(Counter((t.candidate, t.phase, t.round, t.cache) for t in done.trials).values()) == 1
+    assert done.trials[: len(stopped.trials)] == stopped.trials != []
+    repeats = Counter((t.configuration, t.phase, t.round, t.cache) for t in done.trials)
+    assert max(repeats.values()) == 1
 
 
 def test_kill_9_leaves_no_process_and_no_scratch_file(tmp_path):
     code = f"import workbench; workbench.sweep({str(VAL)!r}, save='study.json', progress=False)"
+    path = tmp_path / "study.json"
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as owner:
-        while not (
-            (tmp_path / "study.json").exists() and wb.load(tmp_path / "study.json")._result.trials
-        ):
+        while not (path.exists() and wb.load(path).trials):
             assert owner.poll() is None
             time.sleep(0.2)
         children = psutil.Process(owner.pid).children(recursive=True)
         assert children
+        assert list(tmp_path.glob(".workbench*"))
         owner.kill()
-    while list(tmp_path.glob(".workbench*")) or any(is_alive(child) for child in children):
+
+    def leftovers():
+        return [*tmp_path.glob(".workbench*"), *filter(is_alive, children)]
+
+    deadline_s = time.monotonic() + 60
+    while leftovers() and time.monotonic() < deadline_s:
         time.sleep(0.1)
-    assert wb.load(tmp_path / "study.json")._result.trials
+    assert leftovers() == []
+    assert wb.load(path).trials
 
 
 def is_alive(process):
@@ -179,7 +186,7 @@ def is_alive(process):
 
 def test_the_time_budget_ends_the_study(tmp_path, in_this_process):
     study = wb.sweep(VAL, scratch=tmp_path, time_budget_s=0.001, **BRIEF)
-    assert study._result.status == "out of time"
+    assert study.status == "out of time"
     with pytest.raises(LoaderError, match="ran out of time"):
         study.recommend()
 
@@ -257,6 +264,7 @@ def test_an_error_in_the_users_transform_is_raised_at_once(tmp_path):
         ({"transforms": []}, "one size"),
         ({"transforms": AUGMENT, "crop_size": 8}, "not both"),
         ({"demand": -1}, "demand"),
+        ({"on_progress": True}, "on_progress must be a function"),
         ({"baseline": 3}, "baseline"),
         ({"baseline": "torchvision"}, "baseline"),
     ],
@@ -294,8 +302,8 @@ def test_planning_counts_against_the_first_run_only(tmp_path, in_this_process):
         start=False,
         **BRIEF,
     )
-    study._run.sweep.planning_s = 201
-    assert not study.resume(progress=False)._result.trials
+    study._result.elapsed_s = 201  # As if planning had taken so long.
+    assert not study.resume(progress=False).trials
     assert study.resume(progress=False).is_finished
 
 

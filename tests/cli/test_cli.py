@@ -1,3 +1,5 @@
+import dataclasses
+import inspect
 import json
 import re
 import shutil
@@ -8,9 +10,12 @@ import pytest
 
 import loaders
 import workbench as wb
+from loaders.settings import KNOBS, LOAD_KNOBS, WRITE_KNOBS
+from loaders.sources import SourceOptions
 from tests.made_up import made_up_study
-from tests.support import VAL
+from tests.support import VAL, run_python
 from workbench import cli
+from workbench.measuring.trials import timing
 
 
 @pytest.fixture
@@ -60,7 +65,7 @@ def test_tune_never_overwrites_an_unfinished_study(run):
     assert re.search(
         "cannot be mixed|now has 40", run("tune", VAL, "--out=out", "--resume", status=2)
     )
-    assert len(wb.load("out/study.json")._result.trials) == len(study._result.trials)
+    assert len(wb.load("out/study.json").trials) == len(study.trials)
 
 
 def test_report_chooses_again_without_the_data(run, tmp_path):
@@ -118,3 +123,57 @@ def test_the_commands_take_the_options_of_a_source(run, tmp_path):
     assert not data.fields["image"].upright
     assert "whole" in run("verify", *table, "--label=none")
     assert json.loads(run("inspect", VAL.parent, "--split=val", "--json"))["samples"] == 40
+
+
+def test_ctrl_c_ends_tune_and_resume_finishes_it(run, untimed, monkeypatch):
+    command = ["tune", VAL, "--out=out", "--write-mode=raw", "--sample-size=4", "--rounds=1"]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    made_up_study().save("out/study.json")
+    with monkeypatch.context() as patch:
+        patch.setattr(timing, "time_loader", interrupt)
+        assert "is still the earlier study" in run(*command, status=130)
+    with monkeypatch.context() as patch:
+        patch.setattr(timing, "time_torchvision", interrupt)
+        assert "with --resume" in run(*command, status=130)
+    assert "out/loader.toml" in run(*command, "--resume")
+    assert wb.load("out/study.json").is_finished
+
+
+def options_of(command):
+    return {option.name for option in cli.build_command(command).params}
+
+
+def test_the_commands_offer_every_declared_setting():
+    assert options_of("tune") >= KNOBS.keys()
+    assert options_of("write") >= WRITE_KNOBS.keys()
+    assert options_of("profile") >= LOAD_KNOBS.keys()
+    assert options_of("inspect") >= {field.name for field in dataclasses.fields(SourceOptions)}
+
+
+def test_tune_passes_every_knob_to_the_sweep(run, monkeypatch):
+    signature = inspect.signature(wb.sweep)
+    passed = {}
+
+    def record(*arguments, **keywords):
+        passed.update(signature.bind(*arguments, **keywords).arguments)
+        raise loaders.LoaderError("Recorded.")
+
+    monkeypatch.setitem(vars(wb), "sweep", record)
+    flags = [f"--{name.replace('_', '-')}={n},0.5" for n, name in enumerate(KNOBS)]
+    assert "Recorded." in run("tune", VAL, "--out=out", *flags, status=2)
+    assert [passed[name] for name in KNOBS] == [[n, 0.5] for n in range(len(KNOBS))]
+
+
+def test_the_list_of_commands_does_not_wait_for_torch():
+    code = """
+        import sys
+        from workbench.cli import app
+        app(["--help"], standalone_mode=False)
+        assert "torch" not in sys.modules
+    """
+    result = run_python(code)
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"tune +Try storage", result.stdout)

@@ -18,7 +18,7 @@ def test_a_sweep_is_run_stopped_resumed_and_exported(tmp_path):
     out = tmp_path / "tuned"
 
     def trials():
-        return wb.load(out / "study.json")._result.trials
+        return wb.load(out / "study.json").trials
 
     with lab_page(tmp_path, code) as page:
         bench = page.locator(".jp-OutputArea")

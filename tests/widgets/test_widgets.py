@@ -9,10 +9,11 @@ import pytest
 
 import loaders
 import workbench as wb
+from loaders.settings import KNOBS
 from tests.made_up import VARIANTS, made_up_study
-from tests.support import AUGMENT, VAL, write
+from tests.support import AUGMENT, VAL, run_python, write
 from workbench.measuring.trials import timing
-from workbench.measuring.trials.process import TrialError
+from workbench.measuring.trials.process import TrialError, TrialProcess
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def opened(tmp_path, in_this_process):
 
     def open_bench(source, **options):
         benches.append(wb.Workbench(source, out=tmp_path / "out", **options))
-        benches[-1]._state.wait()
+        benches[-1]._state.background.wait()
         return benches[-1]
 
     yield open_bench
@@ -38,54 +39,115 @@ def shown(bench, name):
 def press(bench, button):
     assert not button.disabled
     button.click()
-    bench._state.wait()
+    bench._state.background.wait()
 
 
-def test_from_a_folder_to_converted_data(opened, tmp_path):
-    folder = shutil.copytree(VAL, tmp_path / "train")
-    shutil.copytree(VAL, tmp_path / "val")
+@pytest.fixture(scope="module")
+def tuned_by_hand(tmp_path_factory):
+    """A workbench in which settings were typed and swept, on two splits with one bad image.
+
+    Tests may move its controls and export from it, but must leave its study as it is.
+    """
+    root = tmp_path_factory.mktemp("by_hand")
+    folder = shutil.copytree(VAL, root / "train")
+    shutil.copytree(VAL, root / "val")
     (folder / "cat" / "<i>.jpg").touch()
-    bench = opened(folder, rounds=1, window_s=0.02)
-    assert "cat/&lt;i&gt;.jpg" in bench.data._summary.value
-    press(bench, bench.data._check)
-    assert "the file is empty" in bench.data._found.value
-
+    bench = wb.Workbench(folder, out=root / "out", rounds=1, window_s=0.02)
     sweep = shown(bench, "sweep")
-    for name, text in {
-        "write_mode": "jpg",
-        "jpeg_quality": "80, 95",
-        "num_workers": "1",
-        "crop_size": "64",
-    }.items():
+    typed = {"write_mode": "jpg", "jpeg_quality": "80, 95", "num_workers": "1", "crop_size": "64"}
+    for name, text in typed.items():
         sweep._boxes[name].value = text
-    bench._state.wait()
-    assert "of 5 configurations, on 41 images" in sweep._estimate.value
-    press(bench, sweep._run)
+    bench._state.background.wait()
+    with pytest.MonkeyPatch.context() as patch:  # As `in_this_process`, which lasts for one test.
+        patch.setattr(TrialProcess, "call", lambda _, function, *arguments: function(*arguments))
+        press(bench, sweep._run)
     assert bench.study.is_finished, sweep._message.value
+    yield bench, root
+    bench.close()
+
+
+def test_the_data_tab_names_a_bad_file(tuned_by_hand):
+    bench, _ = tuned_by_hand
+    data = shown(bench, "data")
+    assert "cat/&lt;i&gt;.jpg" in data._summary.value
+    press(bench, data._check)
+    assert "the file is empty" in data._found.value
+
+
+def test_the_sweep_tab_plans_what_was_typed_and_plots_it(tuned_by_hand):
+    sweep = shown(tuned_by_hand[0], "sweep")
+    assert "of 5 configurations, on 41 images" in sweep._estimate.value
     assert "<svg" in sweep._plot.value
 
+
+def test_the_quality_and_stalls_tabs_follow_the_choice(tuned_by_hand):
+    bench, _ = tuned_by_hand
     shown(bench, "choose")._pick(1)
     quality = shown(bench, "quality")
     assert quality._quality.value == 80
     before = quality._pictures.value
     quality._quality.value = 5
     assert "Difference" in quality._pictures.value != before
-
     assert "The bottleneck is" in shown(bench, "stalls")._summary.value
+
+
+def test_convert_writes_both_splits_and_skips_the_bad_file(tuned_by_hand):
+    bench, root = tuned_by_hand
+    shown(bench, "choose")._pick(1)
     export = shown(bench, "export")
     press(bench, export._convert)
     assert "Skipped cat/&lt;i&gt;.jpg" in export._message.value
     for split in ("train", "val"):
-        data = tmp_path / "out" / f"{split}.records"
-        loader = loaders.Loader.from_config(tmp_path / "out" / "loader.toml", data, split=split)
+        data = root / "out" / f"{split}.records"
+        loader = loaders.Loader.from_config(root / "out" / "loader.toml", data, split=split)
         assert (len(loader.dataset), loader.dataset.write_settings["jpeg_quality"]) == (40, 80)
 
-    for another_job in ({"crop_size": 32}, {"ranks": 2}, {"val_transforms": AUGMENT}):
-        assert opened(folder, **another_job).study is None
-    again = opened(folder, rounds=1, window_s=0.02, write_mode="raw", num_workers=1)
+
+@pytest.mark.parametrize("job", [{"crop_size": 32}, {"ranks": 2}, {"val_transforms": AUGMENT}])
+def test_a_saved_study_of_another_job_is_not_opened(tuned_by_hand, opened, tmp_path, job):
+    bench, root = tuned_by_hand
+    bench.study.save(tmp_path / "out" / "study.json")
+    assert opened(root / "train", **job).study is None
+
+
+def test_a_saved_study_is_opened_again_and_kept_by_a_new_sweep(tuned_by_hand, opened, tmp_path):
+    bench, root = tuned_by_hand
+    (tmp_path / "out").mkdir()
+    shutil.copy(root / "out" / "study.json", tmp_path / "out")
+    again = opened(root / "train", rounds=1, window_s=0.02, write_mode="raw", num_workers=1)
     assert again.study.to_frame().equals(bench.study.to_frame())
     press(again, shown(again, "sweep")._run)
+    assert "The earlier study is now" in again.sweep._message.value
     assert wb.load(tmp_path / "out" / "study-1.json").to_frame().equals(bench.study.to_frame())
+
+
+def test_every_declared_knob_has_a_box(opened):
+    boxes = opened(made_up_study()).sweep._boxes
+    assert boxes.keys() - KNOBS.keys() == {"crop_size", "sample_size", "time_budget_s"}
+    for name, knob in KNOBS.items():
+        assert boxes[name].description == knob.label
+        assert boxes[name].placeholder.endswith(knob.example)
+
+
+def test_a_running_sweep_does_not_keep_python_from_exiting(tmp_path):
+    code = """
+        import threading
+        import workbench as wb
+        from workbench.measuring.trials.process import TrialProcess
+
+        in_a_trial = threading.Event()
+
+        def never_end(*_):
+            in_a_trial.set()
+            threading.Event().wait()
+
+        TrialProcess.call = never_end
+        bench = wb.Workbench(wb.sample_data("val"), write_mode="raw", sample_size=4)
+        bench.sweep._run.click()
+        in_a_trial.wait()
+    """
+    result = run_python(code, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_study_from_another_machine_answers_the_sliders(opened, tmp_path):
@@ -221,7 +283,7 @@ def test_a_run_without_a_result_leaves_the_earlier_results(swept, tmp_path, monk
         sweep._scratch.value = str(tmp_path / "out" / "study.json" / "below a file")
     else:
         monkeypatch.setattr(timing, "time_loader", fail)
-    swept._state.wait()
+    swept._state.background.wait()
     press(swept, sweep._run)
     said = {"stopped": "results stay", "failed": "Not a directory"}.get(ending, "No memory")
     assert said in sweep._message.value

@@ -14,6 +14,7 @@ from loaders.writing import ProgressCallback, reporting_progress
 
 
 def describe(data: Any) -> dict[str, Any]:
+    """Gives the facts of a dataset, ready for JSON. One that does not apply is None."""
     reader = source_of(Dataset(data))
     return {
         "path": str(reader.path),
@@ -28,6 +29,7 @@ def describe(data: Any) -> dict[str, Any]:
 
 
 def _size_bytes(reader: Stored) -> int | None:
+    """The size of a single file or of a folder of shards. Other folders are not added up."""
     if isinstance(reader, ShardedReader):
         return sum(shard.header.size_bytes for shard in reader.manifest.shards)
     return open_file(reader.path).size_bytes if is_file(reader.path) else None
@@ -52,12 +54,14 @@ def find_damage(data: Any, progress: ProgressCallback) -> list[str]:
         return None
 
     results = ordered_map(check, reader.stream(None), usable_cores())
-    messages: dict[str | None, None] = {}  # A damaged block of the index fails many in one way.
+    # Each message is kept once, since a damaged part of the index fails many samples alike.
+    messages: dict[str, None] = {}
     with (
         contextlib.closing(results),
         reporting_progress(progress, "Verifying", len(reader)) as advance,
     ):
         for message in results:
-            messages[message] = None
+            if message:
+                messages[message] = None
             advance()
-    return [message for message in messages if message]
+    return list(messages)

@@ -1,4 +1,4 @@
-"""Opening what was saved."""
+"""Opening a saved study or profile."""
 
 from typing import Any
 
@@ -20,10 +20,7 @@ def load(path: PathLike) -> Any:
     """
     opened = open_saved(path)
     if isinstance(opened, Study):
-        result = opened._result
-        result.data_change = change_at_origin(result.survey)
-        if result.data_change:
-            warn(words.data_change_warning(result))
+        warn_if_data_changed(opened)
     return opened
 
 
@@ -35,3 +32,11 @@ def open_saved(path: PathLike) -> Study | Profile:
         return Profile(result)
     assert isinstance(result, StudyResult)
     return Study(result, file=as_path("The study", path).absolute())
+
+
+def warn_if_data_changed(study: Study) -> None:
+    """Compares the data at the study's path with its survey. Its reports then show any change."""
+    result = study.internal_result
+    result.data_change = change_at_origin(result.survey)
+    if result.data_change:
+        warn(words.data_change_warning(result))

@@ -2,11 +2,11 @@
 
 import json
 import os
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
+
+from pydantic import BaseModel
 
 from loaders import Dataset, Loader, LoaderError
 from loaders import transforms as T
@@ -14,9 +14,10 @@ from loaders.errors import check_choice, checked_float, checked_positive
 from loaders.introspection import unwrap_front_end
 from loaders.storage import PathLike, as_path, write_text
 from workbench.measuring.profiler.flame import record_flame
-from workbench.measuring.profiler.recorder import Recorder
 from workbench.measuring.profiler.runner import ProfileRunner, as_step
+from workbench.results.base import Cache
 from workbench.results.profile import Advice, CacheState, ProfileResult
+from workbench.results.study import USUAL_CROP
 from workbench.results.units import printable
 from workbench.tuning.advice import advise
 from workbench.tuning.grid import DEFAULT_BATCH_SIZE
@@ -29,11 +30,12 @@ _PLOTS = {
     "stages": profile_plots.capacities,
     "timeline": profile_plots.timeline,
 }
-_LIVE_EVERY_S = 10.0
+_MIN_PYTHON_CALLS = 0.05
+"""Calls into Python per image, above which the flame graph is of workers that run Python."""
 
 
 class Profile:
-    """One measured run of a loader. Figures leave out the first batch, which is timed apart."""
+    """The measurements of one loader. Figures leave out the first batch, which is timed apart."""
 
     def __init__(self, result: ProfileResult) -> None:
         self._result = result
@@ -45,16 +47,17 @@ class Profile:
 
     @property
     def bottleneck(self) -> str:
-        """One of "read", "decode", "transform", "transfer", "other" and "trainer"."""
+        """What sets the pace: "read", "decode", "transform", "transfer", "other" or "trainer"."""
         return self._result.bottleneck
 
     @property
     def advice(self) -> Advice:
-        """`.step` in words, the `.load` and `.write` settings to change, and `.images_per_s`."""
+        """What to do next: `.step` in words, `.load` and `.write` settings, and `.images_per_s`."""
         return self._result.advice or advise(self._result)
 
     @property
     def images_per_s(self) -> float:
+        """The rate at which the trainer got images."""
         return self._result.images_per_s
 
     @property
@@ -64,10 +67,12 @@ class Profile:
 
     @property
     def elapsed_s(self) -> float:
+        """The time that the figures cover."""
         return self._result.elapsed_s
 
     @property
     def first_batch_s(self) -> float:
+        """The wait for the first batch."""
         return self._result.first_batch_s
 
     @property
@@ -77,10 +82,12 @@ class Profile:
 
     @property
     def stall_share(self) -> float:
+        """The share of its time that the trainer spent waiting."""
         return self._result.stall_share
 
     @property
     def wait_percentiles_s(self) -> dict[int, float]:
+        """The trainer's wait for one batch, by percentile."""
         return words.wait_percentiles_s(self._result)
 
     @property
@@ -91,33 +98,48 @@ class Profile:
     @property
     def gil_wait_s(self) -> float:
         """The time that workers spent off the CPU while they needed Python, summed."""
-        return self._result.costs.gil_wait_s * self._result.images if self._result.costs else 0.0
+        costs = self._result.costs
+        return costs.gil_wait_s * self._result.images if costs else 0.0
 
     @property
     def cache(self) -> CacheState:
-        """What was `.asked` for, whether it was `.verified`, and `.notes` on that."""
+        """The page cache's state: what was `.asked` for, whether it was `.verified`, `.notes`."""
         return self._result.cache
 
+    @property
+    def internal_result(self) -> ProfileResult:
+        """The document that `save` writes, for the workbench's own modules. Not public."""
+        return self._result
+
     def to_dict(self) -> dict[str, Any]:
-        """The figures above, ready for JSON."""
-        names = [name for name, member in vars(Profile).items() if isinstance(member, property)]
-        figures = {name: getattr(self, name) for name in names}
-        figures |= {"storage": self._result.storage, "listing_s": self._result.subject.listing_s}
-        return {k: v.model_dump() if hasattr(v, "model_dump") else v for k, v in figures.items()}
+        """Gives every public property, and a few facts of the storage, ready for JSON."""
+        figures = {
+            name: getattr(self, name)
+            for name, member in vars(Profile).items()
+            if isinstance(member, property) and not name.startswith("internal_")
+        }
+        figures["storage"] = self._result.storage
+        figures["listing_s"] = self._result.subject.listing_s
+        return {
+            name: value.model_dump() if isinstance(value, BaseModel) else value
+            for name, value in figures.items()
+        }
 
     def plot(self, view: str = "waits") -> Plot:
-        """A matplotlib Figure of the "waits", the "stages" or the "timeline"."""
+        """Draws a matplotlib Figure of the "waits", the "stages" or the "timeline"."""
         check_choice("view", view, _PLOTS)
         return _PLOTS[view](self._result)
 
     def report(self, path: PathLike) -> Path:
         """Writes one HTML file that needs no network."""
-        write_text(file := as_path("The report", path), pages.profile_page(self._result))
+        file = as_path("The report", path)
+        write_text(file, pages.profile_page(self._result))
         return file
 
     def export_trace(self, path: PathLike) -> Path:
         """Writes the timeline for ui.perfetto.dev or chrome://tracing."""
-        write_text(file := as_path("The trace", path), json.dumps(chrome_trace(self._result)))
+        file = as_path("The trace", path)
+        write_text(file, json.dumps(chrome_trace(self._result)))
         return file
 
     def save(self, path: PathLike) -> Path:
@@ -127,7 +149,9 @@ class Profile:
     def __repr__(self) -> str:
         result = self._result
         facts = [f"  {name:<20} {text}" for name, text in words.profile_facts(result).items()]
-        notes = [*words.profile_notes(result), *([result.flame.note] if result.flame else [])]
+        notes = list(words.profile_notes(result))
+        if result.flame:
+            notes.append(result.flame.note)
         lines = [*words.profile_verdict(result), "", *facts, "", *notes]
         return printable("\n".join(lines).strip())
 
@@ -161,81 +185,36 @@ def profile(
     if cache is not None:
         check_choice("cache", cache, ("warm", "cold"))
     seconds = checked_positive("seconds", seconds)
-    step_ms = None if step_ms is None else checked_float("step_ms", step_ms, 0)
+    if step_ms is not None:
+        step_ms = checked_float("step_ms", step_ms, 0)
     if isinstance(loader, str | os.PathLike | Dataset):
-        loader = usual_loader(loader)
-    loader, on_batch, state = unwrap_front_end(loader), as_step(step, step_ms), cache
-    bench = ProfileRunner.around(loader, state)  # type: ignore[arg-type]
-    trainer = "step" if step is not None else "sleep" if step_ms else "none"
-    result = bench.profile(loader, on_batch, trainer, seconds)
-    result.advice = advise(result, bench)
+        loader = default_loader(loader)
+    loader = unwrap_front_end(loader)
+    on_batch = as_step(step, step_ms)
+    runner = ProfileRunner.around(loader, cast(Cache | None, cache))
+    result = runner.profile(loader, on_batch, _trainer_kind(step, step_ms), seconds)
+    result.advice = advise(result, runner)
     if flame_graph:
-        calls_back = bool(result.costs and result.costs.python_calls > 0.05)
-        result.flame = record_flame(lambda done: bench.run(on_batch, lambda *_: done()), calls_back)
+
+        def run_until(is_done: Callable[[], bool]) -> None:
+            runner.run(on_batch, lambda *_: is_done())
+
+        calls_python = bool(result.costs and result.costs.python_calls > _MIN_PYTHON_CALLS)
+        result.flame = record_flame(run_until, calls_python)
     return Profile(result)
 
 
-def usual_loader(data: Any, crop_size: int = 224, **settings: Any) -> Loader:
-    transforms = [T.RandomResizedCrop(crop_size), T.RandomHorizontalFlip()]
-    usual: dict[str, Any] = {
+def _trainer_kind(step: object, step_ms: float | None) -> Literal["step", "sleep", "none"]:
+    if step is not None:
+        return "step"
+    return "sleep" if step_ms else "none"
+
+
+def default_loader(data: Any, crop_size: int = USUAL_CROP, **settings: Any) -> Loader:
+    """Makes the Loader that is profiled when only data is given. `settings` override its own."""
+    defaults: dict[str, Any] = {
         "batch_size": DEFAULT_BATCH_SIZE,
         "order": "random",
-        "transforms": transforms,
+        "transforms": [T.RandomResizedCrop(crop_size), T.RandomHorizontalFlip()],
     }
-    return Loader(data, **usual | settings)
-
-
-class Watcher:
-    """Stands in for a loader in a training loop. It keeps the latest 2,000 batches' timings."""
-
-    def __init__(self, loader: Any, live: bool) -> None:
-        self._loader, self._recorder, self._live = loader, Recorder(loader), live
-        self._display: Any = None
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._showing() if self._live else iter(self._recorder)
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._loader, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._loader, name, value) if name[0] != "_" else super().__setattr__(name, value)
-
-    def profile(self) -> Profile:
-        """The profile so far. It may be asked for inside the loop."""
-        result = self._recorder.result("watched", CacheState())
-        result.advice = advise(result)
-        return Profile(result)
-
-    def _showing(self) -> Iterator[Any]:
-        shown_s = time.monotonic()
-        for batch in self._recorder:
-            yield batch
-            if time.monotonic() - shown_s >= _LIVE_EVERY_S and len(self._recorder) > 1:
-                self._show(self.profile().verdict)
-                shown_s = time.monotonic()
-
-    def _show(self, verdict: str) -> None:
-        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-        if not hasattr(shell, "kernel"):
-            print(verdict, file=sys.stderr, flush=True)
-            return
-        from IPython.display import DisplayHandle
-
-        if self._display is None:
-            self._display = DisplayHandle()  # type: ignore[no-untyped-call]
-            self._display.display({"text/plain": verdict}, raw=True)
-        self._display.update({"text/plain": verdict}, raw=True)
-
-
-def watch(loader: Any, *, live: bool = False) -> Watcher:
-    """Wraps a loader for your own training loop. Call `.profile()` on the result at any time.
-
-    With `live`, the verdict is shown every 10 s.
-    """
-    return Watcher(loader, live)
+    return Loader(data, **defaults | settings)

@@ -1,208 +1,151 @@
-"""A study, and the recommendation that comes from it."""
+"""A study: running its trials, and all that follows from them."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
-from loaders import LoaderError, WriteSummary, write
-from loaders.config import with_functions
-from loaders.errors import check_choice, checked_float, checked_positive, did_you_mean, warn
-from loaders.introspection import trial_loader
-from loaders.sources import Subset, open_reader, open_source
-from loaders.storage import PathLike, as_path, location, write_text
-from workbench.api.profile import Profile, profile
-from workbench.api.running import Run
-from workbench.api.saving import write_config
-from workbench.measuring.data.changes import change_in
-from workbench.measuring.data.survey import open_studied
-from workbench.measuring.trials.scratch import scratch_folder
-from workbench.results.study import Goal, StudyResult
+from loaders import LoaderError
+from loaders.errors import check_choice, did_you_mean, warn
+from loaders.storage import PathLike, as_path, write_text
+from workbench.api.goal import Goal, override_goal, to_stored_goal
+from workbench.api.profile import Profile
+from workbench.api.recommendation import Recommendation
+from workbench.api.resuming import check_data_is_the_same, restore_inputs
+from workbench.api.saving import StudySaver
+from workbench.api.summaries import study_html, summarise, write_report
+from workbench.results.base import Cache
+from workbench.results.study import Phase, StudyResult
 from workbench.results.units import printable
-from workbench.tuning import choice
-from workbench.tuning.forecast import Forecaster, Scenario
-from workbench.views import pages, study_plots, tables, words
+from workbench.tuning.forecast import Forecaster, Row, Scenario
+from workbench.tuning.planning import planned_trials
+from workbench.tuning.sweep import Sweep, SweepInputs
+from workbench.views import study_plots, tables
 from workbench.views.figures import Plot
 from workbench.views.pages import StudySummary
-from workbench.views.privacy import without_private_data
 
-_LOOPED_SAMPLES = 20_000
-
-
-def checked_goal(base: Goal, demand: Any, max_bytes: Any, min_psnr_db: Any) -> Goal:
-    """`demand` may be a Profile that measured a trainer."""
-    if hasattr(demand, "demand"):
-        if demand.demand is None:
-            raise LoaderError(
-                "That profile had no trainer, so it has no demand. Give it step or step_ms."
-            )
-        demand = demand.demand
-    return Goal(
-        demand=base.demand if demand is None else checked_positive("demand", demand),
-        max_bytes=base.max_bytes if max_bytes is None else checked_positive("max_bytes", max_bytes),
-        min_psnr_db=base.min_psnr_db
-        if min_psnr_db is None
-        else checked_float("min_psnr_db", min_psnr_db, 0),
-    )
+_AS_MEASURED = Scenario()
 
 
-class Recommendation:
-    """One configuration of a study, with the reason for it."""
+@dataclass(frozen=True)
+class SweepPlan:
+    """What a sweep will do, and roughly what it will take."""
 
-    def __init__(self, view: StudySummary) -> None:
-        if view.choice is None:
-            why = " ".join(view.warnings())
-            raise LoaderError(
-                f"No trial has succeeded, so there is nothing to choose. {why}".strip()
-            )
-        self._view, row = view, view.choice.row
-        self.id = row.id
-        """Its row in `Study.to_frame()`."""
-        self.write: dict[str, Any] | None = row.write and dict(row.write)
-        """Keywords for `loaders.write`, or None if the data is best left as it is."""
-        self.load: dict[str, Any] = dict(row.load)
-        self.reason, self.qualifies = view.choice.reason, view.choice.qualifies
-        self.images_per_s, self.dataset_bytes = row.images_per_s.value, row.dataset_bytes.value
-        self.psnr_db = row.psnr_db
+    max_trials: int
+    configurations: int
+    """The baselines count too."""
+    sample_size: int
+    expected_s: float
+    expected_scratch_bytes: float
 
-    def export(self, path: PathLike) -> Path:
-        """Writes loader.toml. If you have edited the one that is there, it is renamed and kept."""
-        file = as_path("The config", path)
-        if kept := write_config(file, self._view.loader_toml()):
-            warn(f"{file} may hold edits of yours, so it is kept as {kept}.")
-        if self._view.study.recipe.random_val_steps:
-            warn(words.random_validation_warning(self._view.study))
-        return file
 
-    def snippet(self, config: PathLike = "loader.toml") -> str:
-        """Python that writes and loads the data, given the exported config."""
-        return self._view.snippet(str(config))
+@dataclass(frozen=True)
+class TrialRecord:
+    """One timing of one configuration, or the reason why it failed."""
 
-    def ffcv_snippet(self) -> str:
-        """Python that uses these settings with FFCV itself, as far as it has them."""
-        return self._view.ffcv_snippet()
+    configuration: int
+    """Its row in `Study.to_frame()`."""
+    phase: Phase
+    round: int
+    """Counts from 0 in each phase."""
+    cache: Cache
+    images_per_s: float | None
+    error: str | None
 
-    def report(self, path: PathLike, *, private: bool = False) -> Path:
-        """Writes the study's report, with this as its verdict. See `Study.report`."""
-        return _report(self._view, path, private)
 
-    def convert(self, source: Any, path: PathLike, **options: Any) -> WriteSummary:
-        """`loaders.write` with these settings."""
-        if self.write is None:
-            raise LoaderError(
-                "This recommendation is to load the data as it is, so there is nothing to convert."
-            )
-        return write(source, path, **self.write | options)
+@dataclass(frozen=True)
+class SweepProgress:
+    """How far a sweep has come. `on_progress` is given one after every trial, and in between."""
 
-    def profile(
-        self, source: Any, *, functions: Sequence[Callable[..., Any]] = (), **options: Any
-    ) -> Profile:
-        """`workbench.profile` of this configuration on the study's sample, at the goal's demand."""
-        study, demand = self._view.study, self._view.goal.demand
-        opened = open_studied(source, study.survey)
-        if change := change_in(opened, study.survey):
-            warn(f"This is not the data that the study was made of: {change}.")
-        settings, indices = study.load_settings(self.load), study.survey.good_indices
-        if demand and "step" not in options:
-            options.setdefault("step_ms", 1e3 * settings.batch_size / demand)
-        with scratch_folder(location(study.scratch.path)) as folder:
-            if self.write:
-                self.convert(opened, folder / "sample", indices=indices, progress=False)
-                opened, indices = open_source(folder / "sample"), list(range(len(indices)))
-            # Warm, a small sample is looped, so that starting epochs does not count.
-            copies = 1 if options.get("cache") == "cold" else -(-_LOOPED_SAMPLES // len(indices))
-            sample = Subset(open_reader(opened), np.tile(indices, copies))
-            transforms = with_functions(settings.transforms, functions)
-            return profile(trial_loader(sample, settings, transforms=transforms), **options)
-
-    def __repr__(self) -> str:
-        view = self._view
-        return printable("\n".join([f"{view.headline()}.", *view.verdict(), *view.warnings()]))
-
-    def _repr_html_(self) -> str:
-        return pages.render("study.html", view=self._view, is_fragment=True)
+    study: "Study"
+    done: int
+    """The number of trials so far, including those from before a resume."""
+    total: int
+    """The most trials that there can be. It falls to `done` when the study is finished."""
+    activity: str
+    """A few words for display. They may change from release to release."""
+    save_error: str | None
+    """Why the latest save failed, if it did."""
+    earlier_study: Path | None
+    """The new name of another study that was in this one's file, once it has been renamed."""
 
 
 class Study:
     """The trials of a sweep, and all that follows from them.
 
-    Methods that forecast take what-if keywords for another machine or dataset: `memory_bytes`,
-    `cores`, `ranks`, `storage_mb_per_s` and `samples`.
+    `sweep` and `load` make one. Methods that forecast take what-if keywords for another machine or
+    dataset: `memory_bytes`, `cores`, `ranks`, `storage_mb_per_s` and `samples`.
     """
 
     def __init__(
-        self, result: StudyResult, run: Run | None = None, file: Path | None = None
+        self, result: StudyResult, *, inputs: SweepInputs | None = None, file: Path | None = None
     ) -> None:
-        self._result, self._run, self._file = result, run, file
-        self._fitted: tuple[int, Forecaster] | None = None
+        self._result = result
+        self._inputs = inputs
+        self._file = file
+        self._is_newly_planned = inputs is not None
+        """True from planning until the first start. Only planning supplies the inputs."""
+        self._running = threading.Lock()
+        self._stop = threading.Event()
+        self._forecaster: tuple[int, Forecaster] | None = None
+        """The latest fit, after the number of trials that it covers."""
+
+    @property
+    def status(self) -> Literal["unfinished", "out of time", "finished"]:
+        """How the sweep stands. One that is planned, running or stopped is "unfinished"."""
+        return self._result.status
 
     @property
     def is_finished(self) -> bool:
-        return self._result.status == "finished"
+        """Whether the status is "finished", so that there is nothing to resume."""
+        return self.status == "finished"
 
-    def recommend(
-        self,
-        demand: Any = None,
-        *,
-        max_bytes: float | None = None,
-        min_psnr_db: float | None = None,
-        **what_if: Any,
-    ) -> Recommendation:
-        """The most faithful setting that safely meets the demand, or with none, the fastest.
+    @property
+    def plan(self) -> SweepPlan:
+        """The size and the expected cost of the whole sweep, as it was planned."""
+        result = self._result
+        return SweepPlan(
+            max_trials=planned_trials(result),
+            configurations=len(result.candidates),
+            sample_size=len(result.survey.indices),
+            expected_s=result.expected_s,
+            expected_scratch_bytes=result.expected_scratch_bytes,
+        )
 
-        Args:
-            demand: The img/s that one rank's trainer can take, or a Profile of its step.
-            max_bytes: A limit on the dataset's size.
-            min_psnr_db: The fidelity floor.
-
-        What is not given is as it was given to `sweep`.
-        """
-        goal = checked_goal(self._result.goal, demand, max_bytes, min_psnr_db)
-        return Recommendation(self._view(goal, _scenario(what_if)))
-
-    def pick(self, id: int, **what_if: Any) -> Recommendation:
-        """Any row of `to_frame()`, in place of the recommended one."""
-        return Recommendation(self._view(self._result.goal, _scenario(what_if), id))
-
-    def to_frame(self, **what_if: Any) -> pd.DataFrame:
-        """A row per configuration. docs/tuning.md lists the columns."""
-        return tables.frame(self._result, self._forecaster().rows(_scenario(what_if)))
-
-    def to_csv(self, path: PathLike, **what_if: Any) -> Path:
-        write_text(file := as_path("The table", path), tables.as_csv(self.to_frame(**what_if)))
-        return file
-
-    def compare(self, other: "Study") -> pd.DataFrame:
-        """Each configuration's figures here and in `other`, with the ratio of their speeds."""
-        if not isinstance(other, Study):
-            raise LoaderError(
-                f"A study compares with another, not {other!r:.60}. workbench.load opens one."
+    @property
+    def trials(self) -> list[TrialRecord]:
+        """A copy of the trials so far, failed ones too, in the order in which they ran."""
+        return [
+            TrialRecord(
+                configuration=trial.candidate,
+                phase=trial.phase,
+                round=trial.round,
+                cache=trial.cache,
+                images_per_s=trial.timing.images_per_s if trial.timing else None,
+                error=trial.error,
             )
-        if self._result.recipe.transforms != other._result.recipe.transforms:
-            warn("The two studies used different transforms, so their speeds differ for that too.")
-        return tables.comparison(self.to_frame(), other.to_frame())
+            for trial in self._result.trials
+        ]
 
-    def plot(self, view: str = "forecast", **what_if: Any) -> Plot:
-        """Size against the "forecast", "warm" or "cold" throughput; or "workers"; or "stalls"."""
-        check_choice("view", view, [*study_plots.RATES, "workers", "stalls"])
-        seen = self._view(self._result.goal, _scenario(what_if))
-        if view == "workers":
-            return study_plots.throughput_by_workers(seen.rows, seen.chosen)
-        return seen.stall_plot() if view == "stalls" else seen.plot(view)[0]
+    @property
+    def goal(self) -> Goal:
+        """The goal that picks the finalists, and that recommendations and reports start from.
 
-    def report(self, path: PathLike, *, private: bool = False) -> Path:
-        """Writes one HTML file that needs no network.
-
-        `private` leaves out pictures and the names of files, classes and hosts. For another goal
-        or machine, use `recommend(...).report(path)`.
+        Assign a Goal to change it. Finalists that have been picked already stay.
         """
-        return _report(self._view(self._result.goal, Scenario()), path, private)
+        return Goal(**self._result.goal.model_dump())
 
-    def save(self, path: PathLike) -> Path:
-        """Writes JSON that `workbench.load` opens on any machine, without the data."""
-        return self._result.save(path)
+    @goal.setter
+    def goal(self, goal: Goal) -> None:
+        if not isinstance(goal, Goal):
+            raise LoaderError(f"A study's goal must be a workbench.Goal, not {goal!r:.60}.")
+        self._result.goal = to_stored_goal(goal)
 
     def resume(
         self,
@@ -213,67 +156,221 @@ class Study:
         model: Any = None,
         save: PathLike | None = None,
         progress: bool = True,
+        on_progress: Callable[[SweepProgress], object] | None = None,
     ) -> "Study":
         """Runs the trials that are left, with a fresh time budget, and gives this study.
 
         A file holds no Python object, so a study that was opened from one needs again any
         dataset, `functions`, `baseline` and `model` that `sweep` was given. It is saved to that
-        file after every trial, unless `save` names another.
+        file after every trial, unless `save` names another. `progress` and `on_progress` are as
+        in `sweep`. Ctrl-C or `stop` ends it early, and keeps the finished trials.
         """
-        if not self.is_finished:
-            run = self._runner(source, functions, baseline, model)
-            run.save_to = as_path("save", save) if save else run.save_to or self._file
-            run.to_the_end(progress)
+        check_on_progress(on_progress)
+        if self.is_finished:
+            return self
+        with self._as_only_sweep():
+            inputs = self._inputs or restore_inputs(
+                self._result, source, functions=functions, baseline=baseline, model=model
+            )
+            if not self._is_newly_planned:
+                check_data_is_the_same(self._result, inputs.source)
+            self._inputs = inputs
+            if save:
+                self._file = as_path("save", save)
+            saver = StudySaver(self._file, self._result)
+            try:
+                with self._progress_bar(is_shown=progress) as show:
+                    listeners = [show, on_progress] if on_progress else [show]
+                    self._run_trials(inputs, saver, listeners)
+            except KeyboardInterrupt:
+                done = len(self._result.trials)
+                print(f"Stopped after {done} trials. The study can be resumed.", file=sys.stderr)
+        if saver.earlier_study and on_progress is None:
+            print(f"The earlier study is now {saver.earlier_study}.", file=sys.stderr)
+        if saver.error:
+            warn(saver.error)
         return self
 
-    def _runner(self, source: Any, functions: Sequence[Any], baseline: Any, model: Any) -> Run:
-        self._run = self._run or Run.again(self._result, source, functions, baseline, model)
-        return self._run
+    def stop(self) -> None:
+        """Asks the running sweep to end, and returns at once. If none runs, it does nothing.
 
-    def _forecaster(self) -> Forecaster:
-        trials = len(self._result.trials)
-        if self._fitted is None or self._fitted[0] != trials:
-            self._fitted = trials, Forecaster(self._result)
-        return self._fitted[1]
+        Any thread may call it, and so may `on_progress`. A trial that is under way is abandoned.
+        """
+        self._stop.set()
 
-    def _view(self, goal: Goal, scenario: Scenario, picked: int | None = None) -> StudySummary:
-        rows = self._forecaster().rows(scenario)
-        if picked is None:
-            best = choice.recommended(self._result, rows, goal)
-            return StudySummary(self._result, rows, goal, scenario, best)
-        row = next((row for row in rows if row.id == picked and not row.baseline), None)
-        if row is None:
-            raise LoaderError(
-                f"The study has no measured configuration {picked!r}. See to_frame()."
+    @contextlib.contextmanager
+    def _as_only_sweep(self) -> Iterator[None]:
+        """Refuses a second sweep of this study, and forgets any earlier request to stop."""
+        if not self._running.acquire(blocking=False):
+            raise LoaderError("This study is running already. Wait for it, or call its stop().")
+        try:
+            self._stop.clear()
+            yield
+        finally:
+            self._running.release()
+
+    @contextlib.contextmanager
+    def _progress_bar(self, *, is_shown: bool) -> Iterator[Callable[[SweepProgress], object]]:
+        """Gives a function that shows progress on a bar in the terminal."""
+        with tqdm(
+            desc="Tuning",
+            total=self.plan.max_trials,
+            initial=len(self._result.trials),
+            unit="trial",
+            disable=not is_shown,
+        ) as bar:
+
+            def show(progress: SweepProgress) -> None:
+                bar.total = progress.total
+                bar.update(progress.done - bar.n)
+                bar.set_postfix_str(progress.activity)
+
+            yield show
+
+    def _run_trials(
+        self,
+        inputs: SweepInputs,
+        saver: StudySaver,
+        listeners: Sequence[Callable[[SweepProgress], object]],
+    ) -> None:
+        """Runs the sweep. After each change it saves the study, and then tells the listeners."""
+        result = self._result
+
+        def on_change(activity: str) -> None:
+            saver.try_to_save()
+            progress = SweepProgress(
+                study=self,
+                done=len(result.trials),
+                total=len(result.trials) if self.is_finished else self.plan.max_trials,
+                activity=activity,
+                save_error=saver.error,
+                earlier_study=saver.earlier_study,
             )
-        usable, baseline = choice.usable(self._result, rows), choice.best_baseline(rows)
-        chosen = choice.picked(row, usable, goal, baseline)
-        return StudySummary(self._result, rows, goal, scenario, chosen)
+            for listener in listeners:
+                listener(progress)
+
+        # The time that planning took counts against the first time budget.
+        planning_s = result.elapsed_s if self._is_newly_planned else 0.0
+        with saver.claiming_file():
+            self._is_newly_planned = False
+            Sweep(result, inputs, on_change=on_change, stop=self._stop, spent_s=planning_s).run()
+
+    def recommend(
+        self,
+        demand: float | Profile | None = None,
+        *,
+        max_bytes: float | None = None,
+        min_psnr_db: float | None = None,
+        **what_if: Any,
+    ) -> Recommendation:
+        """Chooses the most faithful setting that safely meets the demand, or else the fastest.
+
+        Args:
+            demand: The img/s that one rank's trainer can take, or a Profile of its step.
+            max_bytes: A limit on the dataset's size.
+            min_psnr_db: The fidelity floor.
+
+        What is not given is taken from `goal`.
+        """
+        goal = override_goal(self.goal, demand=demand, max_bytes=max_bytes, min_psnr_db=min_psnr_db)
+        return Recommendation(self.internal_summary(goal, _scenario(what_if)))
+
+    def pick(self, id: int, **what_if: Any) -> Recommendation:
+        """Chooses any row of `to_frame()` in place of the recommended one."""
+        return Recommendation(self.internal_summary(self.goal, _scenario(what_if), picked=id))
+
+    def to_frame(self, **what_if: Any) -> pd.DataFrame:
+        """Gives a table with a row per configuration. docs/tuning.md lists the columns."""
+        return tables.frame(self._result, self._forecast(_scenario(what_if)))
+
+    def to_csv(self, path: PathLike, **what_if: Any) -> Path:
+        """Writes the table of `to_frame()`."""
+        file = as_path("The table", path)
+        write_text(file, tables.as_csv(self.to_frame(**what_if)))
+        return file
+
+    def compare(self, other: "Study") -> pd.DataFrame:
+        """Gives each configuration's figures here and in `other`, and the ratio of their speeds."""
+        if not isinstance(other, Study):
+            raise LoaderError(
+                f"A study compares with another, not {other!r:.60}. workbench.load opens one."
+            )
+        if self._result.recipe.transforms != other.internal_result.recipe.transforms:
+            warn("The two studies used different transforms, so their speeds differ for that too.")
+        return tables.comparison(self.to_frame(), other.to_frame())
+
+    def plot(self, view: str = "forecast", **what_if: Any) -> Plot:
+        """Draws a matplotlib Figure.
+
+        "forecast", "warm" and "cold" set size against that throughput. "workers" shows throughput
+        by worker count, and "stalls" where the time per image goes.
+        """
+        check_choice("view", view, [*study_plots.RATES, "workers", "stalls"])
+        summary = self.internal_summary(self.goal, _scenario(what_if))
+        if view == "workers":
+            return study_plots.throughput_by_workers(summary.rows, summary.chosen)
+        if view == "stalls":
+            return summary.stall_plot()
+        figure, _ = summary.plot(view)
+        return figure
+
+    def report(self, path: PathLike, *, private: bool = False) -> Path:
+        """Writes one HTML file that needs no network.
+
+        `private` leaves out pictures and the names of files, classes and hosts. For another goal
+        or machine, use `recommend(...).report(path)`.
+        """
+        return write_report(self.internal_summary(self.goal), path, private)
+
+    def save(self, path: PathLike) -> Path:
+        """Writes JSON that `workbench.load` opens on any machine, without the data."""
+        return self._result.save(path)
+
+    # Members named internal_... serve the workbench's own modules. They are not public API.
+
+    @property
+    def internal_result(self) -> StudyResult:
+        """The document that `save` writes. Not public."""
+        return self._result
+
+    @property
+    def internal_inputs(self) -> SweepInputs | None:
+        """The open source and the user's objects, if this process has them. Not public."""
+        return self._inputs
+
+    def internal_summary(
+        self, goal: Goal, scenario: Scenario = _AS_MEASURED, picked: int | None = None
+    ) -> StudySummary:
+        """Gives what views draw from: the forecasts and the choice, if there is one. Not public."""
+        rows = self._forecast(scenario)
+        stored_goal = to_stored_goal(goal)
+        return summarise(self._result, rows, goal=stored_goal, scenario=scenario, picked=picked)
+
+    def _forecast(self, scenario: Scenario) -> list[Row]:
+        """Forecasts every measured configuration. The fit is kept until there is a new trial."""
+        trials = len(self._result.trials)
+        if self._forecaster is None or self._forecaster[0] != trials:
+            self._forecaster = (trials, Forecaster(self._result))
+        return self._forecaster[1].rows(scenario)
 
     def __repr__(self) -> str:
-        result = self._result
-        name = printable(result.survey.name)
-        return f"<Study of {name}: {len(result.trials):,} trials, {result.status}>"
+        name = printable(self._result.survey.name)
+        return f"<Study of {name}: {len(self._result.trials):,} trials, {self.status}>"
 
     def _repr_html_(self) -> str:
-        return pages.render(
-            "study.html", view=self._view(self._result.goal, Scenario()), is_fragment=True
-        )
+        return study_html(self.internal_summary(self.goal), is_fragment=True)
+
+
+def check_on_progress(on_progress: object) -> None:
+    """Refuses a callback that cannot be called, before any time is spent."""
+    if on_progress is not None and not callable(on_progress):
+        raise LoaderError(f"on_progress must be a function, not {on_progress!r:.60}.")
 
 
 def _scenario(what_if: dict[str, Any]) -> Scenario:
-    for name in what_if.keys() - vars(Scenario()).keys():
-        raise LoaderError(f"There is no what-if {name!r}. {did_you_mean(name, vars(Scenario()))}")
+    """Makes a Scenario of what-if keywords, and refuses any that is unknown."""
+    known = vars(_AS_MEASURED)
+    for name in what_if:
+        if name not in known:
+            raise LoaderError(f"There is no what-if {name!r}. {did_you_mean(name, known)}")
     return Scenario(**what_if)
-
-
-def _report(view: StudySummary, path: PathLike, private: bool) -> Path:
-    if private:
-        hidden = Study(without_private_data(view.study))
-        picked = view.choice.row.id if view.choice and view.choice.is_picked else None
-        view = hidden._view(view.goal, view.scenario, picked)
-    write_text(
-        file := as_path("The report", path),
-        pages.render("study.html", view=view, is_fragment=False),
-    )
-    return file

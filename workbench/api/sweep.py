@@ -1,23 +1,23 @@
 """Trying storage and loader settings on a sample."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
 from loaders import LoaderError
 from loaders.errors import checked_int, checked_positive
-from loaders.settings import MAX_SEED
+from loaders.settings import KNOBS, MAX_SEED
 from loaders.storage import PathLike, as_location, as_path
-from workbench.api.running import Run
-from workbench.api.study import Study, checked_goal
+from workbench.api.goal import Goal, override_goal, to_stored_goal
+from workbench.api.study import Study, SweepProgress, check_on_progress
 from workbench.measuring.data.splits import open_training
 from workbench.measuring.profiler.recorder import check_loader
-from workbench.results.study import Goal
 from workbench.tuning.grid import checked_grid
 from workbench.tuning.planning import Request, plan_study
-from workbench.tuning.sweep import Sweep
+from workbench.tuning.sweep import SweepInputs
 
 Value = TypeVar("Value")
 Values: TypeAlias = Iterable[Value | None] | Value | None
+_MAX_ROUNDS = 100
 
 
 def sweep(
@@ -56,14 +56,15 @@ def sweep(
     seed: int = 0,
     save: PathLike | None = None,
     progress: bool = True,
+    on_progress: Callable[[SweepProgress], object] | None = None,
     start: bool = True,
 ) -> Study:
     """Measures every combination of the settings on a sample, and forecasts the whole dataset.
 
     The keywords up to `decode` are those of `loaders.write` and `loaders.Loader`, each a value or a
     list. With no storage setting given, a grid is chosen from the data and the crop size. Where
-    there is a GPU, batches go to it, and decoding is tried on both sides. Ctrl-C
-    stops early and gives the study so far.
+    there is a GPU, batches go to it, and decoding is tried on both sides. Ctrl-C or `Study.stop`
+    ends it early, and gives the study so far.
 
     Args:
         source: Anything that `loaders.write` takes, with one image per sample. Of several
@@ -80,60 +81,48 @@ def sweep(
         time_budget_s: By default 165 s for the default grid, and no limit for yours.
         scratch_budget_bytes: By default 4 GB, or half of the free space.
         rounds: How often each configuration is screened, as time allows.
-        window_s: The shortest timed run.
+        window_s: The shortest time that a trial measures for.
         seed: Decides the sample and the order of the trials.
         save: A file that the study is saved to after every trial. Another study there is renamed.
         progress: Whether to show a progress bar.
-        start: False only plans the study. `resume()` then runs it.
+        on_progress: A function that is given a SweepProgress after every trial, whenever the
+            activity changes, and at the end. It runs in the sweep's thread, between trials.
+        start: False only plans the study. `Study.plan` then has the cost, and `Study.resume`,
+            which takes its own `progress` and `on_progress`, runs it.
     """
-    grid = checked_grid(
-        {
-            "write_mode": write_mode,
-            "jpeg_quality": jpeg_quality,
-            "max_resolution": max_resolution,
-            "max_short_side": max_short_side,
-            "compress_probability": compress_probability,
-            "smart_threshold": smart_threshold,
-            "restart_markers": restart_markers,
-            "jpeg_optimize": jpeg_optimize,
-            "num_workers": num_workers,
-            "read_concurrency": read_concurrency,
-            "batch_size": batch_size,
-            "batches_ahead": batches_ahead,
-            "order": order,
-            "device": device,
-            "decode": decode,
-        }
-    )
+    arguments = locals()
+    grid = checked_grid({name: arguments[name] for name in KNOBS})
     if transforms is not None and crop_size is not None:
         raise LoaderError("Give transforms or crop_size, not both.")
     if baseline is not None:
         check_loader("baseline", baseline)
+    check_on_progress(on_progress)
+    goal = override_goal(Goal(), demand=demand, max_bytes=max_bytes, min_psnr_db=min_psnr_db)
     request = Request(
         grid=grid,
         transforms=transforms,
         val_transforms=val_transforms,
         crop_size=None if crop_size is None else checked_int("crop_size", crop_size, 1),
-        goal=checked_goal(Goal(), demand, max_bytes, min_psnr_db),
+        goal=to_stored_goal(goal),
         has_baseline=baseline is not None,
         ranks=checked_int("ranks", ranks, 1),
         scratch=as_location("scratch", scratch).absolute(),
         sample_size=None if sample_size is None else checked_int("sample_size", sample_size, 2),
-        time_budget_s=_optional("time_budget_s", time_budget_s),
-        scratch_budget_bytes=_optional("scratch_budget_bytes", scratch_budget_bytes),
-        rounds=checked_int("rounds", rounds, 1, 100),
+        time_budget_s=_positive_or_none("time_budget_s", time_budget_s),
+        scratch_budget_bytes=_positive_or_none("scratch_budget_bytes", scratch_budget_bytes),
+        rounds=checked_int("rounds", rounds, 1, _MAX_ROUNDS),
         window_s=checked_positive("window_s", window_s),
         seed=checked_int("seed", seed, 0, MAX_SEED),
     )
-    save_to = None if save is None else as_path("save", save)
+    file = None if save is None else as_path("save", save)
     opened = open_training(source)
     result, checked_transforms = plan_study(opened, request)
-    study = Study(
-        result,
-        Run(Sweep(result, opened, checked_transforms, baseline, model, result.elapsed_s), save_to),
-    )
-    return study.resume(progress=progress) if start else study
+    inputs = SweepInputs(opened, checked_transforms, baseline, model)
+    study = Study(result, inputs=inputs, file=file)
+    if start:
+        study.resume(progress=progress, on_progress=on_progress)
+    return study
 
 
-def _optional(setting: str, value: float | None) -> float | None:
+def _positive_or_none(setting: str, value: float | None) -> float | None:
     return None if value is None else checked_positive(setting, value)

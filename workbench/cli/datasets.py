@@ -1,39 +1,40 @@
-"""`write`, `join`, `inspect` and `verify`."""
+"""The commands `write`, `join`, `inspect` and `verify`."""
 
 import json
-from pathlib import Path
+from inspect import Parameter
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from workbench.cli.options import (
-    MISSED,
+    EXIT_CHECK_FAILED,
+    Config,
     Data,
     Json,
+    OptionGroup,
     Quiet,
-    given,
+    SourceOptions,
+    option,
     size_bytes,
-    takes_source_options,
+    without_none,
 )
 
+_MAX_CLASSES_LISTED = 10
 
-@takes_source_options
+
+def _storage_options() -> list[Parameter]:
+    from loaders.settings import WRITE_KNOBS
+
+    return [option(name, knob.value_type, help=knob.help) for name, knob in WRITE_KNOBS.items()]
+
+
 def write(
-    source_options: dict[str, Any],
+    *,
     source: Data,
     out: Annotated[str, Argument(help="The record file, or the folder of shards. Or a URL.")],
-    config: Annotated[Path | None, Option(help="A loader.toml. Other options override it.")] = None,
-    write_mode: Annotated[
-        str | None, Option(help="jpg, raw, smart, proportion or original.")
-    ] = None,
-    jpeg_quality: int | None = None,
-    max_resolution: Annotated[int | None, Option(help="A cap on the longer side.")] = None,
-    max_short_side: Annotated[int | None, Option(help="A cap on the shorter side.")] = None,
-    compress_probability: float | None = None,
-    smart_threshold: int | None = None,
-    restart_markers: Annotated[bool | None, Option(help="Add them in original mode.")] = None,
-    jpeg_optimize: Annotated[bool | None, Option(help="Smaller, and slower to write.")] = None,
+    config: Config = None,
+    storage_settings: Annotated[dict[str, Any], OptionGroup(_storage_options)],
     on_error: Annotated[str, Option(help="raise, or skip to leave out bad images.")] = "raise",
     num_workers: int | None = None,
     shard_samples: Annotated[int | None, Option(help="Write shards of so many samples.")] = None,
@@ -42,38 +43,31 @@ def write(
         str | None, Option(metavar="ADDRESS", help="Write the shards on this Ray cluster.")
     ] = None,
     quiet: Quiet = False,
+    source_options: SourceOptions,
 ) -> None:
     """Convert images to a record file, or to shards. An interrupted write of shards resumes."""
     import loaders
     from loaders.config import read_config
 
-    settings: dict[str, Any] = {}
     if config:
-        if (tuned := read_config(config).write) is None:
+        tuned = read_config(config).write
+        if tuned is None:
             raise loaders.LoaderError(f"{config} has no [write] table: it loads the data as it is.")
-        settings = vars(tuned)
-    settings = settings | given(
-        write_mode=write_mode,
-        jpeg_quality=jpeg_quality,
-        max_resolution=max_resolution,
-        max_short_side=max_short_side,
-        compress_probability=compress_probability,
-        smart_threshold=smart_threshold,
-        restart_markers=restart_markers,
-        jpeg_optimize=jpeg_optimize,
-        num_workers=num_workers,
-    )
+        storage_settings = vars(tuned) | storage_settings
     summary = loaders.write(
         loaders.Dataset(source, **source_options),
         out,
         on_error=on_error,
+        num_workers=num_workers,
         shard_samples=shard_samples,
         shard_bytes=size_bytes(shard_size),
         ray=ray,
         progress=not quiet,
-        **settings,
+        **storage_settings,
     )
-    print(*(f"Skipped {name}: {reason}." for name, reason in summary.skipped), summary, sep="\n")
+    for name, reason in summary.skipped:
+        print(f"Skipped {name}: {reason}.")
+    print(summary)
 
 
 def join(
@@ -86,8 +80,7 @@ def join(
     print(loaders.join(datasets, out))
 
 
-@takes_source_options
-def inspect(source_options: dict[str, Any], data: Data, as_json: Json = False) -> None:
+def inspect(*, data: Data, as_json: Json = False, source_options: SourceOptions) -> None:
     """Show what a dataset holds."""
     from loaders import Dataset
     from workbench.api.inspection import describe
@@ -96,18 +89,19 @@ def inspect(source_options: dict[str, Any], data: Data, as_json: Json = False) -
     if as_json:
         print(json.dumps(facts, indent=2))
         return
-    if len(classes := facts["classes"] or []) > 10:
+    classes = facts["classes"] or []
+    if len(classes) > _MAX_CLASSES_LISTED:
         facts["classes"] = f"{len(classes):,}, from {classes[0]!r} to {classes[-1]!r}"
-    for name, value in given(**facts).items():
-        print(f"{name:<15} {value:,}" if isinstance(value, int) else f"{name:<15} {value}")
+    for name, value in without_none(**facts).items():
+        text = f"{value:,}" if isinstance(value, int) else value
+        print(f"{name:<15} {text}")
 
 
-@takes_source_options
-def verify(source_options: dict[str, Any], data: Data, quiet: Quiet = False) -> None:
+def verify(*, data: Data, quiet: Quiet = False, source_options: SourceOptions) -> None:
     """Check and decode every sample, and name each one that is damaged."""
     from loaders import Dataset
     from workbench.api.inspection import find_damage
 
     problems = find_damage(Dataset(data, **source_options), progress=not quiet)
-    print(*problems or ["Every sample is whole."], sep="\n")
-    raise typer.Exit(MISSED if problems else 0)
+    print("\n".join(problems) or "Every sample is whole.")
+    raise typer.Exit(EXIT_CHECK_FAILED if problems else 0)

@@ -1,70 +1,122 @@
-"""The options and exit statuses that commands share."""
+"""The options and exit statuses that commands share, and options that are declared as a group."""
 
 import functools
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-MISSED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+EXIT_CHECK_FAILED = 1
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
+
 Data = Annotated[
     str, Argument(help="A folder, a record file, a table, or shards such as 'a-*.tar'. Or a URL.")
 ]
+Config = Annotated[Path | None, Option(help="A loader.toml. Other options override it.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress bar.")]
 
+_SIZE = re.compile(r"(?P<number>\d+(?:\.\d+)?) ?(?:(?P<prefix>[kmgt])(?P<binary>i)?)?b?")
+_POWER_OF_PREFIX = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
 
 def size_bytes(text: str | None) -> float | None:
+    """Reads a size such as "80GB" or "1.5 GiB"."""
     if text is None:
         return None
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?", text.strip().lower())):
+    found = _SIZE.fullmatch(text.strip().lower())
+    if not found:
         raise typer.BadParameter(f"{text!r} is not a size, such as 80GB.")
-    return float(found[1]) * float(1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    base = 1024.0 if found["binary"] else 1000.0
+    return float(found["number"]) * base ** _POWER_OF_PREFIX[found["prefix"]]
 
 
-def given(**options: Any) -> dict[str, Any]:
+def without_none(**options: Any) -> dict[str, Any]:
+    """Keeps the options that were given."""
     return {name: value for name, value in options.items() if value is not None}
 
 
-_SOURCE_OPTIONS: dict[str, tuple[Any, str]] = {
-    "split": (str, "Which to take, such as val."),
-    "root": (str, "The folder or archive of a table's images."),
-    "image": (str, "The image's column or key."),
-    "label": (list[str], "The label's column or key. Repeat it for several, or give none."),
-    "name": (str, "The column or key of the sample's name."),
-    "extra": (list[str], "Another column or key to take."),
-    "label_type": (str, "class, multi, int, float or text."),
-    "label_offset": (int, "Added to the labels, such as -1."),
-    "classes": (str, "The training data, whose classes to use."),
-    "class_order": (str, "text or numeric, for classes that are numbers."),
-    "encoding": (str, "That of a table's file."),
-    "upright": (bool, "Whether to apply EXIF orientation. Default: yes."),
-}
+def option(name: str, value_type: Any, default: Any = None, **keywords: Any) -> inspect.Parameter:
+    """Declares one option of a group. `keywords` are those of `typer.Option`."""
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=default,
+        annotation=Annotated[value_type | None, Option(**keywords)],
+    )
 
 
-def takes_source_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options of Dataset. The command gets them as `source_options`."""
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind | None, Option(help=text)],
-        )
-        for name, (kind, text) in _SOURCE_OPTIONS.items()
-    ]
+@dataclass(frozen=True)
+class OptionGroup:
+    """Marks a command's parameter that stands for several options.
+
+    Annotate it as `Annotated[dict[str, Any], OptionGroup(...)]`. The command then gets the options
+    that have a value, by name.
+    """
+
+    declare: Callable[[], list[inspect.Parameter]]
+    """Gives the options. It is called only for the command in use, so it may import `loaders`."""
+    convert: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    """Turns the values as they were typed into those that the command gets."""
+
+
+def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Wraps a command in a function that has each group's options as parameters, for typer."""
+    parameters = []
+    groups: dict[str, tuple[OptionGroup, list[str]]] = {}
+    for parameter in inspect.signature(command).parameters.values():
+        group = getattr(parameter.annotation, "__metadata__", [None])[0]
+        if isinstance(group, OptionGroup):
+            members = group.declare()
+            groups[parameter.name] = (group, [member.name for member in members])
+            parameters += members
+        else:
+            parameters.append(parameter)
 
     @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        options = given(**{name: arguments.pop(name) for name in _SOURCE_OPTIONS})
-        if options.get("label") == ["none"]:
-            options["label"] = False
-        command(source_options=options, **arguments)
+    def expanded(**arguments: Any) -> None:
+        for group_name, (group, names) in groups.items():
+            values = {name: arguments.pop(name) for name in names}
+            arguments[group_name] = group.convert(without_none(**values))
+        command(**arguments)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "source_options"]
-    run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
-    return run
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
+
+
+def _source_options() -> list[inspect.Parameter]:
+    return [
+        option("split", str, help="Which to take, such as val."),
+        option("root", str, help="The folder or archive of a table's images."),
+        option("image", str, help="The image's column or key."),
+        option(
+            "label",
+            list[str],
+            help="The label's column or key. Repeat it for several, or give none.",
+        ),
+        option("name", str, help="The column or key of the sample's name."),
+        option("extra", list[str], help="Another column or key to take."),
+        option("label_type", str, help="class, multi, int, float or text."),
+        option("label_offset", int, help="Added to the labels, such as -1."),
+        option("classes", str, help="The training data, whose classes to use."),
+        option("class_order", str, help="text or numeric, for classes that are numbers."),
+        option("encoding", str, help="The text encoding of a table's file."),
+        option("upright", bool, help="Whether to apply EXIF orientation. Default: yes."),
+    ]
+
+
+def _as_dataset_keywords(options: dict[str, Any]) -> dict[str, Any]:
+    if options.get("label") == ["none"]:
+        return options | {"label": False}
+    return options
+
+
+SourceOptions = Annotated[dict[str, Any], OptionGroup(_source_options, _as_dataset_keywords)]
+"""The keywords of `loaders.Dataset` that say how to read a source."""

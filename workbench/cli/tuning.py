@@ -1,5 +1,6 @@
-"""`tune` and `report`."""
+"""The commands `tune` and `report`."""
 
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,48 +8,54 @@ import typer
 from typer import Argument, Option
 
 import workbench as wb
-from workbench.cli.options import INTERRUPTED, Data, Quiet, given, size_bytes, takes_source_options
+from workbench.cli.options import (
+    EXIT_INTERRUPTED,
+    Data,
+    OptionGroup,
+    Quiet,
+    SourceOptions,
+    option,
+    size_bytes,
+    without_none,
+)
 
 Demand = Annotated[float | None, Option(help="The img/s that one rank's trainer can take.")]
 MaxSize = Annotated[str | None, Option(help="A limit on the dataset's size, such as 80GB.")]
 MinPsnr = Annotated[float | None, Option(help="The fidelity floor.")]
 Private = Annotated[bool, Option("--private", help="Leave pictures and names out of the report.")]
-List = Annotated[str | None, Option(metavar="A,B,...", help="The values to try.")]
 
 
-@takes_source_options
+def _grid_options() -> list[Parameter]:
+    from loaders.settings import KNOBS
+
+    knobs = sorted(KNOBS.values(), key=lambda knob: knob.section != "job")
+    return [option(knob.name, str, metavar="A,B,...", help="The values to try.") for knob in knobs]
+
+
+def _parse_grid(texts: dict[str, Any]) -> dict[str, Any]:
+    from workbench.tuning.grid import parse_values
+
+    return {name: parse_values(name, text) for name, text in texts.items()}
+
+
 def tune(
-    source_options: dict[str, Any],
+    *,
     source: Data,
     out: Annotated[Path, Option(help="The folder for study.json, report.html and loader.toml.")],
     demand: Demand = None,
     max_size: MaxSize = None,
     min_psnr_db: MinPsnr = None,
-    crop_size: Annotated[int | None, Option(help="Of the default random crop.")] = None,
+    crop_size: Annotated[int | None, Option(help="The size of the default random crop.")] = None,
     config: Annotated[
         Path | None, Option(help="A loader.toml whose transforms and batch size to use.")
     ] = None,
-    batch_size: List = None,
-    write_mode: List = None,
-    jpeg_quality: List = None,
-    max_resolution: List = None,
-    max_short_side: List = None,
-    compress_probability: List = None,
-    smart_threshold: List = None,
-    restart_markers: List = None,
-    jpeg_optimize: List = None,
-    num_workers: List = None,
-    read_concurrency: List = None,
-    batches_ahead: List = None,
-    order: List = None,
-    device: List = None,
-    decode: List = None,
+    grid: Annotated[dict[str, Any], OptionGroup(_grid_options, _parse_grid)],
     ranks: Annotated[int | None, Option(help="Training processes per host.")] = None,
     scratch: Annotated[
         str | None, Option(help="Where the dataset will live: a folder or URL. Default: --out.")
     ] = None,
     scratch_budget: Annotated[
-        str | None, Option(help="The most for trial files, such as 2GB.")
+        str | None, Option(help="The most space for trial files, such as 2GB.")
     ] = None,
     time_budget_s: float | None = None,
     sample_size: int | None = None,
@@ -59,39 +66,17 @@ def tune(
     ] = False,
     private: Private = False,
     quiet: Quiet = False,
+    source_options: SourceOptions,
 ) -> None:
     """Try storage and loader settings on a sample, and recommend one."""
-    from loaders.config import read_config
     from loaders.storage import as_path
-    from workbench.api.saving import claimed
+    from workbench.api.opening import warn_if_data_changed
+    from workbench.api.saving import STUDY_NAME, claim_study_file
     from workbench.measuring.data.splits import open_training
-    from workbench.tuning.grid import parse_values
 
-    saved = as_path("--out", out) / "study.json"
-    recipe: dict[str, Any] = {}
-    if config and not resume:
-        tuned = read_config(config)
-        recipe = {"transforms": tuned.train.transforms, "val_transforms": tuned.val.transforms}
-        recipe["batch_size"] = tuned.train.batch_size
-    lists = given(
-        batch_size=batch_size,
-        write_mode=write_mode,
-        jpeg_quality=jpeg_quality,
-        max_resolution=max_resolution,
-        max_short_side=max_short_side,
-        compress_probability=compress_probability,
-        smart_threshold=smart_threshold,
-        restart_markers=restart_markers,
-        jpeg_optimize=jpeg_optimize,
-        num_workers=num_workers,
-        read_concurrency=read_concurrency,
-        batches_ahead=batches_ahead,
-        order=order,
-        device=device,
-        decode=decode,
-    )
-    recipe |= {name: parse_values(name, text) for name, text in lists.items()}
-    options = given(
+    saved = as_path("--out", out) / STUDY_NAME
+    from_config = _sweep_keywords_in(config) if config and not resume else {}
+    options = without_none(
         demand=demand,
         max_bytes=size_bytes(max_size),
         min_psnr_db=min_psnr_db,
@@ -103,58 +88,71 @@ def tune(
         rounds=rounds,
         seed=seed,
     )
-    with claimed(saved):  # Until the report and the config are written too.
+    with claim_study_file(saved):  # Until the report and the config are written too.
         if resume:
-            study = _open(saved, wb.Study)
+            study = _open_study(saved)
+            if study.is_finished:  # Otherwise resuming looks at the data.
+                warn_if_data_changed(study)
             study.resume(open_training(source, **source_options), save=saved, progress=not quiet)
         else:
-            _check_is_not_unfinished(saved)
+            _refuse_unfinished_study(saved)
             study = wb.sweep(
                 open_training(source, **source_options),
                 scratch=scratch or out,
                 save=saved,
                 progress=not quiet,
-                **recipe | options,
+                **from_config | grid | options,
             )
         _export(study, saved, private)
 
 
-def _check_is_not_unfinished(saved: Path) -> None:
+def _sweep_keywords_in(config: Path) -> dict[str, Any]:
+    """Reads the transforms and the batch size of a loader.toml."""
+    from loaders.config import read_config
+
+    tuned = read_config(config)
+    return {
+        "transforms": tuned.train.transforms,
+        "val_transforms": tuned.val.transforms,
+        "batch_size": tuned.train.batch_size,
+    }
+
+
+def _refuse_unfinished_study(saved: Path) -> None:
+    """Keeps a forgotten --resume from starting all over again."""
     from loaders import LoaderError
     from workbench.api.opening import open_saved
 
     earlier = open_saved(saved) if saved.exists() else None
-    if (
-        isinstance(earlier, wb.Study)
-        and earlier._result.status == "unfinished"
-        and earlier._result.trials
-    ):
+    if isinstance(earlier, wb.Study) and earlier.status == "unfinished" and earlier.trials:
         raise LoaderError(
             f"{saved} is an unfinished study. Add --resume, or delete it to start again."
         )
 
 
-def _export(study: Any, saved: Path, private: bool) -> None:
+def _export(study: "wb.Study", saved: Path, private: bool) -> None:
     """Writes the report and the config beside the study, unless they are an earlier study's."""
-    file = study._run and study._run.file
-    is_earlier_study_there = file and file.holds_earlier_study
+    from workbench.api.saving import CONFIG_NAME, REPORT_NAME, holds_other_work
+
+    is_earlier_study_there = holds_other_work(saved, study.internal_result)
     if is_earlier_study_there:
         print(f"No trial gave a result, so {saved} is still the earlier study.")
-    if study._result.status == "unfinished":
+    if study.status == "unfinished":
         if not is_earlier_study_there:
             print(
                 f"To go on, run the same command with --resume. The trials so far are in {saved}."
             )
-        raise typer.Exit(INTERRUPTED)
-    page = saved.with_name("report.html")
+        raise typer.Exit(EXIT_INTERRUPTED)
+    page = saved.with_name(REPORT_NAME)
     if not is_earlier_study_there:
         study.report(page, private=private)
     recommendation = study.recommend()
-    exported = recommendation.export(saved.with_name("loader.toml"))
+    exported = recommendation.export(saved.with_name(CONFIG_NAME))
     print(f"\n{recommendation}\n\nReport: {page}\nConfig: {exported}\nStudy:  {saved}")
 
 
 def report(
+    *,
     saved: Annotated[Path, Argument(metavar="STUDY", help="A saved study or profile.")],
     out: Annotated[Path | None, Option(help="Default: report.html beside the study.")] = None,
     demand: Demand = None,
@@ -166,13 +164,18 @@ def report(
     """Write the HTML report of a saved study, perhaps for another goal."""
     from loaders import LoaderError
     from loaders.storage import is_same
+    from workbench.api.saving import REPORT_NAME
 
-    goal = given(demand=demand, max_bytes=size_bytes(max_size), min_psnr_db=min_psnr_db)
-    out = out or saved.with_name("report.html")
+    goal = without_none(demand=demand, max_bytes=size_bytes(max_size), min_psnr_db=min_psnr_db)
+    out = out or saved.with_name(REPORT_NAME)
     if any(path and is_same(path, saved) for path in (out, export)):
         raise LoaderError(f"{saved} would be overwritten. Write to another path.")
-    opened = _open(saved, wb.Study) if goal or export or private else wb.load(saved)
+    opened = wb.load(saved)
     if isinstance(opened, wb.Profile):
+        if goal or export or private:
+            raise LoaderError(
+                f"{saved} is not a saved study. A profile takes no goal, --export or --private."
+            )
         print(f"{opened}\n\nReport: {opened.report(out)}")
         return
     recommendation = opened.recommend(**goal)
@@ -181,9 +184,11 @@ def report(
         print(f"Config: {recommendation.export(export)}")
 
 
-def _open(path: Path, kind: type) -> Any:
+def _open_study(path: Path) -> "wb.Study":
     from loaders import LoaderError
+    from workbench.api.opening import open_saved
 
-    if not isinstance(opened := wb.load(path), kind):
-        raise LoaderError(f"{path} is not a saved {kind.__name__.lower()}.")
+    opened = open_saved(path)
+    if not isinstance(opened, wb.Study):
+        raise LoaderError(f"{path} is not a saved study.")
     return opened

@@ -9,59 +9,44 @@ import anywidget
 import ipywidgets as w
 import traitlets
 
-from workbench.results.study import Goal
+from workbench.api.goal import Goal
 from workbench.results.units import bytes_text, rate_text
 from workbench.views import figures, pages, words
+from workbench.views.pages import StudySummary
 from workbench.widgets.panel import LABEL_WIDTH, Panel, row
 from workbench.widgets.state import State
 
-_STEPS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
+_ROUND_FACTORS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
+"""The stops of a slider within each power of ten."""
+_LOWEST_FLOOR_DB = 20
+_HIGHEST_FLOOR_DB = 50
 
 
-class Points(anywidget.AnyWidget):
+class ClickablePlot(anywidget.AnyWidget):
+    """A picture of a plot, with a button over each point. A click sends the point's id."""
+
     _esm = Path(__file__).with_name("points.js").read_text()
     svg = traitlets.Unicode().tag(sync=True)
     points: Any = traitlets.List().tag(sync=True)
 
 
-def _slider(
-    label: str, off: str, powers: range, text: Callable[[float], str], value: float | None = None
-) -> w.SelectionSlider:
-    """Round values on a log scale, after a first position that sets nothing."""
-    values = sorted(
-        {step * 10.0**power for power in powers for step in _STEPS} | ({value} if value else set())
-    )
-    options = [(off, None), *((text(value), value) for value in values)]
-    index = values.index(value) + 1 if value else 0
-    return w.SelectionSlider(
-        options=options,
-        index=index,
-        description=label,
-        style=LABEL_WIDTH,
-        layout={"width": "410px"},
-    )
-
-
 class ChoosePanel(Panel):
+    """Plots every configuration. Sliders set the goal and the machine, and a click picks one."""
+
     def __init__(self, state: State) -> None:
         super().__init__(state)
         goal = state.goal
-        self._demand = _slider("Demand", "none", range(1, 6), rate_text, goal.demand)
-        self._size = _slider("Size limit", "none", range(6, 14), bytes_text, goal.max_bytes)
-        self._memory = _slider("RAM", "as measured", range(7, 13), bytes_text)
-        self._storage = _slider(
-            "Storage speed", "as measured", range(6, 11), lambda n: f"{bytes_text(n)}/s"
+        self._demand = _log_slider(
+            "Demand", unset="none", powers=range(1, 6), text=rate_text, value=goal.demand
         )
-        self._floor = w.FloatSlider(
-            goal.min_psnr_db,
-            min=min(20, goal.min_psnr_db),
-            max=max(50, goal.min_psnr_db),
-            step=0.5,
-            description="Fidelity floor, dB",
-            readout_format=".1f",
-            style=LABEL_WIDTH,
-            layout={"width": "410px"},
+        self._size = _log_slider(
+            "Size limit", unset="none", powers=range(6, 14), text=bytes_text, value=goal.max_bytes
         )
+        self._memory = _log_slider("RAM", unset="as measured", powers=range(7, 13), text=bytes_text)
+        self._storage = _log_slider(
+            "Storage speed", unset="as measured", powers=range(6, 11), text=_speed_text
+        )
+        self._floor = _floor_slider(goal.min_psnr_db)
         self._which = w.ToggleButtons(
             options=[("Forecast", "forecast"), ("Warm", "warm"), ("Cold", "cold")],
             tooltips=[
@@ -72,46 +57,94 @@ class ChoosePanel(Panel):
             style={"button_width": "84px"},
         )
         self._back = self.button("Recommended", lambda: self._pick(None), icon="undo")
-        self._plot, self._verdict = Points(), w.HTML()
+        self._verdict = w.HTML()
         self._figure: figures.Plot | None = None
-        self._plot.on_msg(lambda _, message, __: self._pick(message["id"]))
+        self._plot = ClickablePlot()
+        self._plot.on_msg(lambda _widget, message, _buffers: self._pick(message["id"]))
         sliders = [self._demand, self._memory, self._size, self._storage, self._floor]
         self.lay_out(row(*sliders, self._which, self._back), self._plot, self._verdict)
-        self.follow(sliders, self._ask_again)
-        self.follow([self._which], state.changed)
+        self.on_edit(sliders, self._apply_sliders)
+        self.on_edit([self._which], state.notify_panels)
 
-    def _pick(self, number: int | None) -> None:
-        self.state.picked = number
-        self.state.changed()
+    def _pick(self, configuration: int | None) -> None:
+        """Chooses a configuration by hand. None goes back to the recommended one."""
+        self.state.picked = configuration
+        self.state.notify_panels()
 
-    def _ask_again(self) -> None:
-        state, speed = self.state, self._storage.value
+    def _apply_sliders(self) -> None:
+        state = self.state
         state.goal = Goal(
             demand=self._demand.value, max_bytes=self._size.value, min_psnr_db=self._floor.value
         )
+        bytes_per_s = self._storage.value
         state.scenario = dataclasses.replace(
-            state.scenario, memory_bytes=self._memory.value, storage_mb_per_s=speed and speed / 1e6
+            state.scenario,
+            memory_bytes=self._memory.value,
+            storage_mb_per_s=bytes_per_s / 1e6 if bytes_per_s else None,
         )
         self._pick(None)
 
     def draw(self) -> None:
-        view = self.state.view()
+        summary = self.state.summary()
         self._back.disabled = self.state.picked is None
-        if not (view and view.chosen):
-            self._plot.svg, self._plot.points = "", []
-            self._verdict.value = pages.part("nothing_yet")(view)
-            return
-        self._verdict.value = pages.part("choice")(view)
-        self._figure, places = view.plot(self._which.value, self._figure)
-        rows = sorted((r for r in view.rows if r.id in places), key=lambda r: r.images_per_s.value)
+        if summary and summary.chosen:
+            self._verdict.value = pages.part("choice")(summary)
+            self._draw_plot(summary)
+        else:
+            self._plot.svg = ""
+            self._plot.points = []
+            self._verdict.value = pages.part("nothing_yet")(summary)
+
+    def _draw_plot(self, summary: StudySummary) -> None:
+        self._figure, coordinates = summary.plot(self._which.value, self._figure)
+        plotted = [forecast for forecast in summary.rows if forecast.id in coordinates]
+        points = []
+        for forecast in sorted(plotted, key=lambda forecast: forecast.images_per_s.value):
+            x, y = coordinates[forecast.id]
+            text = f"{words.row_label(summary.study, forecast)}\n{words.row_summary(forecast)}"
+            points.append({"id": forecast.id, "x": x, "y": y, "text": text})
         with self._plot.hold_sync():
             self._plot.svg = figures.themed_svg(self._figure)
-            self._plot.points = [
-                {
-                    "id": r.id,
-                    "x": places[r.id][0],
-                    "y": places[r.id][1],
-                    "text": f"{words.row_label(view.study, r)}\n{words.row_summary(r)}",
-                }
-                for r in rows
-            ]
+            self._plot.points = points
+
+
+def _log_slider(
+    label: str,
+    *,
+    unset: str,
+    powers: range,
+    text: Callable[[float], str],
+    value: float | None = None,
+) -> w.SelectionSlider:
+    """Makes a slider of round values on a log scale. Its first stop, `unset`, gives None.
+
+    `powers` are the powers of ten that it covers. The starting `value` gets a stop of its own.
+    """
+    distinct = {factor * 10.0**power for power in powers for factor in _ROUND_FACTORS}
+    if value:
+        distinct.add(value)
+    stops = sorted(distinct)
+    return w.SelectionSlider(
+        options=[(unset, None), *((text(stop), stop) for stop in stops)],
+        index=stops.index(value) + 1 if value else 0,
+        description=label,
+        style=LABEL_WIDTH,
+        layout={"width": "410px"},
+    )
+
+
+def _floor_slider(min_psnr_db: float) -> w.FloatSlider:
+    return w.FloatSlider(
+        min_psnr_db,
+        min=min(_LOWEST_FLOOR_DB, min_psnr_db),
+        max=max(_HIGHEST_FLOOR_DB, min_psnr_db),
+        step=0.5,
+        description="Fidelity floor, dB",
+        readout_format=".1f",
+        style=LABEL_WIDTH,
+        layout={"width": "410px"},
+    )
+
+
+def _speed_text(bytes_per_s: float) -> str:
+    return f"{bytes_text(bytes_per_s)}/s"

@@ -7,22 +7,29 @@ from typing import Any
 import ipywidgets as w
 from PIL import Image, ImageChops
 
-from loaders.settings import WriteSettings
+from loaders.settings import WRITE_KNOBS, WriteSettings
 from workbench.measuring.data.survey import open_studied, upright_image
 from workbench.measuring.quality.fidelity import fidelity_transforms, mean_squared_error
 from workbench.measuring.quality.pictures import to_base64_webp
 from workbench.measuring.quality.preview import preview
-from workbench.results.study import StudyResult, psnr_db
+from workbench.results.study import CropPair, StudyResult, psnr_db, variant_name
 from workbench.results.units import bytes_text, psnr_text
-from workbench.views import pages, words
-from workbench.widgets.panel import LABEL_WIDTH, Panel, row
+from workbench.tuning.forecast import Row
+from workbench.views import pages
+from workbench.widgets.panel import LABEL_WIDTH, Panel, message_html, row
 from workbench.widgets.state import State
 
-_AMPLIFIED, _NO_CAP = 8, 1024
+_DIFFERENCE_GAIN = 8
+_FIRST_CAP_PX = 320
+_MIN_TOP_CAP_PX = 1024
+"""The cap slider reaches this, or the longest side in the sample, so its end means no cap."""
 _CAPS = {"shorter side": "max_short_side", "longer side": "max_resolution"}
+_QUALITY = WRITE_KNOBS["jpeg_quality"]
 
 
 class QualityPanel(Panel):
+    """Shows one crop before and after storing. The controls start from the chosen settings."""
+
     def __init__(self, state: State) -> None:
         super().__init__(state)
         look: dict[str, Any] = {"style": LABEL_WIDTH, "layout": {"width": "410px"}}
@@ -30,8 +37,12 @@ class QualityPanel(Panel):
         self._zoom = w.SelectionSlider(
             options=[(f"{n}x", n) for n in (1, 2, 4, 8)], description="Zoom", **look
         )
-        self._quality = w.IntSlider(90, min=1, max=100, description="JPEG quality", **look)
-        self._side = w.IntSlider(320, min=1, max=_NO_CAP, description="Cap, px", **look)
+        self._quality = w.IntSlider(
+            _QUALITY.default, min=1, max=100, description=_QUALITY.label, **look
+        )
+        self._side = w.IntSlider(
+            _FIRST_CAP_PX, min=1, max=_MIN_TOP_CAP_PX, description="Cap, px", **look
+        )
         self._mode = w.ToggleButtons(
             options=["jpg", "raw"],
             description="Stored as",
@@ -42,95 +53,115 @@ class QualityPanel(Panel):
             options=_CAPS, description="Cap on", style=LABEL_WIDTH | {"button_width": "110px"}
         )
         self._pictures = w.HTML()
-        self._storing = [self._quality, self._side, self._mode, self._cap]
-        self._followed: object = None
+        self._storage_controls = [self._quality, self._side, self._mode, self._cap]
+        self._copied_settings: WriteSettings | None = None
+        """The chosen settings that the controls were last set to. The user's edits since stay."""
         self._opened: tuple[int, Image.Image] | None = None
-        self._is_following = False
-        self.lay_out(row(self._number, self._zoom, *self._storing), self._pictures)
-        self.follow([self._number, self._zoom, *self._storing], self._on_change)
+        """The index and the pixels of the image in view."""
+        self._is_setting_controls = False
+        controls = [self._number, self._zoom, *self._storage_controls]
+        self.lay_out(row(*controls), self._pictures)
+        self.on_edit(controls, self.redraw)
 
     def draw(self) -> None:
-        state, view = self.state, self.state.view()
+        state = self.state
         study = state.study or state.planned
-        if self._is_following or study is None:
+        if self._is_setting_controls or study is None:
             return
-        chosen = view.chosen if view else None
-        self._is_following = True  # Setting the controls must not draw again for each.
-        try:
-            self._follow_choice(
-                study._result, chosen and (chosen.write or {"write_mode": "original"})
-            )
-            self._number.max = max(
-                len(
-                    study._result.survey.good_indices
-                    if state.has_data
-                    else chosen.fidelity.worst
-                    if chosen and chosen.fidelity
-                    else []
-                ),
-                1,
-            )
-        finally:
-            self._is_following = False
-        for control in self._storing:
-            control.disabled = not state.has_data
-        self._quality.disabled |= self._mode.value == "raw"
+        summary = state.summary()
+        chosen = summary.chosen if summary else None
+        kept_crops = chosen.fidelity.worst if chosen and chosen.fidelity else []
+        result = study.internal_result
+        images = len(result.survey.good_indices) if state.has_data else len(kept_crops)
+        self._set_controls(result, chosen, images)
         if state.has_data:
-            self._draw_from_data(study._result)
-        elif chosen and chosen.fidelity and chosen.fidelity.worst:
-            pair = chosen.fidelity.worst[self._number.value - 1]
-            original, stored = (
-                Image.open(io.BytesIO(base64.b64decode(p)), formats=["WEBP"])
-                for p in (pair.original, pair.stored)
-            )
-            note = (
-                "The images are not on this machine. These are the worst crops that the study kept."
-            )
-            self._show(original, stored, pair.name, words.storage_label(chosen.write), note)
+            self._draw_from_data(result)
+        elif chosen and kept_crops:
+            self._draw_kept_crop(kept_crops[self._number.value - 1], chosen)
         else:
             note = "The images are not on this machine, and the study kept no crop of this."
-            self._pictures.value = pages.part("message")(note, "note")
+            self._pictures.value = message_html(note)
 
-    def _follow_choice(self, study: StudyResult, write: dict[str, Any] | None) -> None:
-        self._side.max = max([_NO_CAP, *map(max, study.survey.sizes)])
-        if write and write != self._followed:
-            self._followed = write
-            self._mode.value = "jpg" if "jpeg_quality" in write else "raw"  # Or as exact as raw.
-            self._quality.value = write.get("jpeg_quality", self._quality.value)
-            self._cap.value = "max_resolution" if "max_resolution" in write else "max_short_side"
-            self._side.value = write.get(self._cap.value, self._side.max)
+    def _set_controls(self, study: StudyResult, chosen: Row | None, images: int) -> None:
+        self._is_setting_controls = True  # Otherwise each new value would draw again.
+        try:
+            self._number.max = max(images, 1)
+            self._side.max = max([_MIN_TOP_CAP_PX, *map(max, study.survey.sizes)])
+            if chosen:
+                self._copy_settings(chosen.write_settings or WriteSettings(write_mode="original"))
+        finally:
+            self._is_setting_controls = False
+        for control in self._storage_controls:
+            control.disabled = not self.state.has_data
+        if self._mode.value not in _QUALITY.modes:
+            self._quality.disabled = True
+
+    def _copy_settings(self, settings: WriteSettings) -> None:
+        """Sets the controls to the chosen settings, if the choice is a new one."""
+        if settings == self._copied_settings:
+            return
+        self._copied_settings = settings
+        if settings.write_mode in _QUALITY.modes:
+            self._mode.value = "jpg"
+            self._quality.value = settings.jpeg_quality
+        else:
+            self._mode.value = "raw"  # The original bytes are as exact as raw pixels.
+        self._cap.value = "max_resolution" if settings.max_resolution else "max_short_side"
+        self._side.value = settings.max_resolution or settings.max_short_side or self._side.max
 
     def _draw_from_data(self, study: StudyResult) -> None:
-        source, survey = open_studied(self.state.source, study.survey), study.survey
+        """Stores one image of the sample as the controls say, and shows a training crop of it."""
+        survey = study.survey
+        source = open_studied(self.state.source, survey)
         index = sorted(survey.good_indices)[self._number.value - 1]
         if self._opened is None or self._opened[0] != index:
             source.hold(survey.good_indices)
-            self._opened = index, upright_image(source, index)
-        image, cap = self._opened[1], {self._cap.value: self._side.value}
+            self._opened = (index, upright_image(source, index))
+        image = self._opened[1]
+        cap = {self._cap.value: self._side.value}
         settings = WriteSettings(self._mode.value, jpeg_quality=self._quality.value, **cap)
-        seen = preview(image, index, fidelity_transforms(study)[0], settings)
-        sizes = dict(zip(survey.indices, survey.source_bytes, strict=False))
-        before = f"{image.width} x {image.height}" + (
-            f", {bytes_text(sizes[index])}" if sizes else ""
+        crops = preview(image, index, fidelity_transforms(study)[0], settings)
+
+        before = f"{image.width} x {image.height}"
+        if survey.source_bytes:
+            before += f", {bytes_text(survey.source_bytes[survey.indices.index(index)])}"
+        height, width = crops.stored_size
+        after = f"{width} x {height}, {bytes_text(crops.stored_bytes)}"
+        note = f"{source.name(index)}, in a training crop."
+        if crops.is_upscaled:
+            note += " The stored image is upscaled for it."
+        self._show(crops.original, crops.stored, before=before, after=after, note=note)
+
+    def _draw_kept_crop(self, pair: CropPair, chosen: Row) -> None:
+        note = "The images are not on this machine. These are the worst crops that the study kept."
+        self._show(
+            _from_base64_webp(pair.original),
+            _from_base64_webp(pair.stored),
+            before=pair.name,
+            after=variant_name(chosen.write),
+            note=note,
         )
-        after = "{1} x {0}, ".format(*seen.stored_size) + bytes_text(seen.stored_bytes)
-        note = (
-            f"{source.name(index)}, in a training crop."
-            + " The stored image is upscaled for it." * seen.is_upscaled
-        )
-        self._show(seen.original, seen.stored, before, after, note)
 
     def _show(
-        self, original: Image.Image, stored: Image.Image, before: str, after: str, note: str
+        self, original: Image.Image, stored: Image.Image, *, before: str, after: str, note: str
     ) -> None:
+        """Shows both crops and their difference, zoomed in on the centre."""
         difference = ImageChops.difference(original, stored).point(
-            lambda n: min(n * _AMPLIFIED, 255)
+            lambda level: min(level * _DIFFERENCE_GAIN, 255)
         )
         psnr = psnr_text(psnr_db(mean_squared_error(original, stored)))
-        left, top = (int(side * (1 - 1 / self._zoom.value) / 2) for side in original.size)
+        hidden_share = 1 - 1 / self._zoom.value
+        left, top = (int(side * hidden_share / 2) for side in original.size)
         box = (left, top, original.width - left, original.height - top)
-        captions = (f"Original: {before}", f"Stored: {after}", f"Difference x {_AMPLIFIED}: {psnr}")
         pictures = [to_base64_webp(image.crop(box)) for image in (original, stored, difference)]
-        self._pictures.value = pages.part("side_by_side")(
-            zip(pictures, captions, strict=True), note
-        )
+        captions = [
+            f"Original: {before}",
+            f"Stored: {after}",
+            f"Difference x {_DIFFERENCE_GAIN}: {psnr}",
+        ]
+        captioned = zip(pictures, captions, strict=True)
+        self._pictures.value = pages.part("side_by_side")(captioned, note)
+
+
+def _from_base64_webp(picture: str) -> Image.Image:
+    return Image.open(io.BytesIO(base64.b64decode(picture)), formats=["WEBP"])

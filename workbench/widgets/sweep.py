@@ -2,204 +2,254 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import ipywidgets as w
 
 from loaders import LoaderError
-from workbench.api.saving import has_results
-from workbench.api.study import Study
+from loaders.settings import KNOBS
+from workbench.api.saving import STUDY_NAME
+from workbench.api.study import Study, SweepProgress
+from workbench.api.summaries import has_results
 from workbench.api.sweep import sweep
+from workbench.results.study import USUAL_CROP
 from workbench.results.units import bytes_text, count_text, duration_text
 from workbench.tuning.grid import checked_grid, parse_values
-from workbench.tuning.planning import planned_trials
-from workbench.views import figures, pages, words
-from workbench.widgets.panel import LABEL_WIDTH, Panel, Progress, row
+from workbench.tuning.planning import DEFAULT_SAMPLE_SIZE, DEFAULT_TIME_BUDGET_S
+from workbench.views import figures, words
+from workbench.widgets.panel import LABEL_WIDTH, Panel, ProgressBar, message_html, row
 from workbench.widgets.state import State
 
-_MAIN = {
-    "write_mode": ("Write modes", "jpg, raw, original"),
-    "jpeg_quality": ("JPEG quality", "75, 90"),
-    "max_short_side": ("Shorter side cap", "256, 320, none"),
-    "num_workers": ("Workers", "2, 4"),
-}
-_MORE = {
-    "max_resolution": ("Longer side cap", "400, 500"),
-    "compress_probability": ("Share as JPEG", "0.5, 0.9"),
-    "smart_threshold": ("Smart threshold", "200000"),
-    "restart_markers": ("Restart markers", "true, false"),
-    "jpeg_optimize": ("Optimise JPEGs", "true, false"),
-    "read_concurrency": ("Concurrent reads", "8, 32"),
-    "batches_ahead": ("Batches ahead", "3, 6"),
-    "order": ("Order", "random, sequential"),
-    "device": ("Device", "cuda"),
-    "decode": ("Decode on", "cpu, gpu"),
-}
-_JOB = {"crop_size": ("Crop size", "224"), "batch_size": ("Batch size", "64")}
-_LIMITS = {"sample_size": ("Sample size", "1000"), "time_budget_s": ("Time budget (s)", "165")}
-_SINGLE = ("crop_size", *_LIMITS)
-_REDRAW_S = 2.0
+
+class _Box(NamedTuple):
+    """A text box for one keyword of `sweep`. A knob's box takes a list, and any other a number."""
+
+    name: str
+    label: str
+    example: object
+
+
+def _knob_boxes(section: str) -> list[_Box]:
+    return [
+        _Box(name, knob.label, knob.example)
+        for name, knob in KNOBS.items()
+        if knob.section == section
+    ]
+
+
+_VISIBLE_BOXES = [
+    _Box("crop_size", "Crop size", USUAL_CROP),
+    *_knob_boxes("job"),
+    *_knob_boxes("main"),
+]
+_FOLDED_BOXES = [
+    *_knob_boxes("more"),
+    _Box("sample_size", "Sample size", DEFAULT_SAMPLE_SIZE),
+    _Box("time_budget_s", "Time budget (s)", DEFAULT_TIME_BUDGET_S),
+]
+_HINT = (
+    "List the values to try, with commas. With all storage boxes empty, a grid is chosen "
+    "from the data. Otherwise an empty one means jpg, quality 90, or no cap."
+)
+_REDRAW_EVERY_S = 2.0
+_MAX_FAILURES_SHOWN = 3
 
 
 class SweepPanel(Panel):
+    """Plans a sweep from its boxes, shows the cost, and runs, stops and resumes it."""
+
     def __init__(self, state: State) -> None:
         super().__init__(state)
         self._boxes = {
-            name: w.Text(
-                _as_text(state.options.get(name)),
-                description=label,
-                placeholder=f"auto, or e.g. {example}",
-                continuous_update=False,
-                style=LABEL_WIDTH,
-                layout={"width": "390px"},
+            box.name: _text_box(
+                _as_text(state.options.get(box.name)),
+                box.label,
+                placeholder=f"auto, or e.g. {box.example}",
             )
-            for name, (label, example) in (_JOB | _MAIN | _MORE | _LIMITS).items()
+            for box in (*_VISIBLE_BOXES, *_FOLDED_BOXES)
         }
-        scratch = str(state.options.get("scratch", state.out))
-        self._scratch = w.Text(
-            scratch,
-            description="Trial files in",
-            continuous_update=False,
-            style=LABEL_WIDTH,
-            layout={"width": "390px"},
-        )
-        self._estimate, self._plot, self._progress = w.HTML(), w.HTML(), Progress(state)
+        self._scratch = _text_box(str(state.options.get("scratch", state.out)), "Trial files in")
+        self._estimate = w.HTML()
+        self._plot = w.HTML()
+        self._progress = ProgressBar(state)
         self._run = self.button(
             "Run", lambda: self.start(self._run_new), button_style="primary", icon="play"
         )
-        self._stop = self.button("Stop", state.stop.set, icon="stop")
+        self._stop = self.button("Stop", state.request_stop, icon="stop")
         self._resume = self.button("Resume", lambda: self.start(self._run_rest), icon="forward")
         self._planned_for: dict[str, Any] | None = None
+        """The keywords that `state.planned` was planned with."""
         self._drawn_s = 0.0
 
-        def boxes(names: Any) -> list[w.Widget]:
-            return [self._boxes[name] for name in names]
-
-        more = w.Accordion([row(*boxes(_MORE | _LIMITS), self._scratch)], titles=["More"])
-        hint = pages.part("message")(
-            "List the values to try, with commas. With all storage boxes empty, a grid is chosen "
-            "from the data. Otherwise an empty one means jpg, quality 90, or no cap.",
-            "quiet",
-        )
+        visible = [self._boxes[box.name] for box in _VISIBLE_BOXES]
+        folded = [self._boxes[box.name] for box in _FOLDED_BOXES]
         self.lay_out(
-            w.HTML(hint),
-            row(*boxes(_JOB | _MAIN)),
-            more,
+            w.HTML(message_html(_HINT, "quiet")),
+            row(*visible),
+            w.Accordion([row(*folded, self._scratch)], titles=["More"]),
             self._estimate,
             row(self._run, self._stop, self._resume, self._progress),
             self._plot,
         )
-        self.follow([*self._boxes.values(), self._scratch], self.plan_soon)
+        self.on_edit([*self._boxes.values(), self._scratch], self.plan_in_background)
 
     def draw(self) -> None:
-        state, view = self.state, self.state.view()
-        is_idle = state.has_data and not state.is_measuring
+        state = self.state
+        can_start = state.has_data and not state.is_busy
         for control in (*self._boxes.values(), self._scratch, self._run):
-            control.disabled = not is_idle
-        self._boxes["crop_size"].disabled |= "transforms" in state.options
-        self._stop.disabled = not state.is_measuring
+            control.disabled = not can_start
+        if "transforms" in state.options:
+            self._boxes["crop_size"].disabled = True
+        self._stop.disabled = not state.is_busy
         can_resume = state.study and not state.study.is_finished and not state.data_change
-        self._resume.disabled = not (is_idle and can_resume)
+        self._resume.disabled = not (can_start and can_resume)
         if not state.has_data:
-            self._tell("The images are not on this machine, so no trial can run here.")
-        if view and view.chosen:
-            self._plot.value = f'<div class="lw">{figures.themed_svg(view.plot()[0])}</div>'
+            self._show_estimate("The images are not on this machine, so no trial can run here.")
+        summary = state.summary()
+        if summary and summary.chosen:
+            figure, _ = summary.plot()
+            self._plot.value = f'<div class="lw">{figures.themed_svg(figure)}</div>'
         else:
             self._plot.value = ""
 
-    def _tell(self, text: str) -> None:
-        self._estimate.value = pages.part("message")(text, "note")
+    def _show_estimate(self, text: str) -> None:
+        self._estimate.value = message_html(text)
 
-    def _options(self) -> dict[str, Any]:
-        options = self.state.options | {"scratch": self._scratch.value}
+    def _sweep_keywords(self) -> dict[str, Any]:
+        """Reads and checks the boxes. They override the keywords that the workbench was given."""
+        keywords = self.state.options | {"scratch": self._scratch.value}
         for name, box in self._boxes.items():
             values = parse_values(box.description, box.value) if box.value.strip() else None
-            if name in _SINGLE and values and len(values) > 1:
+            if name in KNOBS or not values:
+                keywords[name] = values
+            elif len(values) == 1:
+                keywords[name] = values[0]
+            else:
                 raise LoaderError(f"{box.description} takes one number, not {box.value!r}.")
-            options[name] = values[0] if values and name in _SINGLE else values
-        checked_grid({name: options[name] for name in self._boxes if name not in _SINGLE})
-        return options
+        checked_grid({name: keywords[name] for name in KNOBS})
+        return keywords
 
-    def plan_soon(self, errors_to: Panel | None = None) -> None:
+    def plan_in_background(self, errors_to: Panel | None = None) -> None:
+        """Plans a sweep of what the boxes say. An error shows in `errors_to`, or else here."""
+
         def task() -> None:
-            with self.showing_errors(), (errors_to or self).showing_errors():
+            with (errors_to or self).showing_errors():
                 self._plan()
-            self.state.changed()
+            self.state.notify_panels()
 
-        self._tell("")
-        self._options()  # A typing error shows at once.
-        self._tell("Estimating…")
-        self.state.in_background(task)
+        self._show_estimate("")
+        self._sweep_keywords()  # A typing error shows at once.
+        self._show_estimate("Estimating…")
+        self.state.background.submit(task)
 
     def _plan(self) -> Study:
-        state, options = self.state, self._options()
-        if state.planned is None or options != self._planned_for:
+        """Plans a study, unless the boxes are as they were for the last one, and shows its cost."""
+        state = self.state
+        keywords = self._sweep_keywords()
+        if state.planned is None or keywords != self._planned_for:
             state.planned = None
             try:
-                state.planned = sweep(state.source, **options, start=False)
+                state.planned = sweep(state.source, **keywords, start=False)
             finally:
-                self._tell("")
-            self._planned_for = options
-        result = state.planned._result
-        self._tell(
-            f"Up to {count_text(planned_trials(result), 'trial')} of "
-            f"{count_text(len(result.candidates), 'configuration')}, on "
-            f"{count_text(len(result.survey.indices), 'image')}: about "
-            f"{duration_text(result.expected_s)}, "
-            f"and {bytes_text(result.expected_scratch_bytes)} of disk."
+                self._show_estimate("")
+            self._planned_for = keywords
+        plan = state.planned.plan
+        self._show_estimate(
+            f"Up to {count_text(plan.max_trials, 'trial')} of "
+            f"{count_text(plan.configurations, 'configuration')}, on "
+            f"{count_text(plan.sample_size, 'image')}: about {duration_text(plan.expected_s)}, "
+            f"and {bytes_text(plan.expected_scratch_bytes)} of disk."
         )
         return state.planned
 
     def _run_new(self) -> None:
         self.state.reopen()
         study = self._plan()
-        study._result.goal, self.state.planned = self.state.goal, None
-        self._execute(study)
+        study.goal = self.state.goal
+        self.state.planned = None
+        self._run_trials(study)
 
     def _run_rest(self) -> None:
         assert self.state.study
-        self._execute(self.state.study)
+        self._run_trials(self.state.study)
 
-    def _execute(self, study: Study) -> None:
-        """The panels go on showing any earlier results until this study has some of its own."""
-        state, result = self.state, study._result
+    def _run_trials(self, study: Study) -> None:
+        """Runs a study. The panels keep any earlier results in view until it has some too."""
+        state = self.state
+        has_earlier_results = bool(state.study and has_results(state.study.internal_result))
+        latest: SweepProgress | None = None
 
-        def show(activity: str) -> None:
-            if state.study is not study and (not has_earlier_results or has_results(result)):
-                with state.lock:
-                    state.study, state.picked = study, None
-                state.changed()
-            total = len(result.trials) if study.is_finished else planned_trials(result)
-            self._progress.show(
-                len(result.trials) / max(total, 1),
-                f"{len(result.trials)} of {total} trials: {activity}",
+        def on_progress(progress: SweepProgress) -> None:
+            nonlocal latest
+            latest = progress
+            if state.is_stop_requested:  # Stop may have been pressed before the sweep began.
+                study.stop()
+            is_in_view = state.study is study
+            if not is_in_view and (not has_earlier_results or has_results(study.internal_result)):
+                self._bring_into_view(study)
+            self._show_progress(progress)
+
+        state.sweeping = study
+        try:
+            study.resume(
+                state.source,
+                functions=state.functions,
+                baseline=state.options.get("baseline"),
+                model=state.options.get("model"),
+                save=state.out / STUDY_NAME,
+                progress=False,
+                on_progress=on_progress,
             )
-            # Between trials, so that none is disturbed.
-            if time.monotonic() - self._drawn_s > _REDRAW_S:
-                state.changed()
-                self._drawn_s = time.monotonic()
+        finally:
+            state.sweeping = None
+        if latest:
+            self._show_outcome(latest)
 
-        has_earlier_results = bool(state.study and has_results(state.study._result))
-        run = study._runner(
-            state.source, state.functions, state.options.get("baseline"), state.options.get("model")
+    def _bring_into_view(self, study: Study) -> None:
+        with self.state.drawing_lock:
+            self.state.study = study
+            self.state.picked = None
+        self.state.notify_panels()
+
+    def _show_progress(self, progress: SweepProgress) -> None:
+        self._progress.show(
+            progress.done / max(progress.total, 1),
+            f"{progress.done} of {progress.total} trials: {progress.activity}",
         )
-        run.save_to, run.sweep.stop = state.out / "study.json", state.stop
-        run.execute(show)
-        earlier = run.file and run.file.earlier
-        kept = f" The earlier study is now {earlier}." if earlier else ""
-        if run.unsaved:
-            self.say(run.unsaved, "error")
-        elif state.study is not study:
-            failures = [f"{what}: {why}" for what, why in words.failures(result)[:3]]
-            lines = ["No trial gave a result, so the earlier results stay.", *failures]
+        # This runs between trials, so drawing disturbs none of them.
+        if time.monotonic() - self._drawn_s > _REDRAW_EVERY_S:
+            self.state.notify_panels()
+            self._drawn_s = time.monotonic()
+
+    def _show_outcome(self, last: SweepProgress) -> None:
+        """Says how the sweep ended."""
+        moved = f"The earlier study is now {last.earlier_study}." if last.earlier_study else ""
+        if last.save_error:
+            self.say(last.save_error, "error")
+        elif self.state.study is not last.study:
+            failures = words.failures(last.study.internal_result)[:_MAX_FAILURES_SHOWN]
+            lines = ["No trial gave a result, so the earlier results stay."]
+            lines += [f"{what}: {why}" for what, why in failures]
             self.say("\n".join(lines), "error" if failures else "note")
-        elif study.is_finished:
-            self.say(f"The sweep is finished. Go on to Choose.{kept}")
+        elif last.study.is_finished:
+            self.say(f"The sweep is finished. Go on to Choose. {moved}".strip())
         else:
-            self.say(kept.strip())
+            self.say(moved)
+
+
+def _text_box(text: str, label: str, **options: Any) -> w.Text:
+    return w.Text(
+        text,
+        description=label,
+        continuous_update=False,
+        style=LABEL_WIDTH,
+        layout={"width": "390px"},
+        **options,
+    )
 
 
 def _as_text(value: Any) -> str:
+    """Writes a keyword's value, or its list of values, as a person would type it into a box."""
     if value is None:
         return ""
     is_list = isinstance(value, Iterable) and not isinstance(value, str)

@@ -1,0 +1,73 @@
+"""The checks that a study can go on: the same machine, the same data, and its Python objects."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from loaders import LoaderError, config
+from loaders.fields import Image
+from loaders.introspection import plans_of
+from loaders.sources import Source, exists
+from loaders.storage import URL
+from workbench.measuring.data.changes import change_at_origin, change_in
+from workbench.measuring.data.survey import open_studied
+from workbench.measuring.system.machine import this_machine
+from workbench.results.study import Opening, StudyResult, Survey
+from workbench.tuning.planning import USERS_LOADER
+from workbench.tuning.sweep import SweepInputs
+
+
+def restore_inputs(
+    study: StudyResult,
+    source: Any,
+    *,
+    functions: Sequence[Callable[..., Any]],
+    baseline: Any,
+    model: Any,
+) -> SweepInputs:
+    """Puts together again what the trials of a study need, after it was opened from a file."""
+    _check_machine_is_the_same(study)
+    survey = study.survey
+    if source is None and survey.origin is None:
+        raise LoaderError("The study was of a Python dataset. Pass it again: resume(dataset).")
+    needs_baseline = any(candidate.baseline == USERS_LOADER for candidate in study.candidates)
+    if needs_baseline and baseline is None:
+        raise LoaderError("The study compares with your own loader. Pass it again as baseline.")
+    if source is None and survey.origin:
+        source = survey.origin.open()
+    opened = open_studied(source, survey)
+    transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
+    plans_of(transforms, Image(survey.channels), survey.sizes[0])  # Names any missing function.
+    return SweepInputs(opened, transforms, baseline, model)
+
+
+def _check_machine_is_the_same(study: StudyResult) -> None:
+    then = study.machine
+    now = this_machine()
+    if (then.cpu, then.cores, then.decoder) != (now.cpu, now.cores, now.decoder):
+        raise LoaderError(
+            f"The study began on {then.cores} cores of {then.cpu} with {then.decoder}, and this "
+            f"machine has {now.cores} cores of {now.cpu} with {now.decoder}. "
+            "Their timings cannot be mixed. Run a new sweep."
+        )
+
+
+def check_data_is_the_same(study: StudyResult, source: Source) -> None:
+    """Compares the data with the survey. A change is noted in the study, and then raised."""
+    if _is_surveyed_local_data(source, study.survey):
+        # The open source may be an old listing, so the files are listed again.
+        study.data_change = change_at_origin(study.survey)
+    else:
+        study.data_change = change_in(source, study.survey)
+    if study.data_change:
+        raise LoaderError(
+            f"The study cannot go on, because the data has changed: {study.data_change}. "
+            "Run a new sweep."
+        )
+
+
+def _is_surveyed_local_data(source: Source, survey: Survey) -> bool:
+    """Whether the source was opened as the surveyed one was, from a path on this machine."""
+    origin = source.origin
+    if origin is None or Opening(**origin._asdict()) != survey.origin:
+        return False
+    return not URL.match(origin.path) and exists(origin.path)
