@@ -14,8 +14,8 @@ from loaders.imaging.header import HEADER, read_header
 from loaders.imaging.splice import splice
 from loaders.native import SLACK_BYTES, Entry, Scratch, Struct, address_of, new_struct
 from loaders.records.reader import RecordReader
-from loaders.transforms.compiler.compiling import rows_of
 from loaders.transforms.kernels.geometry import apply_step
+from loaders.transforms.native import PixelFormat
 
 _STRIDE = 544
 
@@ -31,8 +31,11 @@ def _crop(address: int, length: int, step: Struct, key: int, header: Struct, scr
 def bare_calls(path: Path, crop: int, workers: int) -> Callable[[], Iterator[int]]:
     if (library := turbo.find_library()) is None:
         raise ImportError("there is no system TurboJPEG")
-    reader, step = RecordReader(path), rows_of(T.RandomResizedCrop(crop), 3)[0]
-    header, scratch, pieces = new_struct(HEADER), Scratch(buffers.BUFFER_COUNT), []
+    reader = RecordReader(path)
+    step = T.RandomResizedCrop(crop).to_steps(PixelFormat(3))[0].row
+    header = new_struct(HEADER)
+    scratch = Scratch(buffers.BUFFER_COUNT)
+    pieces = []
     for index, key in enumerate(
         np.random.default_rng(0).integers(2**62, size=len(reader)).tolist()
     ):
@@ -41,14 +44,10 @@ def bare_calls(path: Path, crop: int, workers: int) -> Callable[[], Iterator[int
         pieces.append(ctypes.string_at(*place))
 
     def decode(share: list[bytes]) -> int:
-        handle, planes = (
-            ctypes.c_void_p(library.tjInitDecompress()),
-            np.empty((3, _STRIDE**2), "u1"),
-        )
-        table, strides = (
-            (ctypes.c_void_p * 3)(*map(address_of, planes)),
-            (ctypes.c_int * 3)(*[_STRIDE] * 3),
-        )
+        handle = ctypes.c_void_p(library.tjInitDecompress())
+        planes = np.empty((3, _STRIDE**2), "u1")
+        table = (ctypes.c_void_p * 3)(*map(address_of, planes))
+        strides = (ctypes.c_int * 3)(*[_STRIDE] * 3)
         for jpeg in share:
             length = ctypes.c_ulong(len(jpeg))
             assert not library.tjDecompressToYUVPlanes(

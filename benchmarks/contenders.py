@@ -16,7 +16,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-SIDE, CROP, QUALITY, MEAN, STD = 500, 224, 90, 0.45, 0.225
+SIDE = 500
+CROP = 224
+QUALITY = 90
+MEAN = 0.45
+STD = 0.225
 RunEpoch = Callable[[], Iterator[int]]
 Contender = tuple[list[Path], Callable[[], RunEpoch]]
 
@@ -154,11 +158,10 @@ def _camera_original(job: Job, number: int) -> Image.Image:
 
 def plain_jpegs(job: Job) -> list[Path]:
     """A file per sample, at the size and quality that the record files have."""
-    folder, is_camera = job.path("") / "class", job.side > 1000
-    paths, distinct = (
-        [folder / f"{n}.jpg" for n in range(job.samples)],
-        16 if is_camera else len(job.files),
-    )
+    folder = job.path("") / "class"
+    is_camera = job.side > 1000
+    paths = [folder / f"{n}.jpg" for n in range(job.samples)]
+    distinct = 16 if is_camera else len(job.files)
     if not folder.exists():
         folder.mkdir(parents=True)
         for n, path in enumerate(paths):
@@ -233,7 +236,8 @@ CONTENDERS: dict[str, Callable[[Job], Contender]] = {
     "DALI, CPU": dali,
     "torchvision": torchvision,
 }
-_PAIR, _FOLDER = ["FFCV", "loaders"], ["DALI, CPU", "torchvision", "loaders, no conversion"]
+_PAIR = ["FFCV", "loaders"]
+_FOLDER = ["DALI, CPU", "torchvision", "loaders, no conversion"]
 JOBS: dict[str, tuple[dict[str, Any], float, list[str]]] = {
     "jpg": ({}, 1, ["FFCV", *(name for name in CONTENDERS if name != "FFCV")]),
     "centre": ({"steps": "centre"}, 1, _PAIR),

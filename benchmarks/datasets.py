@@ -19,11 +19,13 @@ def varied_crops(
     """An image folder of distinct JPEGs: random crops of the photographs, at random scales."""
 
     def cut(number: int) -> None:
-        rng, image = random.Random(number), Image.open(files[number % len(files)])
+        rng = random.Random(number)
+        image = Image.open(files[number % len(files)])
         side = rng.randint(*longer_sides)
         image.draft("RGB", (side, side))
         width, height = (round(n * rng.uniform(0.7, 1)) for n in image.size)
-        left, top = rng.randint(0, image.width - width), rng.randint(0, image.height - height)
+        left = rng.randint(0, image.width - width)
+        top = rng.randint(0, image.height - height)
         size = (round(width * side / max(width, height)), round(height * side / max(width, height)))
         crop = image.convert("RGB").resize(size, box=(left, top, left + width, top + height))
         (folder / str(number % 10)).mkdir(parents=True, exist_ok=True)

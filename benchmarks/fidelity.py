@@ -19,7 +19,7 @@ from loaders.sources import open_source
 from tests.support import images_of, psnr_db, reference
 from workbench.measuring.quality import fidelity
 from workbench.results import study
-from workbench.views.words import storage_label
+from workbench.results.study import variant_name
 
 CROP = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
 MODELS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
@@ -38,7 +38,8 @@ STORAGE: list[dict[str, Any]] = [
 
 
 def pixels(images: Path, scratch: Path, epochs: int) -> None:
-    path, rows = loaders.write(images, scratch / "a", max_resolution=500, progress=False).path, []
+    path = loaders.write(images, scratch / "a", max_resolution=500, progress=False).path
+    rows = []
     stored = [Image.fromarray(image) for image, _ in loaders.Dataset(path)]
     for library in (os.environ.get("LOADERS_TURBOJPEG", ""), "none"):
         os.environ["LOADERS_TURBOJPEG"] = library
@@ -57,8 +58,10 @@ def pixels(images: Path, scratch: Path, epochs: int) -> None:
 def models(images: Path, scratch: Path) -> None:
     import timm
 
-    source, validation = open_source(images), [T.Resize(256), T.CenterCrop(224)]
-    indices, rows = list(range(len(source))), []
+    source = open_source(images)
+    validation = [T.Resize(256), T.CenterCrop(224)]
+    indices = list(range(len(source)))
+    rows = []
     meters = [
         fidelity.FidelityMeter(
             source, indices, CROP, validation, timm.create_model(name, pretrained=True)
@@ -70,7 +73,7 @@ def models(images: Path, scratch: Path) -> None:
         results = [meter.of(stored) for meter in meters]
         psnr = study.psnr_db(results[0].mean_squared_error)
         agreements = [f"{result.top1_agreement:.1%}" for result in results]
-        rows.append([storage_label(settings), f"{psnr:.1f}", f"{results[0].ssim:.3f}", *agreements])
+        rows.append([variant_name(settings), f"{psnr:.1f}", f"{results[0].ssim:.3f}", *agreements])
     print_table(
         ["Storage", "PSNR, dB", "SSIM", *MODELS], sorted(rows, key=lambda row: row[1], reverse=True)
     )

@@ -25,7 +25,8 @@ from benchmarks.contenders import Job, plain_jpegs
 from loaders import transforms as T
 from loaders.cores import usable_cores
 
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
 STEPS = [
     T.RandomResizedCrop(224),
     T.RandomHorizontalFlip(),
@@ -42,7 +43,8 @@ def rate(
     for batch in itertools.islice(stream, max(turn, 4)):
         step(*batch)
     synchronize()
-    start_s, images = time.perf_counter(), 0
+    start_s = time.perf_counter()
+    images = 0
     for number, batch in enumerate(stream, 1):
         step(*batch)
         images += len(batch[0])
@@ -117,7 +119,8 @@ def measure(images: Path, scratch: Path, device: str, is_brief: bool) -> None:
     )
 
     torch.backends.cudnn.benchmark = True
-    step, feeds = resnet50_step(device), {decode: ours(decode) for decode in paths}
+    step = resnet50_step(device)
+    feeds = {decode: ours(decode) for decode in paths}
     sources: dict[str, Any] = {"synthetic": [next(iter(feeds["cpu"]))], **feeds}
     runs = [
         {name: rate(source, step, device, 2 * seconds) for name, source in sources.items()}
@@ -140,7 +143,8 @@ def main() -> None:
     parser.add_argument("images", type=Path)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--brief", action="store_true")
-    options, failed = parser.parse_args(), 0
+    options = parser.parse_args()
+    failed = 0
     if options.device == "cuda":
         if not torch.cuda.is_available():
             raise SystemExit("There is no GPU here.")

@@ -51,13 +51,16 @@ def span(values: list[float]) -> str:
 def listing(files: list[Path], scratch: Path, tool: Path, rounds: int) -> None:
     from torchvision.datasets import ImageFolder
 
-    rows, os.environ[VARIABLE] = [], "none"
+    rows = []
+    os.environ[VARIABLE] = "none"
     for count, classes in ((5_000, 500), (20_000, 200), (20_000, 20)):
-        folder, times = linked(files, scratch / f"tree-{classes}", count, classes), []
+        folder = linked(files, scratch / f"tree-{classes}", count, classes)
+        times = []
         for opener in (ImageFolder, loaders.Dataset) * rounds:
             with slow_mount(tool, folder, 100, 5) as mount:  # A new mount has nothing cached.
                 times.append(seconds(functools.partial(opener, mount)))
-        theirs, ours = times[::2], times[1::2]
+        theirs = times[::2]
+        ours = times[1::2]
         ratios = [a / b for a, b in zip(theirs, ours, strict=True)]
         rows.append(
             (
@@ -79,7 +82,8 @@ def writing(files: list[Path], scratch: Path, rounds: int) -> None:
     from ffcv import DatasetWriter, fields
     from torchvision.datasets import ImageFolder
 
-    count, cores = 4000, usable_cores()
+    count = 4000
+    cores = usable_cores()
     folder = linked(files, scratch / "photos", count, 10)
     warm(image_files(folder))
 

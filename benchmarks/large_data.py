@@ -16,7 +16,9 @@ from benchmarks.datasets import slow_mount
 from loaders import transforms as T
 from loaders.introspection import source_of
 
-MB_PER_S, LATENCY_MS, SHUFFLE_BYTES = 40, 5, 128e6
+MB_PER_S = 40
+LATENCY_MS = 5
+SHUFFLE_BYTES = 128e6
 CROP = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
 _PEAK_OF_AN_EPOCH = """
 import sys, loaders, psutil

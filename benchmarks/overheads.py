@@ -77,7 +77,8 @@ def timeline_share(path: Path, batch_size: int) -> float:
     list(map(len, loader))
     start_s = time.process_time()
     list(map(len, loader))
-    epoch_cpu_s, jobs = time.process_time() - start_s, describe(loader).timeline[0].jobs
+    epoch_cpu_s = time.process_time() - start_s
+    jobs = describe(loader).timeline[0].jobs
     wall_s, cpu_s = (
         min(timeit.repeat(lambda c=clock: _read_clock(c, 100_000), number=1)) / 100_000
         for clock in (WALL_CLOCK, THREAD_CPU_CLOCK)
@@ -96,11 +97,12 @@ def slider_answer_ms(out: Path) -> list[float]:
         for n in range(23)
     ]
     study = made_up_study(variants=VARIANTS + more)
-    assert len(study._result.trials) >= 500
-    bench, times_ms = wb.Workbench(study, out=out), []
+    assert len(study.trials) >= 500
+    bench = wb.Workbench(study, out=out)
+    times_ms = []
     for index in range(5, 35):
         start_s = time.perf_counter()
-        bench.choose._demand.index = index
+        bench.choose._demand.index = index  # noqa: SLF001 - as a browser would.
         times_ms.append(1e3 * (time.perf_counter() - start_s))
     bench.close()
     return times_ms
@@ -112,7 +114,8 @@ def main() -> None:
     images = parser.parse_args().images
     print(f"On {machine()}.")
     with tempfile.TemporaryDirectory() as folder:
-        scratch, count = Path(folder), len(loaders.Dataset(images))
+        scratch = Path(folder)
+        count = len(loaders.Dataset(images))
         options = {
             "max_resolution": 500,
             "indices": [n % count for n in range(2048)],

@@ -106,10 +106,12 @@ def seconds_per_image(batches: Any, step_ms: float, seconds: float, is_cold: boo
     # A DataLoader's workers deliver in bursts, so the window starts and ends after a burst's steps.
     for _ in itertools.islice(epochs, turn):
         time.sleep(step_ms / 1e3)
-    start_s, images = time.perf_counter(), 0
+    start_s = time.perf_counter()
+    images = 0
     for number, (_, labels) in enumerate(epochs, 1):
         time.sleep(step_ms / 1e3)
-        images, elapsed_s = images + len(labels), time.perf_counter() - start_s
+        images += len(labels)
+        elapsed_s = time.perf_counter() - start_s
         if elapsed_s > seconds and number >= 12 and number % turn == 0:
             break
     return elapsed_s / images
@@ -128,7 +130,8 @@ def folder_of(situation: Situation, local: Path, tool: Path) -> Iterator[Path]:
 def examine(
     situation: Situation, local: Path, folder: Path, seconds: float, rounds: int
 ) -> list[str]:
-    is_cold, step_ms = situation.mount is not None, situation.step_ms
+    is_cold = situation.mount is not None
+    step_ms = situation.step_ms
 
     def plain(name: str, cold: bool = is_cold, **changes: Any) -> Callable[[], float]:
         loader = make_loader(situation, (folder if cold else local) / name, **changes)
@@ -136,9 +139,8 @@ def examine(
         def run() -> float:
             if not cold:
                 warm(files_of(local / name))
-            elif (
-                local / name
-            ).is_dir():  # Opening is slow on the mount, but its cache follows mtime.
+            elif (local / name).is_dir():
+                # Opening is slow on the mount, but its cache follows mtime.
                 for file in files_of(local / name):
                     os.utime(file)
                 time.sleep(1.1)
@@ -150,9 +152,13 @@ def examine(
 
     loader = make_loader(situation, folder / situation.data)
     replay_s = seconds_per_image([(None, range(BATCH))] * 20, step_ms, 0.2)
-    as_is, as_warm = plain(situation.data), plain(situation.data, cold=False)
+    as_is = plain(situation.data)
+    as_warm = plain(situation.data, cold=False)
     followed: dict[str, Callable[[], float]] = {}
-    causes, shares, promised, gained = [], [], [], []
+    causes = []
+    shares = []
+    promised = []
+    gained = []
     for _ in range(rounds):
         profile = wb.profile(
             loader, step_ms=step_ms, cache="cold" if is_cold else "warm", seconds=seconds
@@ -184,7 +190,8 @@ def examine(
     row += [f"{read:.0f} / {true_read:.0f}", f"{prep:.0f} / {true_prep:.0f}"]
     if not promised:
         return [*row, "none", ""]
-    promise, gain = statistics.median(promised), statistics.median(gained)
+    promise = statistics.median(promised)
+    gain = statistics.median(gained)
     step = ", ".join(f"{name}={value}" for name, value in (advice.load | advice.write).items())
     return [*row, step, f"{promise:.2f} / {gain:.2f} ({promise / gain - 1:+.0%})"]
 
@@ -197,7 +204,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="a part of the situations' names")
     options = parser.parse_args()
-    files, rows = image_files(options.images), []
+    files = image_files(options.images)
+    rows = []
     print(f"Batches of {BATCH} on {machine()}; medians of {options.rounds} rounds.")
     with tempfile.TemporaryDirectory() as scratch:
         local = Path(scratch, "data")

@@ -21,7 +21,9 @@ from benchmarks.large_data import CROP, in_class_order
 from benchmarks.seaweed import BUCKET, seaweed
 from loaders.records.manifest import Manifest
 
-DELAY_MS, SHARDS, PER_SHARD = 20, 1000, 10_000
+DELAY_MS = 20
+SHARDS = 1000
+PER_SHARD = 10_000
 _AN_EPOCH = """
 import sys, time, loaders, psutil
 def epoch(path):
@@ -43,7 +45,8 @@ def server_mb_per_s(folder: Path) -> float:
     import boto3
     from botocore.config import Config
 
-    s3, step = boto3.client("s3", config=Config(signature_version="s3v4")), 1 << 22
+    s3 = boto3.client("s3", config=Config(signature_version="s3v4"))
+    step = 1 << 22
     ranges = [
         (
             s3.generate_presigned_url("get_object", {"Bucket": BUCKET, "Key": f"s/{file.name}"}),
@@ -54,7 +57,8 @@ def server_mb_per_s(folder: Path) -> float:
     ]
 
     def fetch(url: str, start: int) -> int:
-        parts, wanted = urlsplit(url), {"Range": f"bytes={start}-{start + step - 1}"}
+        parts = urlsplit(url)
+        wanted = {"Range": f"bytes={start}-{start + step - 1}"}
         connection = http.client.HTTPConnection(parts.netloc)
         connection.request("GET", f"{parts.path}?{parts.query}", headers=wanted)
         response = connection.getresponse()
@@ -68,7 +72,9 @@ def server_mb_per_s(folder: Path) -> float:
 
 
 def object_storage(files: list[Path], scratch: Path, weed: Path, samples: int, rounds: int) -> None:
-    one, local, url = scratch / "a.records", scratch / "s", f"s3://{BUCKET}/s"
+    one = scratch / "a.records"
+    local = scratch / "s"
+    url = f"s3://{BUCKET}/s"
     in_class_order(files, samples, one)
     settings = {"write_mode": "original", "shard_bytes": 2e8, "progress": False}
     mean_mb = loaders.write(one, local, **settings).size_bytes / 1e6 / samples
@@ -80,7 +86,8 @@ def object_storage(files: list[Path], scratch: Path, weed: Path, samples: int, r
     }
 
     def epoch(data: object, options: dict[str, object]) -> tuple[float, float]:
-        start_s, cpu_s = time.perf_counter(), time.process_time()
+        start_s = time.perf_counter()
+        cpu_s = time.process_time()
         count = sum(len(x) for x, _ in loaders.Loader(data, 128, transforms=CROP, **options))
         return count / (time.perf_counter() - start_s), (time.process_time() - cpu_s) / count * 1e6
 

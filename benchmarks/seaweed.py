@@ -12,7 +12,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-BUCKET, _HOST = "benchmark", "127.0.0.1"
+BUCKET = "benchmark"
+_HOST = "127.0.0.1"
 
 
 def _relay(source: socket.socket, target: socket.socket, delay_s: float) -> None:
@@ -31,7 +32,8 @@ def _relay(source: socket.socket, target: socket.socket, delay_s: float) -> None
 
 def _proxy(listener: socket.socket, port: int, delay_s: float) -> None:
     while True:
-        client, server = listener.accept()[0], socket.create_connection((_HOST, port))
+        client = listener.accept()[0]
+        server = socket.create_connection((_HOST, port))
         for ends in ((client, server, delay_s), (server, client, 0)):
             ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=_relay, args=ends, daemon=True).start()
@@ -48,7 +50,8 @@ def seaweed(program: Path, folder: Path, delay_s: float) -> Iterator[None]:
     """Points this process's environment at it, and makes BUCKET."""
     import boto3
 
-    key, secret = secrets.token_hex(8), secrets.token_hex(16)
+    key = secrets.token_hex(8)
+    secret = secrets.token_hex(16)
     user = {"name": "user", "credentials": [{"accessKey": key, "secretKey": secret}]}
     folder.mkdir()
     (folder / "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))

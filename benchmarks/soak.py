@@ -20,7 +20,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path, help="an image folder")
     parser.add_argument("--minutes", type=float, default=20)
-    options, process = parser.parse_args(), psutil.Process()
+    options = parser.parse_args()
+    process = psutil.Process()
     with tempfile.TemporaryDirectory() as folder:
         one, shards = (
             loaders.write(options.images, Path(folder, name), progress=False, **more).path
@@ -32,7 +33,9 @@ def main() -> None:
             loaders.Loader(options.images, 32, transforms=CROP),
             loaders.Loader(shards, 32, transforms=augment, order="quasi_random"),
         ]
-        readings, images, start_s = [], 0, time.monotonic()
+        readings = []
+        images = 0
+        start_s = time.monotonic()
         while (elapsed_s := time.monotonic() - start_s) < 60 * options.minutes:
             for loader in (*kept, loaders.Loader(shards, 32, transforms=CROP, order="random")):
                 images += sum(len(batch[0]) for batch in loader)

@@ -55,7 +55,8 @@ def serve(name: str, job: Job, driver: Connection) -> None:
     driver.send(first_batch_s)
     while driver.recv():
         warm(files)
-        start_cpu_s, start_s = cpu_s(), time.perf_counter()
+        start_cpu_s = cpu_s()
+        start_s = time.perf_counter()
         images = sum(run_epoch())
         rate = images / (time.perf_counter() - start_s)
         driver.send((rate, (cpu_s() - start_cpu_s) / images * 1e6))
@@ -63,7 +64,9 @@ def serve(name: str, job: Job, driver: Connection) -> None:
 
 def compare(title: str, job: Job, names: list[str], rounds: int) -> None:
     context = multiprocessing.get_context("spawn")
-    pipes, processes, first_batch_s = {}, [], {}
+    pipes = {}
+    processes = []
+    first_batch_s = {}
     runs: dict[str, list[tuple[float, float]]] = {}
     try:
         for name in names:
@@ -75,7 +78,9 @@ def compare(title: str, job: Job, names: list[str], rounds: int) -> None:
             if isinstance(reply := pipe.recv(), ImportError):
                 print(f"Left out: {name}, because {reply}")
             else:
-                pipes[name], first_batch_s[name], runs[name] = pipe, reply, []
+                pipes[name] = pipe
+                first_batch_s[name] = reply
+                runs[name] = []
         os.sync()
         for number in range(rounds):
             print(f"Round {number + 1} of {rounds}", file=sys.stderr)

@@ -34,7 +34,8 @@ TRAIN = v2.Compose(
         v2.RandomErasing(0.25),
     ]
 )
-_CLASSES, _BATCH_SIZE = 10, 64
+_CLASSES = 10
+_BATCH_SIZE = 64
 
 
 def evaluation(side: int) -> Any:
@@ -67,7 +68,8 @@ def learning(files: list[Path], scratch: Path, seeds: int, epochs: int) -> None:
     )
     records = loaders.write(folder, scratch / "a.records", progress=False).path
     order = torch.randperm(3000, generator=torch.Generator().manual_seed(0)).tolist()
-    train, val = order[:2000], order[2000:]
+    train = order[:2000]
+    val = order[2000:]
     scores: dict[str, list[float]] = {"loaders, jpg": [], "torchvision": []}
     for seed in range(seeds):
         ours = (

@@ -21,8 +21,8 @@ from benchmarks.datasets import slow_mount, varied_crops
 from benchmarks.profiler import CROP, evict, seconds_per_image
 from loaders.sources.opening import open_reader
 from workbench.measuring.data.survey import Population
+from workbench.results.study import variant_name
 from workbench.tuning.statistics import estimate_total
-from workbench.views.words import storage_label
 
 GRID: dict[str, Any] = {
     "write_mode": ["jpg", "raw"],
@@ -32,7 +32,7 @@ GRID: dict[str, Any] = {
 
 
 def converted(source: Path, write: dict[str, Any] | None) -> Path:
-    path = source.with_name(storage_label(write).replace(" ", "-")) if write else source
+    path = source.with_name(variant_name(write).replace(" ", "-")) if write else source
     if write and not path.exists():
         loaders.write(source, path, progress=False, **write)
     return path
@@ -40,15 +40,18 @@ def converted(source: Path, write: dict[str, Any] | None) -> Path:
 
 def sizes(source: Path, study: Any, draws: int) -> None:
     """The study's own forecasts, and then those of many other samples of the same size."""
-    result, rows = study._result, []
-    reader, template = open_reader(source), result.survey.model_copy()
+    result = study.internal_result
+    rows = []
+    reader = open_reader(source)
+    template = result.survey.model_copy()
     population = Population(reader, 0, len(template.indices))
     file_sizes = reader.sample_bytes(np.arange(template.samples))
     samples = [population.draw(len(template.indices)) for _ in range(draws)]
     for variant in (variant for variant in result.variants if variant.write):
         path = converted(source, variant.write)
         stored = open_reader(path).sample_bytes(np.arange(template.samples))
-        errors, covered = [], []
+        errors = []
+        covered = []
         for indices in samples:
             template.source_bytes = file_sizes[indices].tolist()
             estimate = estimate_total(template, stored[indices].tolist())
@@ -57,7 +60,7 @@ def sizes(source: Path, study: Any, draws: int) -> None:
         error = variant.dataset_bytes.value / path.stat().st_size - 1
         rows.append(
             [
-                storage_label(variant.write),
+                variant_name(variant.write),
                 f"{error:+.2%}",
                 f"{max(errors):.1%}",
                 f"{np.mean(covered):.1%}",
@@ -72,7 +75,8 @@ def rates(source: Path, seen_as: Path, is_cold: bool, seconds: float, **options:
     study = wb.sweep(
         seen_as, scratch=seen_as.parent, progress=False, start=False, **GRID, **options
     )
-    result, truths = study._result, defaultdict(list)
+    result = study.internal_result
+    truths = defaultdict(list)
     paths = [
         seen_as.with_name(converted(source, variant.write).name) for variant in result.variants
     ]
@@ -84,7 +88,7 @@ def rates(source: Path, seen_as: Path, is_cold: bool, seconds: float, **options:
             warm(image_files(path) if path.is_dir() else [path])
         return 1 / seconds_per_image(loader, 0, seconds, is_cold)
 
-    def after_trial(_: str) -> None:
+    def after_trial(_: wb.SweepProgress) -> None:
         if (
             result.trials
             and (trial := result.trials[-1]).phase == "screen"
@@ -99,7 +103,7 @@ def rates(source: Path, seen_as: Path, is_cold: bool, seconds: float, **options:
                 loader = loaders.Loader(path, transforms=CROP, seed=trial.round, **candidate.load)
                 truths[trial.candidate].append(true_rate(loader, path))
 
-    study._run.execute(after_trial)
+    study.resume(progress=False, on_progress=after_trial)
     # On slow storage, a dataset that never fits in memory is what makes every epoch cold.
     what_if = {"memory_bytes": 1e6} if is_cold else {}
     frame = study.to_frame(**what_if).loc[[n for n in truths if truths[n]]]
@@ -138,7 +142,8 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=5000)
     parser.add_argument("--parts", nargs="+", default=["sizes", "warm", "slow"])
     options = parser.parse_args()
-    files, rows = image_files(options.images), []
+    files = image_files(options.images)
+    rows = []
     print(
         f"{options.samples:,} crops of {len(files)} photographs, a fifth sampled, on {machine()}."
     )
@@ -150,7 +155,7 @@ def main() -> None:
             study = wb.sweep(source, scratch=scratch, progress=False)
             print(
                 f"The default sweep took {time.perf_counter() - start_s:.0f} s on "
-                f"{len(study._result.survey.indices)} images: {study!r}"
+                f"{len(study.internal_result.survey.indices)} images: {study!r}"
             )
             sizes(source, study, draws=400)
         if "warm" in options.parts:
