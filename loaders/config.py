@@ -13,9 +13,10 @@ from loaders.sources.text import decode_text
 from loaders.storage.files import PathLike, as_path, reporting_os_errors
 from loaders.transforms.adapters.torchvision import flatten_compose
 from loaders.transforms.compiler import chains
-from loaders.transforms.compiler.chains import Transforms
+from loaders.transforms.compiler.checking import Transforms
+from loaders.transforms.compiler.saving import from_json
 from loaders.transforms.compiler.validation import without_randomness
-from loaders.transforms.steps import Function
+from loaders.transforms.function import Function
 
 VERSION = 1
 Settings = TypeVar("Settings", WriteSettings, LoadSettings)
@@ -45,7 +46,7 @@ def read_config(path: PathLike) -> Config:
     try:
         if len(data) > _MAX_BYTES:
             raise LoaderError("it is too large to be a loader config.")
-        return _from_document(tomllib.loads(decode_text(data)))
+        return _from_document(tomllib.loads(decode_text(data).text))
     except UnicodeDecodeError as error:
         raise LoaderError(f"{file} is not a loader config: it is not UTF-8 text.") from error
     except (ValueError, RecursionError) as error:
@@ -84,7 +85,7 @@ def with_functions(transforms: Transforms, functions: Sequence[Any]) -> Transfor
             return [dataclasses.replace(saved, function=given[saved.label].function)]
         return [saved]
 
-    restored: Transforms = chains.replace_steps(restore, transforms)
+    restored: Transforms = chains.replace_transforms(restore, transforms)
     return restored
 
 
@@ -113,7 +114,7 @@ def _train_and_val(load: dict[str, Any]) -> tuple[LoadSettings, LoadSettings]:
     load.pop("val", None)
     for table in (load, val):
         if "transforms" in table:
-            table["transforms"] = chains.from_json(table["transforms"])
+            table["transforms"] = from_json(table["transforms"])
     train = LoadSettings(**load)
     return train, with_overrides(for_validation(train), val, " in [load.val]")
 

@@ -1,32 +1,33 @@
 """Bytes to text, for the files that people edit: tables and loader.toml."""
 
-import json
+from typing import NamedTuple
 
-_ENCODINGS_WITH_A_MARK = ("utf-8-sig", "utf-16", "utf-32")
-_PROBED_BYTES = 200
+WINDOWS_1252 = "cp1252"
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", WINDOWS_1252]
+"""What is recognised. Choosing among more code pages would misread short files."""
 
 
-def decode_text(data: bytes, encoding: str | None = None) -> str:
+class Decoded(NamedTuple):
+    """A file's text, and the encoding that it was read in."""
+
+    text: str
+    encoding: str
+
+
+def decode_text(data: bytes, encoding: str | None = None) -> Decoded:
     """Decodes a file, dropping its byte order mark and turning every line ending into a line feed.
 
-    Without `encoding`, the file must be UTF-8, UTF-16 or UTF-32. Other code pages are never
-    guessed: detectors such as charset_normalizer misread short files, even valid UTF-8, and that
-    would change class names silently.
-
     Raises:
-        UnicodeDecodeError: The bytes are not text in that encoding.
+        UnicodeDecodeError: The bytes are not text in the given or the detected encoding.
         LookupError: Python knows no such encoding.
     """
-    text = data.decode(encoding or _unicode_encoding(data[:_PROBED_BYTES]))
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    import chardet  # Importing it takes 70 ms, and most programs read no text.
 
-
-def _unicode_encoding(start: bytes) -> str:
-    """Names the Unicode encoding of a file that starts with these bytes."""
-    encoding = json.detect_encoding(start)  # The standard library's reader of byte order marks.
-    if encoding in _ENCODINGS_WITH_A_MARK or b"\0" not in start:
-        return encoding
-    # UTF-16 without a mark. json would need the first character to be ASCII, so count the zero
-    # bytes, which are the high halves of digits and separators.
-    is_little_endian = start[1::2].count(0) > start[0::2].count(0)
-    return "utf-16-le" if is_little_endian else "utf-16-be"
+    if encoding is None:
+        # All of the file counts, since its only accent may be in the last line.
+        found = chardet.detect(
+            data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False
+        )
+        encoding = found["encoding"] or "utf-8"
+    text = data.decode(encoding).removeprefix("\ufeff")
+    return Decoded(text.replace("\r\n", "\n").replace("\r", "\n"), encoding)

@@ -1,6 +1,5 @@
 """A table's rows of cells, from a file as programs and spreadsheets save it, or from columns."""
 
-import codecs
 import csv
 import io
 import math
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 from loaders.errors import LoaderError, warn
 from loaders.sources.listing import EXTENSIONS
-from loaders.sources.text import decode_text
+from loaders.sources.text import WINDOWS_1252, decode_text
 from loaders.storage.files import reporting_os_errors
 from loaders.storage.locations import Location, open_binary
 
@@ -28,6 +27,7 @@ _MIN_EVEN_SHARE = 0.5
 _IMAGE_NAME_AND_REST = re.compile(
     rf"(.*?(?:{'|'.join(map(re.escape, EXTENSIONS))}))(?:\s+(.*))?", re.IGNORECASE
 )
+_WORD_BEYOND_ASCII = re.compile(r"\w{0,30}[^\0-\x7f]\w{0,30}")
 _LIKE_A_NUMBER = re.compile(r"[-+.\deE]+")
 
 _NumberedRows = list[tuple[int, list[str]]]
@@ -114,33 +114,28 @@ def _read_checking_lines(path: Location) -> bytes:
 
 
 def _decode(data: bytes, encoding: str | None, path: Location) -> str:
-    """Decodes a table. One that is not Unicode is read as Excel's Western CSV, with a notice."""
+    """Decodes a table. Windows-1252 is only a guess at its code page, so that gets a notice."""
     try:
-        return decode_text(data, encoding)
+        text, used_encoding = decode_text(data, encoding)
     except (UnicodeError, LookupError) as error:
-        tried = encoding or getattr(error, "encoding", "utf-8")
-        refusal = LoaderError(
+        tried = encoding or getattr(error, "encoding", "Unicode")
+        raise LoaderError(
             f"{path} is not {tried} text ({error}). Name its encoding with the option encoding."
+        ) from error
+    is_guess = encoding is None and used_encoding == WINDOWS_1252
+    if is_guess and (word := _WORD_BEYOND_ASCII.search(text)):
+        warn(
+            f"{path} is not UTF-8, so it is read as Windows-1252, as in {word[0]!r}. If that is "
+            "wrong, name its encoding with the option encoding."
         )
-        if encoding or tried != "utf-8" or data.startswith(codecs.BOM_UTF8):
-            raise refusal from error
-    try:
-        text = decode_text(data, "cp1252")
-    except UnicodeError as error:
-        raise refusal from error
-    word = re.search(r"\w{0,30}[^\0-\x7f]\w{0,30}", text)
-    warn(
-        f"{path} is not UTF-8, so it is read as Windows-1252, as in {word and word[0]!r}. If that "
-        "is wrong, name its encoding with the option encoding."
-    )
     return text
 
 
 def _find_delimiter(text: str) -> str:
     """Finds the delimiter that cuts most lines into the same number of cells, or else a space.
 
-    csv.Sniffer cannot do this job. It gives up on a short table with a title or a ragged row, and
-    it takes the decimal comma in `7;1,5` for the delimiter.
+    csv.Sniffer and CleverCSV cannot do this job. They are misled by a title or a ragged row, by the
+    decimal comma in `7;1,5`, or by the list of classes in `7,oak|elm`.
     """
     lines = [line for line in text[:_PROBED_CHARACTERS].split("\n") if line.strip()]
     start = "\n".join(lines[:_PROBED_LINES])
