@@ -1,11 +1,21 @@
 """The manual's examples run as they are written."""
 
+import importlib.util
+import json
 import re
+import sys
+from unittest import mock
 
+import numpy as np
 import pytest
 
-from tests.support import ROOT
+from loaders import Dataset, Loader, LoaderError
+from loaders.introspection import TorchvisionBaseline, from_json, to_json
+from loaders.sources import registry
+from loaders.transforms.base import BY_NAME
+from tests.support import ROOT, images_of, photo, write
 
+ARCHITECTURE = ROOT / "docs/architecture.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -13,7 +23,10 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+USERS_PAGES = [page for page in PAGES if examples(page) and page != ARCHITECTURE]
+
+
+@pytest.mark.parametrize("page", USERS_PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, in_this_process):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data_samples").symlink_to(ROOT / "data_samples")
@@ -22,6 +35,54 @@ def test_the_examples_run(page, tmp_path, monkeypatch, in_this_process):
         exec(code, names)
     if "bench" in names:
         names["bench"].close()
+
+
+@pytest.fixture
+def additions(tmp_path, monkeypatch):
+    """The architecture page's examples, as a module of the package, until the test ends."""
+    file = tmp_path / "additions.py"
+    file.write_text("\n".join(examples(ARCHITECTURE)))
+    spec = importlib.util.spec_from_file_location("loaders.transforms.additions", file)
+    module = importlib.util.module_from_spec(spec)
+    monkeypatch.setitem(sys.modules, spec.name, module)
+    monkeypatch.setattr(registry, "FORMATS", registry.FORMATS.copy())
+    with mock.patch.dict(BY_NAME):
+        spec.loader.exec_module(module)
+        yield module
+
+
+def test_the_example_of_a_new_transform_works(additions, tmp_path):
+    image = photo(9, 11)
+    path = write([image], tmp_path / "a", write_mode="raw")
+    swap = additions.RandomSwapChannels
+    assert np.array_equal(images_of(Loader(path, transforms=[swap(0)]))[0], image)
+    assert np.array_equal(images_of(Loader(path, transforms=[swap(1)]))[0], np.flip(image, 2))
+    assert from_json(to_json([swap(0.3)])) == [swap(0.3)]
+    assert TorchvisionBaseline([swap(1)])(image)[0].shape == (3, 9, 11)
+
+
+def test_the_example_of_a_new_source_format_works_with_splits(additions, tmp_path):
+    labels = {"train": {"b.png": "oak", "a.png": "elm"}, "val": {"c.png": "oak"}}
+    for split, classes in labels.items():
+        (tmp_path / "trees" / split).mkdir(parents=True)
+        (tmp_path / "trees" / split / "labels.json").write_text(json.dumps(classes))
+        for name in classes:
+            photo(9, 11).save(tmp_path / "trees" / split / name)
+    [(_, train_labels)] = Loader(Dataset(tmp_path / "trees", split="train"), 2)
+    val = Dataset(tmp_path / "trees", split="val")
+    assert (train_labels.tolist(), val.classes, val[0][1]) == ([1, 0], ["elm", "oak"], 1)
+    with pytest.raises(LoaderError, match=r"encoding.*a folder with a labels\.json"):
+        Dataset(tmp_path / "trees/val", encoding="utf-8")
+
+
+def test_the_architecture_page_names_files_that_exist():
+    names = set(re.findall(r"`([\w/]+(?:\.py|/))`", ARCHITECTURE.read_text()))
+    tracked = [
+        path for top in ("loaders", "workbench", "tests") for path in (ROOT / top).rglob("*")
+    ]
+    tracked += [ROOT / top for top in ("loaders", "workbench", "tests")]
+    missing = {name for name in names if not any(path.match(name) for path in tracked)}
+    assert missing == {"photos/", "programs/"}  # They are in LOADERS_TEST_DATA.
 
 
 def test_links_lead_somewhere():
