@@ -69,7 +69,7 @@ class Dataset(SourceHolder):
                 "that into a record file."
             )
         if fields is None and isinstance(data, Dataset):
-            fields = data._chosen
+            fields = list(data.fields)
         self._source = source
         self._chosen = chosen_fields(source, fields)
 

@@ -22,12 +22,13 @@ from loaders.settings import LoadSettings
 from loaders.timeline import BatchTiming
 from loaders.transforms.adapters.behaviour import image_size_of, observe
 from loaders.transforms.adapters.to_torchvision import TorchvisionBaseline
-from loaders.transforms.compiler.chains import every_step, from_json, functions_by_label, to_json
+from loaders.transforms.compiler.chains import every_transform, functions_by_label
 from loaders.transforms.compiler.crop_box import crop_box
 from loaders.transforms.compiler.program import plans_of
-from loaders.transforms.compiler.sizing import cap_changes_crops, sizing_steps
-from loaders.transforms.compiler.validation import random_steps, without_randomness
-from loaders.transforms.steps import Function
+from loaders.transforms.compiler.saving import from_json, to_json
+from loaders.transforms.compiler.sizing import cap_changes_crops, sizing_transforms
+from loaders.transforms.compiler.validation import random_transforms, without_randomness
+from loaders.transforms.function import Function
 
 __all__ = [
     "Function",
@@ -40,15 +41,15 @@ __all__ = [
     "crop_box",
     "decoder_name",
     "describe",
-    "every_step",
+    "every_transform",
     "first_samples",
     "from_json",
     "functions_by_label",
     "image_size_of",
     "observe",
     "plans_of",
-    "random_steps",
-    "sizing_steps",
+    "random_transforms",
+    "sizing_transforms",
     "source_of",
     "time_reads",
     "to_json",

@@ -10,8 +10,11 @@ from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.checkpoint import EpochPosition, Progress
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.records.subset import Subset
-from loaders.sources.formats.arrow import HuggingFaceReader, ParquetSource
+from loaders.sources.formats.huggingface import HuggingFaceReader
+from loaders.sources.formats.parquet import ParquetSource
 from loaders.sources.formats.zip import ZipReader
+from loaders.transforms import FiveCrop, Normalize, TenCrop, Views
+from loaders.transforms.function import Function
 
 _MOVED_CLASSES: dict[str, dict[str, type]] = {
     "loaders.loading.front": {"Front": FrontEnd},
@@ -23,6 +26,13 @@ _MOVED_CLASSES: dict[str, dict[str, type]] = {
         "ParquetSource": ParquetSource,
     },
     "loaders.sources.zip": {"ZipReader": ZipReader},
+    "loaders.transforms.steps": {
+        "FiveCrop": FiveCrop,
+        "Function": Function,
+        "Normalize": Normalize,
+        "TenCrop": TenCrop,
+        "Views": Views,
+    },
 }
 """By the module that is gone, the classes under the names that they had there."""
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
 from loaders.errors import LoaderError, check_choice, check_flag, checked_float, checked_int
-from loaders.transforms.compiler.chains import Transforms, checked_chain
+from loaders.transforms.compiler.checking import Transforms, checked_chain
 
 WRITE_MODES = ("jpg", "raw", "smart", "proportion", "original")
 _JPEG_MODES = ("jpg", "smart", "proportion")

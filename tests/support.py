@@ -15,8 +15,8 @@ from torchvision.transforms.v2 import functional as F
 
 import loaders
 from loaders import transforms as T
-from loaders.transforms.compiler.compiling import rows_of
 from loaders.transforms.kernels import geometry, rng
+from loaders.transforms.native import PixelFormat
 
 ROOT = Path(__file__).parent.parent
 TRAIN, VAL = ROOT / "data_samples" / "train", ROOT / "data_samples" / "val"
@@ -67,7 +67,7 @@ def images_of(loader):
 
 def random_box(step, height, width, key):
     with np.errstate(over="ignore"):
-        return geometry.random_box(rows_of(step, 3)[0], height, width, key)
+        return geometry.random_box(step.to_steps(PixelFormat(3))[0].row, height, width, key)
 
 
 def chance(index, step, draw, seed=0, epoch=0):

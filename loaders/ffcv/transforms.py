@@ -9,7 +9,7 @@ import torch
 from loaders import transforms as T
 from loaders.errors import LoaderError, warn
 from loaders.ffcv.pipeline import BuiltIn, Context
-from loaders.transforms.steps import FLOAT_DTYPES
+from loaders.transforms.normalize import FLOAT_DTYPES
 
 __all__ = [
     "Convert",

@@ -12,7 +12,7 @@ from loaders.ffcv.fields import kinds
 from loaders.records.beton_layout import USUAL_PAGE_BYTES, is_page_size
 from loaders.settings import MAX_THREADS, WriteSettings
 from loaders.sources import open_source
-from loaders.sources.fetching import is_thread_safe
+from loaders.sources.objects.fetching import is_thread_safe
 from loaders.storage.files import PathLike, as_path
 from loaders.writing.conversion import Job, convert
 from loaders.writing.notices import point_out_random_items

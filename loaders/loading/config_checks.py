@@ -11,10 +11,10 @@ from loaders.settings import WriteSettings
 from loaders.storage.files import PathLike
 from loaders.transforms.adapters.behaviour import observe
 from loaders.transforms.base import Transform
-from loaders.transforms.compiler.chains import every_step
+from loaders.transforms.compiler.chains import every_transform
 from loaders.transforms.compiler.program import example_size
-from loaders.transforms.compiler.validation import random_steps
-from loaders.transforms.steps import Function
+from loaders.transforms.compiler.validation import random_transforms
+from loaders.transforms.function import Function
 
 
 def warn_if_stored_otherwise(path: PathLike, tuned: WriteSettings, reader: Reader) -> None:
@@ -34,9 +34,11 @@ def warn_if_validation_is_random(
     for name, chain in chains.items():
         field = reader.fields[name]
         behaviours = {}
-        if isinstance(field, Image) and any(isinstance(s, Function) for s in every_step(chain)):
+        if isinstance(field, Image) and any(
+            isinstance(s, Function) for s in every_transform(chain)
+        ):
             behaviours = observe(chain, field, example_size(reader, name))
-        names += random_steps(chain, behaviours)
+        names += random_transforms(chain, behaviours)
     if names:
         warn(
             f"Validation can differ between epochs, because these steps of [load.val] in "

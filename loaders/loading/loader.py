@@ -30,7 +30,7 @@ from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_reader
 from loaders.sources import open_reader
 from loaders.storage.files import PathLike, as_path
 from loaders.timeline import KEPT_BATCHES, BatchTiming
-from loaders.transforms.compiler.chains import Transforms
+from loaders.transforms.compiler.checking import Transforms
 from loaders.transforms.compiler.explaining import explain_program
 from loaders.transforms.compiler.plan import OutputLayout
 from loaders.transforms.compiler.program import Program

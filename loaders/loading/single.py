@@ -13,7 +13,7 @@ from loaders.imaging.formats import as_pil_image, file_bytes
 from loaders.loading.loader import Loader
 from loaders.sources.catalogue import FILE_RANGE, FileReader
 from loaders.storage.strings import Strings
-from loaders.transforms.compiler.chains import TransformList
+from loaders.transforms.compiler.checking import TransformList
 
 
 class _InMemory(FileReader):

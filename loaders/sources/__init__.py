@@ -17,7 +17,6 @@ from loaders.sources.options import SourceOptions
 from loaders.sources.paths import exists
 from loaders.sources.registry import import_formats
 from loaders.sources.splits import TRAINING, VALIDATION, SplitsError, find_split
-from loaders.sources.tables import spreadsheet as spreadsheet
 
 import_formats()
 

@@ -28,12 +28,12 @@ class Transform:
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         super().__init_subclass__()
-        if abstract or "__call__" in dir(cls):  # A user's callable runs as a Python function.
+        # A user's subclass has no kernel. It runs as a Python function, and needs no traits.
+        if abstract or not cls.__module__.startswith(f"{__package__}."):
             return
         if missing := cls._undeclared():
             raise TypeError(f"The transform {cls.__name__} must declare {', '.join(missing)}.")
-        if cls.__module__.startswith(f"{__package__}."):  # Any process can find these by name.
-            BY_NAME[cls.__name__] = cls
+        BY_NAME[cls.__name__] = cls
 
     @classmethod
     def _undeclared(cls) -> list[str]:

@@ -15,8 +15,6 @@ from loaders.transforms.kernels.layout import Step, new_step
 from loaders.transforms.kernels.padding import pad
 from loaders.transforms.native import FILTER_NUMBERS, MIN_RATIO, Native, PixelFormat
 
-FILTERS = tuple(sorted(FILTER_NUMBERS, key=FILTER_NUMBERS.__getitem__))
-"""The filters' names, each at the index of its number."""
 _PADDING_NUMBERS = {
     "constant": warp.CONSTANT,
     "edge": warp.EDGE,

@@ -15,7 +15,7 @@ from loaders.imaging.formats import as_pil_image, file_bytes
 from loaders.imaging.lossless import with_markers
 from loaders.imaging.resizing import empty_pixels, resize_image
 from loaders.settings import WriteSettings
-from loaders.transforms.spatial import FILTERS
+from loaders.transforms.native import FILTER_NUMBERS
 
 _GOLDEN_RATIO_64 = 0x9E3779B97F4A7C15
 
@@ -129,7 +129,7 @@ def _decode_at_size(
     if draft:  # A reduced decoding rounds its size up, so its last pixels are only partly image.
         _, (_, _, extent_width, extent_height) = draft
         extent = (extent_height, extent_width)
-    pixels = resize_image(pixels, size, extent, FILTERS.index(interpolation))
+    pixels = resize_image(pixels, size, extent, FILTER_NUMBERS[interpolation])
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 

@@ -59,7 +59,9 @@ def test_progress_counts_every_trial_once_it_is_saved(tmp_path, untimed):
     assert {progress.done for progress in seen} == set(range(len(study.trials) + 1))
     assert {progress.total for progress in running} == {study.plan.max_trials}
     assert (last.study, last.total, study.status) == (study, last.done, "finished")
-    assert {trial.configuration for trial in study.trials} == set(study.to_frame().index)
+    ours = {trial.configuration for trial in study.trials if not trial.baseline}
+    assert ours == set(study.to_frame().index)
+    assert {trial.baseline for trial in study.trials} == {None, "torchvision"}
     assert {(trial.images_per_s, trial.error) for trial in study.trials} == {(1, None)}
 
 

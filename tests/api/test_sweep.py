@@ -226,14 +226,14 @@ def test_a_python_dataset_of_small_grey_images_with_the_default_grid(tmp_path, i
 
 def test_a_cold_pass_reads_no_sample_twice_and_a_window_spans_five_queues(records, monkeypatch):
     reader, passes = loaders.Dataset(records)._source, [[]]
-    locate, prepare = reader.locate, timing.cache.prepare
+    locate, prepare = reader.locate, timing.page_cache.prepare
     monkeypatch.setattr(
         reader, "locate", lambda f, i, e: passes[-1].extend(i.tolist()) or locate(f, i, e)
     )
     monkeypatch.setattr(
-        timing.cache, "prepare", lambda *call: (prepare(*call), passes.append([]))[0]
+        timing.page_cache, "prepare", lambda *call: (prepare(*call), passes.append([]))[0]
     )
-    monkeypatch.setattr(timing.cache, "resident_share", lambda *_: 0)
+    monkeypatch.setattr(timing.page_cache, "resident_share", lambda *_: 0)
     settings = loaders.settings.LoadSettings(64, AUGMENT, order="random")
     cold = timing.time_loader(reader, settings, "cold", 0.2, 1e5)
     assert all(sorted(indices) == list(range(160)) for indices in passes[1:])

@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from loaders import Dataset, Loader, LoaderError, Table, ffcv
 from loaders import transforms as T
-from loaders.sources import spreadsheet
+from loaders.sources.tables import spreadsheet
 from tests.support import VAL, photo, write
 
 HUGE = range(10**11)

@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 
 from loaders.imaging import formats
@@ -13,5 +14,6 @@ def test_the_raw_header_is_the_one_that_imaging_reads():
     assert with_raw_header(b"pixels", raw_size) == expected + b"pixels"
 
     memory = np.full(RAW_PREFIX_BYTES + 2, 0xFF, np.uint8)
-    write_raw_header(address_of(memory) + 1, raw_size)
+    compiled = numba.njit(lambda target, size: write_raw_header(target, size))
+    compiled(address_of(memory) + 1, raw_size)
     assert memory.tobytes() == b"\xff" + expected + b"\xff"

@@ -296,13 +296,13 @@ def test_a_stream_seeks_like_a_file_and_is_tried_again(server, s3, bucket):
     with open_binary(f"{bucket}/a") as stream:
         assert stream.readline() == b"one\n"
         assert stream.read(4) == b"two\n"
+        # The size, the signed URL's failure, fsspec's failure, and one read that fills the buffer.
+        assert [method for method, _, _ in server.seen] == ["HEAD", "GET", "GET", "GET"]
         assert stream.seek(-5, os.SEEK_END) == 8
         assert stream.read(100) == b"three"
         assert stream.read() == b""
         with pytest.raises(OSError, match="before"):
             stream.seek(-100, os.SEEK_END)
-    # The size, the signed URL's failure, fsspec's failure, and one read that fills the buffer.
-    assert [method for method, _, _ in server.seen] == ["HEAD", "GET", "GET", "GET"]
 
 
 @pytest.mark.parametrize("start", ["S3://", " s3://", "simplecache::s3://"])

@@ -18,7 +18,7 @@ from loaders.transforms.batchwise import Batchwise
 from loaders.transforms.compiler.checking import checked_chain
 from loaders.transforms.compiler.plan import Plan
 from loaders.transforms.compiler.saving import from_json, to_json
-from loaders.transforms.compiler.validation import random_steps, without_randomness
+from loaders.transforms.compiler.validation import random_transforms, without_randomness
 from loaders.transforms.function import Function
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.pixel_op import pixel_op
@@ -102,7 +102,7 @@ def test_seeds_differ_only_if_it_is_random(tmp_path, transform):
     path = marked(tmp_path, *SIZE)
     first, *others = (load(path, [transform], seed)[0] for seed in range(3))
     assert any(not torch.equal(first, other) for other in others) == transform.is_random
-    assert bool(random_steps([transform], {})) == transform.is_random
+    assert bool(random_transforms([transform], {})) == transform.is_random
 
 
 def test_its_validation_form_is_fixed_and_of_the_same_shape(tmp_path, transform):
@@ -111,7 +111,7 @@ def test_its_validation_form_is_fixed_and_of_the_same_shape(tmp_path, transform)
     first, second = (load(path, fixed, seed)[0] for seed in range(2))
     assert torch.equal(first, second)
     assert first.shape == load(path, [transform])[0].shape
-    assert random_steps(fixed, {}) == []
+    assert random_transforms(fixed, {}) == []
 
 
 def test_it_resizes_and_fixes_the_size_as_declared(tmp_path, transform):
@@ -241,22 +241,26 @@ SPATIAL_MEMBERS = {
     "for_validation": lambda self: [],
     "to_steps": lambda self, pixels: [],
 }
+IN_THE_PACKAGE = {"__module__": "loaders.transforms.new"}
 
 
 @pytest.mark.parametrize("omitted", SPATIAL_MEMBERS)
 def test_a_class_that_omits_a_trait_cannot_be_defined(omitted):
     members = {name: value for name, value in SPATIAL_MEMBERS.items() if name != omitted}
     with pytest.raises(TypeError, match=rf"New must declare (either )?{omitted}\b[^,]*$"):
-        type("New", (Spatial,), members)
+        type("New", (Spatial,), members | IN_THE_PACKAGE)
 
 
 def test_a_pixel_transform_must_say_whether_it_moves_pixels():
     with pytest.raises(TypeError, match="moves_pixels"):
-        type("New", (Photometric,), SPATIAL_MEMBERS)
+        type("New", (Photometric,), SPATIAL_MEMBERS | IN_THE_PACKAGE)
 
 
 def test_a_users_callable_subclass_is_a_python_function():
-    class Own(T.Transform):
+    class OwnBase(T.Transform):
+        pass
+
+    class Own(OwnBase):
         def __call__(self, image):
             return image
 

@@ -22,7 +22,7 @@ import workbench as wb
 from loaders import Dataset, LoaderError, LoaderWarning, fields
 from loaders.ffcv import DatasetWriter
 from loaders.ffcv.fields import IntField, RGBImageField
-from loaders.sources.fetching import is_thread_safe
+from loaders.sources.objects.fetching import is_thread_safe
 from loaders.writing import encoding
 from tests.support import VAL, encoded, photo, write
 

@@ -21,7 +21,7 @@ from workbench.measuring.data.survey import open_studied
 from workbench.measuring.trials.scratch import scratch_folder
 from workbench.results.units import printable
 from workbench.views import words
-from workbench.views.pages import StudySummary
+from workbench.views.summary import StudySummary
 
 _MIN_WARM_EPOCH_SAMPLES = 20_000
 """A warm profile repeats the sample up to this length, so that starting epochs does not count."""

@@ -28,7 +28,7 @@ from workbench.tuning.planning import planned_trials
 from workbench.tuning.sweep import Sweep, SweepInputs
 from workbench.views import study_plots, tables
 from workbench.views.figures import Plot
-from workbench.views.pages import StudySummary
+from workbench.views.summary import StudySummary
 
 _AS_MEASURED = Scenario()
 
@@ -50,7 +50,9 @@ class TrialRecord:
     """One timing of one configuration, or the reason why it failed."""
 
     configuration: int
-    """Its row in `Study.to_frame()`."""
+    """Its row in `Study.to_frame()`. A baseline has a number too, but no row."""
+    baseline: str | None
+    """The name of the other loader that was timed, or None if it was ours."""
     phase: Phase
     round: int
     """Counts from 0 in each phase."""
@@ -124,6 +126,7 @@ class Study:
         return [
             TrialRecord(
                 configuration=trial.candidate,
+                baseline=self._result.candidates[trial.candidate].baseline,
                 phase=trial.phase,
                 round=trial.round,
                 cache=trial.cache,

@@ -8,8 +8,8 @@ from workbench.results.study import Goal, StudyResult
 from workbench.tuning import choice
 from workbench.tuning.forecast import Forecaster, Row, Scenario
 from workbench.views import pages
-from workbench.views.pages import StudySummary
 from workbench.views.privacy import without_private_data
+from workbench.views.summary import StudySummary
 
 
 def summarise(

@@ -106,7 +106,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Chain]:
     cost = _cost_per_image(source, pilot, writes)
     sample_size = _sample_size(len(source), request.sample_size, budget, cost)
     survey = population.survey(sample_size)
-    survey.digests = digests_of(source, survey)
+    survey.digests = digests_of(source, survey, population.all_sizes())
     variants = [Variant(write=write) for write in (None, *writes)]  # The source comes first.
     study = StudyResult(
         created=timestamp(),

@@ -40,7 +40,7 @@ def examine_transforms(
     introspection.functions_by_label([*transforms, *_checked_chain(val or ())])
     outputs = _output_shapes(transforms, image_type, pilot)
     behaviours = introspection.observe(transforms, image_type, pilot.sizes[0])
-    sizing = introspection.sizing_steps(transforms, behaviours)
+    sizing = introspection.sizing_transforms(transforms, behaviours)
     is_sized_in_python = bool(sizing) and isinstance(sizing[0], introspection.Function)
     recipe = Recipe(
         transforms=introspection.to_json(transforms),
@@ -56,7 +56,7 @@ def examine_transforms(
         val_transforms = _checked_chain(val)
         val_behaviours = introspection.observe(val_transforms, image_type, pilot.sizes[0])
         recipe.val_transforms = introspection.to_json(val_transforms)
-    recipe.random_val_steps = introspection.random_steps(val_transforms, val_behaviours)
+    recipe.random_val_steps = introspection.random_transforms(val_transforms, val_behaviours)
     return ExaminedTransforms(
         transforms=transforms,
         recipe=recipe,

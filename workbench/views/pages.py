@@ -10,7 +10,6 @@ from workbench.results import units
 from workbench.results.profile import ProfileResult
 from workbench.results.study import psnr_db, variant_name
 from workbench.views import data_plots, figures, flame, profile_plots, study_plots, words
-from workbench.views.summary import StudySummary as StudySummary
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("workbench.views"),

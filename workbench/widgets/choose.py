@@ -12,7 +12,7 @@ import traitlets
 from workbench.api.goal import Goal
 from workbench.results.units import bytes_text, rate_text
 from workbench.views import figures, pages, words
-from workbench.views.pages import StudySummary
+from workbench.views.summary import StudySummary
 from workbench.widgets.panel import LABEL_WIDTH, Panel, row
 from workbench.widgets.state import State
 

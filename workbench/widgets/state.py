@@ -7,7 +7,7 @@ from typing import Any
 import traitlets
 
 from loaders import LoaderError
-from loaders.introspection import Function, every_step
+from loaders.introspection import Function, every_transform
 from loaders.settings import LoadSettings
 from loaders.sources import Source
 from workbench.api.goal import Goal
@@ -17,7 +17,7 @@ from workbench.measuring.data.changes import change_in
 from workbench.measuring.data.splits import open_training
 from workbench.results.study import Opening
 from workbench.tuning.forecast import Scenario
-from workbench.views.pages import StudySummary
+from workbench.views.summary import StudySummary
 from workbench.widgets.background import BackgroundThread
 
 
@@ -78,7 +78,7 @@ class State(traitlets.HasTraits):
             transforms = self.study.internal_inputs.transforms
         else:
             transforms = LoadSettings(transforms=self.options.get("transforms") or ()).transforms
-        return [step.function for step in every_step(transforms) if isinstance(step, Function)]
+        return [step.function for step in every_transform(transforms) if isinstance(step, Function)]
 
     @property
     def data_change(self) -> str | None:

@@ -145,7 +145,7 @@ class HuggingFaceReader(FileReader):
 
     def fingerprint(self) -> str:
         # The library has no public name for the hash of a dataset's content.
-        return digest(self.images._fingerprint, self.places)
+        return digest(self.images._fingerprint, self.places)  # noqa: SLF001
 
     def files(self, indices: np.ndarray) -> list[Location]:
         return [Path(file["filename"]) for file in self.images.cache_files]

@@ -6,24 +6,11 @@ from typing import Any
 from loaders.errors import LoaderError
 from loaders.transforms.adapters.libraries import TORCHVISION, library_of
 from loaders.transforms.base import Transform
-from loaders.transforms.compiler.checking import TransformList, Transforms, checked_chain
-from loaders.transforms.compiler.saving import from_json, to_json
 from loaders.transforms.function import Function
 from loaders.transforms.multiview import Views
 
-__all__ = [
-    "TransformList",
-    "Transforms",
-    "checked_chain",
-    "every_step",
-    "from_json",
-    "functions_by_label",
-    "replace_steps",
-    "to_json",
-]
 
-
-def every_step(transforms: Any) -> Iterator[Transform]:
+def every_transform(transforms: Any) -> Iterator[Transform]:
     """Yields each transform, those inside Views too."""
     chains = transforms.values() if isinstance(transforms, Mapping) else [transforms]
     for chain in chains:
@@ -31,17 +18,17 @@ def every_step(transforms: Any) -> Iterator[Transform]:
             yield transform
             if isinstance(transform, Views):
                 for branch in transform.chains:
-                    yield from every_step(branch)
+                    yield from every_transform(branch)
 
 
-def replace_steps(change: Callable[[Transform], Sequence[Transform]], transforms: Any) -> Any:
+def replace_transforms(change: Callable[[Transform], Sequence[Transform]], transforms: Any) -> Any:
     """Replaces each transform, those inside Views too, by any number of transforms."""
     if isinstance(transforms, Mapping):
-        return {name: replace_steps(change, chain) for name, chain in transforms.items()}
+        return {name: replace_transforms(change, chain) for name, chain in transforms.items()}
     replaced: list[Transform] = []
     for transform in transforms:
         if isinstance(transform, Views):
-            transform = Views([replace_steps(change, branch) for branch in transform.chains])
+            transform = Views([replace_transforms(change, branch) for branch in transform.chains])
         replaced += change(transform)
     return replaced
 
@@ -49,7 +36,7 @@ def replace_steps(change: Callable[[Transform], Sequence[Transform]], transforms
 def functions_by_label(transforms: Any) -> dict[str, Function]:
     """The Python functions by their labels, which must differ, since a file holds nothing else."""
     found: dict[str, Function] = {}
-    for transform in every_step(transforms):
+    for transform in every_transform(transforms):
         if not isinstance(transform, Function):
             continue
         first = found.setdefault(transform.label, transform)

@@ -8,7 +8,7 @@ from loaders.transforms.compiler.views import NumberedTransforms, views_of
 from loaders.transforms.function import Function
 
 
-def sizing_steps(transforms: Sequence[Transform], behaviours: Behaviours) -> list[Transform]:
+def sizing_transforms(transforms: Sequence[Transform], behaviours: Behaviours) -> list[Transform]:
     """The transforms of the first view that change an image's size."""
     return [t for _, t in views_of(transforms)[0] if _resizes(t, behaviours)]
 

@@ -8,7 +8,7 @@ from loaders.transforms.adapters import libraries
 from loaders.transforms.adapters.albumentations import certain_parts
 from loaders.transforms.adapters.behaviour import Behaviour, Behaviours
 from loaders.transforms.base import Transform
-from loaders.transforms.compiler.chains import every_step
+from loaders.transforms.compiler.chains import every_transform
 from loaders.transforms.function import ALBUMENTATIONS, PREVIOUS, Function, name_of
 from loaders.transforms.multiview import Views
 from loaders.transforms.spatial import CenterCrop, resize_and_center_crop
@@ -18,7 +18,7 @@ def without_randomness(transforms: Any, behaviours: Behaviours) -> Any:
     """Replaces each transform of a chain, or of a dict of chains, by its validation form.
 
     Only the first branch of Views is kept. A random Python function stays if it also does something
-    that cannot be left out, such as turning the image into floats. `random_steps` finds those.
+    that cannot be left out, such as turning the image into floats. `random_transforms` finds those.
     """
     if isinstance(transforms, Mapping):
         return {name: without_randomness(chain, behaviours) for name, chain in transforms.items()}
@@ -38,9 +38,9 @@ def without_randomness(transforms: Any, behaviours: Behaviours) -> Any:
     return fixed
 
 
-def random_steps(chain: Sequence[Transform], behaviours: Behaviours) -> list[str]:
+def random_transforms(chain: Sequence[Transform], behaviours: Behaviours) -> list[str]:
     """The names of the transforms that would give another result in each epoch."""
-    names = [name_of(t) for t in every_step(chain) if _varies(t, behaviours)]
+    names = [name_of(t) for t in every_transform(chain) if _varies(t, behaviours)]
     return list(dict.fromkeys(names))
 
 

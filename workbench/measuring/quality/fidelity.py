@@ -20,7 +20,7 @@ from loaders.imaging import to_array
 from loaders.introspection import (
     crop_box,
     image_size_of,
-    sizing_steps,
+    sizing_transforms,
     without_randomness,
 )
 from loaders.sources import Fetch, Source
@@ -99,7 +99,7 @@ def fidelity_transforms(study: StudyResult) -> tuple[Sequence[Any], Sequence[Any
     if size := study.recipe.python_size:
         train = [T.RandomResizedCrop(size)]
     val = study.val_transforms()
-    if not sizing_steps(val, {}):  # Only Python functions size its images, or nothing does.
+    if not sizing_transforms(val, {}):  # Only Python functions size its images, or nothing does.
         normalize = [transform for transform in val if isinstance(transform, Normalize)]
         val = [*without_randomness(train, {}), *normalize]
     return train, val

@@ -1,6 +1,5 @@
 """Verdicts, labels and warnings in plain words."""
 
-from workbench.results.study import variant_name as storage_label
 from workbench.views.words.cautions import (
     data_change_warning,
     failures,
@@ -32,7 +31,6 @@ __all__ = [
     "row_label",
     "row_stalls",
     "row_summary",
-    "storage_label",
     "study_verdict",
     "study_warnings",
     "wait_percentiles_s",
