@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from torchvision.transforms.v2.functional import adjust_gamma
 
 from loaders import Dataset, Loader, LoaderError
 from loaders.introspection import TorchvisionBaseline, from_json, to_json
@@ -54,11 +55,12 @@ def additions(tmp_path, monkeypatch):
 def test_the_example_of_a_new_transform_works(additions, tmp_path):
     image = photo(9, 11)
     path = write([image], tmp_path / "a", write_mode="raw")
-    swap = additions.RandomSwapChannels
-    assert np.array_equal(images_of(Loader(path, transforms=[swap(0)]))[0], image)
-    assert np.array_equal(images_of(Loader(path, transforms=[swap(1)]))[0], np.flip(image, 2))
-    assert from_json(to_json([swap(0.3)])) == [swap(0.3)]
-    assert TorchvisionBaseline([swap(1)])(image)[0].shape == (3, 9, 11)
+    never = additions.RandomGamma(p=0)
+    always = additions.RandomGamma((0.5, 0.5), p=1)
+    assert np.array_equal(images_of(Loader(path, transforms=[never]))[0], image)
+    assert np.array_equal(images_of(Loader(path, transforms=[always]))[0], adjust_gamma(image, 0.5))
+    assert from_json(to_json([always])) == [always]
+    assert TorchvisionBaseline([always])(image)[0].shape == (3, 9, 11)
 
 
 def test_the_example_of_a_new_source_format_works_with_splits(additions, tmp_path):

@@ -55,6 +55,12 @@ def _look_up(image: Picture, first: int, end: int, table: int) -> None:
 
 
 @kernel
+def map_levels(image: Picture, table: int) -> None:
+    """Replaces each level of the colour channels by its entry in a table of 256 bytes."""
+    _look_up(image, 0, _colour_channels(image), table)
+
+
+@kernel
 def scale_from(image: Picture, base: int, factor: float, spare: int) -> None:
     """Scales each level's distance from `base` by `factor`.
 
@@ -62,7 +68,7 @@ def scale_from(image: Picture, base: int, factor: float, spare: int) -> None:
     """
     for level in range(256):
         store_u8(spare + level, _blend(base, level, factor))
-    _look_up(image, 0, _colour_channels(image), spare)
+    map_levels(image, spare)
 
 
 @kernel
@@ -145,7 +151,7 @@ def posterize_and_solarize(image: Picture, bits: int, threshold: float, spare: i
     for level in range(256):
         solarized = level if level < threshold else 255 - level
         store_u8(spare + level, solarized & (-1 << (8 - bits)))
-    _look_up(image, 0, _colour_channels(image), spare)
+    map_levels(image, spare)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """What all transforms share: the traits that each declares, and the checks of its arguments."""
 
 import dataclasses
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,11 @@ class Transform:
             return
         if missing := cls._undeclared():
             raise TypeError(f"The transform {cls.__name__} must declare {', '.join(missing)}.")
+        if annotated := [name for name in inspect.get_annotations(cls) if hasattr(Transform, name)]:
+            raise TypeError(
+                f"{cls.__name__} must set the trait {annotated[0]} without an annotation, which "
+                "would make it an argument."
+            )
         BY_NAME[cls.__name__] = cls
 
     @classmethod

@@ -25,7 +25,7 @@ from loaders.transforms.kernels.pixel_op import pixel_op
 from loaders.transforms.kernels.rng import uniform
 from loaders.transforms.photometric import Photometric
 from loaders.transforms.spatial import CenterResizedCrop, FittedResize, PlacedCrop, Spatial
-from tests.support import images_of, photo, write
+from tests.support import ROOT, images_of, photo, write
 
 EXAMPLES = {
     type(example): example
@@ -167,10 +167,9 @@ def test_twice_the_size_matters_only_if_it_is_measured_in_pixels(tmp_path, trans
     assert (differing_share > 0.03) == (transform.is_measured_in_pixels or is_known_exception)
 
 
-def test_it_survives_a_file_and_holds_only_its_arguments(transform):
+def test_it_survives_a_file_and_a_pickle(transform):
     assert from_json(to_json([transform])) == [transform]
     assert pickle.loads(pickle.dumps(transform)) == transform
-    assert not set(vars(transform)) & set(dir(T.Transform))  # A trait with an annotation would be.
 
 
 def test_torchvision_can_stand_in_for_it_and_its_namesake_is_translated(tmp_path, transform):
@@ -185,6 +184,16 @@ def test_torchvision_can_stand_in_for_it_and_its_namesake_is_translated(tmp_path
 
 def test_all_that_is_exported_can_be_named_in_a_file():
     assert set(T.__all__) - set(BY_NAME) == {"Transform"}
+
+
+def test_a_transform_is_exported_unless_only_adapters_make_it():
+    only_for_adapters = {"CenterResizedCrop", "FittedResize", "Function", "PlacedCrop"}
+    assert set(BY_NAME) - set(T.__all__) == only_for_adapters
+
+
+def test_the_manual_names_every_exported_transform():
+    page = (ROOT / "docs/transforms.md").read_text()
+    assert [name for name in T.__all__ if name in BY_NAME and f"`{name}" not in page] == []
 
 
 def test_pickles_of_the_first_release_are_the_same_transforms():
@@ -249,6 +258,12 @@ def test_a_class_that_omits_a_trait_cannot_be_defined(omitted):
     members = {name: value for name, value in SPATIAL_MEMBERS.items() if name != omitted}
     with pytest.raises(TypeError, match=rf"New must declare (either )?{omitted}\b[^,]*$"):
         type("New", (Spatial,), members | IN_THE_PACKAGE)
+
+
+def test_a_trait_cannot_become_an_argument():
+    annotated = {"__annotations__": {"is_random": bool}}
+    with pytest.raises(TypeError, match="is_random without an annotation"):
+        type("New", (Spatial,), SPATIAL_MEMBERS | IN_THE_PACKAGE | annotated)
 
 
 def test_a_pixel_transform_must_say_whether_it_moves_pixels():
