@@ -1,7 +1,9 @@
 """Planning, following, stopping and resuming a sweep, through the public API alone."""
 
+import copy
 import dataclasses
 import inspect
+import pickle
 import shutil
 import threading
 import time
@@ -152,6 +154,18 @@ def test_a_new_goal_decides_the_recommendation_and_is_saved(tmp_path):
     assert wb.load(study.save(tmp_path / "study.json")).goal == wb.Goal(demand=2500)
     study.goal = wb.Goal()
     assert study.recommend().id == fastest
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [copy.deepcopy, lambda study: pickle.loads(pickle.dumps(study))],
+    ids=["deepcopy", "pickle"],
+)
+def test_an_opened_study_can_be_duplicated_and_then_resumed(planned, tmp_path, untimed, duplicate):
+    opened = wb.load(planned.save(tmp_path / "study.json"))
+    twin = duplicate(opened)
+    twin.resume(progress=False, on_progress=stop_after(2))
+    assert (twin.plan, len(twin.trials), opened.trials) == (opened.plan, 2, [])
 
 
 def test_a_bad_goal_is_refused():

@@ -356,6 +356,15 @@ class Study:
             self._forecaster = (trials, Forecaster(self._result))
         return self._forecaster[1].rows(scenario)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out the lock and the event, which cannot be pickled or copied."""
+        return vars(self) | {"_running": None, "_stop": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._running = threading.Lock()
+        self._stop = threading.Event()
+
     def __repr__(self) -> str:
         name = printable(self._result.survey.name)
         return f"<Study of {name}: {len(self._result.trials):,} trials, {self.status}>"
