@@ -13,7 +13,8 @@ class Goal:
     """What a recommendation should meet.
 
     Args:
-        demand: The img/s that one rank's trainer can take. None asks for the fastest setting.
+        demand: The img/s that one rank's trainer can take, or a Profile of its step. None asks for
+            the fastest setting.
         max_bytes: A limit on the dataset's size.
         min_psnr_db: The fidelity floor.
     """
@@ -23,25 +24,28 @@ class Goal:
     min_psnr_db: float = stored.DEFAULT_MIN_PSNR_DB
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "demand", _images_per_s(self.demand))
         for name in ("demand", "max_bytes"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, checked_positive(name, getattr(self, name)))
         object.__setattr__(self, "min_psnr_db", checked_float("min_psnr_db", self.min_psnr_db, 0))
 
 
+def _images_per_s(demand: Any) -> Any:
+    """Takes the demand out of a Profile. Anything else is returned as it is."""
+    if not hasattr(demand, "demand"):
+        return demand
+    if demand.demand is None:
+        raise LoaderError(
+            "That profile had no trainer, so it has no demand. Give it step or step_ms."
+        )
+    return demand.demand
+
+
 def override_goal(
     goal: Goal, *, demand: Any, max_bytes: float | None, min_psnr_db: float | None
 ) -> Goal:
-    """Gives the goal with those parts replaced that are not None.
-
-    `demand` may be a Profile that measured a trainer.
-    """
-    if hasattr(demand, "demand"):
-        if demand.demand is None:
-            raise LoaderError(
-                "That profile had no trainer, so it has no demand. Give it step or step_ms."
-            )
-        demand = demand.demand
+    """Gives the goal with those parts replaced that are not None."""
     return Goal(
         demand=goal.demand if demand is None else demand,
         max_bytes=goal.max_bytes if max_bytes is None else max_bytes,

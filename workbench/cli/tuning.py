@@ -29,7 +29,10 @@ def _grid_options() -> list[Parameter]:
     from loaders.settings import KNOBS
 
     knobs = sorted(KNOBS.values(), key=lambda knob: knob.section != "job")
-    return [option(knob.name, str, metavar="A,B,...", help="The values to try.") for knob in knobs]
+    return [
+        option(knob.name, str, metavar="A,B,...", help=f"{knob.help} List the values to try.")
+        for knob in knobs
+    ]
 
 
 def _parse_grid(texts: dict[str, Any]) -> dict[str, Any]:
