@@ -68,13 +68,12 @@ def request(
     """
     retries_parts = has_parts and is_s3(url)
     system = file_system(url, retries_parts)
-    from fsspec.core import strip_protocol  # After file_system, which says what to install.
-
     max_tries = _TRIES_OF_MANY_PARTS if retries_parts else TRIES
     tries = 0
     while True:
         try:
-            return call(system, strip_protocol(str(url)))
+            # fsspec's public strip_protocol asks the class, but a cache's paths are its target's.
+            return call(system, system._strip_protocol(str(url)))  # noqa: SLF001
         except FileNotFoundError as error:
             if _s3_answer(error).code == "NoSuchBucket":  # Not a name that is free to write to.
                 raise StorageError(f"Cannot {action} {url}: there is no such bucket.") from None

@@ -10,6 +10,7 @@ import traceback
 import zipfile
 from pathlib import Path
 
+import fsspec
 import pytest
 from PIL import Image
 
@@ -136,6 +137,19 @@ def test_a_table_and_a_zip(s3, bucket, tmp_path):
 def test_another_file_system(tmp_path, records):
     folder = write(records, f"memory://{tmp_path.name}/s", write_mode="original", shard_samples=70)
     assert epoch(folder) == epoch(f"file://{records}")
+
+
+def test_a_file_system_that_wraps_another(tmp_path, monkeypatch):
+    options = {"target_protocol": "memory", "cache_storage": str(tmp_path)}
+    monkeypatch.setitem(fsspec.config.conf, "simplecache", options)
+    for name in ("cat/1.png", "dog/2.png"):
+        image = encoded(Image.new("RGB", (3, 2)), "PNG")
+        fsspec.filesystem("memory").pipe(f"{tmp_path.name}/{name}", image)
+    data = Dataset(f"simplecache://{tmp_path.name}", fields=["source_name", "label", "image"])
+    assert [(name, label, image.shape) for name, label, image in data] == [
+        ("cat/1.png", 0, (2, 3, 3)),
+        ("dog/2.png", 1, (2, 3, 3)),
+    ]
 
 
 def test_joining_across_storage(s3, bucket, remote, records, tmp_path):
