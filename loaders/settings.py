@@ -78,6 +78,9 @@ class WriteKnob(Knob):
     short_form: str
     """A format string for its part of a variant's name. Plain words do for a flag that is off by
     default."""
+    is_named_at_default: bool = False
+    """Whether files, configs and names state it even at its default. No new setting may, because
+    those that users have stored do not state it."""
 
     def __post_init__(self) -> None:
         # Otherwise variants that differ only in this setting would get one name.
@@ -164,6 +167,7 @@ class WriteSettings:
         section="main",
         modes=WRITE_MODES,
         short_form="{}",
+        is_named_at_default=True,
     ).field()
     max_resolution: int | None = WriteKnob(
         default=None,
@@ -193,6 +197,7 @@ class WriteSettings:
         section="main",
         modes=_JPEG_MODES,
         short_form="q{}",
+        is_named_at_default=True,
     ).field()
     compress_probability: float = WriteKnob(
         default=0.5,
@@ -202,6 +207,7 @@ class WriteSettings:
         example="0.5, 0.9",
         modes=["proportion"],
         short_form="{:.0%} jpg",
+        is_named_at_default=True,
     ).field()
     smart_threshold: int = WriteKnob(
         default=256 * 256 * 3,
@@ -211,6 +217,7 @@ class WriteSettings:
         example="200000",
         modes=["smart"],
         short_form="over {:,} B",
+        is_named_at_default=True,
     ).field()
     restart_markers: bool = WriteKnob(
         default=False,
@@ -249,12 +256,12 @@ class WriteSettings:
         return max(round(height * scale), 1), max(round(width * scale), 1)
 
     def in_effect(self) -> dict[str, Any]:
-        """Returns the settings that change what is stored in this write mode."""
+        """Returns the settings that describe what is stored in this write mode."""
         values = {}
         for name, setting in WRITE_SETTINGS.items():
             value = getattr(self, name)
-            is_off = value is setting.default and (value is None or value is False)
-            if self.write_mode in setting.modes and not is_off:
+            is_named = setting.is_named_at_default or value != setting.default
+            if self.write_mode in setting.modes and is_named:
                 values[name] = value
         return values
 

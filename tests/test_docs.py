@@ -77,6 +77,13 @@ def test_the_example_of_a_new_source_format_works_with_splits(additions, tmp_pat
         Dataset(tmp_path / "trees/val", encoding="utf-8")
 
 
+def test_the_example_of_a_new_source_format_leaves_other_folders_alone(additions, tmp_path):
+    (tmp_path / "oak").mkdir()
+    photo(9, 11).save(tmp_path / "oak/a.png")
+    (tmp_path / "labels.json").write_text(json.dumps({"oak": "An oak tree"}))
+    assert Dataset(tmp_path).classes == ["oak"]
+
+
 def test_the_architecture_page_names_files_that_exist():
     names = set(re.findall(r"`([\w/]+(?:\.py|/))`", ARCHITECTURE.read_text()))
     tracked = [

@@ -23,7 +23,7 @@ from loaders.settings import (
     short_name,
 )
 from loaders.sources import RecordReader
-from tests.support import VAL, write
+from tests.support import ROOT, VAL, write
 from workbench.tuning import grid
 
 TAKERS = [
@@ -91,21 +91,37 @@ def test_a_storage_setting_changes_the_images_in_just_its_declared_modes(name, t
     }.get(name) or values_of(name)[:2]
     all_jpeg = {"compress_probability": 1, "smart_threshold": 0}
 
-    def stored_bytes(mode, value):
+    def sizes_and_pixels(mode, value):
         path = tmp_path / f"{mode}-{value}.records"
         write(VAL, path, indices=[0, 1], **all_jpeg | {"write_mode": mode, name: value})
-        reader = RecordReader(path)
-        return reader.sample_bytes(np.arange(2)).tolist()
+        sizes = RecordReader(path).sample_bytes(np.arange(2)).tolist()
+        return sizes, [image.tobytes() for image, _ in loaders.Dataset(path)]
 
     def has_an_effect(mode):
         try:
-            return stored_bytes(mode, values[0]) != stored_bytes(mode, values[1])
+            return sizes_and_pixels(mode, values[0]) != sizes_and_pixels(mode, values[1])
         except LoaderError as error:
             if f"takes no {name}" not in str(error):
                 raise
             return False
 
     assert set(filter(has_an_effect, WRITE_MODES)) == set(WRITE_KNOBS[name].modes)
+
+
+def test_a_new_setting_at_its_default_leaves_stored_descriptions_as_they_are(monkeypatch):
+    new = dataclasses.replace(WRITE_KNOBS["max_resolution"], name="sharpen", default=0)
+    monkeypatch.setitem(WRITE_SETTINGS, "sharpen", new)
+    monkeypatch.setattr(WriteSettings, "__post_init__", lambda _: None)
+    monkeypatch.setattr(WriteSettings, "sharpen", 0, raising=False)
+    assert WriteSettings().in_effect() == {"write_mode": "jpg", "jpeg_quality": 90}
+    monkeypatch.setattr(WriteSettings, "sharpen", 2)
+    assert WriteSettings().in_effect()["sharpen"] == 2
+
+
+@pytest.mark.parametrize("name", KNOBS)
+def test_a_knob_is_a_keyword_of_sweep_and_is_in_the_manual(name):
+    assert name in inspect.signature(wb.sweep).parameters
+    assert f"`{name}`" in (ROOT / "docs/tuning.md").read_text()
 
 
 def test_only_the_settings_in_effect_are_kept():

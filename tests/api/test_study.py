@@ -16,7 +16,7 @@ import workbench as wb
 from loaders import LoaderError, LoaderWarning
 from loaders.settings import KNOBS
 from tests.made_up import made_up_study
-from tests.support import BRIEF, VAL, photo
+from tests.support import BRIEF, ROOT, VAL, photo
 from workbench.measuring.data import changes
 from workbench.measuring.trials import timing
 
@@ -166,6 +166,11 @@ def test_an_opened_study_can_be_duplicated_and_then_resumed(planned, tmp_path, u
     twin = duplicate(opened)
     twin.resume(progress=False, on_progress=stop_after(2))
     assert (twin.plan, len(twin.trials), opened.trials) == (opened.plan, 2, [])
+
+
+def test_a_goal_takes_its_demand_from_a_profile():
+    profile = wb.load(ROOT / "tests/version_1/profile.json")
+    assert wb.Goal(profile).demand == profile.demand > 0
 
 
 def test_a_bad_goal_is_refused():

@@ -221,13 +221,14 @@ def test_a_lasting_fault_names_the_object_after_growing_pauses(server, remote, m
     data, pauses = Dataset(remote), []
     data[0]
     server.fault = lambda _: (500, "InternalError", "It broke")
-    with pytest.raises(LoaderError, match=rf"{remote} after 8 tries: It broke"):
-        epoch(data)
     monkeypatch.setattr(requests, "time", type("Clock", (), {"sleep": pauses.append}))
     with pytest.raises(LoaderError, match=remote):
         data[0]
     assert len(pauses) == 7
     assert pauses[-1] > 10 * pauses[0]
+    # The epoch comes last, since its other readers go on pausing after the error.
+    with pytest.raises(LoaderError, match=rf"{remote} after 8 tries: It broke"):
+        epoch(data)
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ def test_the_records(name):
         assert (boxes.tolist(), array.tolist()) == ([[1, 2, 10 + n, 12]], [[n, -n]] * n)
 
 
+@pytest.mark.filterwarnings("error:.*was tuned for data written with")
 def test_the_config_and_a_saved_place():
     loader = loaders.Loader.from_config(
         HERE / "loader.toml", HERE / "tiny.records", fields=["image", "sample_index"], num_workers=1
