@@ -79,7 +79,17 @@ def expand_pattern(pattern: Location) -> list[str]:
     """Lists the files of train-{000..146}.tar or train-*.tar. A path that exists is no pattern."""
     if _is_literal(pattern):
         return [str(pattern)]
-    return [file for part in _expand_braces(str(pattern)) for file in _glob(location(part))]
+    folder, rest = _split_at_existing_folder(str(pattern))
+    return [file for part in _expand_braces(rest) for file in _glob(location(folder + part))]
+
+
+def _split_at_existing_folder(pattern: str) -> tuple[str, str]:
+    """Splits off the leading folders that exist, in whose names braces have no meaning."""
+    folder = os.path.dirname(pattern)
+    while folder and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    rest = pattern.removeprefix(folder).lstrip(os.sep)
+    return pattern.removesuffix(rest), rest
 
 
 def _is_literal(pattern: Location) -> bool:

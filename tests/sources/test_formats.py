@@ -393,6 +393,13 @@ def test_no_split_or_label_option_is_passed_over(tmp_path):
     assert list(Dataset(zipped(tmp_path / "a.zip"), label=False).fields) == ["image"]
 
 
+@pytest.mark.parametrize("name", ["run{1", "run}", "run{a..c}"])
+def test_braces_in_the_name_of_a_real_folder_are_no_pattern(tmp_path, name):
+    folder = shutil.copytree(FIXTURES / "shards", tmp_path / name)
+    assert_same(Dataset(folder / "part-{000..001}.tar"))
+    assert_same(Dataset(folder / "part-*.tar"))
+
+
 def test_public_files(reference_data, tmp_path):
     formats = reference_data / "formats"
     digits = Dataset(write(formats / "webdataset/webdataset/sample.tgz", tmp_path / "a"))
