@@ -159,6 +159,14 @@ def test_labels_from_1_are_pointed_out_and_kept():
         Dataset(CLASSIC, split="train", classes=CLASSES)
 
 
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_archives_that_each_wrap_their_split_agree_on_the_classes(tmp_path, kind):
+    tree(tmp_path, "train/a/0.png", "train/b/1.png", "train/c/2.png", "val/b/3.png", "val/c/4.png")
+    for split in ("train", "val"):
+        shutil.make_archive(tmp_path / "archives" / split, kind, tmp_path, split)
+    assert column(tmp_path / "archives" / f"*.{kind}", split="val") == [1, 2]
+
+
 def test_shards_of_several_splits_are_never_merged(tmp_path):
     with pytest.raises(LoaderError, match="holds the splits train, validation"):
         Dataset(CLASSIC)
