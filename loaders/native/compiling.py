@@ -83,7 +83,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.given:
             self.given = True
             print(
-                "loaders: compiling the image kernels for this CPU. This takes up to half a "
+                "loaders: compiling the image kernels for this CPU. This takes about half a "
                 "minute, once; later runs load them from disk.",
                 file=sys.stderr,
                 flush=True,
