@@ -1,0 +1,161 @@
+"""The settings that say how a Loader makes batches."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from loaders.errors import LoaderError
+from loaders.settings.declaring import (
+    LoadKnob,
+    Setting,
+    byte_count,
+    check_fields,
+    declarations_of,
+    flag,
+    one_of,
+    optional,
+    ordered,
+    whole_number,
+)
+from loaders.transforms.compiler.checking import Transforms, checked_chain
+
+ORDERS = ("sequential", "random", "quasi_random")
+MAX_THREADS = 512
+MAX_SEED = 2**63 - 1
+_MIN_LOCAL_READERS = 8
+_MIN_REMOTE_READERS = 32
+
+
+def _device(name: str, device: Any) -> str:
+    text = f"cuda:{device}" if type(device) is int else str(device)
+    if not re.fullmatch(r"(cpu|cuda|mps)(:(0|[1-9]\d?))?", text):
+        raise LoaderError(f"{name} must be like 'cpu', 'cuda', 'cuda:1' or 'mps', not {device!r}.")
+    return text
+
+
+def _transforms(_: str, transforms: Any) -> Transforms:
+    if isinstance(transforms, Mapping):
+        return {field: checked_chain(chain) for field, chain in transforms.items()}
+    return checked_chain(() if transforms is None else transforms)
+
+
+def checked_field_names(names: Any) -> tuple[str, ...]:
+    """Checks the argument `fields` of a Loader or a Dataset."""
+    if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
+        raise LoaderError(f"fields must be a list of names, such as ['image'], not {names!r}.")
+    if len(set(names)) < len(names):
+        raise LoaderError(f"fields names a field twice: {names!r}.")
+    return tuple(names)
+
+
+@dataclass(frozen=True)
+class LoadSettings:
+    """How batches are made. `loaders.Loader` describes each setting."""
+
+    batch_size: int = LoadKnob(
+        default=1,
+        check=whole_number(1),
+        help="Samples per batch.",
+        label="Batch size",
+        example="64",
+        section="job",
+        sweep_default=64,
+    ).field()
+    transforms: Transforms = Setting(  # noqa: RUF009
+        default=(),
+        check=_transforms,
+        help="A list for the image, or a dict of lists by field.",
+    ).field()
+    fields: Sequence[str] | None = Setting(
+        default=None,
+        check=optional(lambda _, names: checked_field_names(names)),
+        help="The entries of the batch.",
+    ).field()
+    order: str = LoadKnob(
+        default="sequential",
+        check=one_of(ORDERS),
+        help="sequential, random or quasi_random.",
+        label="Order",
+        example="random, sequential",
+        sweep_default="random",
+    ).field()
+    seed: int = Setting(
+        default=0,
+        check=whole_number(0, MAX_SEED),
+        help="Decides the order and every random transform.",
+    ).field()
+    drop_last: bool = Setting(
+        default=False,
+        check=flag,
+        help="Leave out a last batch that is short.",
+    ).field()
+    channels_last: bool = Setting(
+        default=True,
+        check=flag,
+        help="Keep each pixel's channels together in memory.",
+    ).field()
+    num_workers: int | None = LoadKnob(
+        default=None,
+        check=optional(whole_number(0, MAX_THREADS)),
+        help="Threads that decode and transform.",
+        label="Workers",
+        example="2, 4",
+        section="main",
+    ).field()
+    read_concurrency: int | None = LoadKnob(
+        default=None,
+        check=optional(whole_number(1, MAX_THREADS)),
+        help="Threads that read.",
+        label="Concurrent reads",
+        example="8, 32",
+    ).field()
+    batches_ahead: int = LoadKnob(
+        default=3,
+        check=whole_number(1, 256),
+        help="How many batches are prepared in advance.",
+        label="Batches ahead",
+        example="3, 6",
+        sweep_default=3,
+    ).field()
+    device: Any = LoadKnob(  # noqa: RUF009
+        default="cpu",
+        check=_device,
+        help="Such as cuda.",
+        label="Device",
+        example="cuda",
+    ).field()
+    decode: str = LoadKnob(
+        default="cpu",
+        check=one_of(("cpu", "gpu")),
+        help="cpu or gpu.",
+        label="Decode on",
+        example="cpu, gpu",
+    ).field()
+    shuffle_bytes: int = Setting(
+        default=10**9,
+        check=byte_count(10**6, 2**60),
+        help="The memory in which quasi_random order mixes samples.",
+    ).field()
+    os_cache: bool = Setting(
+        default=True,
+        check=flag,
+        help="Leave what is read in the page cache.",
+    ).field()
+
+    def __post_init__(self) -> None:
+        check_fields(self, LOAD_SETTINGS)
+
+
+LOAD_SETTINGS = declarations_of(LoadSettings, Setting)
+"""The declarations by name, in the order of the fields."""
+LOAD_KNOBS = ordered(
+    {name: setting for name, setting in LOAD_SETTINGS.items() if isinstance(setting, LoadKnob)},
+    first=["num_workers", "read_concurrency", "batch_size", "batches_ahead"],
+)
+"""The Loader's settings that can be swept, in the order in which they are offered and combined."""
+
+
+def default_readers(num_workers: int, is_remote: bool = False) -> int:
+    """Returns the `read_concurrency` that a Loader uses if it is given none."""
+    return max(num_workers, _MIN_REMOTE_READERS if is_remote else _MIN_LOCAL_READERS)
