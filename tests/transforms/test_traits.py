@@ -167,9 +167,10 @@ def test_twice_the_size_matters_only_if_it_is_measured_in_pixels(tmp_path, trans
     assert (differing_share > 0.03) == (transform.is_measured_in_pixels or is_known_exception)
 
 
-def test_it_survives_a_file_and_a_pickle(transform):
+def test_it_survives_a_file_and_holds_only_its_arguments(transform):
     assert from_json(to_json([transform])) == [transform]
     assert pickle.loads(pickle.dumps(transform)) == transform
+    assert not set(vars(transform)) & set(dir(T.Transform))  # A trait with an annotation would be.
 
 
 def test_torchvision_can_stand_in_for_it_and_its_namesake_is_translated(tmp_path, transform):
