@@ -1,4 +1,4 @@
-"""Datasets and Loaders that the first release pickled, as into a checkpoint, still open."""
+"""What the first release pickled, as into a checkpoint, still opens."""
 
 import pickle
 import shutil
@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+import workbench as wb
 from tests.support import ROOT, VAL
 
 FIRST_RELEASE = "e21d72c"
@@ -40,24 +41,44 @@ def values_of(data):
     return [np.asarray(value).tolist() for item in data for value in item]
 
 
-def test_what_the_first_release_pickled_gives_the_same_samples(tmp_path):
-    pytest.importorskip("pyarrow")
-    command = ["git", "archive", FIRST_RELEASE, "loaders"]
+def pickled_by_first_release(code, names, folder):
+    """Runs the code in the first release, with these globals, and unpickles its `made` here."""
+    command = ["git", "archive", FIRST_RELEASE, "loaders", "workbench"]
     release = subprocess.run(command, cwd=ROOT, capture_output=True)
     if release.returncode:
         pytest.skip("this checkout lacks the first release's commit")
-    subprocess.run(["tar", "-x"], input=release.stdout, cwd=tmp_path, check=True)
-    names = {"root": str(ROOT), "archive": shutil.make_archive(tmp_path / "val", "zip", VAL)}
-    script = f"""globals().update({names!r}){MAKE}
-import os, pickle, sys
+    subprocess.run(["tar", "-x"], input=release.stdout, cwd=folder, check=True)
+    script = f"""globals().update({names!r}){code}
+import loaders, os, pickle, sys
 assert loaders.__file__.startswith(os.getcwd())
 sys.stdout.buffer.write(pickle.dumps(made))
 """
-    old = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    old = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True)
     assert old.returncode == 0, old.stderr.decode()
+    return pickle.loads(old.stdout)
 
+
+def test_what_the_first_release_pickled_gives_the_same_samples(tmp_path):
+    pytest.importorskip("pyarrow")
+    names = {"root": str(ROOT), "archive": shutil.make_archive(tmp_path / "val", "zip", VAL)}
+    opened = pickled_by_first_release(MAKE, names, tmp_path)
     exec(MAKE, names)
-    opened = pickle.loads(old.stdout)
     assert opened.keys() == names["made"].keys()
     for name, fresh in names["made"].items():
         assert values_of(opened[name]) == values_of(fresh) != [], name
+
+
+def test_a_study_and_a_profile_that_it_pickled_equal_their_files(tmp_path):
+    files = [str(ROOT / "tests/version_1" / name) for name in ("study.json", "profile.json")]
+    code = """
+import workbench as wb
+made = [wb.load(file) for file in files]
+made[0].recommend()  # The study now holds its fitted forecasts too.
+"""
+    study, profile = pickled_by_first_release(code, {"files": files}, tmp_path)
+    assert study.to_frame().equals(wb.load(files[0]).to_frame())
+    assert profile.verdict == wb.load(files[1]).verdict
+    for result, file in zip((study, profile), files, strict=True):
+        saved = result.save(tmp_path / "unpickled.json").read_text()
+        assert saved == wb.load(file).save(tmp_path / "opened.json").read_text()
+        assert "img/s" in result.report(tmp_path / "report.html").read_text()

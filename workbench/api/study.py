@@ -358,12 +358,11 @@ class Study:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out the lock and the event, which cannot be pickled or copied."""
-        return vars(self) | {"_running": None, "_stop": None}
+        return {n: value for n, value in vars(self).items() if n not in ("_running", "_stop")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._running = threading.Lock()
-        self._stop = threading.Event()
+        """Takes from a new study whatever the pickle lacks. Earlier releases stored less."""
+        vars(self).update(vars(Study(state["_result"])) | state)
 
     def __repr__(self) -> str:
         name = printable(self._result.survey.name)

@@ -31,6 +31,11 @@ class Result(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Gives their defaults to the fields that a pickle from an earlier release lacks."""
+        values = vars(self.model_construct(**state["__dict__"]))
+        super().__setstate__(state | {"__dict__": values})
+
 
 class Machine(Result):
     """The host that was measured. Cores and memory are within any affinity or container limit."""
@@ -55,6 +60,10 @@ class Storage(Result):
     def is_remote(self) -> bool:
         """Whether it is object storage. `mount` is then the bucket."""
         return self.mount.startswith(f"{self.file_system}://")
+
+
+Place = Storage
+"""The name by which pickles of the first release refer to it."""
 
 
 class Document(Result):
