@@ -16,7 +16,11 @@ EVEN_PASS = 9  # Passes over the pixels write to this buffer and the next in tur
 ODD_PASS = 10
 UNPACKED = 11  # A mask that was run-length encoded.
 RETOUCHING = 12  # The `spare` memory of colour changes and warps.
-BUFFER_COUNT = 13
+UNSTUFFED = 13  # A JPEG's coded data, without escapes and markers.
+ENTRIES = 14  # Its entry points.
+TILES = 15  # The tiles that a crop needs.
+PLANES = 16  # The crop's Y, Cb and Cr.
+BUFFER_COUNT = 17
 
 
 class Pixels(NamedTuple):

@@ -4,7 +4,7 @@ The bytes are untrusted. Whatever is not plainly understood here is FOREIGN, and
 """
 
 from loaders.imaging.formats import JPEG_PIXELS_PER_BYTE, MAX_PIXELS, RAW_HEADER, RAW_MAGIC
-from loaders.native import Struct, int_struct, kernel, load_u8, load_u32
+from loaders.native import Struct, int_struct, kernel, load_u8, load_u16, load_u32
 
 FOREIGN = 0
 RAW = 1
@@ -31,9 +31,11 @@ _ADOBE = int.from_bytes(b"Adob", "little")
 _BASELINE = 0xC0
 _EXTENDED = 0xC1
 _PROGRESSIVE = 0xC2
-_HUFFMAN_TABLES = 0xC4
+HUFFMAN_TABLES = 0xC4
+FIRST_RESTART = 0xD0
+END_OF_IMAGE = 0xD9
 _SCAN = 0xDA
-_QUANTISATION_TABLES = 0xDB
+QUANTISATION_TABLES = 0xDB
 _RESTART_INTERVAL = 0xDD
 _APP1 = 0xE1
 _APP14 = 0xEE
@@ -62,6 +64,12 @@ def describe_raw(header: Struct, address: int, height: int, width: int, channels
     """Makes `header` describe raw pixels at `address`. Its orientation is left as it is."""
     header.format, header.address = RAW, address
     header.height, header.width, header.channels = height, width, channels
+
+
+@kernel
+def is_complete(header: Struct) -> bool:
+    """Whether the JPEG's last bytes are its end marker."""
+    return bool(load_u16(header.address + header.length - 2) == END_OF_IMAGE << 8 | 0xFF)
 
 
 @kernel
@@ -104,8 +112,8 @@ def _read_jpeg(header: Struct) -> bool:
             header.orientation, has_exif = _exif_orientation(body + 6, size - 6), True
         elif marker == _APP14 and size >= 12 and load_u32(body) == _ADOBE:
             is_rgb = load_u8(body + 11) != 1
-        elif marker in (_HUFFMAN_TABLES, _QUANTISATION_TABLES):
-            tables |= _tables_defined(body, size, marker == _HUFFMAN_TABLES)
+        elif marker in (HUFFMAN_TABLES, QUANTISATION_TABLES):
+            tables |= _tables_defined(body, size, marker == HUFFMAN_TABLES)
         elif not 0xE0 <= marker <= 0xFE:  # All else but comments and application data.
             return False
     return False

@@ -23,7 +23,7 @@ _BYTES = ir.VectorType(I8, LANES)
 _WORDS = ir.VectorType(I16, LANES // 2)
 
 
-def _pointer_at(builder: ir.IRBuilder, base: Any, stride: Any, index: Any) -> Any:
+def pointer_at(builder: ir.IRBuilder, base: Any, stride: Any, index: Any) -> Any:
     """A pointer to `base + stride * index`. The last two may be Python ints."""
     stride, index = (I64(n) if isinstance(n, int) else n for n in (stride, index))
     return pointer(builder, builder.add(base, builder.mul(stride, index)))
@@ -35,7 +35,12 @@ def _indices(values: Iterable[int]) -> Any:
     return ir.Constant(ir.VectorType(I32, len(values)), values)
 
 
-def _splat(builder: ir.IRBuilder, value: Any, vector: Any) -> Any:
+def shuffle(builder: ir.IRBuilder, first: Any, second: Any, picks: Iterable[int]) -> Any:
+    """Picks elements of two vectors. Those of the second are numbered after those of the first."""
+    return builder.shuffle_vector(first, second, _indices(picks))
+
+
+def splat(builder: ir.IRBuilder, value: Any, vector: Any) -> Any:
     """Repeats a value in every lane of the type `vector`."""
     first = builder.insert_element(ir.Constant(vector, None), value, I32(0))
     return builder.shuffle_vector(first, first, _indices([0] * vector.count))
@@ -57,7 +62,7 @@ def _high_product(builder: ir.IRBuilder, left: Any, right: Any) -> Any:
     return builder.trunc(builder.lshr(product, wide(16)), _WORDS)
 
 
-def _clamp_to_byte(builder: ir.IRBuilder, words: Any) -> Any:
+def clamp_to_byte(builder: ir.IRBuilder, words: Any) -> Any:
     """Clamps each signed word to the range 0 to 255."""
     not_negative = _call_llvm(builder, "smax", words, words.type(0))
     return _call_llvm(builder, "smin", not_negative, words.type(255))
@@ -80,21 +85,21 @@ def _blender(vectors: int) -> Callable[..., Any]:
         def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
             source, stride, weights, taps, target = arguments
             # Half a level to round, and half a unit for each product's truncation.
-            bias = _splat(b, b.trunc(b.add(I64(128), b.lshr(taps, I64(1))), I16), _WORDS)
+            bias = splat(b, b.trunc(b.add(I64(128), b.lshr(taps, I64(1))), I16), _WORDS)
             sums = [_even_and_odd_sums(b, bias) for _ in range(vectors)]
             high_byte = _WORDS(-256)
             with cgutils.for_range(b, taps) as loop:
-                weight = _splat(b, b.load(_pointer_at(b, weights, 2, loop.index), typ=I16), _WORDS)
+                weight = splat(b, b.load(pointer_at(b, weights, 2, loop.index), typ=I16), _WORDS)
                 row = b.add(source, b.mul(stride, loop.index))
                 for n, pair in enumerate(sums):
-                    words = b.load(_pointer_at(b, row, LANES, n), align=1, typ=_WORDS)
+                    words = b.load(pointer_at(b, row, LANES, n), align=1, typ=_WORDS)
                     halves = b.shl(words, _WORDS(8)), b.and_(words, high_byte)
                     for total, half in zip(pair, halves, strict=True):
                         product = _high_product(b, half, weight)
                         b.store(_call_llvm(b, "uadd.sat", b.load(total), product), total)
             for n, (even, odd) in enumerate(sums):
                 joined = b.or_(b.lshr(b.load(even), _WORDS(8)), b.and_(b.load(odd), high_byte))
-                b.store(joined, _pointer_at(b, target, LANES, n), align=1)
+                b.store(joined, pointer_at(b, target, LANES, n), align=1)
 
         return types.void(*[types.int64] * 5), codegen
 
@@ -116,16 +121,16 @@ def blend_signed_32(_: Any, source: Any, stride: Any, weights: Any, taps: Any, t
     def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
         source, stride, weights, taps, target = arguments
         wide = ir.VectorType(I32, _WORDS.count)
-        bias = _splat(b, b.trunc(b.add(I64(16), b.lshr(taps, I64(1))), I16), _WORDS)
+        bias = splat(b, b.trunc(b.add(I64(16), b.lshr(taps, I64(1))), I16), _WORDS)
         sums = _even_and_odd_sums(b, bias)
         with cgutils.for_range(b, taps) as loop:
-            weight = _splat(b, b.load(_pointer_at(b, weights, 2, loop.index), typ=I16), _WORDS)
-            words = b.load(_pointer_at(b, source, stride, loop.index), align=1, typ=_WORDS)
+            weight = splat(b, b.load(pointer_at(b, weights, 2, loop.index), typ=I16), _WORDS)
+            words = b.load(pointer_at(b, source, stride, loop.index), align=1, typ=_WORDS)
             halves = b.shl(words, _WORDS(7)), b.lshr(words, _WORDS(1))
             for total, half in zip(sums, halves, strict=True):
                 product = b.mul(b.sext(b.and_(half, _WORDS(255 << 7)), wide), b.sext(weight, wide))
                 b.store(b.add(b.load(total), b.trunc(b.ashr(product, wide(16)), _WORDS)), total)
-        even, odd = (_clamp_to_byte(b, b.ashr(b.load(total), _WORDS(5))) for total in sums)
+        even, odd = (clamp_to_byte(b, b.ashr(b.load(total), _WORDS(5))) for total in sums)
         b.store(b.or_(even, b.shl(odd, _WORDS(8))), pointer(b, target), align=1)
 
     return types.void(*[types.int64] * 5), codegen
@@ -139,7 +144,7 @@ def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride
         source, source_stride, target, stride = arguments
 
         def load(row: int) -> Any:
-            start = _pointer_at(b, source, source_stride, row)
+            start = pointer_at(b, source, source_stride, row)
             return b.load(start, align=1, typ=ir.VectorType(I8, 16))
 
         def interleave(start: int) -> Any:  # Within each 16 bytes, as CPUs do in one instruction.
@@ -153,7 +158,7 @@ def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride
                 for start in (0, 8)
             ]
         for i, row in enumerate(rows):
-            b.store(row, _pointer_at(b, target, stride, i), align=1)
+            b.store(row, pointer_at(b, target, stride, i), align=1)
 
     return types.void(*[types.int64] * 4), codegen
 
@@ -180,8 +185,8 @@ def ycbcr_to_rgb(_: Any, luma: Any, blue: Any, red: Any, target: Any) -> Any:
             b.add(b.add(y, b.add(cb, cb)), in_256ths(-58, 0)),
         )
         for n, colour in enumerate(colours):
-            clamped = _clamp_to_byte(b, colour)
-            b.store(b.trunc(clamped, _BYTES), _pointer_at(b, target, LANES, n), align=1)
+            clamped = clamp_to_byte(b, colour)
+            b.store(b.trunc(clamped, _BYTES), pointer_at(b, target, LANES, n), align=1)
 
     return types.void(*[types.int64] * 4), codegen
 
@@ -192,8 +197,8 @@ def markers_in_64(_: Any, address: Any) -> Any:
 
     def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> Any:
         vector = ir.VectorType(I8, 64)
-        first = b.load(_pointer_at(b, arguments[0], 1, 0), align=1, typ=vector)
-        second = b.load(_pointer_at(b, arguments[0], 1, 1), align=1, typ=vector)
+        first = b.load(pointer_at(b, arguments[0], 1, 0), align=1, typ=vector)
+        second = b.load(pointer_at(b, arguments[0], 1, 1), align=1, typ=vector)
         is_code = b.icmp_unsigned("<", b.sub(second, vector(1)), vector(-2))
         found = b.and_(b.icmp_unsigned("==", first, vector(-1)), is_code)
         return b.bitcast(found, I64)

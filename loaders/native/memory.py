@@ -125,14 +125,25 @@ def struct_reader(dtype: np.dtype[np.void]) -> Callable[..., Struct]:
 
 
 @intrinsic
-def count_down(_: Any, address: Any) -> Any:
-    """Atomically takes 1 from the int64 at `address`, and gives what is left."""
+def count_down(_: Any, address: Any, amount: Any) -> Any:
+    """Atomically takes `amount` from the int64 at `address`, and gives what is left."""
 
     def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         counter = _opaque_pointer(builder, arguments[0], I64.as_pointer())
-        return builder.sub(builder.atomic_rmw("sub", counter, I64(1), "seq_cst"), I64(1))
+        return builder.sub(builder.atomic_rmw("sub", counter, arguments[1], "seq_cst"), arguments[1])
 
-    return types.int64(types.int64), codegen
+    return types.int64(types.int64, types.int64), codegen
+
+
+@intrinsic
+def publish(_: Any, address: Any, pointee: Any) -> Any:
+    """Stores an address, so that a thread which loads it also finds what was written there."""
+
+    def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        slot = _opaque_pointer(builder, arguments[0], I64.as_pointer())
+        builder.atomic_rmw("xchg", slot, arguments[1], "seq_cst")
+
+    return types.void(types.int64, types.int64), codegen
 
 
 @intrinsic

@@ -194,5 +194,5 @@ def work_on_jobs(
         timing.work_end_ns = clock_ns(WALL_CLOCK)
         slot = job.slot
         put(shared.free_inlet, buffer, token_memory)
-        if count_down(shared.jobs_left + 8 * slot) == 0:
+        if count_down(shared.jobs_left + 8 * slot, 1) == 0:
             put(shared.done, slot, token_memory)
