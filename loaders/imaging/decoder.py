@@ -1,4 +1,8 @@
-"""Decoding the part of a stored image that a crop needs, by the fastest route that can."""
+"""Decoding the part of a stored image that a crop needs, by the fastest route that can.
+
+A baseline JPEG goes to our own decoder. Other JPEGs are decoded whole, by TurboJPEG or else by
+simplejpeg. Pillow takes all other formats, and any JPEG that the others refuse.
+"""
 
 import ctypes
 from collections.abc import Callable
@@ -12,7 +16,8 @@ from loaders.imaging import buffers, formats
 from loaders.imaging.axis import AREA, BILINEAR, Axis, is_scaled
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.header import FOREIGN, HEADER, JPEG, RAW, describe_raw
-from loaders.imaging.splice import Piece, splice, top_rows
+from loaders.imaging.jpeg.baseline import BaselineDecoder, answer, is_baseline, request_at
+from loaders.imaging.jpeg.entry_index import IndexCache
 from loaders.interrupts import Finalizer, called_from_c
 from loaders.native import (
     SLACK_BYTES,
@@ -26,17 +31,15 @@ from loaders.native import (
     function_address,
     int_struct,
     kernel,
-    load_u8,
     memory_at,
     new_struct,
     reserve,
     store_i64,
-    store_u8,
     store_u32,
 )
 
 DECODER = int_struct(
-    "scratch header handle to_planes to_pixels simplejpeg pillow draw "
+    "scratch header request handle to_planes to_pixels simplejpeg pillow draw "
     "decode_ns python_calls gil_wait_ns"
 )
 
@@ -56,16 +59,24 @@ _MIN_SHRUNK_SIDE = 64
 class Decoder:
     """One thread's decoding state, and its way back to Python for what kernels cannot do."""
 
-    def __init__(self, library: ctypes.CDLL | None, failures: list[BaseException]) -> None:
+    def __init__(
+        self,
+        library: ctypes.CDLL | None,
+        hash_function: int,
+        index_cache: IndexCache | None,
+        failures: list[BaseException],
+    ) -> None:
         """`failures` gets what a callback raises that is not the image's fault, such as Ctrl-C."""
         self.header = new_struct(HEADER)
         self._scratch = Scratch(buffers.BUFFER_COUNT)
+        self._baseline = BaselineDecoder(hash_function, index_cache)
         self._simplejpeg = _callback(_decode_with_simplejpeg, failures)
         self._pillow = _callback(_Pillow(self.header).decode, failures)
         self.state = new_struct(
             DECODER,
             scratch=self._scratch.address,
             header=address_of(self.header.base),
+            request=self._baseline.address,
             simplejpeg=function_address(self._simplejpeg),
             pillow=function_address(self._pillow),
         )
@@ -156,7 +167,8 @@ def harmless_shrink(header: Struct, rows: Axis, columns: Axis, filter: int, deco
     """
     shrink = 1
     has_planes = header.format == JPEG and header.is_planar and decoder.handle
-    if has_planes and filter == BILINEAR and columns.high - columns.low >= _MIN_SHRUNK_SIDE:
+    can_shrink = has_planes or is_baseline(header)
+    if can_shrink and filter == BILINEAR and columns.high - columns.low >= _MIN_SHRUNK_SIDE:
         step = 8 * min(abs(rows.step) / header.mcu_height, abs(columns.step) / header.mcu_width)
         while shrink < 8 and step >= 4 * shrink:
             shrink *= 2
@@ -175,26 +187,46 @@ def decode_window(
     # Planes are faster. RGB is exact where nothing is resized, and cheap where the crop is small.
     is_resized = (is_scaled(rows) or is_scaled(columns)) and filter in (BILINEAR, AREA)
     is_small = max(abs(rows.step), abs(columns.step)) < 0.5
-    as_planes = decoder.handle != 0 and header.is_planar != 0 and is_resized and not is_small
-    margin = 0 if as_planes or header.channels == 1 else UPSAMPLING_MARGIN
-    piece = splice(header, rows, columns, margin, decoder.scratch)
-    if as_planes:
-        is_whole = piece.address == header.address
-        piece = top_rows(header, rows, decoder.scratch) if is_whole else piece
-        is_cut = is_whole and piece.address != header.address
-        window = _decode_planes(piece, is_cut, shrink, header, decoder)
+    as_planes = header.is_planar != 0 and is_resized and not is_small
+    if is_baseline(header):
+        window = _decode_baseline(header, rows, columns, as_planes, shrink, decoder)
+    elif as_planes and decoder.handle:
+        window = _decode_planes(header, shrink, decoder)
     else:
-        window = _decode_pixels(piece, header.channels, decoder)
+        window = _decode_pixels(header, decoder)
     decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
     return window
 
 
 @kernel
-def _decode_planes(
-    piece: Piece, is_cut: bool, shrink: int, header: Struct, decoder: Struct
+def _decode_baseline(
+    header: Struct, rows: Axis, columns: Axis, as_planes: bool, shrink: int, decoder: Struct
 ) -> Window:
-    """Decodes a piece to Y, Cb and Cr planes. `is_cut` says that `top_rows` shortened it."""
-    height, width = -(-piece.height // shrink), -(-piece.width // shrink)
+    """Decodes the blocks that the axes see, to planes or to interleaved pixels."""
+    request = request_at(decoder.request, 0)
+    is_subsampled = header.mcu_height * header.mcu_width > 64
+    margin = UPSAMPLING_MARGIN if is_subsampled and not as_planes else 0
+    request.top, request.bottom = rows.low - margin, rows.high + margin
+    request.left, request.right = columns.low - margin, columns.high + margin
+    request.shrink = shrink
+    request.pixel_bytes = 0 if as_planes else header.channels
+    worked = answer(decoder.request, decoder.header, decoder.scratch)
+    return Window(
+        Pixels(request.pixels if worked else 0, request.stride, max(request.pixel_bytes, 1)),
+        request.top // shrink,
+        request.left // shrink,
+        request.blue,
+        request.red,
+        request.stride,
+        header.mcu_height // 8 if as_planes else 1,
+        header.mcu_width // 8 if as_planes else 1,
+    )
+
+
+@kernel
+def _decode_planes(header: Struct, shrink: int, decoder: Struct) -> Window:
+    """Decodes a whole JPEG to Y, Cb and Cr planes, with TurboJPEG."""
+    height, width = -(-header.height // shrink), -(-header.width // shrink)
     # Each plane has room for any subsampling, in case the library reads the header otherwise.
     stride = (width + 31) & -32
     plane_bytes = stride * ((height + 31) & -32)
@@ -203,21 +235,13 @@ def _decode_planes(
     for n in range(3):
         store_i64(table + 8 * n, luma + n * plane_bytes)
         store_u32(strides + 4 * n, stride)
-    source = (decoder.handle, piece.address, piece.length)
+    source = (decoder.handle, header.address, header.length)
     target = (table, width, strides, height, _STRICT_FLAGS)
-    # The first warning stops the decoder. A cut piece always draws one, and is good if that came
-    # after its last pixel was written. That pixel cannot equal both marks.
-    last, failed = luma + (height - 1) * stride + width - 1, True
-    for mark in range(1, 2 + is_cut):
-        store_u8(last, mark)
-        status = _call_to_planes(decoder.to_planes, source + target)
-        if status == 0 or (is_cut and load_u8(last) != mark):
-            failed = False
-            break
+    worked = _call_to_planes(decoder.to_planes, source + target) == 0
     return Window(
-        Pixels(0 if failed else luma, stride, 1),
-        piece.top // shrink,
-        piece.left // shrink,
+        Pixels(luma if worked else 0, stride, 1),
+        0,
+        0,
         luma + plane_bytes,
         luma + 2 * plane_bytes,
         stride,
@@ -227,17 +251,17 @@ def _decode_planes(
 
 
 @kernel
-def _decode_pixels(piece: Piece, channels: int, decoder: Struct) -> Window:
-    """Decodes a piece to interleaved RGB or grey pixels."""
-    stride = piece.width * channels
-    pixels = reserve(decoder.scratch, buffers.DECODED, piece.height * stride)
+def _decode_pixels(header: Struct, decoder: Struct) -> Window:
+    """Decodes a whole JPEG to interleaved RGB or grey pixels, with TurboJPEG or simplejpeg."""
+    channels = header.channels
+    stride = header.width * channels
+    pixels = reserve(decoder.scratch, buffers.DECODED, header.height * stride)
     if decoder.handle:
         layout = _TURBO_RGB if channels == 3 else _TURBO_GREY
-        source = (decoder.handle, piece.address, piece.length)
-        target = (pixels, piece.width, stride, piece.height, layout, _STRICT_FLAGS)
+        source = (decoder.handle, header.address, header.length)
+        target = (pixels, header.width, stride, header.height, layout, _STRICT_FLAGS)
         worked = _call_to_pixels(decoder.to_pixels, source + target) == 0
     else:
-        arguments = (piece.address, piece.length, channels, pixels, piece.height * stride)
+        arguments = (header.address, header.length, channels, pixels, header.height * stride)
         worked = in_python(decoder, decoder.simplejpeg, arguments)
-    decoded = Pixels(pixels if worked else 0, stride, channels)
-    return Window(decoded, piece.top, piece.left, 0, 0, 0, 1, 1)
+    return Window(Pixels(pixels if worked else 0, stride, channels), 0, 0, 0, 0, 0, 1, 1)

@@ -2,8 +2,8 @@
 
 from loaders.imaging.axis import BILINEAR, Axis, is_padded, trimmed
 from loaders.imaging.decoder import UPSAMPLING_MARGIN
-from loaders.imaging.header import JPEG
-from loaders.imaging.splice import is_complete, splice
+from loaders.imaging.header import JPEG, is_complete
+from loaders.imaging.splice import splice
 from loaders.native import Struct, copy_bytes, kernel, reserve, struct
 
 GPU_JPEG = struct(

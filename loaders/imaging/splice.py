@@ -1,14 +1,14 @@
-"""Cutting a small, valid JPEG out of one that has restart markers.
+"""Cutting a small, valid JPEG out of one that has restart markers, for a GPU to decode.
 
-Huffman decoding is two thirds of a JPEG's cost and cannot skip ahead, except at a restart
-marker. If the intervals between markers tile the image, the header and the tiles under a crop
-make a JPEG of their own, which decodes to exactly the same coefficients.
+If the intervals between markers tile the image, the header and the tiles under a crop make a JPEG
+of their own, which decodes to exactly the same coefficients.
 """
 
 from typing import NamedTuple
 
 from loaders.imaging import buffers
 from loaders.imaging.axis import Axis
+from loaders.imaging.header import END_OF_IMAGE, FIRST_RESTART
 from loaders.imaging.simd import lowest_bit, markers_in_64
 from loaders.native import (
     Struct,
@@ -16,14 +16,10 @@ from loaders.native import (
     kernel,
     load_i64,
     load_u8,
-    load_u16,
     reserve,
     store_i64,
     store_u8,
 )
-
-_FIRST_RESTART = 0xD0
-_END_OF_IMAGE = 0xD9
 
 
 class Piece(NamedTuple):
@@ -45,7 +41,7 @@ def splice(header: Struct, rows: Axis, columns: Axis, margin: int, scratch: int)
     """
     top, bottom = rows.low - margin, rows.high + margin
     left, right = columns.low - margin, columns.high + margin
-    whole = _whole_piece(header)
+    whole = Piece(header.address, header.length, 0, 0, header.height, header.width)
     interval, mcus_per_row = header.interval, -(-header.width // header.mcu_width)
     if not interval or (mcus_per_row % interval and interval % mcus_per_row):
         return whole
@@ -75,39 +71,11 @@ def splice(header: Struct, rows: Axis, columns: Axis, margin: int, scratch: int)
         copy_bytes(piece + length, header.address + span_start, span_length)
         for tile in range(first, end):  # A marker ends each tile, and they count modulo 8.
             tile_end = load_i64(row_starts + 8 * (tile + 1)) - span_start
-            store_u8(piece + length + tile_end - 1, _FIRST_RESTART + markers % 8)
+            store_u8(piece + length + tile_end - 1, FIRST_RESTART + markers % 8)
             markers += 1
         length += span_length
-    store_u8(piece + length - 1, _END_OF_IMAGE)
+    store_u8(piece + length - 1, END_OF_IMAGE)
     return Piece(piece, length, top, left, height, width)
-
-
-@kernel
-def top_rows(header: Struct, rows: Axis, scratch: int) -> Piece:
-    """Shortens a JPEG that cannot be spliced, so that decoding stops below the crop.
-
-    The result is a copy that claims to end there, or else the whole JPEG. libjpeg decodes that many
-    rows, and then warns of the bytes that are left.
-    """
-    address, length = header.address, header.length
-    height = -(-rows.high // header.mcu_height) * header.mcu_height
-    if height >= header.height or not header.is_one_scan or not is_complete(header):
-        return _whole_piece(header)
-    piece = reserve(scratch, buffers.SPLICED, length)
-    copy_bytes(piece, address, length)
-    _declare_size(piece, header, height, header.width)
-    return Piece(piece, length, 0, 0, height, header.width)
-
-
-@kernel
-def is_complete(header: Struct) -> bool:
-    """Whether the JPEG's last bytes are its end marker."""
-    return bool(load_u16(header.address + header.length - 2) == _END_OF_IMAGE << 8 | 0xFF)
-
-
-@kernel
-def _whole_piece(header: Struct) -> Piece:
-    return Piece(header.address, header.length, 0, 0, header.height, header.width)
 
 
 @kernel
@@ -139,7 +107,7 @@ def _find_tiles(header: Struct, wanted: int, tile_count: int, scratch: int) -> i
         return 0
     for tile in range(wanted):
         end = load_i64(starts + 8 * (tile + 1))
-        expected = _END_OF_IMAGE if tile == tile_count - 1 else _FIRST_RESTART + tile % 8
+        expected = END_OF_IMAGE if tile == tile_count - 1 else FIRST_RESTART + tile % 8
         if end > length or load_u8(address + end - 1) != expected:
             return 0
     return starts

@@ -68,6 +68,7 @@ class Batch:
         if column.plan:
             values["draw_number"] = self.draw_numbers
             values["plan"] = column.plan.address
+            values["index_slot"] = self._plan.index_slots(column.field, self.indices)
         getter = outputs.allocate(self._plan, column, self.indices, values)
         self._getters.setdefault(column.field, []).append(getter)
 

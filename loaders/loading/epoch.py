@@ -72,6 +72,7 @@ class Epoch:
             workers=plan.num_workers,
             key=key,
             library=plan.turbojpeg,
+            index_cache=plan.index_cache,
             os_cache=plan.settings.os_cache,
         )
         self._finisher = make_finisher(plan, self._engine, key)

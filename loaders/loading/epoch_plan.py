@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from loaders.devices.transfer import Uploader
+from loaders.imaging.jpeg.entry_index import IndexCache
 from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.memory import MemoryPools
 from loaders.loading.order.ranks import Share
@@ -41,6 +44,7 @@ class EpochPlan:
     num_workers: int
     read_concurrency: int
     turbojpeg: ctypes.CDLL | None
+    index_cache: IndexCache
     uploader: Uploader | None
     """It is None if the batches stay on the CPU."""
     memory: MemoryPools
@@ -69,3 +73,8 @@ class EpochPlan:
             for name in self.blob_fields
             for view, plan in enumerate(self.program.plans.get(name) or [None])
         ]
+
+    def index_slots(self, field: str, indices: np.ndarray) -> np.ndarray:
+        """The addresses of these values' slots in the index cache, which has one for each blob."""
+        blobs = self.blob_fields
+        return self.index_cache.slots(indices * len(blobs) + blobs.index(field))

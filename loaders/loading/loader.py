@@ -14,6 +14,7 @@ from loaders.devices import streams
 from loaders.devices.destination import Destination
 from loaders.errors import LoaderError, check_choice, checked_int, checked_positive
 from loaders.imaging import turbo
+from loaders.imaging.jpeg.entry_index import IndexCache
 from loaders.loading import checkpoint, config_checks
 from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.adapters.lightning import MovableIterator, SamplerStandIn
@@ -39,6 +40,7 @@ _NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "
 """The keywords that belong to one training run, and so are never in a `loader.toml`."""
 _NOT_PICKLED = (
     "_destination",
+    "_index_cache",
     "_latest_iterator",
     "_memory",
     "_program",
@@ -78,6 +80,8 @@ class Loader:
         decode: "gpu" decodes and resizes JPEGs on an NVIDIA GPU, for hosts that are short of cores.
         shuffle_bytes: The memory in which "quasi_random" mixes blocks of neighbouring samples.
         os_cache: False drops what is read from the page cache.
+        entry_index_bytes: The most memory for entry indexes. A JPEG without restart markers gets
+            one, of up to 3% of its size, when it is first decoded, and is then twice as quick.
         stage_to: A folder on a local disk, to keep a copy of each sample in once it is read.
         stage_bytes: The most to keep there. The default is 90% of the free space.
         indices: The samples to use, such as one fold. The default is all.
@@ -109,6 +113,7 @@ class Loader:
         decode: str = LoadSettings.decode,
         shuffle_bytes: int = LoadSettings.shuffle_bytes,
         os_cache: bool = LoadSettings.os_cache,
+        entry_index_bytes: int = LoadSettings.entry_index_bytes,
         stage_to: PathLike | None = None,
         stage_bytes: float | None = None,
         indices: Any = None,
@@ -133,6 +138,7 @@ class Loader:
             decode=decode,
             shuffle_bytes=shuffle_bytes,
             os_cache=os_cache,
+            entry_index_bytes=entry_index_bytes,
         )
         self._stage_to = None if stage_to is None else as_path("stage_to", stage_to).absolute()
         self._stage_bytes = (
@@ -164,6 +170,8 @@ class Loader:
         decodes_on_gpu = settings.decode == "gpu"
         streams.check_device(settings.device, decodes_on_gpu)
         self._turbojpeg = turbo.find_library()
+        blobs = len(self._reader) * len(set(self._reader.blobs) & set(self._field_names))
+        self._index_cache = IndexCache(blobs, settings.entry_index_bytes)
         self._destination = None
         if not settings.device.startswith("cpu"):
             self._destination = Destination(settings.device, settings.channels_last, decodes_on_gpu)
@@ -258,6 +266,7 @@ class Loader:
                 num_workers=self.num_workers,
                 read_concurrency=self.read_concurrency,
                 turbojpeg=self._turbojpeg,
+                index_cache=self._index_cache,
                 uploader=uploader,
                 memory=self._memory,
                 stage_to=self._stage_to,
@@ -352,7 +361,10 @@ class Loader:
 
     @property
     def decoder(self) -> str:
-        """What decodes JPEGs: "libjpeg-turbo 2" or "libjpeg-turbo 3", or else "simplejpeg"."""
+        """The library for progressive and rarer JPEGs. The loader decodes baseline ones itself.
+
+        It is "libjpeg-turbo 2" or "libjpeg-turbo 3", or else "simplejpeg".
+        """
         return turbo.describe(self._turbojpeg)
 
     @property

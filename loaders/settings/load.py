@@ -142,6 +142,11 @@ class LoadSettings:
         check=flag,
         help="Leave what is read in the page cache.",
     ).field()
+    entry_index_bytes: int = Setting(
+        default=10**9,
+        check=byte_count(0, 2**60),
+        help="The most memory for the entry indexes of JPEGs without restart markers.",
+    ).field()
 
     def __post_init__(self) -> None:
         check_fields(self, LOAD_SETTINGS)

@@ -11,10 +11,11 @@ from numba import types
 from loaders.native import Struct, c_caller, copy_bytes, int_struct, kernel, store_i64
 from loaders.storage.checksum import MASK
 
-EXTENT = int_struct("descriptor path offset length checksum raw_size")
+EXTENT = int_struct("descriptor path offset length checksum raw_size index_offset index_length")
 """A range of an open file or, if `path` is the address of a C string, of the file of that name.
 
 If the range is RGB pixels without a header, `raw_size` is their width << 32 | their height.
+If it is a JPEG whose entry index is stored in the same file, the last two give that range.
 """
 NO_CHECKSUM = -1
 """A checksum: the value is not checked."""
@@ -96,10 +97,21 @@ def drop_from_cache(extent: Struct, fadvise: int) -> None:
 
     Only whole pages can be dropped, so this includes those that it shares with its neighbours.
     """
-    if extent.descriptor >= 0:
-        start = extent.offset & -_PAGE_BYTES
-        length = extent.offset - start + extent.length + _PAGE_BYTES - 1
-        _call_fadvise(fadvise, (extent.descriptor, start, length, _DONT_NEED))
+    for offset, size in (extent.offset, extent.length), (extent.index_offset, extent.index_length):
+        if extent.descriptor >= 0 and size:
+            start = offset & -_PAGE_BYTES
+            length = offset - start + size + _PAGE_BYTES - 1
+            _call_fadvise(fadvise, (extent.descriptor, start, length, _DONT_NEED))
+
+
+@kernel
+def read_entry_index(extent: Struct, target: int) -> None:
+    """Reads an extent's entry index to `target`, and sets its length to what came.
+
+    An index proves itself when it is used, so nothing is checked here.
+    """
+    count = _pread(np.int32(extent.descriptor), target, extent.index_length, extent.index_offset)
+    extent.index_length = max(count, 0)
 
 
 @kernel

@@ -16,6 +16,7 @@ from loaders.native import (
     Callback,
     Struct,
     address_of,
+    c_caller,
     int_struct,
     kernel,
     load_i64,
@@ -33,7 +34,7 @@ REQUEST = int_struct(
 )
 """The struct through which the decoder is asked for a rectangle, and answers.
 
-`decode` is the address of `decode_rectangle`. `cache` and `first_index` are an IndexCache's.
+`decode` is the address of the decoder's code. `cache` and `first_index` are an IndexCache's.
 `index` may be the address of an entry index that was stored for the image, and `index_slot` that
 of the image's slot in the cache. Each can be 0. An empty rectangle asks only for a new index,
 which is then left in `index` and `index_bytes`.
@@ -44,6 +45,7 @@ luma sample, and `top` and `left` are moved to where that is in the image, befor
 """
 request_at = struct_reader(REQUEST)
 _header_at = struct_reader(HEADER)
+_call_decode = c_caller("iqqqqq")
 
 _MAX_JPEG_BYTES = 1 << 29
 """An entry point counts bits in a uint32."""
@@ -60,7 +62,7 @@ class BaselineDecoder:
         self._cache = cache
         self.request = new_struct(
             REQUEST,
-            decode=decode_rectangle.address,
+            decode=_decode_rectangle.address,
             workspace=address_of(self._memory) + 63 & -64,
             hash_function=hash_function,
         )
@@ -74,12 +76,22 @@ class BaselineDecoder:
 def is_baseline(header: Struct) -> bool:
     """Whether the image is of a kind that this decoder takes."""
     is_usual = header.format == JPEG and header.is_one_scan and header.length < _MAX_JPEG_BYTES
-    return bool(is_usual and (header.channels == 1 or header.is_planar and header.width >= _MIN_WIDTH))
+    is_usual_colour = header.is_planar and header.width >= _MIN_WIDTH
+    return bool(is_usual and (header.channels == 1 or is_usual_colour))
+
+
+@kernel
+def answer(request_address: int, header_address: int, scratch: int) -> bool:
+    """Answers a REQUEST for the image of a HEADER, and tells whether the JPEG was valid."""
+    decode = request_at(request_address, 0).decode
+    return bool(_call_decode(decode, (request_address, header_address, scratch, 0, 0)))
 
 
 @Callback
-def decode_rectangle(request_address: int, header_address: int, scratch: int, _: int, __: int) -> int:
-    """Answers a REQUEST for the image of a HEADER. Gives 1, or 0 if the JPEG is not valid."""
+def _decode_rectangle(
+    request_address: int, header_address: int, scratch: int, _: int, __: int
+) -> int:
+    """Does the work of `answer`. Gives 1, or 0 if the JPEG is not valid."""
     request = request_at(request_address, 0)
     header = _header_at(header_address, 0)
     frame = ws.frame_at(request.workspace, 0)

@@ -49,15 +49,21 @@ class IndexCache:
         size_bytes = min(budget_bytes, first_index + images * _LARGE_INDEX_BYTES)
         self.address = 0
         """It is 0 if there is no room for any index."""
+        self.first_index = 0
         if size_bytes > first_index:
             try:
                 self._memory = mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE)
             except OSError:  # The process may not map that much, and loads without it.
                 return
-            words = np.frombuffer(self._memory, np.int64, 1)
-            words[0] = size_bytes - first_index
-            self.address = address_of(words)
-        self.first_index = self.address + first_index
+            self._free_bytes = np.frombuffer(self._memory, np.int64, 1)
+            self._free_bytes[0] = self._room_bytes = size_bytes - first_index
+            self.address = address_of(self._free_bytes)
+            self.first_index = self.address + first_index
+
+    @property
+    def used_bytes(self) -> int:
+        """How many bytes of indexes have been kept."""
+        return self._room_bytes - max(int(self._free_bytes[0]), 0) if self.address else 0
 
     def slots(self, images: np.ndarray) -> np.ndarray:
         """For each image, the address of the int64 that is 0 or has the address of its index."""

@@ -9,6 +9,7 @@ unless an image needs a decoder that only Python can call.
 
 import numpy as np
 
+from loaders.imaging.jpeg.baseline import request_at
 from loaders.loading.engine.pipes import STOP, put, take
 from loaders.native import (
     THREAD_CPU_CLOCK,
@@ -31,6 +32,7 @@ from loaders.storage.extents import (
     close_extent,
     drop_from_cache,
     open_extent,
+    read_entry_index,
     read_extent,
     write_raw_header,
 )
@@ -54,7 +56,7 @@ JOB = int_struct("slot values")
 VALUE = np.dtype(
     EXTENT.descr
     + int_struct(
-        "draw_number plan output height width gpu_jpeg is_repeat buffered_at status"
+        "draw_number plan output height width gpu_jpeg index_slot is_repeat buffered_at status"
     ).descr,
     align=True,
 )
@@ -62,6 +64,7 @@ VALUE = np.dtype(
 
 Without a plan, its bytes are read straight to `output`, if there is one. A repeat is another view
 of the value before it, and is not read again. `buffered_at` is its offset in the job's buffer.
+A stored entry index follows it there. `index_slot` is 0, or its slot in an IndexCache.
 """
 UNREADABLE = -1
 """The status of a value that was not read. The other statuses are those of running a plan."""
@@ -72,6 +75,8 @@ _value_at = struct_reader(VALUE)
 _plan_at = struct_reader(PLAN)
 _call_python_read = c_caller("iqq")
 _VALUE_BYTES = VALUE.itemsize
+_QUICK_READ_NS = 200_000
+"""A read that takes no longer than this, and a nanosecond for each byte, met no slow storage."""
 
 
 @Entry
@@ -106,6 +111,7 @@ def _read_values(shared: Struct, job: Struct, timing: Struct, buffer: int) -> in
             value.status = previous.status
             value.buffered_at = previous.buffered_at
             value.length = previous.length
+            value.index_length = previous.index_length
             continue
         value.status = UNREADABLE
         value.buffered_at = buffered_bytes
@@ -120,8 +126,8 @@ def _read_values(shared: Struct, job: Struct, timing: Struct, buffer: int) -> in
         if worked:
             value.status = DONE
             read_bytes += value.length
-            if _is_buffered(value):
-                buffered_bytes += (value.length + 63) & -64  # The next starts on a cache line.
+            if _is_buffered(value):  # The next starts on a cache line.
+                buffered_bytes += (value.length + value.index_length + 63) & -64
     return read_bytes
 
 
@@ -141,14 +147,22 @@ def _read_value(shared: Struct, value: Struct, buffer: int, output_bytes: int) -
         value.height > 0 or not value.output or value.length == output_bytes
     )
     if worked:
+        if not _wants_stored_index(value):
+            value.index_length = 0
         target = value.output
         if _is_buffered(value):
-            target = reserve(shared.buffers, buffer, value.buffered_at + value.length + 128)
-            target += value.buffered_at
+            end = value.buffered_at + value.length + value.index_length
+            target = reserve(shared.buffers, buffer, end + 128) + value.buffered_at
             if value.raw_size:
                 write_raw_header(target, value.raw_size)
                 target += RAW_PREFIX_BYTES
+        start_ns = clock_ns(WALL_CLOCK) if value.index_length else 0
         worked = read_extent(value, target, shared.hash_function)
+        # Where storage is slow, a second read would cost more than making the index again.
+        if value.index_length and clock_ns(WALL_CLOCK) - start_ns < _QUICK_READ_NS + value.length:
+            read_entry_index(value, target + value.length)
+        else:
+            value.index_length = 0
         if shared.fadvise:
             drop_from_cache(value, shared.fadvise)
         if value.raw_size:
@@ -157,11 +171,19 @@ def _read_value(shared: Struct, value: Struct, buffer: int, output_bytes: int) -
     return worked
 
 
+@kernel
+def _wants_stored_index(value: Struct) -> bool:
+    """Whether the value has an entry index in its file, which the worker does not have already."""
+    is_stored = value.descriptor >= 0 and 0 < value.index_length < value.length
+    return bool(is_stored and value.plan and not (value.index_slot and load_i64(value.index_slot)))
+
+
 @Entry
 def work_on_jobs(
     shared: Struct, thread: int, token_memory: int, max_jobs: int, header: Struct, decoder: Struct
 ) -> None:
     """A worker thread's loop: it runs the plans of each job, and reports each finished batch."""
+    request = request_at(decoder.request, 0)
     cpu_ns = clock_ns(THREAD_CPU_CLOCK)
     for _ in range(max_jobs):
         buffer = take(shared.to_work_outlet, token_memory)
@@ -182,6 +204,9 @@ def work_on_jobs(
                 output = (value.output, value.height, value.width, value.gpu_jpeg)
                 key = derive_key(shared.key, value.draw_number)
                 decoder.draw = value.draw_number
+                request.index = start + value.buffered_at + value.length
+                request.index_bytes = value.index_length
+                request.index_slot = value.index_slot
                 value.status = run_plan(
                     _plan_at(value.plan, 0), stored, key, output, header, decoder
                 )

@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError
 import numpy as np
 
 from loaders.imaging.decoder import Decoder
+from loaders.imaging.jpeg.entry_index import IndexCache
 from loaders.interrupts import guarding_callbacks
 from loaders.loading.engine import thread_loops
 from loaders.loading.engine.pipes import STOP, Queue
@@ -46,6 +47,7 @@ class Engine:
         workers: int,
         key: int,
         library: ctypes.CDLL | None,
+        index_cache: IndexCache | None = None,
         os_cache: bool = True,
     ) -> None:
         self._process_id = os.getpid()
@@ -54,7 +56,11 @@ class Engine:
         self._threads: list[threading.Thread] = []
         self._failures: list[BaseException] = []
         self._python_reads = PythonReads(self._failures)
-        self._decoders = [Decoder(library, self._failures) for _ in range(max(workers, 1))]
+        self._hash_function = function_address(native_hash())
+        self._decoders = [
+            Decoder(library, self._hash_function, index_cache, self._failures)
+            for _ in range(max(workers, 1))
+        ]
 
         self._jobs = np.zeros((slots, _MAX_JOBS_PER_BATCH), thread_loops.JOB)
         self._jobs["slot"] = np.arange(slots)[:, None]
@@ -92,7 +98,7 @@ class Engine:
             jobs_left=address_of(self._jobs_left),
             buffers=self._buffers.address,
             buffer_jobs=address_of(self._buffer_jobs),
-            hash_function=function_address(native_hash()),
+            hash_function=self._hash_function,
             read_in_python=self._python_reads.address,
             fadvise=function_address(LIBC.posix_fadvise) if drops_pages else 0,
             key=key,

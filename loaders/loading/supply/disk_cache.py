@@ -98,6 +98,7 @@ class DiskCache:
         extents["descriptor"][has_copy] = self._data
         extents["path"][has_copy] = 0
         extents["raw_size"][has_copy] = 0
+        extents["index_length"][has_copy] = 0
         extents["offset"][has_copy] = copies["end"] - copies["length"]
         extents["length"][has_copy] = copies["length"]
         extents["checksum"][has_copy] = copies["checksum"] & MASK

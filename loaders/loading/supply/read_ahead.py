@@ -129,7 +129,8 @@ class ReadAhead(Supply):
         if content:
             extent = np.zeros(1, EXTENT)
             self._reader.locate(field, np.array([index]), extent)
-            *_, offset, length, expected_checksum, raw_size = extent.item()
+            wanted = extent[["offset", "length", "checksum", "raw_size"]]
+            offset, length, expected_checksum, raw_size = wanted.item()
             data = ctypes.string_at(content.bases[offset_in_block] + offset, length)
             if expected_checksum in (NO_CHECKSUM, checksum(data)):
                 return with_raw_header(data, raw_size)
