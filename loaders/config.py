@@ -57,7 +57,7 @@ def read_config(path: PathLike) -> Config:
 
 def with_overrides(settings: Settings, changes: Mapping[str, Any], where: str = "") -> Settings:
     """Returns the settings with some changed. `where` follows an unknown name in its error."""
-    _check_keys(changes, vars(settings), where)
+    _check_keys(changes, [field.name for field in dataclasses.fields(settings)], where)
     return dataclasses.replace(settings, **changes)
 
 

@@ -76,5 +76,5 @@ class EpochPlan:
 
     def index_slots(self, field: str, indices: np.ndarray) -> np.ndarray:
         """The addresses of these values' slots in the index cache, which has one for each blob."""
-        blobs = self.blob_fields
+        blobs = self.reader.blobs
         return self.index_cache.slots(indices * len(blobs) + blobs.index(field))

@@ -170,7 +170,7 @@ class Loader:
         decodes_on_gpu = settings.decode == "gpu"
         streams.check_device(settings.device, decodes_on_gpu)
         self._turbojpeg = turbo.find_library()
-        blobs = len(self._reader) * len(set(self._reader.blobs) & set(self._field_names))
+        blobs = len(self._reader) * len(self._reader.blobs)
         self._index_cache = IndexCache(blobs, settings.entry_index_bytes)
         self._destination = None
         if not settings.device.startswith("cpu"):

@@ -84,8 +84,8 @@ class BetonWriter:
             return _Blob(value + b"\0")
         return _Blob(value)
 
-    def add(self, values: Mapping[str, bytes], name: str, position: int) -> None:
-        """Appends a sample. All of its blobs go on one page."""
+    def add(self, values: Mapping[str, bytes], name: str, position: int, _: object) -> None:
+        """Appends a sample. All of its blobs go on one page. The format has no entry indexes."""
         blobs = {
             field: self._blob(field, values[field])
             for field, number in self._types.items()

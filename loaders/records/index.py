@@ -54,7 +54,7 @@ class Index:
         start = file.read(0, min(layout.HEADER_BYTES, file.size_bytes))
         self.header = Header.parse(start, file.path)
         self.offset = self.header.metadata_offset
-        """Where the blobs end and the index begins."""
+        """Where the blobs and their entry indexes end, and the index begins."""
         self.columns: dict[str, Column] = {}
         text = self._read_metadata(file)
         with reporting_bad_metadata(file.path):
@@ -66,6 +66,9 @@ class Index:
             ]
             """The source's samples that were left out. Only a shard lists them."""
             self._open_columns(file, metadata["columns"])
+            self.entry_indexes_offset = metadata.get(layout.ENTRY_INDEXES, 0)
+            require(isinstance(self.entry_indexes_offset, int), layout.ENTRY_INDEXES)
+            require(0 <= self.entry_indexes_offset <= file.size_bytes, layout.ENTRY_INDEXES)
 
     def _read_metadata(self, file: File) -> bytes:
         start = self.header.metadata_offset
@@ -84,11 +87,15 @@ class Index:
         blob_count = samples * len(layout.blob_fields(self.description.fields))
         expected_lengths = {
             layout.OFFSETS: blob_count + 1,
+            layout.ENTRY_OFFSETS: blob_count + 1,
             layout.CHECKSUMS: blob_count,
             layout.NAME_OFFSETS: samples + 1,
             layout.NAMES: ranges[layout.NAMES]["length"],  # It may have any length.
         }
-        for name, dtype in layout.column_dtypes(self.description.fields).items():
+        dtypes = layout.column_dtypes(self.description.fields)
+        if layout.ENTRY_OFFSETS in ranges:
+            dtypes[layout.ENTRY_OFFSETS] = "<i8"
+        for name, dtype in dtypes.items():
             offset = ranges[name]["offset"]
             length = ranges[name]["length"]
             require(isinstance(offset, int) and isinstance(length, int), name)

@@ -25,6 +25,11 @@ POSITIONS = "positions"
 NAME_OFFSETS = "name_offsets"
 NAMES = "names"
 
+ENTRY_OFFSETS = "entry_offsets"
+"""A column that only files with entry indexes have. Like OFFSETS, it gives a range for each blob."""
+ENTRY_INDEXES = "entry_indexes_offset"
+"""The metadata's key for the place in the file from which ENTRY_OFFSETS count."""
+
 
 def scalar_column(field: str) -> str:
     """Returns the name of the column that holds an int or float field."""

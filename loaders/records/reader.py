@@ -64,6 +64,10 @@ class RecordReader(OneFileReader):
         extents["offset"] = starts
         extents["length"] = ends - starts
         extents["checksum"] = self._columns[layout.CHECKSUMS][blobs]
+        if layout.ENTRY_OFFSETS in self._columns and not self.is_remote:
+            starts, ends = self._columns[layout.ENTRY_OFFSETS][blobs + THIS_AND_NEXT]
+            extents["index_offset"] = self.index.entry_indexes_offset + starts
+            extents["index_length"] = ends - starts
 
     def read(self, field: str, index: int) -> bytes:
         return read_checked(self, self._file, field, index)

@@ -91,6 +91,7 @@ class ShardedReader(Reader):
                 for group in self._groups.values()
                 for name in group
             }
+            self._entry_offsets = lazy_zeros(len(self._columns[layout.OFFSETS]), "<i8")
         except (OSError, OverflowError) as error:
             raise LoaderError(f"The index of {folder} does not fit in memory.") from error
 
@@ -145,6 +146,10 @@ class ShardedReader(Reader):
                 values = self._renumber(values, index.description.classes, shard.file)
             start = self._element(name, self._starts[number], number)
             self._columns[name][start : start + len(values)] = values
+        if group == _FOR_BATCHES and layout.ENTRY_OFFSETS in index.columns and not self.is_remote:
+            offsets = index.entry_indexes_offset + index.columns[layout.ENTRY_OFFSETS].whole()
+            start = self._element(layout.OFFSETS, self._starts[number], number)
+            self._entry_offsets[start : start + len(offsets)] = offsets
         self._is_loaded[group, number] = True
 
     def _renumber(self, labels: np.ndarray, classes: list[str] | None, file: str) -> np.ndarray:
@@ -196,6 +201,9 @@ class ShardedReader(Reader):
         extents["offset"] = starts
         extents["length"] = ends - starts
         extents["checksum"] = self._columns[layout.CHECKSUMS][blobs]
+        starts, ends = self._entry_offsets[blobs + shards + THIS_AND_NEXT]
+        extents["index_offset"] = starts
+        extents["index_length"] = ends - starts
 
     def read(self, field: str, index: int) -> bytes:
         (path,) = self.files(np.array([index]))

@@ -1,10 +1,11 @@
 """Laying encoded samples out as a record file."""
 
 import json
+import shutil
 import struct
 import tempfile
 from collections.abc import Mapping
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 import xxhash
@@ -30,21 +31,29 @@ class RecordWriter:
     ) -> None:
         self._file = file
         self._fields = all_fields
-        self._dtypes = layout.column_dtypes(all_fields)
-        self._columns = {
-            name: tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES, dir=spool_folder)  # noqa: SIM115
-            for name in self._dtypes
-        }
+        self._dtypes = layout.column_dtypes(all_fields) | {layout.ENTRY_OFFSETS: "<i8"}
+        self._columns = {name: _spool(spool_folder) for name in self._dtypes}
+        self._entry_indexes = _spool(spool_folder)
         self.samples = 0
         self._end = file.write(bytes(layout.HEADER_BYTES))
         self._columns[layout.OFFSETS].write(_INT64.pack(self._end))
         self._columns[layout.NAME_OFFSETS].write(_INT64.pack(0))
+        self._columns[layout.ENTRY_OFFSETS].write(_INT64.pack(0))
 
     def check(self, values: Mapping[str, bytes]) -> None:
         """Does nothing, since a record file can hold any sample."""
 
-    def add(self, values: Mapping[str, bytes], name: str, position: int) -> None:
-        """Appends a sample, given its encoded values and its name and index in its source."""
+    def add(
+        self,
+        values: Mapping[str, bytes],
+        name: str,
+        position: int,
+        entry_indexes: Mapping[str, bytes] = {},
+    ) -> None:
+        """Appends a sample, given its encoded values and its name and index in its source.
+
+        `entry_indexes` has those of its JPEGs, by field.
+        """
         columns = self._columns
         for field in self._fields:
             value = values[field]
@@ -54,6 +63,8 @@ class RecordWriter:
                 self._end += self._file.write(value)
                 columns[layout.OFFSETS].write(_INT64.pack(self._end))
                 columns[layout.CHECKSUMS].write(layout.CHECKSUM.pack(checksum(value)))
+                self._entry_indexes.write(entry_indexes.get(field, b""))
+                columns[layout.ENTRY_OFFSETS].write(_INT64.pack(self._entry_indexes.tell()))
         columns[layout.POSITIONS].write(_INT64.pack(position))
         columns[layout.NAMES].write(encode_text(name))
         columns[layout.NAME_OFFSETS].write(_INT64.pack(columns[layout.NAMES].tell()))
@@ -64,7 +75,7 @@ class RecordWriter:
 
         Keywords become further keys of the metadata.
         """
-        metadata |= description.to_json() | self._write_index()
+        metadata |= description.to_json() | self._write_entry_indexes() | self._write_index()
         text = json.dumps(metadata, separators=(",", ":")).encode()
         if len(text) > layout.MAX_METADATA_BYTES:
             raise LoaderError("The class names take more room than a record file has for them.")
@@ -78,6 +89,15 @@ class RecordWriter:
         self._file.write(header + layout.CHECKSUM.pack(checksum(header)))
         return offset + len(text)
 
+    def _write_entry_indexes(self) -> dict[str, Any]:
+        """Writes the entry indexes, if there are any, and returns the metadata's key for them."""
+        if not self._entry_indexes.tell():
+            self._columns.pop(layout.ENTRY_OFFSETS).close()
+            return {}
+        self._entry_indexes.seek(0)
+        shutil.copyfileobj(self._entry_indexes, self._file)
+        return {layout.ENTRY_INDEXES: self._end}
+
     def _write_index(self) -> dict[str, Any]:
         """Writes the columns, and returns the keys of the metadata that describe them."""
         ranges = {}
@@ -90,5 +110,9 @@ class RecordWriter:
         return {"columns": ranges, "digest": hashed.hexdigest()}
 
     def close(self) -> None:
-        for content in self._columns.values():
+        for content in (*self._columns.values(), self._entry_indexes):
             content.close()
+
+
+def _spool(folder: str | None) -> IO[bytes]:
+    return tempfile.SpooledTemporaryFile(SPOOL_MEMORY_BYTES, dir=folder)

@@ -214,10 +214,10 @@ def write_file(
         writer = _new_writer(job, file, spool_folder(target), total)
         stack.callback(writer.close)
         encoder = job.encoder(writer.check)
-        results = ordered_map(encoder.encode, items, job.threads)
+        results = ordered_map(encoder.encode_and_index, items, job.threads)
         stack.callback(results.close)
 
-        for done, result in enumerate(results, 1):
+        for done, (result, entry_indexes) in enumerate(results, 1):
             if isinstance(result, BadSample):
                 bad.append(result)
                 if job.on_error == "raise":
@@ -227,7 +227,7 @@ def write_file(
                     if len(bad) == done == MAX_BAD_AT_START:
                         break
             elif not encoder.only_checks:
-                writer.add(result.values, result.name, result.position)
+                writer.add(result.values, result.name, result.position, entry_indexes)
                 images.add(result)
             advance()
 

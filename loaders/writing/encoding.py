@@ -12,7 +12,13 @@ from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.values import encode_value
 from loaders.settings import WriteSettings
 from loaders.writing.annotations import source_size, store_annotation
-from loaders.writing.images import WriteModeError, check_image, is_left_turned, store_image
+from loaders.writing.images import (
+    WriteModeError,
+    check_image,
+    entry_index,
+    is_left_turned,
+    store_image,
+)
 
 Item = tuple[int, Fetch]
 """What `Source.stream` yields: a sample's index, and the function that fetches its values."""
@@ -81,6 +87,14 @@ class Encoder:
         except LoaderError as error:
             return BadSample(index, encoded.name, source.error(index, error))
         return encoded
+
+    def encode_and_index(self, item: Item) -> tuple[Encoded | BadSample, dict[str, bytes]]:
+        """Encodes a sample, and makes the entry indexes of the images that stay as they came."""
+        result = self.encode(item)
+        if isinstance(result, BadSample):
+            return result, {}
+        originals = (n for n in result.image_sizes if self.settings[n].write_mode == "original")
+        return result, {name: entry_index(result.values[name]) for name in originals}
 
     def _encode_field(self, name: str, values: dict[str, Any], encoded: Encoded) -> bytes:
         """Returns one field's bytes. For an image, it also notes its size and turn in `encoded`."""

@@ -1,5 +1,6 @@
 """Encoding one image as the write settings say."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from loaders.imaging import formats
 from loaders.imaging.checking import check_decodes
 from loaders.imaging.encode import encode_compressed, encode_raw
 from loaders.imaging.formats import as_pil_image, file_bytes
+from loaders.imaging.jpeg.whole import WholeJpegs
 from loaders.imaging.lossless import with_markers
 from loaders.imaging.resizing import empty_pixels, resize_image
+from loaders.native import function_address
 from loaders.settings import WriteSettings
+from loaders.storage.checksum import native_hash
 from loaders.transforms.native import FILTER_NUMBERS
 
 _GOLDEN_RATIO_64 = 0x9E3779B97F4A7C15
@@ -61,6 +65,16 @@ def store_image(
     else:
         stored = encode_raw(image)
     return stored, (image.height, image.width)
+
+
+def entry_index(stored: bytes) -> bytes:
+    """Makes the entry index of a stored image. It is empty if the image needs or can have none."""
+    return _whole_jpegs().entry_index(stored)
+
+
+@functools.cache
+def _whole_jpegs() -> WholeJpegs:
+    return WholeJpegs(function_address(native_hash()))
 
 
 def is_left_turned(value: Any) -> bool:
@@ -140,6 +154,10 @@ def _decode_jpeg(data: bytes, image: Image.Image, colorspace: str) -> np.ndarray
     """
     if image.format != "JPEG" or image.mode != "RGB":
         return None
+    if not image.decoderconfig or image.decoderconfig[0] == 1:
+        pixels = _whole_jpegs().decode(data, len(colorspace))
+        if pixels is not None:
+            return pixels
     pixels = empty_pixels(image.height, image.width, len(colorspace))
     try:
         decoded = simplejpeg.decode_jpeg(

@@ -5,6 +5,7 @@ entry point for each tile and one for the end. The seal is the hash of the rest 
 that of the whole JPEG. So an index that is damaged, or is another file's, is not used.
 """
 
+import contextlib
 import mmap
 
 import numpy as np
@@ -44,30 +45,31 @@ class IndexCache:
     """
 
     def __init__(self, images: int, budget_bytes: int) -> None:
-        # It holds the bytes that are free, a slot for each image, and then the indexes.
-        first_index = 8 + 8 * images
-        size_bytes = min(budget_bytes, first_index + images * _LARGE_INDEX_BYTES)
-        self.address = 0
-        """It is 0 if there is no room for any index."""
-        self.first_index = 0
-        if size_bytes > first_index:
-            try:
-                self._memory = mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE)
-            except OSError:  # The process may not map that much, and loads without it.
-                return
-            self._free_bytes = np.frombuffer(self._memory, np.int64, 1)
-            self._free_bytes[0] = self._room_bytes = size_bytes - first_index
-            self.address = address_of(self._free_bytes)
-            self.first_index = self.address + first_index
+        # The memory holds the bytes that are free, a slot for each image, and then the indexes.
+        table_bytes = 8 + 8 * images
+        self._room_bytes = min(budget_bytes - table_bytes, images * _LARGE_INDEX_BYTES)
+        self._words = np.zeros(1, np.int64)
+        self._images = 0
+        if self._room_bytes > 0:
+            with contextlib.suppress(OSError):  # A process that may not map so much loads without.
+                memory = mmap.mmap(-1, table_bytes + self._room_bytes, mmap.MAP_PRIVATE)
+                self._words = np.frombuffer(memory, np.int64, 1)
+                self._images = images
+        self._words[0] = self._room_bytes
+        self.address = address_of(self._words)
+        self.first_index = self.address + table_bytes
 
     @property
     def used_bytes(self) -> int:
         """How many bytes of indexes have been kept."""
-        return self._room_bytes - max(int(self._free_bytes[0]), 0) if self.address else 0
+        return max(self._room_bytes - max(int(self._words[0]), 0), 0)
 
     def slots(self, images: np.ndarray) -> np.ndarray:
-        """For each image, the address of the int64 that is 0 or has the address of its index."""
-        return self.address + 8 + 8 * images if self.address else np.zeros_like(images)
+        """For each image, the address of the int64 that is 0 or has the address of its index.
+
+        The address is 0 if the cache has no room at all.
+        """
+        return np.where(images < self._images, self.address + 8 + 8 * images, 0)
 
 
 @kernel
