@@ -130,7 +130,9 @@ def count_down(_: Any, address: Any, amount: Any) -> Any:
 
     def codegen(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         counter = _opaque_pointer(builder, arguments[0], I64.as_pointer())
-        return builder.sub(builder.atomic_rmw("sub", counter, arguments[1], "seq_cst"), arguments[1])
+        return builder.sub(
+            builder.atomic_rmw("sub", counter, arguments[1], "seq_cst"), arguments[1]
+        )
 
     return types.int64(types.int64, types.int64), codegen
 

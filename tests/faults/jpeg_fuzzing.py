@@ -141,7 +141,7 @@ def cut_or_repeat(rng, seed, data):
     data[start:end] = data[start:end] * rng.choice((0, 0, 2))
 
 
-IN_PLACE = (damage_tables, damage_lengths, damage_markers, damage_entropy_data)
+DAMAGES = (damage_tables, damage_lengths, damage_markers, damage_entropy_data, cut_or_repeat)
 
 
 def damaged_index(rng, index):
@@ -157,25 +157,35 @@ def sealed(index, data):
     return seal.to_bytes(8, "little") + index[8:]
 
 
-def run_case(rng, seed, decoder):
+def run_case(rng, seeds, decoder):
     """Decodes one damaged case, and names the kind of damage and the outcome."""
-    if seed.index and rng.random() < 0.2:
+    seed = rng.choice(seeds)
+    if rng.random() < 0.3:  # Few of these small JPEGs have room for an index.
+        seed = rng.choice([seed for seed in seeds if seed.index])
+    if seed.index and rng.random() < 0.5:
         index = damaged_index(rng, seed.index)
         assert decoder.decode(seed.data, index, WHOLE, 1, 3) == 1
         assert decoder.whole_pixels().tobytes() == seed.pixels
         kind, data = "damage_index", seed.data
     else:
-        damages = rng.choices((*IN_PLACE, cut_or_repeat), k=rng.choice((1, 1, 2, 4)))
+        damages = rng.choices(DAMAGES, k=rng.choice((1, 1, 2, 4)))
         data = bytearray(seed.data)
-        for damage in [d for d in damages if d in IN_PLACE] + [cut_or_repeat] * (cut_or_repeat in damages):
+        for damage in damages:
             damage(rng, seed, data)
+            if damage is cut_or_repeat:  # The seed's places no longer hold.
+                break
         kind, data, index = damages[0].__name__, bytes(data), seed.index
     index = sealed(index, data) if rng.random() < 0.7 else b""
 
     rectangle = WHOLE
     if rng.random() < 0.6:
         top, left = (rng.randrange(-4, side) for side in seed.size)
-        rectangle = top, max(top, 0) + rng.randrange(1, 99), left, max(left, 0) + rng.randrange(1, 99)
+        rectangle = (
+            top,
+            max(top, 0) + rng.randrange(1, 99),
+            left,
+            max(left, 0) + rng.randrange(1, 99),
+        )
     pixel_bytes = rng.choice((0, 0, 3, 4))
     shrink = 1 if pixel_bytes else rng.choice((1, 2, 4, 8))
     status = decoder.decode(data, index, rectangle, shrink, pixel_bytes)
@@ -195,7 +205,9 @@ def main():
     direct = Direct()
     kinds = itertools.product(((9, 17), (40, 56), (70, 100)), SUBSAMPLINGS, (5, 98), (0, 0, 1, 5))
     seeds = [
-        Seed(direct, jpeg(size, sampling, quality, restart_marker_blocks=blocks, optimize=n % 3 > 0))
+        Seed(
+            direct, jpeg(size, sampling, quality, restart_marker_blocks=blocks, optimize=n % 3 > 0)
+        )
         for n, (size, sampling, quality, blocks) in enumerate(kinds)
     ]
     decoders = [GuardedDecoder(at_end, options.slack_bytes) for at_end in (True, False)]
@@ -203,7 +215,7 @@ def main():
     for case in range(options.first, options.first + options.cases):
         rng = random.Random(case)
         try:
-            outcomes[run_case(rng, rng.choice(seeds), decoders[case % 4 == 0])] += 1
+            outcomes[run_case(rng, seeds, decoders[case % 4 == 0])] += 1
         except Exception as error:
             error.add_note(f"This is case {case}.")
             raise

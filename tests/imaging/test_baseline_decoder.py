@@ -150,7 +150,10 @@ def test_bytes_after_the_end_of_the_image_are_ignored(direct):
 
 @pytest.mark.parametrize(
     ("triple", "cpu", "expected"),
-    [("aarch64-unknown-linux-gnu", "generic", "smlal"), ("x86_64-unknown-linux-gnu", "x86-64", "pmaddwd")],
+    [
+        ("aarch64-unknown-linux-gnu", "generic", "smlal"),
+        ("x86_64-unknown-linux-gnu", "x86-64", "pmaddwd"),
+    ],
 )
 def test_the_decoder_compiles_for_other_cpus(portable_ir, triple, cpu, expected):
     llvm.initialize_all_targets()

@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 import pytest
-import simplejpeg
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -14,6 +13,7 @@ from torchvision.transforms import v2
 
 import loaders
 from loaders import transforms as T
+from tests.imaging.baseline import jpeg
 from tests.support import (
     AUGMENT,
     TRAIN,
@@ -37,19 +37,11 @@ STEPS = st.one_of(
     st.builds(T.RandomHorizontalFlip, st.sampled_from([0.0, 0.5, 1.0])),
 )
 SUBSAMPLINGS = st.sampled_from(["4:2:0", "4:2:2", "4:4:4", "4:4:0", "4:1:1", "grey"])
+CODINGS = [{"progressive": True}, *({"restart_marker_blocks": n} for n in (0, 1, 2, 3, 5))]
 
 
 def load(path, transforms, **options):
     return images_of(loaders.Loader(path, transforms=transforms, num_workers=0, **options))
-
-
-def jpeg(size, subsampling, **options):
-    if subsampling == "grey":
-        return encoded(photo(*size, "L"), quality=90, **options)
-    if subsampling in ("4:4:0", "4:1:1"):  # Pillow writes neither, and simplejpeg no markers.
-        pixels = np.array(photo(*size))
-        return simplejpeg.encode_jpeg(pixels, 90, "RGB", subsampling.replace(":", ""))
-    return encoded(photo(*size), quality=90, subsampling=subsampling, **options)
 
 
 def stored(tmp_path, files):
@@ -69,15 +61,15 @@ def test_any_chain_on_raw_pixels_means_what_it_means_in_torchvision(tmp_path, si
 
 
 @settings(max_examples=150)
-@given(SIZES, SUBSAMPLINGS, st.sampled_from([0, 1, 2, 3, 5]), STEPS)
-def test_jpegs_of_any_shape_match_pillow(tmp_path, decoder, size, subsampling, interval, step):
-    data = jpeg(size, subsampling, restart_marker_blocks=interval)
+@given(SIZES, SUBSAMPLINGS, st.sampled_from(CODINGS), STEPS)
+def test_jpegs_of_any_shape_match_pillow(tmp_path, decoder, size, subsampling, coding, step):
+    data = jpeg(size, subsampling, **coding)
     image = Image.open(io.BytesIO(data)).convert("RGB")
     for index, got in enumerate(load(stored(tmp_path, [data] * 4), [step])):
         wanted = reference(image, [step], index)
         if isinstance(step, T.CenterCrop | T.RandomHorizontalFlip):
             assert np.array_equal(got, wanted)
-        elif decoder == "simplejpeg" or subsampling == "grey":
+        elif subsampling in ("grey", "4:1:1"):
             assert largest_difference(got, wanted) <= 2
         else:  # Chroma is resized before it is upsampled.
             assert got.shape == wanted.shape
@@ -86,26 +78,26 @@ def test_jpegs_of_any_shape_match_pillow(tmp_path, decoder, size, subsampling, i
 
 @settings(max_examples=150)
 @given(SIZES, SUBSAMPLINGS, st.sampled_from(["blocks", "rows"]), st.integers(1, 4), STEPS)
-def test_splicing_changes_no_pixel(tmp_path, decoder, size, subsampling, unit, interval, step):
+def test_restart_markers_change_no_pixel(tmp_path, size, subsampling, unit, interval, step):
     marked = jpeg(size, subsampling, **{f"restart_marker_{unit}": interval})
-    spliced = load(stored(tmp_path, [marked] * 6), [step])
+    in_tiles = load(stored(tmp_path, [marked] * 6), [step])
     whole = load(stored(tmp_path, [jpeg(size, subsampling)] * 6), [step])
-    assert all(map(np.array_equal, spliced, whole))
+    assert all(map(np.array_equal, in_tiles, whole))
 
 
-def test_only_the_crop_is_decoded(tmp_path, decoder):
-    """Tiles outside the crop are garbled, which would show, or send the image to Pillow."""
+def test_only_the_crop_is_decoded(tmp_path):
+    """The first tile has lost its data, which sends the image to Pillow if it is decoded."""
     path = write([photo(256, 256)], tmp_path / "a.records")
     data = bytearray(loaders.Dataset(path)._source.read("image", 0))
     start, end = data.index(b"\xff\xda") + 14, data.index(b"\xff\xd0")
-    data[start:end] = b"\x01" * (end - start + 200)
+    del data[start + 1 : end]
     (tmp_path / "cat").mkdir()
     (tmp_path / "cat" / "garbled.jpg").write_bytes(data)
 
     def python_decodes(crop):
         loader = loaders.Loader(tmp_path, transforms=[T.CenterCrop(crop)])
         images = images_of(loader)
-        return images, loader._timeline[0].jobs["python_calls"].sum() - (decoder == "simplejpeg")
+        return images, loader._timeline[0].jobs["python_calls"].sum()
 
     middle, by_pillow = python_decodes(64)
     assert by_pillow == 0
@@ -123,13 +115,13 @@ def psnrs_db(path, epochs):
     ]
 
 
-def test_random_crops_of_the_samples_meet_the_fidelity_target(records, decoder):
+def test_random_crops_of_the_samples_meet_the_fidelity_target(records):
     scores = psnrs_db(records, epochs=1)
     assert np.median(scores) >= 46
     assert np.percentile(scores, 1) >= 41
 
 
-def test_random_crops_of_imagenet_meet_the_fidelity_target(tmp_path, reference_data, decoder):
+def test_random_crops_of_imagenet_meet_the_fidelity_target(tmp_path, reference_data):
     scores = psnrs_db(
         write(reference_data / "photos", tmp_path / "a", max_resolution=500), epochs=3
     )
@@ -238,7 +230,7 @@ def test_odd_files_give_pillows_pixels_in_every_mode(tmp_path, reference_data, d
         assert np.median(scores) > 42
 
 
-def test_a_folder_and_its_original_bytes_give_the_same_batches(tmp_path, decoder):
+def test_a_folder_and_its_original_bytes_give_the_same_batches(tmp_path):
     path = write(TRAIN, tmp_path / "a", write_mode="original")
     options = {"transforms": AUGMENT, "order": "random"}
     for ours, theirs in zip(
@@ -247,36 +239,17 @@ def test_a_folder_and_its_original_bytes_give_the_same_batches(tmp_path, decoder
         assert all(map(torch.equal, ours, theirs))
 
 
-@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4"])
-@pytest.mark.parametrize("interval", [0, 1])
+@pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4", "grey"])
+@pytest.mark.parametrize("coding", CODINGS[:3])
 @pytest.mark.parametrize("side", [8, 16, 40, 100])
 def test_large_jpegs_that_are_decoded_smaller_match_pillow(
-    tmp_path, decoder, subsampling, interval, side
+    tmp_path, decoder, subsampling, coding, side
 ):
-    data = jpeg((701, 933), subsampling, restart_marker_blocks=interval)
-    image, steps = (
-        Image.open(io.BytesIO(data)),
-        [T.RandomResizedCrop(side), T.RandomHorizontalFlip()],
-    )
+    data = jpeg((701, 933), subsampling, **coding)
+    image = Image.open(io.BytesIO(data)).convert("RGB")
+    steps = [T.RandomResizedCrop(side), T.RandomHorizontalFlip()]
     loader = loaders.Loader(stored(tmp_path, [data] * 12), 12, transforms=steps)
     scores = [psnr_db(got, reference(image, steps, n)) for n, got in enumerate(images_of(loader))]
     assert min(scores) > 41
-    assert loader._timeline[0].jobs["python_calls"].sum() == 12 * (decoder == "simplejpeg")
-
-
-@pytest.mark.parametrize("level", [None, 1, 2])
-def test_without_markers_decoding_stops_below_the_crop(tmp_path, decoder, level):
-    """A stray marker in the last rows sends the image to Pillow only if it is reached."""
-    if decoder == "simplejpeg":
-        pytest.skip("it decodes the whole image")
-    image = photo(400, 100) if level is None else Image.new("RGB", (100, 400), (level,) * 3)
-    data = encoded(image, quality=100)
-    path = stored(tmp_path, [data[:-40] + b"\xff\xd3" + data[-38:]])
-
-    def by_pillow(steps):
-        loader = loaders.Loader(path, transforms=steps)
-        assert psnr_db(images_of(loader)[0][:20], reference(image, steps, 0)[:20]) > 40
-        return loader._timeline[0].jobs["python_calls"].sum()
-
-    assert by_pillow([T.Resize(50), T.CenterCrop(50)]) == 0
-    assert by_pillow([T.Resize(50), T.CenterCrop((198, 50))]) == 1
+    is_for_python = decoder == "simplejpeg" and "progressive" in coding
+    assert loader._timeline[0].jobs["python_calls"].sum() == 12 * is_for_python

@@ -102,7 +102,9 @@ def build_table(workspace: int, table: int) -> bool:
                 positive = length + size + (_run_of(symbol, table) << 8) - (code << size << 16)
                 negative = positive - ((1 << size) - 1 << 16)  # Its first bit is 0.
                 for n in range(span):
-                    store_u32(lookups + 4 * (code * span + n), negative if 2 * n < span else positive)
+                    store_u32(
+                        lookups + 4 * (code * span + n), negative if 2 * n < span else positive
+                    )
             code += 1
             number += 1
         store_u32(codes + ws.CODE_LIMITS + 4 * (length - 1), code << (16 - length))
