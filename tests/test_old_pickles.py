@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.support import ROOT, VAL
+from tests.support import ROOT, VAL, write
 
 FIRST_RELEASE = "e21d72c"
 MAKE = """
@@ -82,3 +82,18 @@ made[0].recommend()  # The study now holds its fitted forecasts too.
         saved = result.save(tmp_path / "unpickled.json").read_text()
         assert saved == wb.load(file).save(tmp_path / "opened.json").read_text()
         assert "img/s" in result.report(tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("options", [{}, {"shard_samples": 7}])
+def test_the_first_release_reads_originals_that_have_entry_indexes(tmp_path, options):
+    path = write(VAL, tmp_path / "data", write_mode="original", **options)
+    assert all(b"entry_offsets" in file.read_bytes() for file in tmp_path.glob("data/*.records"))
+    code = """
+import loaders
+batches = loaders.Loader(path, 8, transforms=[loaders.transforms.CenterCrop(32)])
+made = [[value.tolist() for value in batch] for batch in batches]
+"""
+    names = {"path": str(path)}
+    theirs = pickled_by_first_release(code, names, tmp_path)
+    exec(code, names)
+    assert theirs == names["made"] != []

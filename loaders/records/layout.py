@@ -26,7 +26,7 @@ NAME_OFFSETS = "name_offsets"
 NAMES = "names"
 
 ENTRY_OFFSETS = "entry_offsets"
-"""A column that only files with entry indexes have. Like OFFSETS, it gives a range for each blob."""
+"""A column that only files with entry indexes have. Like OFFSETS, it has a range per blob."""
 ENTRY_INDEXES = "entry_indexes_offset"
 """The metadata's key for the place in the file from which ENTRY_OFFSETS count."""
 

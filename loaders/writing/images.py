@@ -124,17 +124,20 @@ def _decode_at_size(
     `data` is the file that `image` was opened from, or None if the user gave it decoded.
     """
     height, width = size
+    full_size = image.size
     # Decoding at a half, a quarter or an eighth is much faster, and still leaves detail to spare.
     draft = image.draft(None, (2 * width, 2 * height)) if data else None
+    jpeg = data if channels == 3 and image.format == "JPEG" and image.mode == "RGB" else None
+    is_shrunk = image.size != full_size
 
     if image.size == (width, height):
-        pixels = _decode_jpeg(data, image, "RGBX") if data and channels == 3 else None
+        pixels = _decode_jpeg(jpeg, image, "RGBX", is_shrunk) if jpeg else None
         if pixels is None:
             return formats.to_channels(image, channels)
         # Pillow holds RGB in four bytes per pixel, so it takes these without a copy.
         return Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
 
-    pixels = _decode_jpeg(data, image, "RGB") if data and channels == 3 else None
+    pixels = _decode_jpeg(jpeg, image, "RGB", is_shrunk) if jpeg else None
     if pixels is None:
         image = formats.to_channels(image, channels)
         pixels = empty_pixels(image.height, image.width, len(image.getbands()))
@@ -147,17 +150,16 @@ def _decode_at_size(
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def _decode_jpeg(data: bytes, image: Image.Image, colorspace: str) -> np.ndarray | None:
+def _decode_jpeg(
+    data: bytes, image: Image.Image, colorspace: str, is_shrunk: bool
+) -> np.ndarray | None:
     """Decodes a colour JPEG in one call, to the pixels that Pillow would give for `image`.
 
-    Returns None for any other image, or if that fails, and the caller then uses Pillow.
+    Returns None if that fails, and the caller then uses Pillow.
     """
-    if image.format != "JPEG" or image.mode != "RGB":
-        return None
-    if not image.decoderconfig or image.decoderconfig[0] == 1:
-        pixels = _whole_jpegs().decode(data, len(colorspace))
-        if pixels is not None:
-            return pixels
+    pixels = None if is_shrunk else _whole_jpegs().decode(data, len(colorspace))
+    if pixels is not None:
+        return pixels
     pixels = empty_pixels(image.height, image.width, len(colorspace))
     try:
         decoded = simplejpeg.decode_jpeg(

@@ -112,7 +112,7 @@ def test_each_field_and_view_gets_its_own_index(tmp_path):
     samples = [(left, "text", right) for left, right in zip(FILES, FILES[::-1], strict=True)]
     path = write(samples, tmp_path / "a", write_mode="original", fields=types)
     crop = [T.CenterCrop(64)]
-    transforms = {"left": [T.Views(crop, crop)], "right": crop}
+    transforms = {"left": [T.Views([crop, crop])], "right": crop}
     loader = loaders.Loader(path, len(FILES), transforms=transforms, num_workers=0)
     (((first, second), _, right),) = loader
     assert first.equal(second)

@@ -114,7 +114,7 @@ def build_table(workspace: int, table: int) -> bool:
 
 @kernel
 def skips_of(workspace: int, table: int) -> int:
-    """The address of a uint16 for each SKIP_BITS bits, which passes all AC symbols that start there.
+    """The address of a uint16 for each SKIP_BITS bits, which passes all AC symbols in them.
 
     It is 0 where the first code is longer. The table for n bits lies at entry 2^n, and is made
     from those for fewer bits.

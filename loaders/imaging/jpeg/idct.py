@@ -95,7 +95,7 @@ def _pixel_rows(b: ir.IRBuilder, sums: list[Any]) -> Any:
         for block in _STORE_ORDER
         for x in range(side)
     )
-    return b.bitcast(shuffle(b, *halves, picks), ir.VectorType(ir.IntType(8 * side), GROUP_BLOCKS))
+    return b.bitcast(shuffle(b, halves[0], halves[1], picks), ir.VectorType(ir.IntType(8 * side), GROUP_BLOCKS))
 
 
 _STORE_ORDER = (0, 1, 4, 5, 2, 3, 6, 7)
@@ -122,14 +122,15 @@ def _group_transformer(side: int) -> Callable[..., Any]:
                 return _transform(b, pairs, side, 1 << _COLUMN_SHIFT - 1)
 
             for n, columns in enumerate(_PAIRS):
-                for row, sums in enumerate(zip(*map(transform_column, columns), strict=True)):
-                    words = _side_by_side(b, *sums, _COLUMN_SHIFT)
+                first, second = map(transform_column, columns)
+                for row in range(side):
+                    words = _side_by_side(b, first[row], second[row], _COLUMN_SHIFT)
                     b.store(words, b.gep(halfway, [I64(4 * row + n)]))
 
             corners = [b.load(pointer_at(b, destinations, 8, n), typ=I64) for n in _STORE_ORDER]
             with cgutils.for_range(b, I64(side)) as loop:
-                first = b.mul(loop.index, I64(4))
-                pairs = [b.load(b.gep(halfway, [b.add(first, I64(n))])) for n in range(4)]
+                start = b.mul(loop.index, I64(4))
+                pairs = [b.load(b.gep(halfway, [b.add(start, I64(n))])) for n in range(4)]
                 # The bias rounds, and adds the 128 that the encoder took off.
                 rows = _pixel_rows(b, _transform(b, pairs, side, 257 << _ROW_SHIFT - 1))
                 for n, corner in enumerate(corners):

@@ -61,7 +61,8 @@ def _advance_lanes(_: Any, workspace: Any) -> Any:
             return b.zext(b.load(at(offset, kind, index), typ=kind), I64)
 
         def field(lane: int, name: str) -> Any:
-            return at(ws.LANES + lane * ws.LANE.itemsize + ws.LANE.fields[name][1], I64, I64(0))
+            number = list(ws.LANE.names or ()).index(name)
+            return at(ws.LANES + lane * ws.LANE.itemsize, I64, I64(number))
 
         lanes = range(ws.LANE_COUNT)
         first_slots = [b.load(field(lane, "slot"), typ=I64) for lane in lanes]

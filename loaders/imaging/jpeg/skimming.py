@@ -54,7 +54,7 @@ def skim(workspace: int, tiles: int) -> bool:
 
 @kernel
 def _load_predictors(entry: int) -> int:
-    return load_u32(entry + 4) << 16 | load_u16(entry + 8) << 48
+    return int(load_u32(entry + 4) << 16 | load_u16(entry + 8) << 48)
 
 
 @kernel

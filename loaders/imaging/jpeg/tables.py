@@ -60,7 +60,7 @@ def _find_definitions(header: Struct, workspace: int) -> int:
         start = end + 4
         end += 2 + (load_u8(end + 2) << 8 | load_u8(end + 3))
         if end >= header.address + header.scan:
-            return start
+            return int(start)
         while marker in (HUFFMAN_TABLES, QUANTISATION_TABLES) and start < end:
             kind = load_u8(start) >> 4
             number = load_u8(start) & 15
