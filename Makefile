@@ -38,12 +38,13 @@ $(INSTALLED): pyproject.toml
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@
 
-# FFCV compiles at install: see docs/benchmarks.md. The peers borrow torch from the main environment.
+# FFCV compiles at install and SPDL needs FFmpeg: see docs/benchmarks.md.
+# The peers borrow torch from the main environment.
 .venv-peers/.installed: $(INSTALLED)
 	$(PYTHON) -m venv .venv-peers
 	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' > \
 		"$$(.venv-peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/main.pth"
 	.venv-peers/bin/pip install opencv-python-headless terminaltables pytorch_pfn_extras fastargs \
-		assertpy nvidia-dali-cuda130
+		assertpy nvidia-dali-cuda130 spdl turboloader
 	.venv-peers/bin/pip install --no-deps ffcv==1.0.2
 	touch $@

@@ -1,18 +1,31 @@
-"""What the benchmarks share."""
+"""What the benchmarks share.
+
+Importing this must not import `loaders`, since a process may take that from another commit.
+"""
 
 import platform
+import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from loaders.cores import usable_cores
-from loaders.sources.listing import EXTENSIONS
+ROOT = Path(__file__).parent.parent
+FIRST_RELEASE = "e21d72c"
 
 
 def image_files(folder: Path) -> list[Path]:
+    from loaders.sources.listing import EXTENSIONS
+
     files = sorted(path for path in folder.rglob("*") if path.suffix.lower() in EXTENSIONS)
     if not files:
         raise SystemExit(f"There are no images in {folder}.")
     return files
+
+
+def unpack_loaders(commit: str, tree: Path) -> None:
+    """Puts the `loaders` package of a commit into the folder `tree`."""
+    archive = subprocess.check_output(["git", "archive", commit, "loaders"], cwd=ROOT)
+    tree.mkdir(exist_ok=True)
+    subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
 
 
 def warm(paths: Iterable[Path]) -> None:
@@ -24,6 +37,8 @@ def warm(paths: Iterable[Path]) -> None:
 
 
 def machine() -> str:
+    from loaders.cores import usable_cores
+
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]

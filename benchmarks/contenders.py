@@ -1,17 +1,21 @@
 """The same job in each library.
 
 Each function writes its own data, and gives its files and a function that makes its loader.
-A loader gives an iterable of batch sizes.
+A loader gives an epoch's batches of images and labels. A label is the number of the photograph.
+`loaders` is imported only inside the functions, since a process may take it from another commit.
 """
 
 import dataclasses
 import functools
 import importlib
-import os
-from collections.abc import Callable, Iterator
+import itertools
+import math
+import random
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -21,7 +25,9 @@ CROP = 224
 QUALITY = 90
 MEAN = 0.45
 STD = 0.225
-RunEpoch = Callable[[], Iterator[int]]
+_CAMERA_ORIGINALS = 16
+_CENTRE_RESIZE_PX = 256
+RunEpoch = Callable[[], Iterable[tuple[Any, Any]]]
 Contender = tuple[list[Path], Callable[[], RunEpoch]]
 
 
@@ -40,27 +46,41 @@ class Job:
     steps: str = "crop"
     """Or "centre", "cutout", "float" or "augment"."""
 
+    commit: str = ""
+    """The commit that `loaders` is taken from, which writes its own files. Empty for this tree."""
+
     def __len__(self) -> int:
         return self.samples
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
-        file = self.files[index % len(self.files)]
-        return _square_of_32(file) if self.side == 32 else Image.open(file).convert("RGB"), index
+        number = index % len(self.files)
+        return _shrunk(self.files[number], self.side), number
+
+    @property
+    def is_camera(self) -> bool:
+        return self.side > 1000
+
+    @property
+    def distinct_images(self) -> int:
+        return min(self.samples, _CAMERA_ORIGINALS if self.is_camera else len(self.files))
 
     def path(self, ending: str) -> Path:
         return self.scratch / f"{self.write_mode}-{self.side}-{self.samples}{ending}"
 
-    def checked(self, images: Any) -> int:
-        assert sorted(images.shape[1:]) == [3, *[min(CROP, self.side)] * 2], images.shape
-        assert str(images.dtype).endswith(
-            "float32" if self.steps in ("float", "augment") else "uint8"
-        )
-        return len(images)
+
+@functools.lru_cache(maxsize=1000)
+def _shrunk(file: Path, side: int) -> Any:
+    """Every writer gets the image at its stored size, so that all of them store the same pixels."""
+    image = Image.open(file).convert("RGB")
+    if side == 32:
+        return np.array(image.resize((32, 32)))
+    image.thumbnail((side, side), Image.Resampling.BICUBIC)
+    return image
 
 
-@functools.cache
-def _square_of_32(file: Path) -> np.ndarray:
-    return np.array(Image.open(file).convert("RGB").resize((32, 32)))
+def stored_image(job: Job, label: int) -> Image.Image:
+    """Pillow's pixels of the image that every contender has stored under this label."""
+    return job[label][0] if job.write_mode == "raw" else Image.open(plain_jpegs(job)[label])
 
 
 def _torchvision_steps(job: Job) -> list[Any]:
@@ -71,54 +91,58 @@ def _torchvision_steps(job: Job) -> list[Any]:
     floats = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize([MEAN], [STD])]
     return {
         "crop": crop,
-        "centre": [v2.Resize(256), v2.CenterCrop(CROP)],
+        "centre": [v2.Resize(_CENTRE_RESIZE_PX), v2.CenterCrop(CROP)],
         "float": crop + floats,
         "augment": [*crop, v2.RandAugment(), *floats],
     }[job.steps]
 
 
-def records(job: Job) -> Path:
-    import loaders
-
-    if not (path := job.path(".records")).exists():
-        settings: Any = {"write_mode": job.write_mode, "jpeg_quality": QUALITY}
-        loaders.write(job, path, max_resolution=job.side, progress=False, **settings)
-    return path
-
-
-def ours(job: Job, library: str = "", converts: bool = True) -> Contender:
+def _our_loader(job: Job, path: Path) -> RunEpoch:
     import loaders
     from loaders import transforms as T
 
-    os.environ["LOADERS_TURBOJPEG"] = library or os.environ.get("LOADERS_TURBOJPEG", "")
-    files = [records(job)] if converts else plain_jpegs(job)
+    cutout = [T.RandomHorizontalFlip(), T.RandomTranslate(2), T.Cutout(8)]
+    loader = loaders.Loader(
+        path,
+        job.batch_size,
+        transforms=cutout if job.steps == "cutout" else _torchvision_steps(job),
+        order="random",
+        num_workers=job.workers,
+    )
+    return lambda: loader
 
-    def make() -> RunEpoch:
-        cutout = [T.RandomHorizontalFlip(), T.RandomTranslate(2), T.Cutout(8)]
-        loader = loaders.Loader(
-            files[0] if converts else job.path(""),
-            job.batch_size,
-            transforms=cutout if job.steps == "cutout" else _torchvision_steps(job),
-            order="random",
-            num_workers=job.workers,
-        )
-        if not library and loader.decoder == "simplejpeg":
-            raise ImportError("there is no system TurboJPEG")
-        return lambda: (job.checked(images) for images, _ in loader)
 
-    return files, make
+def ours(job: Job) -> Contender:
+    import loaders
+
+    if not (path := job.path(f"{job.commit}.records")).exists():
+        loaders.write(job, path, write_mode=job.write_mode, jpeg_quality=QUALITY, progress=False)
+    return [path], lambda: _our_loader(job, path)
+
+
+def ours_on_folder(job: Job) -> Contender:
+    return plain_jpegs(job), lambda: _our_loader(job, job.path(""))
+
+
+def ours_on_originals(job: Job) -> Contender:
+    import loaders
+
+    plain_jpegs(job)
+    if not (path := job.path(f"{job.commit}-original.records")).exists():
+        loaders.write(job.path(""), path, write_mode="original", progress=False)
+    return [path], lambda: _our_loader(job, path)
 
 
 def ffcv(job: Job, library: str = "ffcv") -> Contender:
     """The file is always the real FFCV's."""
-    from ffcv import DatasetWriter, fields
-
     decoders, T, loading = (  # noqa: N806
         importlib.import_module(f"{library}.{name}")
         for name in ("fields.decoders", "transforms", "loader")
     )
     if not (path := job.path(".beton")).exists():
-        image = fields.RGBImageField(job.write_mode, max_resolution=job.side, jpeg_quality=QUALITY)
+        from ffcv import DatasetWriter, fields
+
+        image = fields.RGBImageField(job.write_mode, jpeg_quality=QUALITY)
         types = {"image": image, "label": fields.IntField()}
         DatasetWriter(str(path), types).from_indexed_dataset(job)
 
@@ -128,7 +152,7 @@ def ffcv(job: Job, library: str = "ffcv") -> Contender:
         mean, std = (np.full(3, 255 * value) for value in (MEAN, STD))
         steps = {
             "crop": crop,
-            "centre": [decoders.CenterCropRGBImageDecoder((CROP, CROP), CROP / 256)],
+            "centre": [decoders.CenterCropRGBImageDecoder((CROP, CROP), CROP / _CENTRE_RESIZE_PX)],
             "cutout": [*small, T.RandomTranslate(2), T.Cutout(8)],
             "float": [*crop, T.NormalizeImage(mean, std, np.float32)],
         }[job.steps]
@@ -143,7 +167,7 @@ def ffcv(job: Job, library: str = "ffcv") -> Contender:
                 "label": [decoders.IntDecoder(), T.ToTensor()],
             },
         )
-        return lambda: (job.checked(images) for images, _ in loader)
+        return lambda: loader
 
     return [path], make
 
@@ -157,17 +181,17 @@ def _camera_original(job: Job, number: int) -> Image.Image:
 
 
 def plain_jpegs(job: Job) -> list[Path]:
-    """A file per sample, at the size and quality that the record files have."""
-    folder = job.path("") / "class"
-    is_camera = job.side > 1000
-    paths = [folder / f"{n}.jpg" for n in range(job.samples)]
-    distinct = 16 if is_camera else len(job.files)
-    if not folder.exists():
-        folder.mkdir(parents=True)
+    """A file per sample, at the size and quality that the record files have.
+
+    The copies of a photograph are a class, so a loader's label tells which one it has loaded.
+    """
+    distinct = job.distinct_images
+    paths = [job.path("") / f"{n % distinct:07}" / f"{n}.jpg" for n in range(job.samples)]
+    if not job.path("").exists():
         for n, path in enumerate(paths):
             if n < distinct:
-                image = _camera_original(job, n) if is_camera else job[n][0]
-                image.thumbnail((job.side, job.side), Image.Resampling.BICUBIC)
+                path.parent.mkdir(parents=True)
+                image = _camera_original(job, n) if job.is_camera else job[n][0]
                 image.save(path, quality=QUALITY)
             else:
                 path.write_bytes(paths[n % distinct].read_bytes())
@@ -191,7 +215,7 @@ def dali(job: Job) -> Contender:
     def make() -> RunEpoch:
         pipeline = graph()
         pipeline.build()
-        return lambda: (len(pipeline.run()[0]) for _ in range(job.samples // job.batch_size))
+        return lambda: (pipeline.run() for _ in range(job.samples // job.batch_size))
 
     return paths, make
 
@@ -214,43 +238,165 @@ def torchvision(job: Job) -> Contender:
             persistent_workers=True,
             multiprocessing_context="fork",
         )
-        return lambda: (job.checked(images) for images, _ in loader)
+        return lambda: loader
 
     return paths, make
 
 
-def bare(job: Job) -> Contender:
-    from benchmarks.bare_jpeg import bare_calls
+def turboloader(job: Job, is_preprocessed: bool = False) -> Contender:
+    """Its fused C++ pass, on a tar of JPEGs or on the raw file that it advises for many epochs.
 
-    path = records(job)
-    return [path], lambda: bare_calls(path, CROP, job.workers)
+    That pass has no centre crop, always gives floats, and has no setting for its threads.
+    """
+    import turboloader as library
+
+    if not (path := job.path(".tar")).exists():
+        with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
+            for n, file in enumerate(plain_jpegs(job)):
+                archive.add(file, f"{n:09}.jpg")
+    if is_preprocessed and not (path := job.path(".tbl")).exists():
+        # It advises storing squares a little larger than the crop.
+        library.preprocess_to_tbl(str(job.path(".tar")), str(path), image_size=256)
+
+    def make() -> RunEpoch:
+        loader = library.DataLoader(
+            str(path),
+            job.batch_size,
+            shuffle=True,
+            transform=library.Normalize([MEAN] * 3, [STD] * 3) if job.steps == "float" else None,
+            image_size=CROP,
+            output_format="pytorch",
+            train_aug=True,
+        )
+        epochs = itertools.count()
+
+        def run_epoch() -> Iterator[tuple[Any, Any]]:
+            loader.set_epoch(next(epochs))
+            for images, facts in loader:
+                yield images, np.asarray(facts["indices"]) % job.distinct_images
+
+        return run_epoch
+
+    return [path], make
 
 
-CONTENDERS: dict[str, Callable[[Job], Contender]] = {
+def _random_box(width: int, height: int) -> tuple[int, int, int, int]:
+    """Draws a width, height, left and top as RandomResizedCrop does, without the cost of torch."""
+    for _ in range(10):
+        area = width * height * random.uniform(0.08, 1)
+        ratio = (4 / 3) ** random.uniform(-1, 1)
+        across, down = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+        if 0 < across <= width and 0 < down <= height:
+            return across, down, random.randint(0, width - across), random.randint(0, height - down)
+    return _centre_box(width, height, 1)
+
+
+def _centre_box(width: int, height: int, share: float) -> tuple[int, int, int, int]:
+    side = round(min(width, height) * share)
+    return side, side, (width - side) // 2, (height - side) // 2
+
+
+def _ffmpeg_filters(steps: str, width: int, height: int) -> str:
+    """Crops and flips before the one pass that resizes and converts to RGB, as SPDL advises."""
+    if steps == "centre":
+        box, flip = _centre_box(width, height, CROP / _CENTRE_RESIZE_PX), ""
+    else:
+        box, flip = _random_box(width, height), random.choice(["", "hflip,"])
+    return f"crop={':'.join(map(str, box))},{flip}scale={CROP}:{CROP}:flags=bilinear,format=rgb24"
+
+
+def spdl(job: Job) -> Contender:
+    """A thread decodes a whole batch, as in SPDL's ImageNet example."""
+    from spdl import io
+    from spdl.pipeline import PipelineBuilder
+
+    paths = plain_jpegs(job)
+
+    def decode(indices: list[int]) -> tuple[Any, list[int]]:
+        frames = []
+        for index in indices:
+            packets = io.demux_image(str(paths[index]))
+            filters = _ffmpeg_filters(job.steps, packets.width, packets.height)
+            frames.append(io.decode_packets(packets, filter_desc=filters))
+        return io.to_numpy(io.convert_frames(frames)), [n % job.distinct_images for n in indices]
+
+    def run_epoch() -> Iterator[tuple[Any, Any]]:
+        pipeline = (
+            PipelineBuilder()
+            .add_source(random.sample(range(job.samples), job.samples))
+            .aggregate(job.batch_size)
+            .pipe(decode, concurrency=job.workers)
+            .add_sink(3)
+            .build(num_threads=job.workers)
+        )
+        with pipeline.auto_stop():
+            yield from pipeline.get_iterator()
+
+    try:
+        decode([0])
+    except RuntimeError as error:  # SPDL looks for FFmpeg only when it first decodes.
+        raise ImportError(f"SPDL cannot decode: {error}") from error
+    return paths, lambda: run_epoch
+
+
+OURS: dict[str, Callable[[Job], Contender]] = {
     "loaders": ours,
-    "loaders, simplejpeg": lambda job: ours(job, library="none"),
-    "loaders, no conversion": lambda job: ours(job, converts=False),
+    "loaders, no conversion": ours_on_folder,
+    "loaders, original": ours_on_originals,
     "loaders.ffcv, on FFCV's file": lambda job: ffcv(job, "loaders.ffcv"),
-    "Bare JPEG calls": bare,
+}
+PEERS: dict[str, Callable[[Job], Contender]] = {
     "FFCV": ffcv,
     "DALI, CPU": dali,
     "torchvision": torchvision,
+    "TurboLoader": turboloader,
+    "TurboLoader, raw at 256 px": lambda job: turboloader(job, is_preprocessed=True),
+    "SPDL": spdl,
 }
+CONTENDERS = OURS | PEERS
+
+
+class Comparison(NamedTuple):
+    """A job, and who takes part in it."""
+
+    changes: dict[str, Any]
+    """What differs from the usual job."""
+    contenders: list[str]
+    """The first is the reference."""
+    samples_factor: float = 1
+    times_first_epoch: bool = False
+    """Whether ours is also timed on the first epoch of a new Loader."""
+
+
 _PAIR = ["FFCV", "loaders"]
-_FOLDER = ["DALI, CPU", "torchvision", "loaders, no conversion"]
-JOBS: dict[str, tuple[dict[str, Any], float, list[str]]] = {
-    "jpg": ({}, 1, ["FFCV", *(name for name in CONTENDERS if name != "FFCV")]),
-    "centre": ({"steps": "centre"}, 1, _PAIR),
-    "float": ({"steps": "float"}, 1, _PAIR),
-    "augment": ({"steps": "augment"}, 1 / 4, ["torchvision", "loaders"]),
-    "raw-500": ({"write_mode": "raw"}, 1, _PAIR),
-    "raw-400": ({"write_mode": "raw", "side": 400}, 1, _PAIR),
-    "raw-32": ({"write_mode": "raw", "side": 32, "steps": "cutout", "batch_size": 512}, 6, _PAIR),
-    "camera": ({"side": 4000, "batch_size": 4}, 1 / 64, _FOLDER),
+_ON_FOLDER = "loaders, no conversion"
+_NOT_RECODED = [_ON_FOLDER, "loaders, original", "loaders.ffcv, on FFCV's file"]
+JOBS = {
+    "jpg": Comparison({}, [*PEERS, "loaders", _ON_FOLDER]),
+    "centre": Comparison({"steps": "centre"}, [*_PAIR, "SPDL"]),
+    "originals": Comparison({}, ["FFCV", *_NOT_RECODED], 1 / 2, times_first_epoch=True),
+    "float": Comparison({"steps": "float"}, [*_PAIR, "TurboLoader"]),
+    "augment": Comparison({"steps": "augment"}, ["torchvision", "loaders"], 1 / 4),
+    "raw-500": Comparison({"write_mode": "raw"}, _PAIR),
+    "raw-400": Comparison({"write_mode": "raw", "side": 400}, _PAIR),
+    "raw-32": Comparison(
+        {"write_mode": "raw", "side": 32, "steps": "cutout", "batch_size": 512}, _PAIR, 6
+    ),
+    "camera": Comparison(
+        {"side": 4000, "batch_size": 4}, ["DALI, CPU", "torchvision", _ON_FOLDER], 1 / 64
+    ),
 }
-"""By name: what differs, a factor on the samples, and the contenders, the reference first."""
+TARGETS = {
+    "jpg": _PAIR,
+    "centre": ["loaders"],
+    "originals": _NOT_RECODED,
+    "camera": ["DALI, CPU", _ON_FOLDER],
+    "raw-500": ["loaders"],
+    "raw-32": ["loaders"],
+}
+"""By job, the fewest contenders that show the headline ratios and the gain on an earlier commit."""
 
 
 def job_named(name: str, usual: Job) -> Job:
-    changes, factor, _ = JOBS[name]
-    return dataclasses.replace(usual, samples=int(usual.samples * factor), **changes)
+    samples = int(usual.samples * JOBS[name].samples_factor)
+    return dataclasses.replace(usual, samples=samples, **JOBS[name].changes)

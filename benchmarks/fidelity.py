@@ -4,7 +4,6 @@ The second part needs timm, and downloads two models from huggingface.co.
 """
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from PIL import Image
 import loaders
 from benchmarks.common import print_table
 from loaders import transforms as T
+from loaders.settings import JPEG_SUBSAMPLINGS
 from loaders.sources import open_source
 from tests.support import images_of, psnr_db, reference
 from workbench.measuring.quality import fidelity
@@ -39,20 +39,31 @@ STORAGE: list[dict[str, Any]] = [
 
 def pixels(images: Path, scratch: Path, epochs: int) -> None:
     path = loaders.write(images, scratch / "a", max_resolution=500, progress=False).path
-    rows = []
     stored = [Image.fromarray(image) for image, _ in loaders.Dataset(path)]
-    for library in (os.environ.get("LOADERS_TURBOJPEG", ""), "none"):
-        os.environ["LOADERS_TURBOJPEG"] = library
-        loader = loaders.Loader(path, 50, transforms=CROP)
-        scores = [
-            psnr_db(got, reference(stored[index], CROP, index, epoch=epoch))
-            for epoch in range(epochs)
-            for index, got in enumerate(images_of(loader))
-        ]
-        rows.append(
-            [loader.decoder, len(scores), *(f"{n:.1f}" for n in np.percentile(scores, [50, 1, 0]))]
-        )
-    print_table(["Decoder", "Crops", "Median PSNR, dB", "First percentile", "Worst"], rows)
+    loader = loaders.Loader(path, 50, transforms=CROP)
+    scores = [
+        psnr_db(got, reference(stored[index], CROP, index, epoch=epoch))
+        for epoch in range(epochs)
+        for index, got in enumerate(images_of(loader))
+    ]
+    row = [loader.decoder, len(scores), *(f"{n:.1f}" for n in np.percentile(scores, [50, 1, 0]))]
+    print_table(["Decoder", "Crops", "Median PSNR, dB", "First percentile", "Worst"], [row])
+
+
+def subsamplings(images: Path, scratch: Path) -> None:
+    """Prints what each subsampling costs in bytes and in fidelity, at the default quality."""
+    source = open_source(images)
+    meter = fidelity.FidelityMeter(source, list(range(len(source))), CROP, [], None)
+    rows = []
+    for subsampling in JPEG_SUBSAMPLINGS:
+        written = loaders.write(images, scratch / "c", jpeg_subsampling=subsampling, progress=False)
+        pairs = zip(loaders.Dataset(written.path), loaders.Dataset(images), strict=True)
+        whole_db = [psnr_db(stored[0], original[0]) for stored, original in pairs]
+        crops_db = study.psnr_db(meter.of(open_source(written.path)).mean_squared_error)
+        figures = (written.size_bytes / written.samples / 1e3, crops_db, np.median(whole_db))
+        rows.append([subsampling, *(f"{figure:.1f}" for figure in figures)])
+    header = ["Subsampling", "kB per image", "PSNR of crops, dB", "Median PSNR of whole images, dB"]
+    print_table(header, rows)
 
 
 def models(images: Path, scratch: Path) -> None:
@@ -87,6 +98,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         pixels(options.images, Path(scratch), options.epochs)
+        subsamplings(options.images, Path(scratch))
         if options.models:
             models(options.images, Path(scratch))
 

@@ -107,7 +107,7 @@ def measure(images: Path, scratch: Path, device: str, is_brief: bool) -> None:
     rows = []
     for workers in (n for n in (1, 2, 4, 8, 16) if n <= usable_cores()):
         rates = [rate(ours(decode, workers), upload, device, seconds) for decode in paths]
-        theirs = torchvision_loader(scratch / "plain", batch_size, workers, device)
+        theirs = torchvision_loader(job.path(""), batch_size, workers, device)
         rows.append(
             [
                 workers,

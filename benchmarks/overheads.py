@@ -140,12 +140,9 @@ def main() -> None:
                 f"{statistics.median(answers_ms):.0f} ms, {max(answers_ms):.0f} ms",
             ],
         ]
-        if loaders.Loader(jpg).decoder != "simplejpeg":
-            rows.append(["The GIL held per image, at most", f"{gil_us_per_image(jpg):.1f} µs"])
-        for library in (os.environ.get("LOADERS_TURBOJPEG", ""), "none"):
-            os.environ["LOADERS_TURBOJPEG"] = library
-            name = f"Rate kept beside a trainer busy in Python, {loaders.Loader(jpg).decoder}"
-            rows.append([name, f"{kept_beside_busy_python(jpg):.0%}"])
+        rows.append(["The GIL held per image, at most", f"{gil_us_per_image(jpg):.1f} µs"])
+        kept = kept_beside_busy_python(jpg)
+        rows.append(["Rate kept beside a trainer busy in Python", f"{kept:.0%}"])
     print_table(["What", "Measured"], rows)
 
 

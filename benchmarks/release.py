@@ -15,11 +15,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import loaders
-from benchmarks.common import image_files, machine, print_table
+from benchmarks.common import FIRST_RELEASE, ROOT, image_files, machine, print_table, unpack_loaders
 from loaders import transforms as T
 
-ROOT = Path(__file__).parent.parent
-FIRST_RELEASE = "e21d72c"
 CROP = "T.RandomResizedCrop(224), T.RandomHorizontalFlip()"
 TINY_CROP = "T.RandomCrop(32, 4), T.RandomHorizontalFlip()"
 AUGMENT = f"{CROP}, T.RandAugment(), T.ColorJitter(0.4, 0.4), T.Normalize(0.45, 0.225)"
@@ -110,8 +108,7 @@ def main() -> None:
     ratios: dict[str, list[float]] = {title: [] for title in JOBS}
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        archive = subprocess.check_output(["git", "archive", options.commit, "loaders"], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=scratch, check=True)
+        unpack_loaders(options.commit, scratch)
         codes = loader_codes(options.images, scratch)
         for _ in range(options.processes):
             with running(scratch) as old, running(ROOT) as new:

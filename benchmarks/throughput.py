@@ -1,4 +1,4 @@
-"""Images per second beside FFCV, DALI and torchvision, on any folder of images.
+"""Images per second and PSNR beside other loaders and an earlier commit, on any folder of images.
 
 Each contender lives in a process of its own, and only one runs at a time. Every round gives each
 an epoch, in a new random order. A ratio is taken within a round, so drift cancels.
@@ -6,129 +6,191 @@ an epoch, in a new random order. A ratio is taken within a round, so drift cance
 
 import argparse
 import contextlib
-import importlib
-import itertools
-import multiprocessing
 import os
 import random
 import statistics
 import sys
 import tempfile
-import time
-from multiprocessing.connection import Connection
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-import psutil
+import numpy as np
 
-from benchmarks.common import image_files, machine, print_table, warm
-from benchmarks.contenders import CONTENDERS, JOBS, Job, job_named
+from benchmarks.common import FIRST_RELEASE, image_files, machine, print_table, unpack_loaders
+from benchmarks.contenders import CONTENDERS, JOBS, OURS, TARGETS, Job, job_named, stored_image
+from benchmarks.crop_scoring import psnr_db
+from benchmarks.timed_process import TimedProcess, Timing, started
 
-_SETTLE_S = 0.5  # DALI goes on prefetching after its last batch.
-
-
-def cpu_s() -> float:
-    children = [child.cpu_times() for child in psutil.Process().children(recursive=True)]
-    return time.process_time() + sum(times.user + times.system for times in children)
-
-
-def serve(name: str, job: Job, driver: Connection) -> None:
-    multiprocessing.set_start_method("fork", force=True)  # FFCV's writer needs it.
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    try:
-        files, make_loader = CONTENDERS[name](job)
-        if hasattr(os, "sched_setaffinity"):
-            cores = sorted(os.sched_getaffinity(0))[: job.workers]
-            for thread in psutil.Process().threads():
-                with contextlib.suppress(ProcessLookupError):
-                    os.sched_setaffinity(thread.id, cores)
-        warm(files)
-        importlib.import_module("torchvision.transforms.v2")  # Before the clock starts.
-        start_s = time.perf_counter()
-        run_epoch = make_loader()
-    except ImportError as error:
-        driver.send(error)
-        return
-    batches = run_epoch()
-    next(batches)
-    first_batch_s = time.perf_counter() - start_s
-    sum(batches)
-    driver.send(first_batch_s)
-    while driver.recv():
-        warm(files)
-        start_cpu_s = cpu_s()
-        start_s = time.perf_counter()
-        images = sum(run_epoch())
-        rate = images / (time.perf_counter() - start_s)
-        driver.send((rate, (cpu_s() - start_cpu_s) / images * 1e6))
+_SCORED_STEPS = ("crop", "centre", "float")
+"""The others change pixels at random, so they have no reference."""
 
 
-def compare(title: str, job: Job, names: list[str], rounds: int) -> None:
-    context = multiprocessing.get_context("spawn")
-    pipes = {}
-    processes = []
-    first_batch_s = {}
-    runs: dict[str, list[tuple[float, float]]] = {}
-    try:
-        for name in names:
-            print(f"Preparing {name}", file=sys.stderr)
-            pipe, far_end = context.Pipe()
-            processes.append(context.Process(target=serve, args=(name, job, far_end)))
-            processes[-1].start()
-            far_end.close()
-            if isinstance(reply := pipe.recv(), ImportError):
-                print(f"Left out: {name}, because {reply}")
-            else:
-                pipes[name] = pipe
-                first_batch_s[name] = reply
-                runs[name] = []
-        os.sync()
-        for number in range(rounds):
-            print(f"Round {number + 1} of {rounds}", file=sys.stderr)
-            for name in random.Random(number).sample(list(pipes), len(pipes)):
-                time.sleep(_SETTLE_S)
-                pipes[name].send(True)
-                runs[name].append(pipes[name].recv())
-        for pipe in pipes.values():
-            pipe.send(False)
-    finally:
-        for process in processes:
-            process.join(10)
-            process.kill()
+class Row(NamedTuple):
+    """What one row of a table times."""
 
-    rows = []
-    for name, results in runs.items():
-        rates, cpu_us = zip(*results, strict=True)
-        reference = runs.get(names[0], [])
-        ratios = [rate / theirs for rate, (theirs, _) in zip(rates, reference, strict=False)]
-        ratio = "not run"
-        if ratios:
-            ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        medians = (f"{statistics.median(values):,.0f}" for values in (rates, cpu_us))
-        rows.append((name, ratio, *medians, f"{first_batch_s[name]:.2f}"))
-    print_table((title, f"Against {names[0]}", "img/s", "CPU µs per image", "First batch, s"), rows)
+    contender: str
+    is_first_epoch: bool = False
+    tree: Path | None = None
+    """The folder, named after its commit, that a twin of ours takes `loaders` from."""
+
+    @property
+    def title(self) -> str:
+        epoch = ", first epoch" if self.is_first_epoch else ""
+        commit = f", at {self.tree.name}" if self.tree else ""
+        return self.contender + epoch + commit
 
 
-def main() -> None:
+@dataclass
+class Result:
+    first_batch_s: float
+    timings: list[Timing] = field(default_factory=list)
+
+
+def start_all(
+    stack: contextlib.ExitStack, name: str, job: Job, contenders: list[str], twins: Path | None
+) -> dict[Row, TimedProcess]:
+    """Starts the contenders that are installed, and a twin for each of ours."""
+    processes = {}
+    for contender in contenders:
+        is_ours = contender in OURS
+        for tree in [None, twins] if is_ours and twins else [None]:
+            row = Row(contender, tree=tree)
+            print(f"Preparing {row.title}", file=sys.stderr)
+            try:
+                processes[row] = stack.enter_context(started(contender, job, tree))
+            except ImportError as error:
+                print(f"Left out: {row.title}, because {error}")
+                continue
+            if is_ours and JOBS[name].times_first_epoch:
+                processes[row._replace(is_first_epoch=True)] = processes[row]
+    return processes
+
+
+def time_rounds(processes: dict[Row, TimedProcess], rounds: int) -> dict[Row, Result]:
+    results = {row: Result(process.first_batch_s) for row, process in processes.items()}
+    os.sync()
+    for number in range(rounds):
+        print(f"Round {number + 1} of {rounds}", file=sys.stderr)
+        for row in _order_of_round(list(processes), number):
+            results[row].timings.append(processes[row].time_epoch(row.is_first_epoch))
+    return results
+
+
+def _order_of_round(rows: list[Row], number: int) -> list[Row]:
+    """A random order, but with twins back to back, so that there is least drift between them."""
+    rng = random.Random(number)
+    places = {row._replace(tree=None): rng.random() for row in rows}
+    return sorted(rng.sample(rows, len(rows)), key=lambda row: places[row._replace(tree=None)])
+
+
+def median_psnr_db(process: TimedProcess, row: Row, job: Job, images: int) -> float | None:
+    """Scores a crop of each of a few images, which are the same for every contender."""
+    labels = set(np.linspace(0, job.distinct_images - 1, images, dtype=int).tolist())
+    crops = process.crops(labels, row.is_first_epoch)  # This also checks the shape and the type.
+    if job.steps not in _SCORED_STEPS:
+        return None
+    return statistics.median(psnr_db(crop, stored_image(job, n)) for n, crop in crops.items())
+
+
+def ratio_text(result: Result, other: Result | None) -> str:
+    """The median of the rounds' ratios, and their range."""
+    if other is None:
+        return ""
+    pairs = zip(result.timings, other.timings, strict=True)
+    ratios = [mine.images_per_s / theirs.images_per_s for mine, theirs in pairs]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def print_results(
+    title: str,
+    results: dict[Row, Result],
+    scores_db: dict[Row, float | None],
+    reference: Row,
+    twins: Path | None,
+) -> None:
+    header = [title]
+    if reference in results:
+        header.append(f"Against {reference.title}, median")
+    if twins:
+        header.append(f"Against {twins.name}, median")
+    header += ["img/s", "PSNR, dB", "CPU µs per image", "First batch, s"]
+    lines = []
+    for row, result in results.items():
+        cells = [row.title]
+        if reference in results:
+            cells.append(ratio_text(result, results[reference]))
+        if twins:
+            twin = None if row.tree else results.get(row._replace(tree=twins))
+            cells.append(ratio_text(result, twin))
+        rate, cpu_us = np.median(result.timings, axis=0)
+        psnr = "" if scores_db[row] is None else f"{scores_db[row]:.1f}"
+        lines.append(
+            [*cells, f"{rate:,.0f}", psnr, f"{cpu_us:,.0f}", f"{result.first_batch_s:.2f}"]
+        )
+    print_table(header, lines)
+
+
+def compare(name: str, files: list[Path], scratch: Path, options: argparse.Namespace) -> None:
+    """Prints a job's table for each number of workers."""
+    offered = TARGETS[name] if options.targets else JOBS[name].contenders
+    contenders = [contender for contender in offered if contender in options.only]
+    twins = scratch / options.against if options.against else None
+    scores_db: dict[Row, float | None] = {}
+    for workers in options.workers:
+        job = job_named(name, Job(files, options.samples, options.batch_size, workers, scratch))
+        with contextlib.ExitStack() as stack:
+            processes = start_all(stack, name, job, contenders, twins)
+            results = time_rounds(processes, options.rounds)
+            for row in processes.keys() - scores_db.keys():  # The workers change no pixel.
+                scores_db[row] = median_psnr_db(processes[row], row, job, options.scored_images)
+        reference = Row(JOBS[name].contenders[0])
+        print_results(f"{name}, {workers} workers", results, scores_db, reference, twins)
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)
     parser.add_argument("--samples", type=int, default=8192)
     parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--workers", type=int, nargs="+", default=[2], help="also the cores in use")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--jobs", nargs="+", choices=JOBS)
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    parser.add_argument("--scratch", type=Path, help="needs about 2.2 MB per sample")
+    parser.add_argument("--against", metavar="COMMIT", help="gives each of ours a twin from there")
+    parser.add_argument(
+        "--targets",
+        action="store_true",
+        help=f"runs just the main jobs and peers, with twins from {FIRST_RELEASE} by default",
+    )
+    parser.add_argument("--scored-images", type=int, default=15, help="for each PSNR")
+    parser.add_argument("--scratch", type=Path, help="needs about 3 MB per sample")
     options = parser.parse_args()
+    offered = TARGETS if options.targets else JOBS
+    options.jobs = options.jobs or list(offered)
+    if not set(options.jobs) <= offered.keys():
+        parser.error(f"the jobs of --targets are {', '.join(TARGETS)}")
+    if options.targets:
+        options.against = options.against or FIRST_RELEASE
+    if "/" in (options.against or ""):
+        parser.error("--against takes a hash or a tag, with no slash")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
     files = image_files(options.images)
     print(
         f"{len(files):,} images repeated to {options.samples:,}, batches of {options.batch_size}, "
-        f"on {machine()}; medians of {options.rounds} rounds."
+        f"on {machine()}. Rates and ratios are medians of {options.rounds} rounds, with the range "
+        "of the ratios in brackets. A first batch may include compiling."
     )
-    with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
-        for name, workers in itertools.product(options.jobs, options.workers):
-            usual = Job(files, options.samples, options.batch_size, workers, Path(scratch))
-            names = [contender for contender in JOBS[name][2] if contender in options.only]
-            compare(f"{name}, {workers} workers", job_named(name, usual), names, options.rounds)
+    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+        scratch = Path(folder).absolute()
+        if options.against:
+            unpack_loaders(options.against, scratch / options.against)
+        for name in options.jobs:
+            compare(name, files, scratch, options)
 
 
 if __name__ == "__main__":

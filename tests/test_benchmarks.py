@@ -52,7 +52,9 @@ def test_throughput_times_each_contender(run):
 
 
 def test_fidelity_scores_the_crops(run):
-    assert has_figure(run("fidelity", VAL, "--epochs", 1), "simplejpeg")
+    tables = run("fidelity", VAL, "--epochs", 1)
+    assert has_figure(tables, re.escape(loaders.Loader(VAL).decoder))
+    assert has_figure(tables, "4:4:4")
 
 
 def test_overheads_reach_the_timeline_and_the_widget(records, tmp_path):

@@ -11,6 +11,8 @@ from PIL import Image
 from loaders.errors import LoaderError
 from loaders.imaging.formats import RAW_HEADER, RAW_MAGIC
 
+MCU_WIDTHS = {"4:2:0": 16, "4:2:2": 16, "4:4:4": 8}
+"""The chroma subsamplings that can be written, and how many pixels wide an MCU is in each."""
 _MAX_JPEG_SIDE = 65_500
 _PNG_COMPRESS_LEVEL = 3
 # The MCUs between restart markers must divide those in a row. The first that does is taken:
@@ -37,7 +39,9 @@ def encode_raw(image: Image.Image) -> bytes:
     return RAW_HEADER.pack(RAW_MAGIC, image.height, image.width, channels) + pixels
 
 
-def encode_compressed(image: Image.Image, jpeg_quality: int, optimize: bool = False) -> bytes:
+def encode_compressed(
+    image: Image.Image, jpeg_quality: int, optimize: bool = False, subsampling: str = "4:2:0"
+) -> bytes:
     """Encodes an image as a JPEG with restart markers, or as a PNG if it has alpha to keep.
 
     The markers let a crop be decoded without the rest.
@@ -53,11 +57,12 @@ def encode_compressed(image: Image.Image, jpeg_quality: int, optimize: bool = Fa
         return png.getvalue()
     if max(image.size) > _MAX_JPEG_SIDE:
         raise LoaderError(f"a JPEG's side is at most {_MAX_JPEG_SIDE} pixels; set max_resolution")
-    is_grey = image.mode == "L"
+    if image.mode == "L":  # There is no chroma, and an MCU is one block.
+        subsampling = "4:4:4"
     options = {
         "quality": jpeg_quality,
-        "subsampling": "4:4:4" if is_grey else "4:2:0",
-        "restart_marker_blocks": restart_interval(image.width, 8 if is_grey else 16),
+        "subsampling": subsampling,
+        "restart_marker_blocks": restart_interval(image.width, MCU_WIDTHS[subsampling]),
     }
     try:
         return _save_jpeg(image, optimize=optimize, **options)

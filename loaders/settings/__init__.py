@@ -17,6 +17,7 @@ from loaders.settings.load import (
 )
 from loaders.settings.write import (
     CAPS,
+    JPEG_SUBSAMPLINGS,
     WRITE_KNOBS,
     WRITE_MODES,
     WRITE_SETTINGS,
@@ -26,6 +27,7 @@ from loaders.settings.write import (
 
 __all__ = [
     "CAPS",
+    "JPEG_SUBSAMPLINGS",
     "KNOBS",
     "LOAD_KNOBS",
     "LOAD_SETTINGS",

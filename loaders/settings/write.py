@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from loaders.errors import LoaderError
+from loaders.imaging.encode import MCU_WIDTHS
 from loaders.settings.declaring import (
     WriteKnob,
     check_fields,
@@ -18,6 +19,7 @@ from loaders.settings.declaring import (
 )
 
 WRITE_MODES = ("jpg", "raw", "smart", "proportion", "original")
+JPEG_SUBSAMPLINGS = tuple(MCU_WIDTHS)
 _JPEG_MODES = ("jpg", "smart", "proportion")
 _RESIZING_MODES = ("jpg", "raw", "smart", "proportion")
 CAPS = ("max_resolution", "max_short_side")
@@ -108,6 +110,15 @@ class WriteSettings:
         modes=_JPEG_MODES,
         short_form="optimised",
     ).field()
+    jpeg_subsampling: str = WriteKnob(
+        default="4:2:0",
+        check=one_of(JPEG_SUBSAMPLINGS),
+        help="4:2:0, 4:2:2 or 4:4:4, which keeps colour at full resolution.",
+        label="JPEG subsampling",
+        example="4:2:0, 4:4:4",
+        modes=_JPEG_MODES,
+        short_form="{}",
+    ).field()
 
     def __post_init__(self) -> None:
         check_fields(self, WRITE_SETTINGS)
@@ -139,7 +150,7 @@ class WriteSettings:
 
 WRITE_SETTINGS = declarations_of(WriteSettings, WriteKnob)
 """The declarations by name, in the order of the fields."""
-WRITE_KNOBS = ordered(WRITE_SETTINGS, first=["write_mode", "jpeg_quality"])
+WRITE_KNOBS = ordered(WRITE_SETTINGS, first=["write_mode", "jpeg_quality", "jpeg_subsampling"])
 """The storage settings, in the order in which they are offered and combined."""
 
 
@@ -151,6 +162,7 @@ _NAME_PARTS = ordered(
         "smart_threshold",
         "restart_markers",
         "jpeg_quality",
+        "jpeg_subsampling",
         "jpeg_optimize",
         "max_short_side",
     ],

@@ -57,7 +57,9 @@ def store_image(
     )
     image = formats.upright(image, orientation)
     if is_compressed:
-        stored = encode_compressed(image, settings.jpeg_quality, settings.jpeg_optimize)
+        stored = encode_compressed(
+            image, settings.jpeg_quality, settings.jpeg_optimize, settings.jpeg_subsampling
+        )
     else:
         stored = encode_raw(image)
     return stored, (image.height, image.width)

@@ -32,6 +32,7 @@ def write(
     max_resolution: int | None = WriteSettings.max_resolution,
     max_short_side: int | None = WriteSettings.max_short_side,
     jpeg_quality: int = WriteSettings.jpeg_quality,
+    jpeg_subsampling: str = WriteSettings.jpeg_subsampling,
     compress_probability: float = WriteSettings.compress_probability,
     smart_threshold: int = WriteSettings.smart_threshold,
     restart_markers: bool = WriteSettings.restart_markers,
@@ -57,6 +58,8 @@ def write(
         max_resolution: A cap on the longer side. Images are never enlarged.
         max_short_side: A cap on the shorter side, which is the one that limits a square crop.
         jpeg_quality: From 1 to 100.
+        jpeg_subsampling: "4:2:0" stores colour at half the width and height, "4:2:2" at half the
+            width, and "4:4:4" in full, which is the most faithful and the largest.
         compress_probability: In "proportion" mode, the share of images stored as JPEG.
         smart_threshold: In "smart" mode, images of more raw bytes than this are stored as JPEG.
         restart_markers: In "original" mode, adds restart markers to JPEGs. No pixel changes. It
@@ -83,6 +86,7 @@ def write(
         max_resolution=max_resolution,
         max_short_side=max_short_side,
         jpeg_quality=jpeg_quality,
+        jpeg_subsampling=jpeg_subsampling,
         compress_probability=compress_probability,
         smart_threshold=smart_threshold,
         restart_markers=restart_markers,

@@ -57,6 +57,19 @@ def test_tune_then_write_then_profile(run, tmp_path, in_this_process):
     assert "The bottleneck is" in run("report", "p.json", "--out=p.html")
 
 
+def test_subsampling_goes_from_the_sweep_through_the_config_to_the_file(run, in_this_process):
+    grid = ["--jpeg-subsampling=4:2:2", "--num-workers=1", "--crop-size=32", "--rounds=1"]
+    run("tune", VAL, "--out=out", *grid)
+    study = wb.load("out/study.json")
+    choice = study.pick(study.to_frame().query("jpeg_subsampling == '4:2:2'").index[0])
+    assert "jpg q90 4:2:2" in repr(choice)
+    choice.export("loader.toml")
+    run("write", VAL, "a", "--config=loader.toml")
+    run("write", VAL, "b", "--config=loader.toml", "--jpeg-subsampling=4:4:4")
+    written = [loaders.Dataset(name).write_settings["jpeg_subsampling"] for name in "ab"]
+    assert written == ["4:2:2", "4:4:4"]
+
+
 def test_tune_never_overwrites_an_unfinished_study(run):
     study = made_up_study()
     study._result.status = "unfinished"
@@ -105,6 +118,7 @@ def test_skipped_images_are_listed(run, tmp_path):
         (["inspect", "missing"], "No such file"),
         (["write", VAL, "a", "--write-mode=png"], "write_mode"),
         (["tune", VAL, "--out=a", "--jpeg-quality=high"], "jpeg_quality"),
+        (["tune", VAL, "--out=a", "--jpeg-subsampling=444"], "Did you mean '4:4:4'"),
         (["tune", VAL, "--out=a", "--max-size=big"], "not a size"),
         (["report", VAL / "cat" / "00.jpg"], "not a saved study"),
     ],

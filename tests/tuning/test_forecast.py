@@ -199,6 +199,22 @@ def test_the_default_grid_follows_the_data_and_the_crop(size, crop, caps):
     assert {v.get("max_short_side") for v in variants if v["write_mode"] == "jpg"} == caps
 
 
+@pytest.mark.parametrize(
+    ("size", "cap"), [((375, 500), {}), ((3000, 4000), {"max_short_side": 448})]
+)
+def test_the_default_grid_tries_full_colour_once_at_its_largest_size(size, cap):
+    survey = made_up_study()._result.survey.model_copy(update={"sizes": [size]})
+    full = [v for v in grid.write_variants({}, survey, 224) if "jpeg_subsampling" in v]
+    assert full == [JPG | {"jpeg_subsampling": "4:4:4"} | cap]
+    survey.channels = 1
+    assert not any("jpeg_subsampling" in v for v in grid.write_variants({}, survey, 224))
+
+
+def test_the_default_grid_keeps_the_original_bytes_just_as_they_are():
+    variants = grid.write_variants({}, made_up_study()._result.survey, 224)
+    assert [v for v in variants if v["write_mode"] == "original"] == [{"write_mode": "original"}]
+
+
 def test_typed_lists():
     assert grid.parse_values("x", " 75,90 ; None  0.5 JPG,") == [75, 90, None, 0.5, "jpg"]
     with pytest.raises(LoaderError, match="comma inside a number"):

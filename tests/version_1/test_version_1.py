@@ -41,6 +41,13 @@ def test_the_config_and_a_saved_place():
     assert psnr_db(images, stored["images"]) > 40
 
 
+def test_the_studys_table_has_the_subsampling_that_was_used():
+    table = wb.load(HERE / "study.json").to_frame()
+    has_jpegs = table.write_mode.isin(["jpg", "smart", "proportion"])
+    assert set(table.jpeg_subsampling[has_jpegs]) == {"4:2:0"}
+    assert set(table.jpeg_subsampling[~has_jpegs].isna()) == {True}
+
+
 def test_the_study_and_the_profile(tmp_path):
     study, profile = wb.load(HERE / "study.json"), wb.load(HERE / "profile.json")
     choice = study.pick(study.to_frame().query("write_mode == 'proportion'").index[0])

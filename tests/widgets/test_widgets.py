@@ -91,6 +91,16 @@ def test_the_quality_and_stalls_tabs_follow_the_choice(tuned_by_hand):
     assert "The bottleneck is" in shown(bench, "stalls")._summary.value
 
 
+def test_the_quality_tab_previews_another_subsampling(tuned_by_hand):
+    quality = shown(tuned_by_hand[0], "quality")
+    quality._mode.value = "jpg"
+    before = quality._pictures.value
+    quality._subsampling.value = "4:4:4"
+    assert "Difference" in quality._pictures.value != before
+    quality._mode.value = "raw"
+    assert quality._subsampling.disabled
+
+
 def test_convert_writes_both_splits_and_skips_the_bad_file(tuned_by_hand):
     bench, root = tuned_by_hand
     shown(bench, "choose")._pick(1)

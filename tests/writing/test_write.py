@@ -11,7 +11,7 @@ from torchvision.datasets import ImageFolder
 
 import loaders
 from loaders import Dataset, LoaderError, fields
-from tests.support import TRAIN, VAL, encoded, photo, psnr_db, run_python, write
+from tests.support import TRAIN, VAL, encoded, images_of, photo, psnr_db, run_python, write
 
 
 def stored_images(path):
@@ -66,6 +66,44 @@ def test_jpegs_are_ordinary_ones_of_the_true_size(tmp_path, size, mode):
     assert np.array_equal(Image.open(io.BytesIO(data)), Image.open(io.BytesIO(plain)))
     interval = int.from_bytes(data[data.index(b"\xff\xdd\x00\x04") + 4 :][:2])
     assert -(-size[1] // (16 if mode == "RGB" else 8)) % interval == 0
+
+
+@pytest.mark.parametrize(
+    ("subsampling", "width", "interval"),
+    [("4:2:0", 80, 1), ("4:2:2", 80, 1), ("4:4:4", 80, 5), ("4:2:2", 90, 2), ("4:4:4", 90, 4)],
+)
+def test_the_restart_interval_suits_the_subsampling(tmp_path, subsampling, width, interval):
+    image = photo(40, width)
+    path = write([image], tmp_path / "a", jpeg_subsampling=subsampling)
+    wanted = encoded(image, quality=90, subsampling=subsampling, restart_marker_blocks=interval)
+    assert stored_images(path) == [wanted]
+
+
+def test_less_subsampling_is_larger_and_more_faithful(tmp_path):
+    stripes = np.zeros((64, 64, 3), np.uint8)
+    stripes[::2, :, 0] = 255
+    stripes[:, ::2, 2] = 255
+    paths = [
+        write([stripes], tmp_path / str(n), jpeg_subsampling=subsampling)
+        for n, subsampling in enumerate(["4:2:0", "4:2:2", "4:4:4"])
+    ]
+    sizes = [len(stored_images(path)[0]) for path in paths]
+    scores = [psnr_db(images_of(loaders.Loader(path))[0], stripes) for path in paths]
+    assert sizes[0] < sizes[1] < sizes[2]
+    assert scores[0] < scores[1] < scores[2]
+
+
+def test_subsampling_leaves_grey_images_as_they_are(tmp_path):
+    grey = [photo(40, 80, "L")]
+    default = stored_images(write(grey, tmp_path / "a"))
+    assert stored_images(write(grey, tmp_path / "b", jpeg_subsampling="4:2:2")) == default
+
+
+def test_only_another_subsampling_than_the_default_is_recorded(tmp_path):
+    default = Dataset(write([photo(8, 8)], tmp_path / "a", jpeg_subsampling="4:2:0"))
+    full = Dataset(write([photo(8, 8)], tmp_path / "b", jpeg_subsampling="4:4:4"))
+    assert default.write_settings == {"write_mode": "jpg", "jpeg_quality": 90}
+    assert full.write_settings == default.write_settings | {"jpeg_subsampling": "4:4:4"}
 
 
 def test_jpeg_optimize_gives_a_smaller_file_with_the_same_pixels(tmp_path):
@@ -286,6 +324,8 @@ def test_progress_is_shown(tmp_path, capsys):
     [
         ({"write_mode": "jpeg"}, "Did you mean 'jpg'"),
         ({"jpeg_quality": 101}, "jpeg_quality"),
+        ({"jpeg_subsampling": "444"}, "jpeg_subsampling cannot be '444'. Did you mean '4:4:4'"),
+        ({"jpeg_subsampling": 2}, "The choices are .*4:2:0.*4:2:2.*4:4:4"),
         ({"max_resolution": 0}, "max_resolution"),
         ({"max_resolution": (256, 256)}, "max_resolution"),
         ({"compress_probability": 50}, "compress_probability"),

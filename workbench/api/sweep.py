@@ -25,6 +25,7 @@ def sweep(
     *,
     write_mode: Values[str] = None,
     jpeg_quality: Values[int] = None,
+    jpeg_subsampling: Values[str] = None,
     max_resolution: Values[int] = None,
     max_short_side: Values[int] = None,
     compress_probability: Values[float] = None,

@@ -12,7 +12,6 @@ import torch
 
 from loaders import LoaderError
 from loaders.errors import did_you_mean
-from loaders.imaging import can_add_markers
 from loaders.introspection import check_device
 from loaders.settings import (
     KNOBS,
@@ -131,15 +130,19 @@ def _default_variants(survey: Survey, crop: int, may_cap: bool) -> list[dict[str
     caps: list[int | None] = [cap for cap in offered if cap < usual_short_side / _MIN_SHRINK_RATIO]
     if usual_short_side <= _MAX_UNCAPPED_RATIO * crop:
         caps.append(None)
+    jpeg_caps = caps or [None]
     variants = _combinations(
-        {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": caps or [None]}
+        {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": jpeg_caps}
     )
+    # Where even the most faithful of those is under the floor, subsampling may be the cause.
+    if survey.channels == 3:
+        variants.append(
+            {"write_mode": "jpg", "jpeg_subsampling": "4:4:4", "max_short_side": jpeg_caps[-1]}
+        )
     variants += _combinations({"write_mode": ["raw"], "max_short_side": caps[:2]})
     # Copying the files into one is worth trying only if they are files.
     if not survey.formats.keys() & {"raw", "decoded"}:
         variants.append({"write_mode": "original"})
-        if "JPEG" in survey.formats and can_add_markers():
-            variants.append({"write_mode": "original", "restart_markers": True})
     return variants
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as w
 from PIL import Image, ImageChops
 
-from loaders.settings import WRITE_KNOBS, WriteSettings
+from loaders.settings import JPEG_SUBSAMPLINGS, WRITE_KNOBS, WriteSettings
 from workbench.measuring.data.survey import open_studied, upright_image
 from workbench.measuring.quality.fidelity import fidelity_transforms, mean_squared_error
 from workbench.measuring.quality.pictures import to_base64_webp
@@ -25,6 +25,7 @@ _MIN_TOP_CAP_PX = 1024
 """The cap slider reaches this, or the longest side in the sample, so its end means no cap."""
 _CAPS = {"shorter side": "max_short_side", "longer side": "max_resolution"}
 _QUALITY = WRITE_KNOBS["jpeg_quality"]
+_SUBSAMPLING = WRITE_KNOBS["jpeg_subsampling"]
 
 
 class QualityPanel(Panel):
@@ -52,8 +53,19 @@ class QualityPanel(Panel):
         self._cap = w.ToggleButtons(
             options=_CAPS, description="Cap on", style=LABEL_WIDTH | {"button_width": "110px"}
         )
+        self._subsampling = w.ToggleButtons(
+            options=JPEG_SUBSAMPLINGS,
+            description=_SUBSAMPLING.label,
+            style=LABEL_WIDTH | {"button_width": "64px"},
+        )
         self._pictures = w.HTML()
-        self._storage_controls = [self._quality, self._side, self._mode, self._cap]
+        self._storage_controls = [
+            self._quality,
+            self._side,
+            self._mode,
+            self._cap,
+            self._subsampling,
+        ]
         self._copied_settings: WriteSettings | None = None
         """The chosen settings that the controls were last set to. The user's edits since stay."""
         self._opened: tuple[int, Image.Image] | None = None
@@ -95,6 +107,7 @@ class QualityPanel(Panel):
             control.disabled = not self.state.has_data
         if self._mode.value not in _QUALITY.modes:
             self._quality.disabled = True
+            self._subsampling.disabled = True
 
     def _copy_settings(self, settings: WriteSettings) -> None:
         """Sets the controls to the chosen settings, if the choice is a new one."""
@@ -104,6 +117,7 @@ class QualityPanel(Panel):
         if settings.write_mode in _QUALITY.modes:
             self._mode.value = "jpg"
             self._quality.value = settings.jpeg_quality
+            self._subsampling.value = settings.jpeg_subsampling
         else:
             self._mode.value = "raw"  # The original bytes are as exact as raw pixels.
         self._cap.value = "max_resolution" if settings.max_resolution else "max_short_side"
@@ -119,7 +133,12 @@ class QualityPanel(Panel):
             self._opened = (index, upright_image(source, index))
         image = self._opened[1]
         cap = {self._cap.value: self._side.value}
-        settings = WriteSettings(self._mode.value, jpeg_quality=self._quality.value, **cap)
+        settings = WriteSettings(
+            self._mode.value,
+            jpeg_quality=self._quality.value,
+            jpeg_subsampling=self._subsampling.value,
+            **cap,
+        )
         crops = preview(image, index, fidelity_transforms(study)[0], settings)
 
         before = f"{image.width} x {image.height}"
