@@ -134,7 +134,7 @@ def _default_variants(survey: Survey, crop: int, may_cap: bool) -> list[dict[str
     variants = _combinations(
         {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": jpeg_caps}
     )
-    # Where even the most faithful of those is under the floor, subsampling may be the cause.
+    # Saturated colours can keep all of those under the fidelity floor, so one has full colour.
     if survey.channels == 3:
         variants.append(
             {"write_mode": "jpg", "jpeg_subsampling": "4:4:4", "max_short_side": jpeg_caps[-1]}

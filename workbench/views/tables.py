@@ -68,7 +68,7 @@ def _settings(study: StudyResult, candidate: Candidate, row: Row | None) -> dict
     """The cells of a configuration's settings. Its row has the workers for the scenario."""
     defaults = {name: knob.default for name, knob in LOAD_KNOBS.items()}
     write = study.variants[candidate.variant].write or {"write_mode": variant_name(None)}
-    # A variant leaves out a later setting at its default. A gap already reads as off, or no cap.
+    # A variant omits most settings at their defaults. Only "off" and "no cap" may stay as gaps.
     defaults |= {
         name: setting.default
         for name, setting in WRITE_SETTINGS.items()
