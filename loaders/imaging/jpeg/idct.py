@@ -95,7 +95,9 @@ def _pixel_rows(b: ir.IRBuilder, sums: list[Any]) -> Any:
         for block in _STORE_ORDER
         for x in range(side)
     )
-    return b.bitcast(shuffle(b, halves[0], halves[1], picks), ir.VectorType(ir.IntType(8 * side), GROUP_BLOCKS))
+    return b.bitcast(
+        shuffle(b, halves[0], halves[1], picks), ir.VectorType(ir.IntType(8 * side), GROUP_BLOCKS)
+    )
 
 
 _STORE_ORDER = (0, 1, 4, 5, 2, 3, 6, 7)
