@@ -16,6 +16,7 @@ from loaders.imaging import turbo
 from loaders.loading.adapters.front_end import FrontEnd, WrapsLoader
 from loaders.loading.checkpoint import Progress
 from loaders.loading.engine.read_speed import Reading, time_reads
+from loaders.loading.kept_indexes import KeptIndexes
 from loaders.loading.loader import Loader
 from loaders.records.base import Reader, Stored
 from loaders.settings import LoadSettings
@@ -32,6 +33,7 @@ from loaders.transforms.function import Function
 
 __all__ = [
     "Function",
+    "KeptIndexes",
     "LoaderFacts",
     "Reading",
     "TorchvisionBaseline",
@@ -118,12 +120,16 @@ def first_samples(loader: Loader, count: int) -> np.ndarray:
     return np.array(list(dict.fromkeys(indices.tolist())))
 
 
-def trial_loader(reader: Reader, settings: LoadSettings, **overrides: Any) -> Loader:
+def trial_loader(
+    reader: Reader, settings: LoadSettings, indexes: KeptIndexes | None = None, **overrides: Any
+) -> Loader:
     """Makes a Loader for a short timed run in this process alone.
 
-    Its quasi-random order keeps few blocks open, so that reads soon reach their steady pace.
+    Its quasi-random order keeps few blocks open, so that reads soon reach their steady pace. It uses
+    `indexes`, if they are given, which must be those of the reader's base.
     """
     loader = Loader(reader, **vars(with_overrides(settings, overrides)), distributed=False)
+    loader._kept_indexes = indexes or loader._kept_indexes
     sizes = loader._sampling.block_sizes
     if sizes and sizes.open_blocks > 2 * _TRIAL_OPEN_BLOCKS:
         held_bytes = sizes.held_bytes * 2 * _TRIAL_OPEN_BLOCKS // sizes.open_blocks

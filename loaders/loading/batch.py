@@ -68,7 +68,8 @@ class Batch:
         if column.plan:
             values["draw_number"] = self.draw_numbers
             values["plan"] = column.plan.address
-            values["index_slot"] = self._plan.index_slots(column.field, self.indices)
+            samples = self._plan.reader.base_indices(self.indices)
+            values["index_slot"] = self._plan.kept_indexes.slots_of(column.field, samples)
         getter = outputs.allocate(self._plan, column, self.indices, values)
         self._getters.setdefault(column.field, []).append(getter)
 

@@ -72,7 +72,7 @@ class Epoch:
             workers=plan.num_workers,
             key=key,
             library=plan.turbojpeg,
-            index_cache=plan.index_cache,
+            index_cache=plan.kept_indexes,
             os_cache=plan.settings.os_cache,
         )
         self._finisher = make_finisher(plan, self._engine, key)

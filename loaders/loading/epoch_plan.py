@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from loaders.devices.transfer import Uploader
-from loaders.imaging.jpeg.entry_index import IndexCache
 from loaders.loading.adapters.front_end import FrontEnd
+from loaders.loading.kept_indexes import KeptIndexes
 from loaders.loading.memory import MemoryPools
 from loaders.loading.order.ranks import Share
 from loaders.loading.order.sampling import Sampling
@@ -44,7 +42,7 @@ class EpochPlan:
     num_workers: int
     read_concurrency: int
     turbojpeg: ctypes.CDLL | None
-    index_cache: IndexCache
+    kept_indexes: KeptIndexes
     uploader: Uploader | None
     """It is None if the batches stay on the CPU."""
     memory: MemoryPools
@@ -73,8 +71,3 @@ class EpochPlan:
             for name in self.blob_fields
             for view, plan in enumerate(self.program.plans.get(name) or [None])
         ]
-
-    def index_slots(self, field: str, indices: np.ndarray) -> np.ndarray:
-        """The addresses of these values' slots in the index cache, which has one for each blob."""
-        blobs = self.reader.blobs
-        return self.index_cache.slots(indices * len(blobs) + blobs.index(field))

@@ -14,7 +14,6 @@ from loaders.devices import streams
 from loaders.devices.destination import Destination
 from loaders.errors import LoaderError, check_choice, checked_int, checked_positive
 from loaders.imaging import turbo
-from loaders.imaging.jpeg.entry_index import IndexCache
 from loaders.loading import checkpoint, config_checks
 from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.adapters.lightning import MovableIterator, SamplerStandIn
@@ -22,6 +21,7 @@ from loaders.loading.adapters.numpy import NumpyBatches
 from loaders.loading.adapters.tensorflow import make_tf_dataset
 from loaders.loading.epoch import Epoch
 from loaders.loading.epoch_plan import EpochPlan
+from loaders.loading.kept_indexes import KeptIndexes
 from loaders.loading.memory import MemoryPools
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.loading.order.rank_batches import RankBatches
@@ -40,7 +40,7 @@ _NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "
 """The keywords that belong to one training run, and so are never in a `loader.toml`."""
 _NOT_PICKLED = (
     "_destination",
-    "_index_cache",
+    "_kept_indexes",
     "_latest_iterator",
     "_memory",
     "_program",
@@ -170,8 +170,7 @@ class Loader:
         decodes_on_gpu = settings.decode == "gpu"
         streams.check_device(settings.device, decodes_on_gpu)
         self._turbojpeg = turbo.find_library()
-        blobs = len(self._reader) * len(self._reader.blobs)
-        self._index_cache = IndexCache(blobs, settings.entry_index_bytes)
+        self._kept_indexes = KeptIndexes(self._reader.base, settings.entry_index_bytes)
         self._destination = None
         if not settings.device.startswith("cpu"):
             self._destination = Destination(settings.device, settings.channels_last, decodes_on_gpu)
@@ -266,7 +265,7 @@ class Loader:
                 num_workers=self.num_workers,
                 read_concurrency=self.read_concurrency,
                 turbojpeg=self._turbojpeg,
-                index_cache=self._index_cache,
+                kept_indexes=self._kept_indexes,
                 uploader=uploader,
                 memory=self._memory,
                 stage_to=self._stage_to,

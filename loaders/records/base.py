@@ -195,6 +195,15 @@ class Reader(Stored):
         """Whether the samples are in object storage."""
         return is_remote(self.path)
 
+    @property
+    def base(self) -> "Reader":
+        """The reader that this one selects samples from, or else this one itself."""
+        return self
+
+    def base_indices(self, indices: np.ndarray) -> np.ndarray:
+        """Returns the indices that these samples have in `base`."""
+        return indices
+
     def file_numbers(self, indices: np.ndarray) -> np.ndarray:
         """Returns a number per sample, which is equal for samples in the same file."""
         return np.zeros(len(indices), np.int64)

@@ -57,6 +57,13 @@ class Subset(Reader):
     def is_remote(self) -> bool:
         return self._whole.is_remote
 
+    @property
+    def base(self) -> Reader:
+        return self._whole.base
+
+    def base_indices(self, indices: np.ndarray) -> np.ndarray:
+        return self._whole.base_indices(self._whole_indices(indices))
+
     def file_numbers(self, indices: np.ndarray) -> np.ndarray:
         return self._whole.file_numbers(self._whole_indices(indices))
 

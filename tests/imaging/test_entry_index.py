@@ -40,7 +40,7 @@ def without_indexes(data):
 
 
 def kept_bytes(loader):
-    return loader._index_cache.used_bytes
+    return loader._kept_indexes.used_bytes
 
 
 @pytest.mark.parametrize("workers", [0, 3])

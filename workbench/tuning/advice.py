@@ -119,17 +119,14 @@ class _PipelineModel:
         if runner and runner.reader and runner.settings:
             yield from self._conversions(runner, runner.settings.transforms)
 
-    def _calls_users_functions(self) -> bool:
-        """Tells whether the workers call Python for more than simplejpeg's one call per image."""
-        decoder_calls = 1 if self.uses_simplejpeg else 0
-        return self.costs.python_calls > decoder_calls
-
     def _install_turbojpeg(self) -> Iterator[Advice]:
+        """Advises the library if it is decoding, and no transform, that waits for the GIL."""
         is_gil_bound = self.costs.gil_wait_s > _GIL_BOUND_SHARE * self.costs.work_s
-        if is_gil_bound and self.uses_simplejpeg and not self._calls_users_functions():
+        if is_gil_bound and self.uses_simplejpeg and not self.costs.steps_s:
             yield Advice(
-                step="If the images are JPEGs, install libturbojpeg (apt's libturbojpeg0, or "
-                "conda's libjpeg-turbo), so that the workers stop waiting for the GIL",
+                step="If the images are progressive JPEGs, install libturbojpeg (apt's "
+                "libturbojpeg0, or conda's libjpeg-turbo), so that the workers stop waiting for "
+                "the GIL",
                 images_per_s=min(min(self.workers, self.cores) / self.cpu_s, self.read_rate),
                 is_upper_bound=True,
             )
@@ -158,7 +155,7 @@ class _PipelineModel:
         needed = math.ceil(min(_HEADROOM * self.demand * self.costs.work_s, self.cores))
         workers = min(max(needed, self.workers + 1), self.cores)
         rate = min(self.work_rate * workers / self.workers, self.cpu_bound_rate, self.read_rate)
-        is_upper_bound = self._calls_users_functions()
+        is_upper_bound = self.costs.python_calls > 0
         if runner and runner.reader and self.readers:
             # Only trying shows whether the cores are hyperthreads, or the workers share the GIL.
             rate = min(rate, self.work_rate * runner.speed_up_with(workers))

@@ -47,22 +47,26 @@ class IndexCache:
     def __init__(self, images: int, budget_bytes: int) -> None:
         # The memory holds the bytes that are free, a slot for each image, and then the indexes.
         table_bytes = 8 + 8 * images
-        self._room_bytes = min(budget_bytes - table_bytes, images * _LARGE_INDEX_BYTES)
+        self.room_bytes = min(budget_bytes - table_bytes, images * _LARGE_INDEX_BYTES)
         self._words = np.zeros(1, np.int64)
         self._images = 0
-        if self._room_bytes > 0:
+        if self.room_bytes > 0:
             with contextlib.suppress(OSError):  # A process that may not map so much loads without.
-                memory = mmap.mmap(-1, table_bytes + self._room_bytes, mmap.MAP_PRIVATE)
+                memory = mmap.mmap(-1, table_bytes + self.room_bytes, mmap.MAP_PRIVATE)
                 self._words = np.frombuffer(memory, np.int64, 1)
                 self._images = images
-        self._words[0] = self._room_bytes
+        self._words[0] = self.room_bytes
         self.address = address_of(self._words)
         self.first_index = self.address + table_bytes
 
     @property
     def used_bytes(self) -> int:
         """How many bytes of indexes have been kept."""
-        return max(self._room_bytes - max(int(self._words[0]), 0), 0)
+        return max(self.room_bytes - max(int(self._words[0]), 0), 0)
+
+    def take_no_more(self) -> None:
+        """Makes the cache behave as if it were full."""
+        self._words[0] = 0
 
     def slots(self, images: np.ndarray) -> np.ndarray:
         """For each image, the address of the int64 that is 0 or has the address of its index.

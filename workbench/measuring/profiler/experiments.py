@@ -88,8 +88,8 @@ def speed_up_with(narrowed: NarrowedLoader, workers: int) -> float:
     batch_size = min(settings.batch_size, _BATCH_SIZE_PER_WORKER * workers)
 
     def rate_with(count: int | None) -> float:
-        loader = trial_loader(looped, settings, num_workers=count, batch_size=batch_size)
-        return _batches_per_s(loader)
+        changes = {"num_workers": count, "batch_size": batch_size}
+        return _batches_per_s(trial_loader(looped, settings, narrowed.indexes, **changes))
 
     ratios = [rate_with(workers) / rate_with(settings.num_workers) for _ in range(_REPEATS)]
     return float(np.median(ratios))
@@ -138,7 +138,7 @@ def conversion_costs(
     with tempfile.TemporaryDirectory() as folder:
         written = write(original, Path(folder, "trial"), progress=False, **write_settings)
         converted = RecordReader(written.path)
-        before = trial_loader(original, narrowed.settings, **_IN_THIS_THREAD)
+        before = trial_loader(original, narrowed.settings, narrowed.indexes, **_IN_THIS_THREAD)
         after = trial_loader(converted, narrowed.settings, **_IN_THIS_THREAD)
         for _ in range(_REPEATS):
             exhaust(before)

@@ -12,6 +12,7 @@ import torch
 from loaders import Loader, LoaderError
 from loaders.config import with_overrides
 from loaders.introspection import (
+    KeptIndexes,
     attach_front_end,
     describe,
     first_samples,
@@ -20,6 +21,7 @@ from loaders.introspection import (
 )
 from loaders.settings import LoadSettings
 from loaders.sources import Reader, Subset
+from workbench.measuring.data.later_epochs import index_as_an_epoch_would
 from workbench.measuring.data.selection import evenly_spaced
 from workbench.measuring.profiler import dataloader
 from workbench.measuring.system import page_cache
@@ -30,6 +32,7 @@ MIN_BATCHES = 8
 MAX_SAMPLES = 50_000
 _MAX_COLD_FILES = 8192
 _MAX_WARM_UP_S = 15.0
+_MAX_INDEXING_S = 3.0
 _MAX_WARM_SHARE_OF_MEMORY = 0.25
 _WARM_UP_READERS = 32
 _SIZED_SAMPLES = 64
@@ -54,6 +57,8 @@ class NarrowedLoader:
     """The length of the dataset before it was narrowed."""
     whole: Reader | None = None
     """The dataset before it was narrowed, if the loader is a `loaders.Loader`."""
+    indexes: KeptIndexes | None = None
+    """The entry indexes that such a Loader would have in its later epochs."""
 
     @classmethod
     def around(cls, loader: Any, cache_state: Cache | None) -> Self:
@@ -76,13 +81,18 @@ class NarrowedLoader:
         distinct = first_samples(loader, MAX_SAMPLES)  # A repeated sample would not be cold.
         count = _affordable_count(Subset(whole, distinct), cache_state, loader.batch_size)
         reader = Subset(whole, distinct[:count])
+        indexes = None
+        if cache_state:  # Otherwise reading the files now would change what is measured.
+            indexes, indexed = index_as_an_epoch_would(reader, facts.settings, _MAX_INDEXING_S)
+            if cache_state == "warm":
+                reader = Subset(whole, distinct[: max(indexed, MIN_BATCHES * loader.batch_size)])
 
         order = facts.settings.order
         if order != "quasi_random":
             order = "random" if facts.is_shuffled else "sequential"
         drop_last = facts.settings.drop_last and len(reader) >= loader.batch_size
         settings = with_overrides(facts.settings, {"order": order, "drop_last": drop_last})
-        copy = trial_loader(reader, settings)
+        copy = trial_loader(reader, settings, indexes)
         if facts.front_end:
             attach_front_end(copy, facts.front_end)
         return cls(
@@ -92,6 +102,7 @@ class NarrowedLoader:
             settings=settings,
             total_samples=len(whole),
             whole=whole,
+            indexes=indexes,
         )
 
     @classmethod

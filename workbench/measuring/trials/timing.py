@@ -18,6 +18,7 @@ from loaders.cores import usable_cores
 from loaders.introspection import describe, time_reads, trial_loader
 from loaders.settings import LoadSettings
 from loaders.sources import Reader, Source, Subset
+from workbench.measuring.data.later_epochs import index_as_an_epoch_would
 from workbench.measuring.profiler.recorder import Recorder, count_samples, exhaust
 from workbench.measuring.system import page_cache
 from workbench.measuring.trials.baseline import PillowDataset
@@ -64,11 +65,13 @@ def time_loader(
 
     if state == "cold":
         chosen = Subset(reader, np.arange(images))
-        return _time_cold(trial_loader(chosen, settings, batch_size=batch_size), window_s)
-    everything = np.arange(len(reader))
+        indexes, _ = index_as_an_epoch_would(chosen, settings, _MAX_WINDOWS * window_s)
+        return _time_cold(trial_loader(chosen, settings, indexes, batch_size=batch_size), window_s)
+    indexes, indexed = index_as_an_epoch_would(reader, settings, _MAX_WINDOWS * window_s)
+    everything = np.arange(indexed)
     verified = page_cache.prepare(reader, everything, "warm")
     looped = Subset(reader, np.resize(everything, max(10 * images, _MIN_LOOPED_SAMPLES)))
-    loader = trial_loader(looped, settings, batch_size=batch_size)
+    loader = trial_loader(looped, settings, indexes, batch_size=batch_size)
     return _time_warm(loader, batches, window_s, verified)
 
 
