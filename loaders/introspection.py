@@ -125,8 +125,8 @@ def trial_loader(
 ) -> Loader:
     """Makes a Loader for a short timed run in this process alone.
 
-    Its quasi-random order keeps few blocks open, so that reads soon reach their steady pace. It uses
-    `indexes`, if they are given, which must be those of the reader's base.
+    Its quasi-random order keeps few blocks open, so that reads soon reach their steady pace. It
+    uses `indexes`, if they are given, which must be those of the reader's base.
     """
     loader = Loader(reader, **vars(with_overrides(settings, overrides)), distributed=False)
     loader._kept_indexes = indexes or loader._kept_indexes
