@@ -2,6 +2,7 @@
 
 Each function writes its own data, and gives its files and a function that makes its loader.
 A loader gives an epoch's batches of images and labels. A label is the number of the photograph.
+A writer's epoch converts a folder, and its one batch is the file that it has written.
 `loaders` is imported only inside the functions, since a process may take it from another commit.
 """
 
@@ -10,7 +11,9 @@ import functools
 import importlib
 import itertools
 import math
+import os
 import random
+import shutil
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -44,8 +47,7 @@ class Job:
     side: int = SIDE
     """The cap on the longer side. 32 makes squares, and 4,000 camera originals."""
     steps: str = "crop"
-    """Or "centre", "cutout", "float" or "augment"."""
-
+    """Or "centre", "cutout", "float", "augment" or "write"."""
     commit: str = ""
     """The commit that `loaders` is taken from, which writes its own files. Empty for this tree."""
 
@@ -78,9 +80,11 @@ def _shrunk(file: Path, side: int) -> Any:
     return image
 
 
-def stored_image(job: Job, label: int) -> Image.Image:
-    """Pillow's pixels of the image that every contender has stored under this label."""
-    return job[label][0] if job.write_mode == "raw" else Image.open(plain_jpegs(job)[label])
+def input_image(job: Job, label: int) -> Image.Image:
+    """Pillow's pixels of the image that every contender starts from, at the stored size."""
+    if job.write_mode == "raw" or job.steps == "write":
+        return job[label][0]
+    return Image.open(plain_jpegs(job)[label])
 
 
 def _torchvision_steps(job: Job) -> list[Any]:
@@ -243,7 +247,7 @@ def torchvision(job: Job) -> Contender:
     return paths, make
 
 
-def turboloader(job: Job, is_preprocessed: bool = False) -> Contender:
+def turboloader(job: Job, is_preprocessed: bool = False, antialias: bool = False) -> Contender:
     """Its fused C++ pass, on a tar of JPEGs or on the raw file that it advises for many epochs.
 
     That pass has no centre crop, always gives floats, and has no setting for its threads.
@@ -267,6 +271,7 @@ def turboloader(job: Job, is_preprocessed: bool = False) -> Contender:
             image_size=CROP,
             output_format="pytorch",
             train_aug=True,
+            antialias=antialias,
         )
         epochs = itertools.count()
 
@@ -339,21 +344,87 @@ def spdl(job: Job) -> Contender:
     return paths, lambda: run_epoch
 
 
+def _source_folder(job: Job) -> tuple[Path, list[Path]]:
+    """Copies the photographs as they are, with a file per sample and a class per photograph."""
+    folder = job.path("-sources")
+    paths = []
+    for n in range(job.samples):
+        number = n % job.distinct_images
+        paths.append(folder / f"{number:07}" / f"{n}{job.files[number].suffix}")
+        if not paths[-1].exists():
+            paths[-1].parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(job.files[number], paths[-1])
+    return folder, paths
+
+
+@dataclass(frozen=True)
+class _Written:
+    """A field of a written file, as a batch. The file is opened only if it is scored."""
+
+    path: Path
+    samples: int
+    field: str
+
+    def __len__(self) -> int:
+        return self.samples
+
+    def __getitem__(self, index: int) -> Any:
+        import loaders
+
+        return loaders.Dataset(self.path, fields=[self.field])[index][0]
+
+
+def _writer(job: Job, suffix: str, write: Callable[[Path, Path], object]) -> Contender:
+    folder, paths = _source_folder(job)
+    path = job.path(f"-written-{os.getpid()}{suffix}")
+
+    def run_epoch() -> Iterator[tuple[Any, Any]]:
+        write(folder, path)
+        yield _Written(path, job.samples, "image"), _Written(path, job.samples, "label")
+
+    return paths, lambda: run_epoch
+
+
+def our_writer(job: Job, **settings: Any) -> Contender:
+    import loaders
+
+    write = functools.partial(loaders.write, num_workers=job.workers, progress=False, **settings)
+    return _writer(job, ".records", write)
+
+
+def ffcv_writer(job: Job) -> Contender:
+    from ffcv import DatasetWriter, fields
+    from torchvision.datasets import ImageFolder
+
+    def write(folder: Path, path: Path) -> None:
+        image = fields.RGBImageField("jpg", max_resolution=SIDE, jpeg_quality=QUALITY)
+        types = {"image": image, "label": fields.IntField()}
+        writer = DatasetWriter(str(path), types, num_workers=job.workers)
+        writer.from_indexed_dataset(ImageFolder(folder))
+
+    return _writer(job, ".beton", write)
+
+
+_our_jpg_writer = functools.partial(our_writer, max_resolution=SIDE, jpeg_quality=QUALITY)
 OURS: dict[str, Callable[[Job], Contender]] = {
     "loaders": ours,
     "loaders, no conversion": ours_on_folder,
     "loaders, original": ours_on_originals,
-    "loaders.ffcv, on FFCV's file": lambda job: ffcv(job, "loaders.ffcv"),
+    "loaders.ffcv, on FFCV's file": functools.partial(ffcv, library="loaders.ffcv"),
+    "loaders.write": _our_jpg_writer,
+    "loaders.write, jpeg_optimize": functools.partial(_our_jpg_writer, jpeg_optimize=True),
+    "loaders.write, original": functools.partial(our_writer, write_mode="original"),
 }
 PEERS: dict[str, Callable[[Job], Contender]] = {
     "FFCV": ffcv,
     "DALI, CPU": dali,
     "torchvision": torchvision,
     "TurboLoader": turboloader,
-    "TurboLoader, raw at 256 px": lambda job: turboloader(job, is_preprocessed=True),
+    "TurboLoader, antialiased": functools.partial(turboloader, antialias=True),
+    "TurboLoader, raw at 256 px": functools.partial(turboloader, is_preprocessed=True),
     "SPDL": spdl,
 }
-CONTENDERS = OURS | PEERS
+CONTENDERS = OURS | PEERS | {"FFCV's writer": ffcv_writer}
 
 
 class Comparison(NamedTuple):
@@ -362,13 +433,20 @@ class Comparison(NamedTuple):
     changes: dict[str, Any]
     """What differs from the usual job."""
     contenders: list[str]
-    """The first is the reference."""
+    """In `JOBS`, the first is the reference."""
     samples_factor: float = 1
     times_first_epoch: bool = False
     """Whether ours is also timed on the first epoch of a new Loader."""
 
+    def job(self, usual: Job) -> Job:
+        """Gives the job, with at least one batch and only whole ones, since DALI has no others."""
+        job = dataclasses.replace(usual, **self.changes)
+        batches = max(round(job.samples * self.samples_factor / job.batch_size), 1)
+        return dataclasses.replace(job, samples=batches * job.batch_size)
+
 
 _PAIR = ["FFCV", "loaders"]
+_WRITERS = ["FFCV's writer", "loaders.write"]
 _ON_FOLDER = "loaders, no conversion"
 _NOT_RECODED = [_ON_FOLDER, "loaders, original", "loaders.ffcv, on FFCV's file"]
 JOBS = {
@@ -383,20 +461,26 @@ JOBS = {
         {"write_mode": "raw", "side": 32, "steps": "cutout", "batch_size": 512}, _PAIR, 6
     ),
     "camera": Comparison(
-        {"side": 4000, "batch_size": 4}, ["DALI, CPU", "torchvision", _ON_FOLDER], 1 / 64
+        {"side": 4000, "batch_size": 4},
+        ["DALI, CPU", "torchvision", _ON_FOLDER],
+        1 / 64,
+        times_first_epoch=True,
+    ),
+    "write": Comparison(
+        {"steps": "write"},
+        [*_WRITERS, "loaders.write, jpeg_optimize", "loaders.write, original"],
+        1 / 4,
     ),
 }
 TARGETS = {
-    "jpg": _PAIR,
-    "centre": ["loaders"],
-    "originals": _NOT_RECODED,
-    "camera": ["DALI, CPU", _ON_FOLDER],
-    "raw-500": ["loaders"],
-    "raw-32": ["loaders"],
+    "jpg": JOBS["jpg"]._replace(contenders=_PAIR, samples_factor=1 / 2),
+    "centre": JOBS["centre"]._replace(contenders=["loaders"], samples_factor=1 / 4),
+    "originals": JOBS["originals"]._replace(contenders=_NOT_RECODED, samples_factor=1 / 8),
+    "camera": JOBS["camera"]._replace(
+        contenders=["DALI, CPU", _ON_FOLDER], samples_factor=1 / 128, times_first_epoch=False
+    ),
+    "raw-500": JOBS["raw-500"]._replace(contenders=["loaders"], samples_factor=1 / 4),
+    "raw-32": JOBS["raw-32"]._replace(contenders=["loaders"]),
+    "write": JOBS["write"]._replace(contenders=_WRITERS, samples_factor=1 / 8),
 }
-"""By job, the fewest contenders that show the headline ratios and the gain on an earlier commit."""
-
-
-def job_named(name: str, usual: Job) -> Job:
-    samples = int(usual.samples * JOBS[name].samples_factor)
-    return dataclasses.replace(usual, samples=samples, **JOBS[name].changes)
+"""The main jobs, with shorter epochs and only the contenders that the headline ratios need."""

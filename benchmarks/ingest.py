@@ -1,4 +1,4 @@
-"""Listing a large folder beside torchvision, and writing beside FFCV's writer."""
+"""Listing a large folder beside torchvision, and the memory that writing takes."""
 
 import argparse
 import functools
@@ -12,13 +12,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import loaders
-from benchmarks.common import image_files, machine, print_table, warm
-from benchmarks.contenders import QUALITY, SIDE
+from benchmarks.common import image_files, machine, print_table
 from benchmarks.datasets import slow_mount
-from loaders.cores import usable_cores
 from loaders.sources.listing import SETTLED_NS
 from loaders.storage.cache import VARIABLE
 
+_PARTS = ["memory", "listing"]
 _PEAK_OF_A_WRITE = """
 import resource, sys, loaders
 loaders.write(sys.argv[1], sys.argv[2], max_short_side=64, progress=False)
@@ -78,43 +77,6 @@ def listing(files: list[Path], scratch: Path, tool: Path, rounds: int) -> None:
     print(f"\nA million local files: {first:.2f} s at first, and {span(again)} s once cached.")
 
 
-def writing(files: list[Path], scratch: Path, rounds: int) -> None:
-    from ffcv import DatasetWriter, fields
-    from torchvision.datasets import ImageFolder
-
-    count = 4000
-    cores = usable_cores()
-    folder = linked(files, scratch / "photos", count, 10)
-    warm(image_files(folder))
-
-    def ffcv() -> None:
-        image = fields.RGBImageField("jpg", max_resolution=SIDE, jpeg_quality=QUALITY)
-        types = {"image": image, "label": fields.IntField()}
-        DatasetWriter(str(scratch / "a.beton"), types, num_workers=cores).from_indexed_dataset(
-            ImageFolder(folder)
-        )
-
-    ours = functools.partial(loaders.write, folder, scratch / "a.records", progress=False)
-    writers = {
-        "FFCV, jpg": ffcv,
-        "loaders, jpg": functools.partial(ours, max_resolution=SIDE, jpeg_quality=QUALITY),
-        "loaders, jpg, jpeg_optimize": functools.partial(
-            ours, max_resolution=SIDE, jpeg_optimize=True
-        ),
-        "loaders, original": functools.partial(ours, write_mode="original"),
-    }
-    runs = [{name: seconds(writer) for name, writer in writers.items()} for _ in range(rounds)]
-    rows = [
-        (
-            name,
-            f"{count / statistics.median(run[name] for run in runs):,.0f}",
-            span([run["FFCV, jpg"] / run[name] for run in runs]),
-        )
-        for name in writers
-    ]
-    print_table(("Writer", "img/s", "Against FFCV"), rows)
-
-
 def memory(files: list[Path], scratch: Path) -> None:
     for count in (2_000, 20_000):
         folder = linked(files, scratch / f"growing-{count}", count, 10)
@@ -129,7 +91,7 @@ def main() -> None:
     parser.add_argument("images", type=Path)
     parser.add_argument("--slow-mount", type=Path, help="see datasets.slow_mount")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--parts", nargs="+", default=["memory", "listing", "writing"])
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
     options = parser.parse_args()
     files = image_files(options.images)
     print(f"On {machine()}; medians of {options.rounds} rounds.")
@@ -138,8 +100,6 @@ def main() -> None:
             memory(files, Path(scratch))
         if "listing" in options.parts and options.slow_mount:
             listing(files, Path(scratch), options.slow_mount, options.rounds)
-        if "writing" in options.parts:
-            writing(files, Path(scratch), options.rounds)
 
 
 if __name__ == "__main__":

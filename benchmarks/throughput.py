@@ -18,11 +18,11 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.common import FIRST_RELEASE, image_files, machine, print_table, unpack_loaders
-from benchmarks.contenders import CONTENDERS, JOBS, OURS, TARGETS, Job, job_named, stored_image
+from benchmarks.contenders import CONTENDERS, JOBS, OURS, TARGETS, Comparison, Job, input_image
 from benchmarks.crop_scoring import psnr_db
 from benchmarks.timed_process import TimedProcess, Timing, started
 
-_SCORED_STEPS = ("crop", "centre", "float")
+_SCORED_STEPS = ("crop", "centre", "float", "write")
 """The others change pixels at random, so they have no reference."""
 
 
@@ -48,11 +48,11 @@ class Result:
 
 
 def start_all(
-    stack: contextlib.ExitStack, name: str, job: Job, contenders: list[str], twins: Path | None
+    stack: contextlib.ExitStack, comparison: Comparison, job: Job, twins: Path | None
 ) -> dict[Row, TimedProcess]:
     """Starts the contenders that are installed, and a twin for each of ours."""
     processes = {}
-    for contender in contenders:
+    for contender in comparison.contenders:
         is_ours = contender in OURS
         for tree in [None, twins] if is_ours and twins else [None]:
             row = Row(contender, tree=tree)
@@ -62,7 +62,7 @@ def start_all(
             except ImportError as error:
                 print(f"Left out: {row.title}, because {error}")
                 continue
-            if is_ours and JOBS[name].times_first_epoch:
+            if is_ours and comparison.times_first_epoch:
                 processes[row._replace(is_first_epoch=True)] = processes[row]
     return processes
 
@@ -90,7 +90,7 @@ def median_psnr_db(process: TimedProcess, row: Row, job: Job, images: int) -> fl
     crops = process.crops(labels, row.is_first_epoch)  # This also checks the shape and the type.
     if job.steps not in _SCORED_STEPS:
         return None
-    return statistics.median(psnr_db(crop, stored_image(job, n)) for n, crop in crops.items())
+    return statistics.median(psnr_db(crop, input_image(job, n)) for n, crop in crops.items())
 
 
 def ratio_text(result: Result, other: Result | None) -> str:
@@ -133,25 +133,29 @@ def print_results(
 
 def compare(name: str, files: list[Path], scratch: Path, options: argparse.Namespace) -> None:
     """Prints a job's table for each number of workers."""
-    offered = TARGETS[name] if options.targets else JOBS[name].contenders
-    contenders = [contender for contender in offered if contender in options.only]
+    comparison = (TARGETS if options.targets else JOBS)[name]
+    chosen = [contender for contender in comparison.contenders if contender in options.only]
+    if not chosen:
+        return
+    comparison = comparison._replace(contenders=chosen)
     twins = scratch / options.against if options.against else None
     scores_db: dict[Row, float | None] = {}
     for workers in options.workers:
-        job = job_named(name, Job(files, options.samples, options.batch_size, workers, scratch))
+        job = comparison.job(Job(files, options.samples, options.batch_size, workers, scratch))
         with contextlib.ExitStack() as stack:
-            processes = start_all(stack, name, job, contenders, twins)
+            processes = start_all(stack, comparison, job, twins)
             results = time_rounds(processes, options.rounds)
             for row in processes.keys() - scores_db.keys():  # The workers change no pixel.
                 scores_db[row] = median_psnr_db(processes[row], row, job, options.scored_images)
         reference = Row(JOBS[name].contenders[0])
-        print_results(f"{name}, {workers} workers", results, scores_db, reference, twins)
+        title = f"{name}, {job.samples:,} samples, {workers} worker{'s' * (workers != 1)}"
+        print_results(title, results, scores_db, reference, twins)
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)
-    parser.add_argument("--samples", type=int, default=8192)
+    parser.add_argument("--samples", type=int, default=8192, help="which each job scales")
     parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--workers", type=int, nargs="+", default=[2], help="also the cores in use")
     parser.add_argument("--rounds", type=int, default=5)
@@ -181,9 +185,9 @@ def main() -> None:
     options = parse_options()
     files = image_files(options.images)
     print(
-        f"{len(files):,} images repeated to {options.samples:,}, batches of {options.batch_size}, "
-        f"on {machine()}. Rates and ratios are medians of {options.rounds} rounds, with the range "
-        "of the ratios in brackets. A first batch may include compiling."
+        f"{len(files):,} images, repeated, on {machine()}. Rates and ratios are medians of "
+        f"{options.rounds} rounds, with the range of the ratios in brackets. A first batch may "
+        "include compiling, and a writer's is its whole file."
     )
     with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
         scratch = Path(folder).absolute()

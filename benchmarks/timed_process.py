@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.common import warm
+from benchmarks.common import ROOT, warm
 from benchmarks.contenders import CONTENDERS, CROP, MEAN, STD, Job, RunEpoch
 
 _PRELOADED = ["torch", "torchvision.transforms.v2"]
@@ -99,13 +99,12 @@ def _serve(name: str, job: Job, tree: Path | None, driver: Connection) -> None:
 
 def _use_earlier_commit(tree: Path) -> None:
     """Imports `loaders` from the tree, with the system's TurboJPEG, on which it is fastest."""
-    if os.environ.get(_TURBOJPEG) == "none":
-        del os.environ[_TURBOJPEG]
+    os.environ.pop(_TURBOJPEG, None)
     sys.path.insert(0, str(tree))
-    from loaders.imaging import turbo
+    import loaders
 
-    assert Path(turbo.__file__).is_relative_to(tree), "loaders was imported too early"
-    if turbo.find_library() is None:
+    assert Path(loaders.__file__).is_relative_to(tree), "loaders was imported too early"
+    if "libjpeg-turbo" not in loaders.Loader(ROOT / "data_samples/val").decoder:
         raise ImportError("there is no system TurboJPEG")
 
 
@@ -147,7 +146,8 @@ class _Server:
 
     def _as_image(self, pixels: np.ndarray) -> Image.Image:
         """Checks that a loader gave what the job asks for, and undoes its layout and scaling."""
-        assert sorted(pixels.shape) == [3, *[min(CROP, self._job.side)] * 2], pixels.shape
+        if self._job.steps != "write":
+            assert sorted(pixels.shape) == [3, *[min(CROP, self._job.side)] * 2], pixels.shape
         if self._job.steps in ("float", "augment"):
             assert pixels.dtype == np.float32, pixels.dtype
             pixels = pixels * STD + MEAN
@@ -165,8 +165,10 @@ def _hold_to_cores(count: int) -> None:
 
 
 def _cpu_s() -> float:
-    children = [child.cpu_times() for child in psutil.Process().children(recursive=True)]
-    return time.process_time() + sum(times.user + times.system for times in children)
+    """The time of this process and its children, those that have ended too."""
+    living = [child.cpu_times() for child in psutil.Process().children(recursive=True)]
+    ended_s = os.times().children_user + os.times().children_system
+    return time.process_time() + ended_s + sum(times.user + times.system for times in living)
 
 
 def _wait_until_idle() -> None:
