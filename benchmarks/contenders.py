@@ -219,7 +219,13 @@ def dali(job: Job) -> Contender:
     def make() -> RunEpoch:
         pipeline = graph()
         pipeline.build()
-        return lambda: (pipeline.run() for _ in range(job.samples // job.batch_size))
+
+        def run_epoch() -> Iterator[tuple[Any, Any]]:
+            pipeline.run()  # DALI made this batch while the clock was stopped.
+            for _ in range(job.samples // job.batch_size):
+                yield pipeline.run()
+
+        return run_epoch
 
     return paths, make
 
@@ -437,6 +443,8 @@ class Comparison(NamedTuple):
     samples_factor: float = 1
     times_first_epoch: bool = False
     """Whether ours is also timed on the first epoch of a new Loader."""
+    has_twins: bool = True
+    """Whether ours is also timed at the earlier commit, if one is given."""
 
     def job(self, usual: Job) -> Job:
         """Gives the job, with at least one batch and only whole ones, since DALI has no others."""
@@ -469,11 +477,11 @@ JOBS = {
     "write": Comparison(
         {"steps": "write"},
         [*_WRITERS, "loaders.write, jpeg_optimize", "loaders.write, original"],
-        1 / 4,
+        1 / 2,
     ),
 }
 TARGETS = {
-    "jpg": JOBS["jpg"]._replace(contenders=_PAIR, samples_factor=1 / 2),
+    "jpg": JOBS["jpg"]._replace(contenders=_PAIR),
     "centre": JOBS["centre"]._replace(contenders=["loaders"], samples_factor=1 / 4),
     "originals": JOBS["originals"]._replace(contenders=_NOT_RECODED, samples_factor=1 / 8),
     "camera": JOBS["camera"]._replace(
@@ -481,6 +489,9 @@ TARGETS = {
     ),
     "raw-500": JOBS["raw-500"]._replace(contenders=["loaders"], samples_factor=1 / 4),
     "raw-32": JOBS["raw-32"]._replace(contenders=["loaders"]),
-    "write": JOBS["write"]._replace(contenders=_WRITERS, samples_factor=1 / 8),
+    "write": JOBS["write"]._replace(contenders=_WRITERS, has_twins=False),
 }
-"""The main jobs, with shorter epochs and only the contenders that the headline ratios need."""
+"""The main jobs, with only the contenders that the headline ratios need.
+
+Epochs are shorter, except beside FFCV, whose fixed cost per epoch would then flatter us.
+"""

@@ -135,15 +135,15 @@ def compare(name: str, files: list[Path], scratch: Path, options: argparse.Names
     """Prints a job's table for each number of workers."""
     comparison = (TARGETS if options.targets else JOBS)[name]
     chosen = [contender for contender in comparison.contenders if contender in options.only]
-    if not chosen:
-        return
     comparison = comparison._replace(contenders=chosen)
-    twins = scratch / options.against if options.against else None
+    twins = scratch / options.against if options.against and comparison.has_twins else None
     scores_db: dict[Row, float | None] = {}
     for workers in options.workers:
         job = comparison.job(Job(files, options.samples, options.batch_size, workers, scratch))
         with contextlib.ExitStack() as stack:
             processes = start_all(stack, comparison, job, twins)
+            if not processes:
+                return
             results = time_rounds(processes, options.rounds)
             for row in processes.keys() - scores_db.keys():  # The workers change no pixel.
                 scores_db[row] = median_psnr_db(processes[row], row, job, options.scored_images)
@@ -168,7 +168,7 @@ def parse_options() -> argparse.Namespace:
         help=f"runs just the main jobs and peers, with twins from {FIRST_RELEASE} by default",
     )
     parser.add_argument("--scored-images", type=int, default=15, help="for each PSNR")
-    parser.add_argument("--scratch", type=Path, help="needs about 3 MB per sample")
+    parser.add_argument("--scratch", type=Path, help="needs about 4 MB per sample")
     options = parser.parse_args()
     offered = TARGETS if options.targets else JOBS
     options.jobs = options.jobs or list(offered)

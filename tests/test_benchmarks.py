@@ -1,23 +1,29 @@
 """The benchmarks must not fall behind the code unseen, so their parts run here on tiny inputs.
 
-The parts that need FFCV, DALI, SeaweedFS, a FUSE mount or a download are only imported.
+The parts that need another loader, SeaweedFS, a FUSE mount or a download are only imported.
 """
 
 import importlib
+import importlib.util
 import os
 import re
 import shutil
+import subprocess
 from unittest import mock
 
+import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 import loaders
 import workbench as wb
-from benchmarks import large_data, overheads, profiler, tuner
-from benchmarks.common import image_files
-from tests.support import ROOT, VAL, write
+from benchmarks import crop_scoring, large_data, overheads, profiler, throughput, tuner
+from benchmarks.common import FIRST_RELEASE, image_files
+from benchmarks.timed_process import Timing
+from tests.support import ROOT, VAL, psnr_db, write
 
 PROGRAMS = [p.stem for p in sorted((ROOT / "benchmarks").glob("*.py")) if "main()" in p.read_text()]
+BRIEF = ["--samples", 32, "--batch-size", 8, "--rounds", 1, "--scored-images", 3]
 
 
 @pytest.fixture
@@ -42,13 +48,63 @@ def test_a_benchmark_imports_and_shows_its_help(name, run, capsys):
     assert "usage:" in capsys.readouterr().out
 
 
-def test_throughput_times_each_contender(run):
-    contenders = ["loaders"]
-    if loaders.Loader(VAL).decoder != "simplejpeg":
-        contenders.append("Bare JPEG calls")
-    small = ["--samples", 64, "--batch-size", 8, "--rounds", 1, "--jobs", "jpg"]
-    table = run("throughput", VAL, *small, "--only", *contenders)
-    assert [name for name in contenders if has_figure(table, name)] == contenders
+def rows_of(tables):
+    """The cells of each row of printed tables, by the row's name and the column's."""
+    rows = {}
+    for table in re.findall(r"(?:^\|.*\n)+", tables, re.MULTILINE):
+        header, _, *lines = (line[2:-2].split(" | ") for line in table.splitlines())
+        rows |= {cells[0]: dict(zip(header, cells, strict=True)) for cells in lines}
+    return rows
+
+
+def test_throughput_times_and_scores_first_and_later_epochs(run):
+    name = "loaders, no conversion"
+    tables = run("throughput", VAL, *BRIEF, "--jobs", "originals", "--only", name)
+    assert "ratios are medians" in tables
+    rows = rows_of(tables)
+    assert list(rows) == [name, f"{name}, first epoch"]
+    assert all(float(row["PSNR, dB"]) > 40 and row["img/s"] for row in rows.values())
+
+
+def test_throughput_compares_a_writer_with_its_twin(run):
+    if subprocess.run(["git", "cat-file", "-e", FIRST_RELEASE], cwd=ROOT).returncode:
+        pytest.skip("this checkout lacks the first release's commit")
+    name = "loaders.write, original"
+    tables = run("throughput", VAL, *BRIEF, "--only", name, "--against", FIRST_RELEASE)
+    if "there is no system TurboJPEG" in tables:
+        pytest.skip("there is no system TurboJPEG")
+    rows = rows_of(tables)
+    assert list(rows) == [name, f"{name}, at {FIRST_RELEASE}"]
+    assert rows[name][f"Against {FIRST_RELEASE}, median"]
+    assert [row["PSNR, dB"] for row in rows.values()] == ["100.0", "100.0"]
+
+
+@pytest.mark.skipif(importlib.util.find_spec("spdl") is not None, reason="SPDL is installed")
+def test_throughput_says_why_a_peer_is_left_out(run):
+    tables = run("throughput", VAL, *BRIEF, "--jobs", "centre", "--only", "SPDL")
+    assert "Left out: SPDL, because No module named 'spdl'" in tables
+    assert "|" not in tables
+
+
+def test_a_ratio_is_the_median_of_the_ratios_within_rounds():
+    ours, theirs = (
+        throughput.Result(0, [Timing(rate, 0) for rate in rates])
+        for rates in ([10, 40, 90], [10, 5, 30])
+    )
+    assert throughput.ratio_text(ours, theirs) == "3.00 (1.00 to 8.00)"
+
+
+@pytest.mark.parametrize("is_flipped", [False, True])
+@pytest.mark.parametrize("box", [(0.1, 0.2, 0.7, 0.9), (0.5, 0.05, 0.85, 0.4), (0, 0, 1, 1)])
+def test_a_crop_is_scored_without_knowing_its_box(box, is_flipped):
+    image = Image.open(image_files(VAL)[0]).convert("RGB")
+    exact = image.crop(tuple(np.multiply(box, image.size * 2).round()))
+    exact = exact.resize((64, 64), Image.Resampling.BILINEAR)
+    noisy = np.asarray(exact) + np.random.default_rng(0).normal(0, 4, (64, 64, 3))
+    noisy = Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8))
+    true_db = psnr_db(np.asarray(noisy), np.asarray(exact))
+    crop = ImageOps.mirror(noisy) if is_flipped else noisy
+    assert crop_scoring.psnr_db(crop, image) == pytest.approx(true_db, abs=0.1)
 
 
 def test_fidelity_scores_the_crops(run):
