@@ -50,7 +50,7 @@ def _adds_markers(library: Any) -> bool:
 def with_markers(data: bytes, image: Any) -> bytes:
     """Gives the image file with restart markers added. `image` is `data`, opened.
 
-    A file that cannot be spliced, or that libjpeg warns of, is given back as it is.
+    Any file but a grey or colour JPEG, and one that libjpeg warns of, is given back as it is.
     """
     if image.format != "JPEG" or image.layers not in (1, 3):
         return data

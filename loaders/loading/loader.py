@@ -81,7 +81,7 @@ class Loader:
         shuffle_bytes: The memory in which "quasi_random" mixes blocks of neighbouring samples.
         os_cache: False drops what is read from the page cache.
         entry_index_bytes: The most memory for entry indexes. A JPEG without restart markers gets
-            one, of up to 3% of its size, when it is first decoded, and is then twice as quick.
+            one, of up to 3% of its size, when it is first decoded. Later crops of it are faster.
         stage_to: A folder on a local disk, to keep a copy of each sample in once it is read.
         stage_bytes: The most to keep there. The default is 90% of the free space.
         indices: The samples to use, such as one fold. The default is all.

@@ -46,7 +46,13 @@ def transform_batch(
     stored = [_encoded(image, channels) for image in images]
     reader = _InMemory(stored, channels)
     [(batch,)] = Loader(
-        reader, len(stored), transforms=transforms, seed=seed, num_workers=0, distributed=False
+        reader,
+        len(stored),
+        transforms=transforms,
+        seed=seed,
+        num_workers=0,
+        distributed=False,
+        entry_index_bytes=0,
     )
     return batch
 

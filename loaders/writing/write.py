@@ -54,7 +54,7 @@ def write(
         path: A path or a URL. One that ends in .beton or .ffcv gets FFCV's format.
         write_mode: "jpg" encodes JPEGs with restart markers, so that a crop can be decoded without
             the rest. "raw" stores pixels. "smart" and "proportion" mix the two. "original" keeps
-            each source file's bytes.
+            each source file's bytes, and stores an index that does the same for its JPEGs.
         max_resolution: A cap on the longer side. Images are never enlarged.
         max_short_side: A cap on the shorter side, which is the one that limits a square crop.
         jpeg_quality: From 1 to 100.
@@ -62,8 +62,8 @@ def write(
             width, and "4:4:4" in full, which is the most faithful and the largest.
         compress_probability: In "proportion" mode, the share of images stored as JPEG.
         smart_threshold: In "smart" mode, images of more raw bytes than this are stored as JPEG.
-        restart_markers: In "original" mode, adds restart markers to JPEGs. No pixel changes. It
-            needs libjpeg-turbo 3.
+        restart_markers: In "original" mode, rewrites JPEGs with restart markers, which take the
+            place of the index. No pixel changes. It needs libjpeg-turbo 3.
         jpeg_optimize: Gives each JPEG its own Huffman tables. The file is smaller and the pixels
             are the same, but writing is slower.
         fields: Types from `loaders.fields` by name, to replace the inferred ones. If the samples
