@@ -148,12 +148,14 @@ def check_pixel_count(height: int, width: int) -> None:
 
 def orientation(image: Image.Image) -> int:
     """The EXIF orientation, 1 to 8. Pillow has already applied a TIFF's."""
-    exif = Image.Exif()
     if image.format == "PNG":  # Its EXIF may follow its pixels.
         with reporting_bad_images():
             image.load()
+    if "exif" not in image.info:
+        return 1
+    exif = Image.Exif()
     with contextlib.suppress(Exception):  # Damaged metadata is no reason to lose the picture.
-        exif.load(image.info.get("exif", b""))
+        exif.load(image.info["exif"])
         if exif.get(_ORIENTATION_TAG) in _TURNS:
             return int(exif[_ORIENTATION_TAG])
     return 1

@@ -8,6 +8,8 @@ sums. YCbCr planes are resized as they are, and become RGB at the output's size.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from loaders.imaging import buffers
 from loaders.imaging.axis import AREA, BICUBIC, BILINEAR, Axis
 from loaders.imaging.buffers import Pixels, Window
@@ -24,6 +26,7 @@ from loaders.imaging.simd import (
     ycbcr_to_rgb,
 )
 from loaders.native import (
+    array_at,
     copy_bytes,
     fill_bytes,
     kernel,
@@ -31,10 +34,7 @@ from loaders.native import (
     load_i64,
     load_u8,
     reserve,
-    store_f64,
-    store_i64,
     store_u8,
-    store_u16,
 )
 
 # With more taps than these, the rounding of 16-bit weights would add up to a visible error.
@@ -58,7 +58,7 @@ class Taps(NamedTuple):
     firsts: int
     """The address of an int64 per output: its first input, counted from `low`."""
     weights: int
-    """The address of `length` uint16s per output."""
+    """The address of `length` rows of uint16s. Row k has the weight of each output's input k."""
     exact_weights: int
     """The address of the same weights as float64s."""
     is_signed: bool
@@ -104,28 +104,40 @@ def _make_taps(
     low = (axis.low - origin) // subsampling
     span = (axis.high - origin + subsampling - 1) // subsampling - low
     count = min(math.ceil(2 * radius), span)  # The same for all, so that branches are predicted.
-    # Each output has an int64, and for each of its taps a float64 and a uint16.
-    firsts = reserve(scratch, buffer, axis.size * (8 + 10 * count))
-    exact_weights = firsts + 8 * axis.size
-    weights = exact_weights + 8 * axis.size * count
+    size = axis.size
+    # Each output has an int64 and three float64s, and for each of its taps a float64 and a uint16.
+    memory = reserve(scratch, buffer, size * (32 + 10 * count))
+    exact_memory = memory + 32 * size
+    rounded_memory = exact_memory + 8 * count * size
+    firsts = array_at(memory, size, np.int64)
+    starts = array_at(memory + 8 * size, size, np.float64)
+    centres = array_at(memory + 16 * size, size, np.float64)
+    totals = array_at(memory + 24 * size, size, np.float64)
     inverse_radius = 1 / radius
     shrink = 1 / subsampling
-    for i in range(axis.size):
-        centre = min(max(axis.start + (i + 0.5) * axis.step, axis.low + margin), axis.high - margin)
-        centre = (centre - origin) * shrink - low - 0.5
-        first = max(min(int(centre - radius + 1), span - count), 0)
-        store_i64(firsts + 8 * i, first)
-        total = 0.0
-        for k in range(count):
-            weight = _weight(filter, abs(first + k - centre), radius, inverse_radius)
-            store_f64(exact_weights + 8 * (i * count + k), weight)
-            total += weight
-        unit = 1 / total
-        for k in range(i * count, (i + 1) * count):
-            weight = load_f64(exact_weights + 8 * k) * unit
-            store_f64(exact_weights + 8 * k, weight)
-            store_u16(weights + 2 * k, int(weight * scale + 65536.5))  # Rounds negative ones too.
-    return Taps(axis.size, count, low, span, firsts, weights, exact_weights, is_signed)
+    # The inner loops run over the outputs, so that they are vectorised. They convert by way of
+    # int32, since only AVX-512 converts vectors of int64.
+    for i in range(size):
+        centre = axis.start + (float(np.int32(i)) + 0.5) * axis.step
+        centre = min(max(centre, axis.low + margin), axis.high - margin)
+        centres[i] = centre = (centre - origin) * shrink - low - 0.5
+        first = np.int32(max(min(centre - radius + 1, span - count), 0))
+        firsts[i], starts[i], totals[i] = first, first, 0
+    for k in range(count):
+        exact = array_at(exact_memory + 8 * k * size, size, np.float64)
+        for i in range(size):
+            weight = _weight(filter, abs(starts[i] + k - centres[i]), radius, inverse_radius)
+            exact[i] = weight
+            totals[i] += weight
+    for i in range(size):
+        totals[i] = 1 / totals[i]
+    for k in range(count):
+        exact = array_at(exact_memory + 8 * k * size, size, np.float64)
+        rounded = array_at(rounded_memory + 2 * k * size, size, np.uint16)
+        for i in range(size):
+            exact[i] = weight = exact[i] * totals[i]
+            rounded[i] = np.int32(weight * scale + 65536.5)  # This rounds negative ones too.
+    return Taps(size, count, low, span, memory, rounded_memory, exact_memory, is_signed)
 
 
 @kernel
@@ -144,29 +156,41 @@ def _blend_rows(
     Rows are written in whole vectors, so the writes may reach past `width`.
     """
     count = taps.length
-    is_exact = count > (_MAX_SIGNED_VECTOR_TAPS if taps.is_signed else _MAX_VECTOR_TAPS)
+    if count > (_MAX_SIGNED_VECTOR_TAPS if taps.is_signed else _MAX_VECTOR_TAPS):
+        _blend_exactly(source, stride, width, taps, first, end, target, target_stride)
+        return
+    outputs = (taps.firsts + 8 * first, taps.weights + 2 * first, 2 * taps.size, count, end - first)
+    for x in range(0, width, LANES if taps.is_signed else 3 * LANES):
+        if taps.is_signed:
+            blend_signed_32(source + x, stride, outputs, target + x, target_stride)
+        elif width - x > 2 * LANES:
+            blend_96(source + x, stride, outputs, target + x, target_stride)
+        elif width - x > LANES:
+            blend_64(source + x, stride, outputs, target + x, target_stride)
+        else:
+            blend_32(source + x, stride, outputs, target + x, target_stride)
+
+
+@kernel
+def _blend_exactly(
+    source: int,
+    stride: int,
+    width: int,
+    taps: Taps,
+    first: int,
+    end: int,
+    target: int,
+    target_stride: int,
+) -> None:
+    """Does the work of `_blend_rows` with the exact weights, a byte at a time."""
     for i in range(first, end):
         top = source + load_i64(taps.firsts + 8 * i) * stride
-        row = target + (i - first) * target_stride
-        weights = taps.weights + 2 * count * i
-        x = 0
-        while is_exact and x < width:
+        for x in range(width):
             total = 0.5
-            for k in range(count):
-                weight = load_f64(taps.exact_weights + 8 * (count * i + k))
+            for k in range(taps.length):
+                weight = load_f64(taps.exact_weights + 8 * (k * taps.size + i))
                 total += weight * load_u8(top + k * stride + x)
-            store_u8(row + x, min(max(int(total), 0), 255))
-            x += 1
-        while taps.is_signed and x < width:
-            blend_signed_32(top + x, stride, weights, count, row + x)
-            x += LANES
-        while x + 2 * LANES < width:
-            blend_96(top + x, stride, weights, count, row + x)
-            x += 3 * LANES
-        if x + LANES < width:
-            blend_64(top + x, stride, weights, count, row + x)
-        elif x < width:
-            blend_32(top + x, stride, weights, count, row + x)
+            store_u8(target + (i - first) * target_stride + x, min(max(int(total), 0), 255))
 
 
 @kernel

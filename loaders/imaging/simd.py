@@ -5,6 +5,7 @@ Each operation is a numba intrinsic: it gives its signature, and a `codegen` fun
 instructions with the IR builder `b`. Kernels call it without the first argument.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -73,67 +74,83 @@ def _even_and_odd_sums(builder: ir.IRBuilder, bias: Any) -> list[Any]:
     return [cgutils.alloca_once_value(builder, bias) for _ in range(2)]
 
 
-def _blender(vectors: int) -> Callable[..., Any]:
-    """Makes the intrinsic that blends rows of `vectors` times 32 bytes."""
+def _blender(blend_row: Callable[..., None]) -> Callable[..., Any]:
+    """Makes the intrinsic that calls `blend_row` for each of some output rows."""
 
-    def blend(_: Any, source: Any, stride: Any, weights: Any, taps: Any, target: Any) -> Any:
-        """Writes the sum of `taps` rows, weighted by uint16s that add up to WEIGHT_UNIT.
+    def blend(_: Any, source: Any, stride: Any, outputs: Any, target: Any, __: Any) -> Any:
+        """Writes rows that are weighted sums of the source's, and lie the last argument apart.
 
-        Even and odd bytes are summed apart as 8.8 fixed point, which needs no shuffle.
+        `outputs` has the address of each one's first source row number, that of its first weight,
+        the bytes to its next weight, the taps in each, and how many outputs there are.
         """
 
         def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
-            source, stride, weights, taps, target = arguments
-            # Half a level to round, and half a unit for each product's truncation.
-            bias = splat(b, b.trunc(b.add(I64(128), b.lshr(taps, I64(1))), I16), _WORDS)
-            sums = [_even_and_odd_sums(b, bias) for _ in range(vectors)]
-            high_byte = _WORDS(-256)
-            with cgutils.for_range(b, taps) as loop:
-                weight = splat(b, b.load(pointer_at(b, weights, 2, loop.index), typ=I16), _WORDS)
-                row = b.add(source, b.mul(stride, loop.index))
-                for n, pair in enumerate(sums):
-                    words = b.load(pointer_at(b, row, LANES, n), align=1, typ=_WORDS)
-                    halves = b.shl(words, _WORDS(8)), b.and_(words, high_byte)
-                    for total, half in zip(pair, halves, strict=True):
-                        product = _high_product(b, half, weight)
-                        b.store(_call_llvm(b, "uadd.sat", b.load(total), product), total)
-            for n, (even, odd) in enumerate(sums):
-                joined = b.or_(b.lshr(b.load(even), _WORDS(8)), b.and_(b.load(odd), high_byte))
-                b.store(joined, pointer_at(b, target, LANES, n), align=1)
+            source, stride, outputs, target, target_stride = arguments
+            firsts, weights, weight_stride, taps, count = cgutils.unpack_tuple(b, outputs)
+            with cgutils.for_range(b, count) as loop:
+                first = b.load(pointer_at(b, firsts, 8, loop.index), typ=I64)
+                top = b.add(source, b.mul(first, stride))
+                own_weights = b.add(weights, b.mul(I64(2), loop.index)), weight_stride
+                row = b.add(target, b.mul(target_stride, loop.index))
+                blend_row(b, top, stride, own_weights, taps, row)
 
-        return types.void(*[types.int64] * 5), codegen
+        word = types.int64
+        return types.void(word, word, types.UniTuple(word, 5), word, word), codegen
 
     return intrinsic(blend)
 
 
-blend_32 = _blender(1)
-blend_64 = _blender(2)
-blend_96 = _blender(3)
+def _blend_unsigned(
+    vectors: int, b: ir.IRBuilder, source: Any, stride: Any, weights: Any, taps: Any, target: Any
+) -> None:
+    """Writes the sum of `taps` rows, weighted by uint16s that add up to WEIGHT_UNIT.
+
+    Even and odd bytes are summed apart as 8.8 fixed point, which needs no shuffle.
+    """
+    # Half a level to round, and half a unit for each product's truncation.
+    bias = splat(b, b.trunc(b.add(I64(128), b.lshr(taps, I64(1))), I16), _WORDS)
+    sums = [_even_and_odd_sums(b, bias) for _ in range(vectors)]
+    high_byte = _WORDS(-256)
+    with cgutils.for_range(b, taps) as loop:
+        weight = splat(b, b.load(pointer_at(b, *weights, loop.index), typ=I16), _WORDS)
+        row = b.add(source, b.mul(stride, loop.index))
+        for n, pair in enumerate(sums):
+            words = b.load(pointer_at(b, row, LANES, n), align=1, typ=_WORDS)
+            halves = b.shl(words, _WORDS(8)), b.and_(words, high_byte)
+            for total, half in zip(pair, halves, strict=True):
+                product = _high_product(b, half, weight)
+                b.store(_call_llvm(b, "uadd.sat", b.load(total), product), total)
+    for n, (even, odd) in enumerate(sums):
+        joined = b.or_(b.lshr(b.load(even), _WORDS(8)), b.and_(b.load(odd), high_byte))
+        b.store(joined, pointer_at(b, target, LANES, n), align=1)
 
 
-@intrinsic
-def blend_signed_32(_: Any, source: Any, stride: Any, weights: Any, taps: Any, target: Any) -> Any:
+def _blend_signed(
+    b: ir.IRBuilder, source: Any, stride: Any, weights: Any, taps: Any, target: Any
+) -> None:
     """Writes the sum of `taps` rows, weighted by int16s that add up to SIGNED_WEIGHT_UNIT.
 
     The sums keep five bits of fraction.
     """
+    wide = ir.VectorType(I32, _WORDS.count)
+    bias = splat(b, b.trunc(b.add(I64(16), b.lshr(taps, I64(1))), I16), _WORDS)
+    sums = _even_and_odd_sums(b, bias)
+    with cgutils.for_range(b, taps) as loop:
+        weight = splat(b, b.load(pointer_at(b, *weights, loop.index), typ=I16), _WORDS)
+        words = b.load(pointer_at(b, source, stride, loop.index), align=1, typ=_WORDS)
+        halves = b.shl(words, _WORDS(7)), b.lshr(words, _WORDS(1))
+        for total, half in zip(sums, halves, strict=True):
+            product = b.mul(b.sext(b.and_(half, _WORDS(255 << 7)), wide), b.sext(weight, wide))
+            b.store(b.add(b.load(total), b.trunc(b.ashr(product, wide(16)), _WORDS)), total)
+    even, odd = (clamp_to_byte(b, b.ashr(b.load(total), _WORDS(5))) for total in sums)
+    b.store(b.or_(even, b.shl(odd, _WORDS(8))), pointer(b, target), align=1)
 
-    def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
-        source, stride, weights, taps, target = arguments
-        wide = ir.VectorType(I32, _WORDS.count)
-        bias = splat(b, b.trunc(b.add(I64(16), b.lshr(taps, I64(1))), I16), _WORDS)
-        sums = _even_and_odd_sums(b, bias)
-        with cgutils.for_range(b, taps) as loop:
-            weight = splat(b, b.load(pointer_at(b, weights, 2, loop.index), typ=I16), _WORDS)
-            words = b.load(pointer_at(b, source, stride, loop.index), align=1, typ=_WORDS)
-            halves = b.shl(words, _WORDS(7)), b.lshr(words, _WORDS(1))
-            for total, half in zip(sums, halves, strict=True):
-                product = b.mul(b.sext(b.and_(half, _WORDS(255 << 7)), wide), b.sext(weight, wide))
-                b.store(b.add(b.load(total), b.trunc(b.ashr(product, wide(16)), _WORDS)), total)
-        even, odd = (clamp_to_byte(b, b.ashr(b.load(total), _WORDS(5))) for total in sums)
-        b.store(b.or_(even, b.shl(odd, _WORDS(8))), pointer(b, target), align=1)
 
-    return types.void(*[types.int64] * 5), codegen
+# The number in each name is the width of the rows, in bytes.
+blend_32 = _blender(functools.partial(_blend_unsigned, 1))
+blend_64 = _blender(functools.partial(_blend_unsigned, 2))
+blend_96 = _blender(functools.partial(_blend_unsigned, 3))
+blend_signed_32 = _blender(_blend_signed)
 
 
 @intrinsic

@@ -125,6 +125,22 @@ def struct_reader(dtype: np.dtype[np.void]) -> Callable[..., Struct]:
 
 
 @intrinsic
+def array_at(_: Any, address: Any, length: Any, dtype: Any) -> Any:
+    """Views aligned memory as an array. LLVM vectorises loops over these, and not over loads."""
+    kind = types.Array(dtype.dtype, 1, "C")
+    item_bytes = I64(dtype.dtype.bitwidth // 8)
+
+    def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        data = _opaque_pointer(builder, arguments[0], array.data.type)
+        sizes = {"shape": [arguments[1]], "strides": [item_bytes], "itemsize": item_bytes}
+        context.populate_array(array, data=data, meminfo=None, **sizes)
+        return array._getvalue()  # noqa: SLF001 - as numba's guide to extensions does.
+
+    return kind(types.int64, types.int64, dtype), codegen
+
+
+@intrinsic
 def count_down(_: Any, address: Any, amount: Any) -> Any:
     """Atomically takes `amount` from the int64 at `address`, and gives what is left."""
 

@@ -19,6 +19,7 @@ from loaders.interrupts import Finalizer
 PathLike = str | os.PathLike[str]
 URL = re.compile(r"[a-z][a-z0-9+]+://")
 _URL_AS_PATH = re.compile(r"(s3a?|gc?s|az|abfs|hf|https?|s?ftp):/")
+_READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK  # Otherwise opening a FIFO would hang.
 _OUTAGES = {
     errno.EHOSTDOWN,
     errno.EHOSTUNREACH,
@@ -67,6 +68,29 @@ def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
         raise error_type(error)(f"Cannot {action} {path}: {error.strerror or error}.") from error
 
 
+def read_file(path: PathLike) -> bytes:
+    """Reads all of a local file, at less cost than an OpenFile has."""
+    with reporting_os_errors("open", path):
+        descriptor = os.open(path, _READ_FLAGS)
+    try:
+        return _read_exactly(descriptor, path, 0, os.fstat(descriptor).st_size)
+    finally:
+        os.close(descriptor)
+
+
+def _read_exactly(descriptor: int, path: PathLike, offset: int, length: int) -> bytes:
+    parts = []
+    with reporting_os_errors("read", path):
+        while length:
+            part = os.pread(descriptor, length, offset)
+            if not part:
+                raise LoaderError(f"{path} was cut short while it was open.")
+            parts.append(part)
+            offset += len(part)
+            length -= len(part)
+    return b"".join(parts)
+
+
 class OpenFile:
     """A local file, open for reading at any offset from any thread.
 
@@ -86,7 +110,7 @@ class OpenFile:
             self.set_read_ahead(False)
 
     def _open(self, path: PathLike) -> int:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would hang.
+        descriptor = os.open(path, _READ_FLAGS)
         Finalizer(self, os.close, descriptor)
         return descriptor
 
@@ -119,16 +143,7 @@ class OpenFile:
 
     def read(self, offset: int, length: int) -> bytes:
         """Returns exactly `length` bytes, or raises a LoaderError."""
-        parts = []
-        with reporting_os_errors("read", self.path):
-            while length:
-                part = os.pread(self.descriptor, length, offset)
-                if not part:
-                    raise LoaderError(f"{self.path} was cut short while it was open.")
-                parts.append(part)
-                offset += len(part)
-                length -= len(part)
-        return b"".join(parts)
+        return _read_exactly(self.descriptor, self.path, offset, length)
 
     def read_all(self) -> bytes:
         return self.read(0, self.size_bytes)

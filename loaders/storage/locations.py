@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import IO, BinaryIO, Protocol
 
 from loaders.errors import LoaderError
-from loaders.storage.files import URL, OpenFile, as_path, atomic_write, reporting_os_errors
+from loaders.storage.files import (
+    URL,
+    OpenFile,
+    as_path,
+    atomic_write,
+    read_file,
+    reporting_os_errors,
+)
 from loaders.storage.remote import RemoteFile, Url
 from loaders.storage.requests import S3_SCHEMES
 from loaders.storage.uploads import upload, uploading
@@ -108,7 +115,8 @@ def open_binary(known: str | Path) -> IO[bytes]:
 
 
 def read_whole(known: str | Path) -> bytes:
-    return open_file(known).read_all()
+    """Reads all of a file."""
+    return open_file(known).read_all() if URL.match(str(known)) else read_file(known)
 
 
 def atomic_replacement(

@@ -146,7 +146,14 @@ def targets(folder):
     table = put("table/a.csv", b'id,label\n"a",1\na.jpg,2\n')
     put("table/a.jpg", encoded(photo(9, 11)))
     config = put("loader.toml", (ROOT / "tests/version_1/loader.toml").read_bytes())
+    jpegs = [encoded(photo(150, 200), quality=95)] * 2
+    originals = write(jpegs, folder / "b.records", write_mode="original")
+    assert b"entry_offsets" in originals.read_bytes()
     found = {
+        "originals": Target(originals, batches(originals), True),
+        "originals, sealed": Target(
+            originals, batches(originals), seal=record_sealer(originals.read_bytes())
+        ),
         "records": Target(records, batches(records), True),
         "records, sealed": Target(
             records, batches(records), seal=record_sealer(records.read_bytes())

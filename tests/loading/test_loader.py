@@ -209,11 +209,19 @@ def test_a_file_replaced_while_open_is_still_read(records, tmp_path):
     assert torch.equal(epoch(loader)[0], epoch(Loader(records, 32, transforms=AUGMENT))[0])
 
 
-def test_an_unexpected_error_in_a_worker_reaches_the_caller(records, monkeypatch):
+@pytest.fixture
+def progressive(tmp_path):
+    """A folder of JPEGs that go to the library, and not to our own decoder."""
+    for n in range(8):
+        photo(60, 80).save(tmp_path / f"{n}.jpg", progressive=True)
+    return tmp_path
+
+
+def test_an_unexpected_error_in_a_worker_reaches_the_caller(progressive, monkeypatch):
     monkeypatch.setenv("LOADERS_TURBOJPEG", "none")
     monkeypatch.setattr("simplejpeg.decode_jpeg", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        list(Loader(records, 8, transforms=AUGMENT))
+        list(Loader(progressive, 8, transforms=AUGMENT))
 
 
 def test_abandoned_iterators_free_threads_descriptors_and_memory(records, decoder):
@@ -255,8 +263,6 @@ def test_stopping_waits_once_however_many_threads_are_stuck(monkeypatch):
 
 
 def test_workers_finish_batches_while_the_caller_holds_the_gil(records, decoder):
-    if decoder == "simplejpeg":
-        pytest.skip("simplejpeg can only be called with the GIL")
     slow = [T.Resize(1000), T.Resize((8, 8))]
     batches = iter(Loader(records, 80, transforms=slow, batches_ahead=1))
     next(batches)  # The second batch is now under way.
@@ -372,12 +378,18 @@ def test_the_first_compilation_is_announced_and_then_cached(records, tmp_path):
     assert (second.returncode, second.stderr) == (0, "")
 
 
-def test_the_decoder_in_use_is_reported(records, decoder):
-    loader = Loader(records, 160, transforms=AUGMENT)
+def test_the_decoder_in_use_is_reported(progressive, decoder):
+    loader = Loader(progressive, 8, transforms=AUGMENT)
     list(loader)
     assert loader.decoder in repr(loader)
     assert (loader.decoder == "simplejpeg") == (decoder == "simplejpeg")
-    assert loader._timeline[0].jobs["python_calls"].sum() == 160 * (decoder == "simplejpeg")
+    assert loader._timeline[0].jobs["python_calls"].sum() == 8 * (decoder == "simplejpeg")
+
+
+def test_baseline_jpegs_never_need_python(records, decoder):
+    loader = Loader(records, 160, transforms=AUGMENT)
+    list(loader)
+    assert not loader._timeline[0].jobs["python_calls"].any()
 
 
 def test_a_library_that_is_not_turbojpeg_is_refused(records, monkeypatch):
