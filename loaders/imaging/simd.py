@@ -77,22 +77,29 @@ def _even_and_odd_sums(builder: ir.IRBuilder, bias: Any) -> list[Any]:
 def _blender(blend_row: Callable[..., None]) -> Callable[..., Any]:
     """Makes the intrinsic that calls `blend_row` for each of some output rows."""
 
-    def blend(_: Any, source: Any, stride: Any, outputs: Any, target: Any, __: Any) -> Any:
-        """Writes rows that are weighted sums of the source's, and lie the last argument apart.
+    def blend(
+        _: Any, source: Any, stride: Any, outputs: Any, target: Any, target_stride: Any
+    ) -> Any:
+        """Writes rows that are weighted sums of the source's rows.
 
-        `outputs` has the address of each one's first source row number, that of its first weight,
-        the bytes to its next weight, the taps in each, and how many outputs there are.
+        `outputs` is a tuple. It has the addresses of the first output's entries in a Taps' `firsts`
+        and `weights`, the stride of those weights, the taps of an output, and the count of outputs.
         """
 
         def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
             source, stride, outputs, target, target_stride = arguments
             firsts, weights, weight_stride, taps, count = cgutils.unpack_tuple(b, outputs)
-            with cgutils.for_range(b, count) as loop:
-                first = b.load(pointer_at(b, firsts, 8, loop.index), typ=I64)
+            with cgutils.for_range(b, count) as output:
+                first = b.load(pointer_at(b, firsts, 8, output.index), typ=I64)
                 top = b.add(source, b.mul(first, stride))
-                own_weights = b.add(weights, b.mul(I64(2), loop.index)), weight_stride
-                row = b.add(target, b.mul(target_stride, loop.index))
-                blend_row(b, top, stride, own_weights, taps, row)
+                own_weights = b.add(weights, b.mul(I64(2), output.index))
+
+                def weight_of(tap: Any) -> Any:
+                    weight = b.load(pointer_at(b, own_weights, weight_stride, tap), typ=I16)
+                    return splat(b, weight, _WORDS)
+
+                row = b.add(target, b.mul(target_stride, output.index))
+                blend_row(b, top, stride, weight_of, taps, row)
 
         word = types.int64
         return types.void(word, word, types.UniTuple(word, 5), word, word), codegen
@@ -101,7 +108,7 @@ def _blender(blend_row: Callable[..., None]) -> Callable[..., Any]:
 
 
 def _blend_unsigned(
-    vectors: int, b: ir.IRBuilder, source: Any, stride: Any, weights: Any, taps: Any, target: Any
+    vectors: int, b: ir.IRBuilder, source: Any, stride: Any, weight_of: Any, taps: Any, target: Any
 ) -> None:
     """Writes the sum of `taps` rows, weighted by uint16s that add up to WEIGHT_UNIT.
 
@@ -112,7 +119,7 @@ def _blend_unsigned(
     sums = [_even_and_odd_sums(b, bias) for _ in range(vectors)]
     high_byte = _WORDS(-256)
     with cgutils.for_range(b, taps) as loop:
-        weight = splat(b, b.load(pointer_at(b, *weights, loop.index), typ=I16), _WORDS)
+        weight = weight_of(loop.index)
         row = b.add(source, b.mul(stride, loop.index))
         for n, pair in enumerate(sums):
             words = b.load(pointer_at(b, row, LANES, n), align=1, typ=_WORDS)
@@ -126,7 +133,7 @@ def _blend_unsigned(
 
 
 def _blend_signed(
-    b: ir.IRBuilder, source: Any, stride: Any, weights: Any, taps: Any, target: Any
+    b: ir.IRBuilder, source: Any, stride: Any, weight_of: Any, taps: Any, target: Any
 ) -> None:
     """Writes the sum of `taps` rows, weighted by int16s that add up to SIGNED_WEIGHT_UNIT.
 
@@ -136,7 +143,7 @@ def _blend_signed(
     bias = splat(b, b.trunc(b.add(I64(16), b.lshr(taps, I64(1))), I16), _WORDS)
     sums = _even_and_odd_sums(b, bias)
     with cgutils.for_range(b, taps) as loop:
-        weight = splat(b, b.load(pointer_at(b, *weights, loop.index), typ=I16), _WORDS)
+        weight = weight_of(loop.index)
         words = b.load(pointer_at(b, source, stride, loop.index), align=1, typ=_WORDS)
         halves = b.shl(words, _WORDS(7)), b.lshr(words, _WORDS(1))
         for total, half in zip(sums, halves, strict=True):

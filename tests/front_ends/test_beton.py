@@ -196,7 +196,7 @@ def test_the_real_ffcv_reads_what_this_writes(tmp_path):
             assert labels.flatten().tolist() == [label for _, label in Dataset(VAL)]
 
 
-def test_jpegs_in_it_can_be_spliced(tmp_path):
+def test_jpegs_in_it_have_restart_markers(tmp_path):
     data = Dataset(write([photo(64, 64)], tmp_path / "a.beton"))._source.read("image", 0)
     assert Image.open(io.BytesIO(data)).format == "JPEG"
     assert b"\xff\xd0" in data
