@@ -63,7 +63,7 @@ def write(
         compress_probability: In "proportion" mode, the share of images stored as JPEG.
         smart_threshold: In "smart" mode, images of more raw bytes than this are stored as JPEG.
         restart_markers: In "original" mode, rewrites JPEGs with restart markers, which take the
-            place of the index. No pixel changes. It needs libjpeg-turbo 3.
+            place of the index. No pixel changes. It needs libjpeg-turbo 3.1.
         jpeg_optimize: Gives each JPEG its own Huffman tables. The file is smaller and the pixels
             are the same, but writing is slower.
         fields: Types from `loaders.fields` by name, to replace the inferred ones. If the samples

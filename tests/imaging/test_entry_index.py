@@ -75,6 +75,14 @@ def test_a_file_that_is_replaced_between_epochs_gives_its_new_pixels(tmp_path):
     assert np.array_equal(after, images_of(make_loader(tmp_path, transforms=[T.CenterCrop(50)])))
 
 
+def test_a_damaged_jpeg_gives_the_same_pixels_with_any_budget(folder):
+    """Pillow decodes these files, to pixels that differ a little from those made of planes."""
+    for file in folder.glob("cat/*"):
+        data = file.read_bytes()
+        file.write_bytes(data[: len(data) * 9 // 10] + b"\xff\xd9")
+    assert np.array_equal(epochs(make_loader(folder)), without_indexes(folder))
+
+
 def test_with_an_index_the_data_below_the_crop_is_left_alone():
     direct = Direct()
     data = jpeg((400, 100), "4:2:0")

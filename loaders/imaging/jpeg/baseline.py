@@ -158,8 +158,9 @@ def _find_entries(request: Struct, header: Struct, frame: Struct, scratch: int) 
         return True
 
     is_kept = request.index_slot != 0 and entry_index.has_room(request.cache, size_bytes)
-    if not skim(request.workspace, tiles if is_kept else needed_tiles):
-        return False
+    valid_tiles = skim(request.workspace, tiles if is_kept else needed_tiles)
+    if valid_tiles < tiles:  # Damage past the crop must not make its pixels depend on the cache.
+        return bool(valid_tiles >= needed_tiles)
     if is_kept or not frame.end_row:
         entry_index.seal(new_index, frame, header, request.hash_function)
         request.index = new_index

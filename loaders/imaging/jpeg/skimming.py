@@ -18,8 +18,8 @@ from loaders.native import kernel, load_u16, load_u32, store_i64, store_u16, sto
 
 
 @kernel
-def skim(workspace: int, tiles: int) -> bool:
-    """Fills the frame's entries for its first tiles and their end. Tells whether they are valid."""
+def skim(workspace: int, tiles: int) -> int:
+    """Fills the frame's entries for its first tiles and their end. Gives how many were valid."""
     frame = ws.frame_at(workspace, 0)
     tables = frame.huffman_tables
     for component in range(3 if frame.blocks_per_mcu > 1 else 1):
@@ -31,7 +31,7 @@ def skim(workspace: int, tiles: int) -> bool:
     entry = frame.entries
     store_i64(entry, 0)
     store_u16(entry + 8, 0)
-    for _ in range(tiles):
+    for tile in range(tiles):
         store_i64(entry + ws.ENTRY_BYTES + 2, _load_predictors(entry))
         entry += ws.ENTRY_BYTES
         for _ in range(min(frame.tile_mcus, mcus_left)):
@@ -44,12 +44,12 @@ def skim(workspace: int, tiles: int) -> bool:
                 bits = peek(position) << used
                 position, bits = _skip_ac(workspace, selected & 3, position + used, bits)
                 if not used or not position:
-                    return False
+                    return tile
             if position - start > frame.stream_bits:
-                return False
+                return tile
         store_u32(entry, position - start)
         mcus_left -= frame.tile_mcus
-    return True
+    return tiles
 
 
 @kernel

@@ -60,7 +60,7 @@ def _ask(
     request_address, header_address, scratch = addresses
     read_header(address, length, header)
     request = request_at(request_address, 0)
-    request.index = scratch  # Any address will do for an empty index.
+    request.index = scratch  # Python cannot view even an empty index at address 0.
     request.top = request.left = request.index_bytes = 0
     request.bottom = header.height if pixel_bytes else 0
     request.right = header.width
