@@ -37,8 +37,11 @@ END_OF_IMAGE = 0xD9
 _SCAN = 0xDA
 QUANTISATION_TABLES = 0xDB
 _RESTART_INTERVAL = 0xDD
+_APP0 = 0xE0
 _APP1 = 0xE1
 _APP14 = 0xEE
+_APP15 = 0xEF
+_COMMENT = 0xFE
 
 # In EXIF: the orientation's tag, and the type of a 16-bit value.
 _ORIENTATION_TAG = 0x0112
@@ -114,7 +117,7 @@ def _read_jpeg(header: Struct) -> bool:
             is_rgb = load_u8(body + 11) != 1
         elif marker in (HUFFMAN_TABLES, QUANTISATION_TABLES):
             tables |= _tables_defined(body, size, marker == HUFFMAN_TABLES)
-        elif not 0xE0 <= marker <= 0xFE:  # All else but comments and application data.
+        elif not (_APP0 <= marker <= _APP15 or marker == _COMMENT):
             return False
     return False
 

@@ -76,9 +76,10 @@ def test_the_imagenet_pipeline_in_todays_spelling():
         ({"resize_x": 6, "resize_y": 8, "scaling_mode": types.SCALING_MODE_NOT_LARGER}, (6, 4)),
     ],
 )
-def test_resizing_a_24_by_16_image(monkeypatch, arguments, size):
-    monkeypatch.setenv("LOADERS_TURBOJPEG", "none")
-    [images], _ = next(iterator(lambda images: fn.resize(images, **arguments)))
+def test_resizing_a_24_by_16_image(tmp_path, arguments, size):
+    (tmp_path / "cat").mkdir()
+    Image.open(FILES[0]).save(tmp_path / "cat/a.png")  # A JPEG would be resized as YCbCr.
+    [images], _ = next(iterator(lambda images: fn.resize(images, **arguments), tmp_path))
     assert largest_difference(images[0], Image.open(FILES[0]).resize(size, Image.BILINEAR)) <= 2
 
 

@@ -143,6 +143,19 @@ def test_a_file_that_is_cut_anywhere_is_refused_for_any_crop(direct, interval):
     assert all(direct.ask(data[:end], (0, 8, 0, 8)) != 1 for end in range(len(data)))
 
 
+@pytest.mark.parametrize("marker", range(0xE0, 0xFF))
+def test_a_segment_is_passed_over_only_if_libjpeg_does_so(direct, marker):
+    data = jpeg((64, 64), "4:2:0")
+    data = data[:2] + bytes([0xFF, marker, 0, 4, 0, 0]) + data[2:]
+    is_reserved = 0xF0 <= marker <= 0xFD
+    assert direct.ask(data) == (NOT_BASELINE if is_reserved else 1)
+
+
+@pytest.mark.parametrize("rectangle", [(64, 99, 0, 8), (0, 8, 64, 99), (200, 300, 200, 300)])
+def test_a_rectangle_outside_the_image_is_refused(direct, rectangle):
+    assert direct.ask(jpeg((64, 64), "4:2:0"), rectangle, pixel_bytes=3) == 0
+
+
 def test_bytes_after_the_end_of_the_image_are_ignored(direct):
     data = jpeg((64, 64), "4:2:0", restart_marker_blocks=2)
     assert np.array_equal(direct.pixels(data + data), by_pillow(data))

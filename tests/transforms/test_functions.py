@@ -111,9 +111,9 @@ MEAN, STD = (0.4, 0.5, 0.6), (0.2, 0.3, 0.25)
         ),
     ],
 )
-def test_a_torchvision_compose_keeps_its_meaning(monkeypatch, compose):
-    monkeypatch.setenv("LOADERS_TURBOJPEG", "none")
-    ((images, _),) = Loader(VAL, 40, transforms=compose)
+def test_a_torchvision_compose_keeps_its_meaning(tmp_path, compose):
+    """The pixels are raw, since a JPEG is resized as YCbCr, which would blur the comparison."""
+    ((images, _),) = Loader(write(VAL, tmp_path / "a", write_mode="raw"), 40, transforms=compose)
     wanted = torch.stack([image for image, _ in ImageFolder(VAL, compose)])
     torch.testing.assert_close(images, wanted, rtol=0, atol=2 / 255 / min(STD))
 
@@ -197,8 +197,7 @@ def test_trying_a_new_size_does_not_wind_back_a_generator_that_is_in_use(tmp_pat
     assert len(set(drawn)) == len(drawn) > 4
 
 
-def test_albumentations_keeps_its_meaning(monkeypatch):
-    monkeypatch.setenv("LOADERS_TURBOJPEG", "none")
+def test_albumentations_keeps_its_meaning():
     pipeline = A.Compose([A.Resize(20, 30), A.InvertImg(p=1), A.Normalize(), A.ToTensorV2()])
     [(images, _)] = Loader(VAL, 40, transforms=pipeline)
     wanted = torch.stack(

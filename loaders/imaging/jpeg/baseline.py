@@ -91,11 +91,12 @@ def answer(request_address: int, header_address: int, scratch: int) -> bool:
 def _decode_rectangle(
     request_address: int, header_address: int, scratch: int, _: int, __: int
 ) -> int:
-    """Does the work of `answer`. Gives 1, or 0 if the JPEG is not valid."""
+    """Does the work of `answer`. Gives 1, or 0 if the JPEG or the rectangle is not valid."""
     request = request_at(request_address, 0)
     header = _header_at(header_address, 0)
     frame = ws.frame_at(request.workspace, 0)
-    if not read_tables(header, request.workspace):
+    is_outside = request.top >= header.height or request.left >= header.width
+    if is_outside or not read_tables(header, request.workspace):
         return 0
     frame.first_row = max(request.top, 0) // header.mcu_height
     frame.first_column = max(request.left, 0) // header.mcu_width
