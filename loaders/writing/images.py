@@ -1,7 +1,7 @@
 """Encoding one image as the write settings say."""
 
-import functools
-from typing import Any
+import threading
+from typing import Any, cast
 
 import numpy as np
 import simplejpeg
@@ -22,6 +22,7 @@ from loaders.storage.checksum import native_hash
 from loaders.transforms.native import FILTER_NUMBERS
 
 _GOLDEN_RATIO_64 = 0x9E3779B97F4A7C15
+_THREAD = threading.local()
 
 
 class WriteModeError(LoaderError):
@@ -74,9 +75,11 @@ def entry_index(stored: bytes) -> bytes:
     return _whole_jpegs().entry_index(stored)
 
 
-@functools.cache
 def _whole_jpegs() -> WholeJpegs:
-    return WholeJpegs(function_address(native_hash()))
+    """This thread's decoder. It lives as long as the thread, since it owns the pixels it gives."""
+    if not hasattr(_THREAD, "jpegs"):
+        _THREAD.jpegs = WholeJpegs(function_address(native_hash()))
+    return cast(WholeJpegs, _THREAD.jpegs)
 
 
 def is_left_turned(value: Any) -> bool:

@@ -83,7 +83,9 @@ def batches(data, **options):
         opened = loaders.Dataset(data)
         steps = {n: CROPS[number % 4] for n, f in opened.fields.items() if f.kind == "image"}
         names = [*opened.fields, "source_name", "source_position"]
-        loader = loaders.Loader(opened, 4, transforms=steps, fields=names, num_workers=0, **options)
+        # The room for indexes is untouched until it is used, but counts towards RLIMIT_AS.
+        small = {"num_workers": 0, "entry_index_bytes": 100_000}
+        loader = loaders.Loader(opened, 4, transforms=steps, fields=names, **small, **options)
         return repr([[plain(value) for value in batch] for batch in loader])
 
     return use

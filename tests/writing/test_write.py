@@ -58,6 +58,17 @@ def test_the_bytes_do_not_depend_on_the_workers(tmp_path, write_mode):
     assert len({file.read_bytes() for file in files}) == 1
 
 
+def test_the_first_write_of_a_process_has_the_same_bytes(tmp_path):
+    """Its threads set up their decoders together. glibc is told to spoil freed memory."""
+    code = """
+        import sys, loaders
+        loaders.write(sys.argv[1], sys.argv[2], num_workers=8, progress=False)
+    """
+    run = run_python(code, VAL, tmp_path / "a", env=os.environ | {"MALLOC_PERTURB_": "165"})
+    assert run.returncode == 0, run.stderr
+    assert (tmp_path / "a").read_bytes() == write(VAL, tmp_path / "b", num_workers=0).read_bytes()
+
+
 @pytest.mark.parametrize("size", [(1, 1), (17, 33), (100, 112), (333, 500)])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
 def test_jpegs_are_ordinary_ones_of_the_true_size(tmp_path, size, mode):

@@ -1,7 +1,5 @@
 """Decoding or indexing a whole JPEG from Python, as the writer does."""
 
-import threading
-
 import numpy as np
 
 from loaders.imaging import buffers
@@ -18,8 +16,8 @@ from loaders.native import (
 )
 
 
-class WholeJpegs(threading.local):
-    """Decodes and indexes baseline JPEGs. Each thread that uses it has its own memory."""
+class WholeJpegs:
+    """Decodes and indexes baseline JPEGs, for one thread."""
 
     def __init__(self, hash_function: int) -> None:
         self._header = new_struct(HEADER)
@@ -30,7 +28,7 @@ class WholeJpegs(threading.local):
     def decode(self, jpeg: bytes, pixel_bytes: int) -> np.ndarray | None:
         """Decodes a colour JPEG to RGB or RGBX, or gives None if this decoder does not take it.
 
-        The pixels have slack after them, and last until the thread's next call.
+        The pixels have slack after them, and last until this object's next call, or its end.
         """
         header = self._header
         if not self._ask(jpeg, pixel_bytes) or header["channels"] != 3:
