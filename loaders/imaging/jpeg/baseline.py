@@ -23,6 +23,7 @@ from loaders.native import (
     load_u32,
     new_struct,
     reserve,
+    store_u32,
     struct_reader,
 )
 
@@ -152,6 +153,7 @@ def _find_entries(request: Struct, header: Struct, frame: Struct, scratch: int) 
         intervals = needed_tiles if is_complete(header) else tiles
     elif index:
         enough_bytes = load_u32(frame.entries + needed_tiles * ws.ENTRY_BYTES) // 8 + 1
+    frame.long_tile = -1
     request.index_bytes = 0
     if not unstuff(header, frame, new_entries, intervals, enough_bytes):
         return False
@@ -159,7 +161,13 @@ def _find_entries(request: Struct, header: Struct, frame: Struct, scratch: int) 
         return True
 
     is_kept = request.index_slot != 0 and entry_index.has_room(request.cache, size_bytes)
-    valid_tiles = skim(request.workspace, tiles if is_kept else needed_tiles)
+    if not is_kept and _is_whole(frame):
+        # One lane can take the end of the image in one piece, so that part needs no entry points.
+        share_bits = frame.stream_bits * (ws.LANE_COUNT - 1) // ws.LANE_COUNT
+        frame.long_tile = min(skim(request.workspace, tiles, share_bits), tiles - 1)
+        store_u32(frame.entries + (frame.long_tile + 1) * ws.ENTRY_BYTES, frame.stream_bits)
+        return True
+    valid_tiles = skim(request.workspace, tiles if is_kept else needed_tiles, frame.stream_bits)
     if valid_tiles < tiles:  # Damage past the crop must not make its pixels depend on the cache.
         return bool(valid_tiles >= needed_tiles)
     if is_kept or not frame.end_row:
@@ -169,6 +177,13 @@ def _find_entries(request: Struct, header: Struct, frame: Struct, scratch: int) 
     if is_kept:
         entry_index.keep(new_index, request.cache, request.first_index, request.index_slot)
     return True
+
+
+@kernel
+def _is_whole(frame: Struct) -> bool:
+    """Whether the crop needs every MCU."""
+    crop_mcus = (frame.end_row - frame.first_row) * (frame.end_column - frame.first_column)
+    return bool(crop_mcus == frame.mcu_rows * frame.mcus_per_row)
 
 
 @kernel

@@ -171,7 +171,16 @@ def _list_tiles(frame: Struct, scratch: int) -> tuple[int, int]:
                 last_listed = number
             _tile_at(tiles, count - 1).mcus = min(end - number * size, size)
             number += 1
-    return tiles, count
+    if frame.long_tile < 0:
+        return tiles, count
+    # The long tile changes places with the first, or its lane would be left to finish alone.
+    first, last = _tile_at(tiles, 0), _tile_at(tiles, frame.long_tile)
+    last.mcus = frame.mcu_rows * frame.mcus_per_row - frame.long_tile * size
+    first.entry, last.entry = last.entry, first.entry
+    first.row, last.row = last.row, first.row
+    first.column, last.column = last.column, first.column
+    first.mcus, last.mcus = last.mcus, first.mcus
+    return tiles, frame.long_tile + 1
 
 
 @kernel

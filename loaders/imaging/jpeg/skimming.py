@@ -18,8 +18,11 @@ from loaders.native import kernel, load_u16, load_u32, store_i64, store_u16, sto
 
 
 @kernel
-def skim(workspace: int, tiles: int) -> int:
-    """Fills the frame's entries for its first tiles and their end. Gives how many were valid."""
+def skim(workspace: int, tiles: int, enough_bits: int) -> int:
+    """Fills the frame's entries for its first tiles and their end. Gives how many it has passed.
+
+    It stops at a tile that is not valid, or that starts beyond `enough_bits`.
+    """
     frame = ws.frame_at(workspace, 0)
     tables = frame.huffman_tables
     for component in range(3 if frame.blocks_per_mcu > 1 else 1):
@@ -32,6 +35,8 @@ def skim(workspace: int, tiles: int) -> int:
     store_i64(entry, 0)
     store_u16(entry + 8, 0)
     for tile in range(tiles):
+        if position - start > enough_bits:
+            return tile
         store_i64(entry + ws.ENTRY_BYTES + 2, _load_predictors(entry))
         entry += ws.ENTRY_BYTES
         for _ in range(min(frame.tile_mcus, mcus_left)):

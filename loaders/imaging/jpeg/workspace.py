@@ -40,7 +40,7 @@ STREAM_PADDING_BYTES = 4096
 FRAME = int_struct(
     "mcu_rows mcus_per_row luma_rows luma_columns blocks_per_mcu mcus_per_segment "
     "huffman_tables layout "
-    "stream stream_bits entries tile_mcus "
+    "stream stream_bits entries tile_mcus long_tile "
     "first_row end_row first_column end_column block_side stride luma blue red trash"
 )
 """The struct that describes the JPEG in hand. It is at the start of the workspace.
@@ -50,8 +50,10 @@ with the number of its DC table in the high half and of its AC table in the low 
 identifies the blocks and tables for which the slots were laid out.
 
 `stream` is the address of the unstuffed data, and `entries` that of its entry points, which are
-`tile_mcus` apart. The crop is in MCUs. Its blocks become squares of `block_side` pixels in the
-three planes, which share one `stride`. Blocks outside it go to `trash`.
+`tile_mcus` apart. `long_tile` is -1, or the number of a tile that reaches to the end of the image.
+
+The crop is in MCUs. Its blocks become squares of `block_side` pixels in the three planes, which
+share one `stride`. Blocks outside it go to `trash`.
 """
 LANE = int_struct(
     "position slot base end_position buffer filled_blocks segment_mcus mcus_left "
