@@ -15,4 +15,4 @@ class KeptIndexes(IndexCache):
 
     def slots_of(self, field: str, samples: np.ndarray) -> np.ndarray:
         """The addresses of one field's slots, for these samples of the dataset."""
-        return self.slots(samples * len(self._blobs) + self._blobs.index(field))
+        return self.slots(self._blobs.index(field), len(self._blobs), samples)

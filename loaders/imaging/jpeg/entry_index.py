@@ -49,12 +49,12 @@ class IndexCache:
         table_bytes = 8 + 8 * images
         self.room_bytes = min(budget_bytes - table_bytes, images * _LARGE_INDEX_BYTES)
         self._words = np.zeros(1, np.int64)
-        self._images = 0
+        self._has_slots = False
         if self.room_bytes > 0:
             with contextlib.suppress(OSError):  # A process that may not map so much loads without.
                 memory = mmap.mmap(-1, table_bytes + self.room_bytes, mmap.MAP_PRIVATE)
                 self._words = np.frombuffer(memory, np.int64, 1)
-                self._images = images
+                self._has_slots = True
         self._words[0] = self.room_bytes
         self.address = address_of(self._words)
         self.first_index = self.address + table_bytes
@@ -68,12 +68,15 @@ class IndexCache:
         """Makes the cache behave as if it were full."""
         self._words[0] = 0
 
-    def slots(self, images: np.ndarray) -> np.ndarray:
-        """For each image, the address of the int64 that is 0 or has the address of its index.
+    def slots(self, first: int, step: int, counts: np.ndarray) -> np.ndarray:
+        """For the images `first + step * counts`, the addresses of their slots.
 
-        The address is 0 if the cache has no room at all.
+        A slot is an int64 that is 0 or has the address of an index. The addresses are 0 if the
+        cache has no room at all.
         """
-        return np.where(images < self._images, self.address + 8 + 8 * images, 0)
+        if not self._has_slots:
+            return np.zeros_like(counts)
+        return counts * (8 * step) + (self.address + 8 + 8 * first)
 
 
 @kernel
