@@ -76,7 +76,8 @@ class IndexCache:
         """
         if not self._has_slots:
             return np.zeros_like(counts)
-        return counts * (8 * step) + (self.address + 8 + 8 * first)
+        addresses: np.ndarray = counts * (8 * step) + (self.address + 8 + 8 * first)
+        return addresses
 
 
 @kernel
