@@ -81,7 +81,7 @@ class BetonReader(OneFileReader):
         try:
             [(_, dtype)] = json.loads(arguments[layout.ARRAY_ARGUMENTS.size :][:dtype_length])
             is_big_endian = dtype.startswith(">")
-            if is_big_endian or math.prod(shape) > self._end:
+            if is_big_endian or math.prod(side or 1 for side in shape) > self._end:
                 raise ValueError(f"it is {dtype} {shape}")
             return fields.Array(dtype, tuple(shape))
         except (ValueError, TypeError, AttributeError, RecursionError, LoaderError) as error:

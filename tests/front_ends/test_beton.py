@@ -200,3 +200,13 @@ def test_jpegs_in_it_have_restart_markers(tmp_path):
     data = Dataset(write([photo(64, 64)], tmp_path / "a.beton"))._source.read("image", 0)
     assert Image.open(io.BytesIO(data)).format == "JPEG"
     assert b"\xff\xd0" in data
+
+
+def test_an_empty_axis_does_not_hide_a_damaged_array_shape(tmp_path):
+    path = write([{"features": np.zeros((3, 5), "float32")}], tmp_path / "a.beton")
+    shape, damaged = (
+        np.array(sides, "<u8").tobytes() for sides in ([3, 5, 0, 0], [3, 5, 0, 2**57])
+    )
+    path.write_bytes(path.read_bytes().replace(shape, damaged, 1))
+    with pytest.raises(LoaderError, match=str(2**57)):
+        Dataset(path)
