@@ -145,9 +145,6 @@ class OpenFile:
         """Returns exactly `length` bytes, or raises a LoaderError."""
         return _read_exactly(self.descriptor, self.path, offset, length)
 
-    def read_all(self) -> bytes:
-        return self.read(0, self.size_bytes)
-
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:

@@ -116,7 +116,7 @@ def open_binary(known: str | Path) -> IO[bytes]:
 
 def read_whole(known: str | Path) -> bytes:
     """Reads all of a file."""
-    return open_file(known).read_all() if URL.match(str(known)) else read_file(known)
+    return RemoteFile(Url(known)).read_all() if URL.match(str(known)) else read_file(known)
 
 
 def atomic_replacement(
