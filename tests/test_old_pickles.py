@@ -87,7 +87,8 @@ made[0].recommend()  # The study now holds its fitted forecasts too.
 @pytest.mark.parametrize("options", [{}, {"shard_samples": 7}])
 def test_the_first_release_reads_originals_that_have_entry_indexes(tmp_path, options):
     path = write(VAL, tmp_path / "data", write_mode="original", **options)
-    assert all(b"entry_offsets" in file.read_bytes() for file in tmp_path.glob("data/*.records"))
+    files = list(path.glob("*.records")) or [path]
+    assert all(b"entry_offsets" in file.read_bytes() for file in files)
     code = """
 import loaders
 batches = loaders.Loader(path, 8, transforms=[loaders.transforms.CenterCrop(32)])
