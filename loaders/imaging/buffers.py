@@ -20,7 +20,9 @@ UNSTUFFED = 13  # A JPEG's coded data, without escapes and markers.
 ENTRIES = 14  # Its entry points.
 TILES = 15  # The tiles that a crop needs.
 PLANES = 16  # The crop's Y, Cb and Cr.
-BUFFER_COUNT = 17
+WORKING = 17  # What one blur, warp or the like needs while it runs.
+HELD = 18  # Images that a pixel op keeps while it calls those.
+BUFFER_COUNT = 19
 
 
 class Pixels(NamedTuple):

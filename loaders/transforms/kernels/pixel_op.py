@@ -34,6 +34,8 @@ class Workspace(NamedTuple):
     """The address of room for `colour.SPARE_BYTES` and a copy of the image."""
     output: Picture
     """An unwritten image with the transform's output channels, for work that is not in place."""
+    scratch: int
+    """The worker's buffers, for `reserve`. An op may use `buffers.WORKING` and `buffers.HELD`."""
 
 
 PixelKernel = Callable[[Picture, Struct, int, Workspace], Picture]
@@ -93,6 +95,6 @@ def _call_op(header_address: int, key: int, step_address: int, scratch: int, fre
     address = reserve(scratch, free, pixels * step.output_channels)
     output = Picture(address, image.height, image.width, step.output_channels)
     arguments = _arguments_at(step.arguments, 0)  # noqa: F821 - PixelOp supplies both names.
-    result = _op(image, arguments, key, Workspace(spare, output))  # noqa: F821
+    result = _op(image, arguments, key, Workspace(spare, output, scratch))  # noqa: F821
     describe_raw(header, result.address, result.height, result.width, result.channels)
     return SUCCEEDED
