@@ -11,12 +11,12 @@ from loaders.errors import LoaderError, checked_int, did_you_mean
 from loaders.settings import LOAD_SETTINGS, LoadSettings, WriteSettings
 from loaders.sources.text import decode_text
 from loaders.storage.files import PathLike, as_path, reporting_os_errors
-from loaders.transforms.adapters.torchvision import flatten_compose
 from loaders.transforms.compiler import chains
 from loaders.transforms.compiler.checking import Transforms
 from loaders.transforms.compiler.saving import from_json
 from loaders.transforms.compiler.validation import without_randomness
 from loaders.transforms.function import Function
+from loaders.transforms.translations.composing import flatten_compose
 
 VERSION = 1
 Settings = TypeVar("Settings", WriteSettings, LoadSettings)

@@ -88,6 +88,14 @@ class Transform:
         """The annotations that its steps can move. With any other, moving pixels is refused."""
         return ()
 
+    @property
+    def commutes_with_scaling(self) -> bool:
+        """Whether it means the same, rounding apart, after the levels are scaled to floats.
+
+        If so, it stays native where a torchvision recipe lists it after that scaling.
+        """
+        return False
+
     def is_certain(self) -> bool:
         """Whether its arguments leave a random transform nothing to draw, as p=0 does."""
         return False
@@ -105,11 +113,11 @@ class Transform:
     """Whether torchvision's class of this name means the same, and so is translated to this."""
 
     @classmethod
-    def arguments_from_torchvision(cls, theirs: Any, takes_tensors: bool) -> dict[str, Any]:
+    def arguments_from_torchvision(cls, theirs: Any, form: str) -> dict[str, Any]:
         """The arguments that match an instance of the namesake: its attributes of the same names.
 
-        A LoaderError means that none match, so the instance is run in Python. `takes_tensors` says
-        whether it would have been given tensors, rather than PIL images.
+        A LoaderError means that none match, so the instance is run in Python. `form` is what it
+        would have been given: `forms.PIL`, `forms.TENSOR` or `forms.FLOATS`.
         """
         values = {f.name: getattr(theirs, f.name, None) for f in dataclasses.fields(cls)}
         return {name: value for name, value in values.items() if value is not None}

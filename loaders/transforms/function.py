@@ -12,14 +12,8 @@ from loaders.errors import LoaderError, check_flag
 from loaders.transforms.adapters import libraries
 from loaders.transforms.adapters.albumentations import parts_of
 from loaders.transforms.base import Transform
+from loaders.transforms.forms import ALBUMENTATIONS, ARRAY, PIL, PREVIOUS, TENSOR
 
-# The forms in which a function can take an image.
-ARRAY = "array"
-PIL = "pil"
-TENSOR = "tensor"
-PREVIOUS = "previous"
-"""Whatever the function before it returned."""
-ALBUMENTATIONS = "albumentations"
 FORMS = (ARRAY, PIL, TENSOR, PREVIOUS, ALBUMENTATIONS)
 
 

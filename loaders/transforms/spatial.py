@@ -10,6 +10,7 @@ from loaders import fields
 from loaders.errors import LoaderError, check_flag, checked_float, checked_int
 from loaders.imaging import warp
 from loaders.transforms.base import MAX_SIDE, Transform
+from loaders.transforms.forms import PIL
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.layout import Step, new_step
 from loaders.transforms.kernels.padding import pad
@@ -42,12 +43,12 @@ def _sized_step(kind: int, size: Any, **other_fields: Any) -> Step:
     return new_step(kind, height=height, width=width, **other_fields)
 
 
-def _with_our_filter(arguments: dict[str, Any], theirs: Any, takes_tensors: bool) -> dict[str, Any]:
+def _with_our_filter(arguments: dict[str, Any], theirs: Any, form: str) -> dict[str, Any]:
     """The arguments of one of torchvision's resizes, with our name for its interpolation."""
     name = getattr(theirs.interpolation, "value", theirs.interpolation)
     if name == "nearest-exact":
         return arguments | {"interpolation": "nearest"}
-    if takes_tensors and (name == "nearest" or not theirs.antialias):
+    if form != PIL and (name == "nearest" or not theirs.antialias):
         raise LoaderError("On tensors, nearest is half a pixel off, and antialiasing is optional.")
     return arguments
 
@@ -93,9 +94,9 @@ class RandomResizedCrop(Spatial):
         return resize_and_center_crop(self.size, self.interpolation)
 
     @classmethod
-    def arguments_from_torchvision(cls, theirs: Any, takes_tensors: bool) -> dict[str, Any]:
-        arguments = super().arguments_from_torchvision(theirs, takes_tensors)
-        return _with_our_filter(arguments, theirs, takes_tensors)
+    def arguments_from_torchvision(cls, theirs: Any, form: str) -> dict[str, Any]:
+        arguments = super().arguments_from_torchvision(theirs, form)
+        return _with_our_filter(arguments, theirs, form)
 
 
 @dataclass(frozen=True)
@@ -132,11 +133,11 @@ class Resize(Spatial):
         return [new_step(layout.RESIZE_SHORT_SIDE, filter=filter, **sides)]
 
     @classmethod
-    def arguments_from_torchvision(cls, theirs: Any, takes_tensors: bool) -> dict[str, Any]:
+    def arguments_from_torchvision(cls, theirs: Any, form: str) -> dict[str, Any]:
         if theirs.size is None:
             raise LoaderError("Resize needs a size as well as a max_size.")
-        arguments = super().arguments_from_torchvision(theirs, takes_tensors)
-        return _with_our_filter(arguments, theirs, takes_tensors)
+        arguments = super().arguments_from_torchvision(theirs, form)
+        return _with_our_filter(arguments, theirs, form)
 
 
 @dataclass(frozen=True)
@@ -241,8 +242,8 @@ class RandomCrop(Spatial):
         return [CenterCrop(self.size)]
 
     @classmethod
-    def arguments_from_torchvision(cls, theirs: Any, takes_tensors: bool) -> dict[str, Any]:
-        arguments = super().arguments_from_torchvision(theirs, takes_tensors)
+    def arguments_from_torchvision(cls, theirs: Any, form: str) -> dict[str, Any]:
+        arguments = super().arguments_from_torchvision(theirs, form)
         if ".v2." in type(theirs).__module__:
             if theirs.padding:
                 left, right, top, bottom = theirs.padding

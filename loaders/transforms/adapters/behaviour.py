@@ -20,7 +20,8 @@ from loaders.transforms.adapters.functions import FunctionChain
 from loaders.transforms.base import Transform
 from loaders.transforms.compiler.plan import Plan, Size
 from loaders.transforms.compiler.views import NumberedTransforms, split_view, views_of
-from loaders.transforms.function import ALBUMENTATIONS, Function
+from loaders.transforms.forms import ALBUMENTATIONS
+from loaders.transforms.function import Function
 
 _MIN_CALLS = 4
 _MAX_CALLS = 64

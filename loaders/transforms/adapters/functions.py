@@ -16,7 +16,8 @@ from loaders.interrupts import called_from_c
 from loaders.native import SLACK_BYTES, address_of, function_address, memory_at
 from loaders.transforms.adapters import probing
 from loaders.transforms.adapters.albumentations import MaskFormat, SeededPipeline
-from loaders.transforms.function import ALBUMENTATIONS, Function
+from loaders.transforms.forms import ALBUMENTATIONS
+from loaders.transforms.function import Function
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
 _SUCCEEDED = 0

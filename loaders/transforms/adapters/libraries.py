@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 TORCHVISION = "torchvision"
+TIMM = "timm"
 ALBUMENTATIONS = "albumentations"
 
 _AUGMENTATION = re.compile(
@@ -31,6 +32,12 @@ _MOVES_NO_PIXELS = {
 def library_of(transform: object) -> str:
     """The top-level package that an object's class comes from."""
     return _package_of(type(transform))
+
+
+def library_base_of(transform: object) -> type | None:
+    """The class of torchvision, timm or albumentations that is nearest to an object's own."""
+    known = (TORCHVISION, TIMM, ALBUMENTATIONS)
+    return next((kind for kind in type(transform).__mro__ if _package_of(kind) in known), None)
 
 
 def _package_of(kind: type) -> str:

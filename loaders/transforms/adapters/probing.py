@@ -11,7 +11,7 @@ from PIL import Image
 
 from loaders.errors import LoaderError
 from loaders.imaging import formats
-from loaders.transforms.function import PIL, PREVIOUS, TENSOR
+from loaders.transforms.forms import PIL, PREVIOUS, TENSOR
 
 
 def noise(height: int, width: int, channels: int) -> np.ndarray:

@@ -11,7 +11,8 @@ from PIL import Image
 from loaders.transforms.adapters import probing
 from loaders.transforms.base import Transform
 from loaders.transforms.compiler.views import views_of
-from loaders.transforms.function import ALBUMENTATIONS, TENSOR, Function
+from loaders.transforms.forms import ALBUMENTATIONS, TENSOR
+from loaders.transforms.function import Function
 
 
 class TorchvisionBaseline:

@@ -7,7 +7,8 @@ from loaders.errors import LoaderError
 from loaders.transforms.base import Transform
 from loaders.transforms.compiler.plan import OutputLayout, Plan, Size
 from loaders.transforms.compiler.views import NumberedTransforms
-from loaders.transforms.function import PREVIOUS, Function, name_of
+from loaders.transforms.forms import PREVIOUS
+from loaders.transforms.function import Function, name_of
 
 
 def plan_annotation(

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from loaders.errors import LoaderError
-from loaders.transforms.adapters.torchvision import translate
 from loaders.transforms.base import BY_NAME, Branching, Transform
 from loaders.transforms.batchwise import Batchwise
 from loaders.transforms.compiler.views import views_of
 from loaders.transforms.function import Function, name_of
 from loaders.transforms.normalize import Normalize
 from loaders.transforms.photometric import AlsoOnFloats
+from loaders.transforms.translations.composing import translate
 
 TransformList = Sequence[Transform | Callable[..., Any]] | Callable[..., Any]
 Transforms = TransformList | Mapping[str, TransformList]

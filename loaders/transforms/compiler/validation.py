@@ -9,7 +9,8 @@ from loaders.transforms.adapters.albumentations import certain_parts
 from loaders.transforms.adapters.behaviour import Behaviour, Behaviours
 from loaders.transforms.base import Transform
 from loaders.transforms.compiler.chains import every_transform
-from loaders.transforms.function import ALBUMENTATIONS, PREVIOUS, Function, name_of
+from loaders.transforms.forms import ALBUMENTATIONS, PREVIOUS
+from loaders.transforms.function import Function, name_of
 from loaders.transforms.multiview import Views
 from loaders.transforms.spatial import CenterCrop, resize_and_center_crop
 

@@ -14,12 +14,14 @@ from PIL import Image
 from loaders.errors import LoaderError
 from loaders.transforms.adapters import probing
 from loaders.transforms.adapters.libraries import TORCHVISION, library_of
-from loaders.transforms.base import BY_NAME, Transform
+from loaders.transforms.base import Transform
 from loaders.transforms.batchwise import Batchwise, RandomChoice
-from loaders.transforms.function import PIL, PREVIOUS, TENSOR, Function
+from loaders.transforms.forms import PIL, PREVIOUS, TENSOR
+from loaders.transforms.function import Function
 from loaders.transforms.normalize import Normalize
 from loaders.transforms.photometric import AlsoOnFloats, RandomErasing
 from loaders.transforms.spatial import Spatial
+from loaders.transforms.translations.registry import counterparts
 
 _FORM_AFTER = {
     "ToImage": TENSOR,
@@ -172,7 +174,7 @@ def _counterpart(theirs: Any, form: str) -> Transform | None:
         if name == "RandomApply" and len(theirs.transforms) == 1:
             inner = _counterpart(next(iter(theirs.transforms)), form)
             return inner.with_chance(theirs.p) if inner else None
-        kind = BY_NAME.get(name)
-        if kind and kind.has_torchvision_namesake:
-            return kind(**kind.arguments_from_torchvision(theirs, takes_tensors=form == TENSOR))
+        if name:
+            [ours] = counterparts(theirs, form)
+            return ours
     return None

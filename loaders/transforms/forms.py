@@ -1,0 +1,13 @@
+"""The forms in which a Python function, or another library's transform, can take an image."""
+
+ARRAY = "array"
+"""A uint8 array of (height, width, channels)."""
+PIL = "pil"
+TENSOR = "tensor"
+"""A uint8 tensor of (channels, height, width)."""
+FLOATS = "floats"
+"""Such a tensor, scaled to floats from 0 to 1. Only translations meet this form."""
+PREVIOUS = "previous"
+"""Whatever the function before it returned."""
+ALBUMENTATIONS = "albumentations"
+"""An array, as the keyword `image`."""

@@ -1,0 +1,1 @@
+"""Pixel ops and warps, each of which is compiled apart when a plan first needs it."""

@@ -1,0 +1,1 @@
+"""The translations of albumentations' crops, resizes, flips, warps and dropout."""

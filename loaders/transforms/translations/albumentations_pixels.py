@@ -1,0 +1,1 @@
+"""The translations of albumentations' changes of colours and levels, its blurs and its noise."""

@@ -1,0 +1,1 @@
+"""The translations of timm's crops, resizes and erasing."""

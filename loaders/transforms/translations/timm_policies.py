@@ -1,0 +1,1 @@
+"""The translations of timm's augmentation policies, and of its Mixup."""
