@@ -10,6 +10,8 @@ BILINEAR = 0
 BICUBIC = 1
 AREA = 2
 NEAREST = 3
+LINEAR = 4  # This and the next are OpenCV's, which do not antialias.
+CUBIC = 5
 
 _TIE_BREAK = 1e-7
 _REACH_MARGIN = 3
