@@ -17,6 +17,14 @@ from loaders.transforms.photometric import (
     RandomGrayscale,
     TrivialAugmentWide,
 )
+from loaders.transforms.photometric.levels import (
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
 from loaders.transforms.spatial import (
     CenterCrop,
     RandomCrop,
@@ -38,12 +46,18 @@ __all__ = [
     "Normalize",
     "OneHot",
     "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAutocontrast",
     "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPosterize",
     "RandomResizedCrop",
+    "RandomSolarize",
     "RandomTranslate",
     "RandomVerticalFlip",
     "Resize",

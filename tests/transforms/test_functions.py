@@ -84,9 +84,7 @@ MEAN, STD = (0.4, 0.5, 0.6), (0.2, 0.3, 0.25)
                 v1.Lambda(torch.flatten),
             ]
         ),
-        v1.Compose(
-            [v1.CenterCrop(32), v1.ToTensor(), v1.ToPILImage(), v1.RandomInvert(1), v1.ToTensor()]
-        ),
+        v1.Compose([v1.CenterCrop(32), v1.ToTensor(), v1.ToPILImage(), v1.Pad(1), v1.ToTensor()]),
         v1.Compose(
             [
                 v1.Resize(40),

@@ -31,6 +31,7 @@ class ColorJitter(Photometric):
     is_random = True
     moves_pixels = False
     is_measured_in_pixels = False
+    commutes_with_scaling = True
     has_torchvision_namesake = True
 
     def __post_init__(self) -> None:
@@ -82,6 +83,7 @@ class Grayscale(Photometric):
     is_random = False
     moves_pixels = False
     is_measured_in_pixels = False
+    commutes_with_scaling = True
     has_torchvision_namesake = True
 
     def __post_init__(self) -> None:
@@ -105,6 +107,7 @@ class RandomGrayscale(Photometric):
     is_random = True
     moves_pixels = False
     is_measured_in_pixels = False
+    commutes_with_scaling = True
     has_torchvision_namesake = True
 
     def __post_init__(self) -> None:
@@ -115,3 +118,6 @@ class RandomGrayscale(Photometric):
 
     def to_steps(self, pixels: PixelFormat) -> list[Step]:
         return [colour_ops.grayscale.step(probability=self.p)]
+
+    def with_chance(self, probability: float) -> Self:
+        return dataclasses.replace(self, p=self.p * probability)

@@ -28,6 +28,32 @@ def grayscale(image: Picture, arguments: Struct, key: int, workspace: Workspace)
     return image
 
 
+@pixel_op(probability="f8", bits="i8", threshold="f8")
+def posterize_and_solarize(
+    image: Picture, arguments: Struct, key: int, workspace: Workspace
+) -> Picture:
+    """Inverts the levels from a threshold up, and keeps the highest bits of each level."""
+    if uniform(key, 0) < arguments.probability:
+        colour.posterize_and_solarize(image, arguments.bits, arguments.threshold, workspace.spare)
+    return image
+
+
+@pixel_op(probability="f8", equalizes="i8")
+def spread_levels(image: Picture, arguments: Struct, key: int, workspace: Workspace) -> Picture:
+    """Equalizes each channel's histogram, or else stretches its levels."""
+    if uniform(key, 0) < arguments.probability:
+        colour.spread_levels(image, arguments.equalizes != 0, workspace.spare)
+    return image
+
+
+@pixel_op(probability="f8", factor="f8")
+def sharpen(image: Picture, arguments: Struct, key: int, workspace: Workspace) -> Picture:
+    """Scales each pixel's distance from a slight blur."""
+    if uniform(key, 0) < arguments.probability:
+        colour.sharpen(image, arguments.factor, workspace.spare)
+    return image
+
+
 @pixel_op(
     probability="f8",
     brightness=("f8", 2),
