@@ -13,7 +13,7 @@ import simplejpeg
 
 from loaders.errors import LoaderError
 from loaders.imaging import buffers, formats
-from loaders.imaging.axis import AREA, BILINEAR, Axis, is_scaled
+from loaders.imaging.axis import BILINEAR, NEAREST, Axis, is_scaled
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.header import FOREIGN, HEADER, JPEG, RAW, describe_raw
 from loaders.imaging.jpeg.baseline import BaselineDecoder, answer, is_baseline, request_at
@@ -185,7 +185,7 @@ def decode_window(
         return Window(pixels, 0, 0, 0, 0, 0, 1, 1)
     start_ns = clock_ns(WALL_CLOCK)
     # Planes are faster. RGB is exact where nothing is resized, and cheap where the crop is small.
-    is_resized = (is_scaled(rows) or is_scaled(columns)) and filter in (BILINEAR, AREA)
+    is_resized = (is_scaled(rows) or is_scaled(columns)) and filter != NEAREST
     is_small = max(abs(rows.step), abs(columns.step)) < 0.5
     as_planes = header.is_planar != 0 and is_resized and not is_small
     if is_baseline(header):

@@ -1,22 +1,15 @@
-"""Antialiased resampling, with the filters of Pillow and torchvision, and OpenCV's area filter.
+"""Resampling, with the filters of Pillow, torchvision and OpenCV.
 
 The output is made in strips of 32 rows, which stay in the nearest caches. A strip is blended
 down the columns, transposed, blended again and transposed back, so both passes are plain vector
 sums. YCbCr planes are resized as they are, and become RGB at the output's size.
 """
 
-import math
-from typing import NamedTuple
-
-import numpy as np
-
 from loaders.imaging import buffers
-from loaders.imaging.axis import AREA, BICUBIC, BILINEAR, Axis
+from loaders.imaging.axis import AREA, BILINEAR, Axis
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.simd import (
     LANES,
-    SIGNED_WEIGHT_UNIT,
-    WEIGHT_UNIT,
     blend_32,
     blend_64,
     blend_96,
@@ -25,8 +18,8 @@ from loaders.imaging.simd import (
     transpose_32x16,
     ycbcr_to_rgb,
 )
+from loaders.imaging.taps import Taps, make_taps, through_upsampling
 from loaders.native import (
-    array_at,
     copy_bytes,
     fill_bytes,
     kernel,
@@ -43,101 +36,6 @@ _MAX_SIGNED_VECTOR_TAPS = 64
 
 _CACHE_LINE_BYTES = 64
 _NEUTRAL_CHROMA = 128
-
-
-class Taps(NamedTuple):
-    """A filter's weights along one axis.
-
-    Each of `size` outputs is a weighted sum of `length` neighbours among `span` inputs.
-    """
-
-    size: int
-    length: int
-    low: int
-    span: int
-    firsts: int
-    """The address of an int64 per output: its first input, counted from `low`."""
-    weights: int
-    """The address of `length` rows of uint16s. Row k has the weight of each output's input k."""
-    exact_weights: int
-    """The address of the same weights as float64s."""
-    is_signed: bool
-    """Whether `weights` are int16s instead."""
-
-
-@kernel
-def _weight(filter: int, distance: float, radius: float, inverse_radius: float) -> float:
-    """The filter's weight, not yet normalised, for a source pixel at `distance` from its centre."""
-    if filter == AREA:  # The overlap of a source pixel with an output pixel.
-        return max(0.0, min(radius - distance, 1.0, 2 * radius - 1))
-    if filter == BICUBIC:
-        x = 2 * distance * inverse_radius
-        if x < 1:
-            return (1.5 * x - 2.5) * x * x + 1
-        if x < 2:
-            return ((2.5 - 0.5 * x) * x - 4) * x + 2
-        return 0.0
-    return max(0.0, 1 - distance * inverse_radius)
-
-
-@kernel
-def _make_taps(
-    axis: Axis, filter: int, origin: int, subsampling: int, scratch: int, buffer: int
-) -> Taps:
-    """Computes the filter's taps along an axis, in a scratch buffer.
-
-    The plane that they apply to starts at the image's pixel `origin`, and has one value for every
-    `subsampling` pixels.
-    """
-    radius = max(abs(axis.step), 1.0) / subsampling
-    is_signed = filter == BICUBIC
-    if subsampling > 1:  # Stands for libjpeg's chroma interpolation followed by the resize.
-        radius = math.sqrt(radius * radius * (0.5 if filter == AREA else 1) + 1)
-        filter = BILINEAR
-    elif filter == AREA:
-        radius = (abs(axis.step) + 1) / 2
-    elif filter == BICUBIC:
-        radius *= 2
-    # Clamping keeps chroma's centres inside. It would shift the weights of a filter's far lobes.
-    margin = 0.0 if is_signed else 0.5
-    scale = SIGNED_WEIGHT_UNIT if is_signed else WEIGHT_UNIT
-    low = (axis.low - origin) // subsampling
-    span = (axis.high - origin + subsampling - 1) // subsampling - low
-    count = min(math.ceil(2 * radius), span)  # The same for all, so that branches are predicted.
-    size = axis.size
-    # Each output has an int64 and three float64s, and for each of its taps a float64 and a uint16.
-    memory = reserve(scratch, buffer, size * (32 + 10 * count))
-    exact_memory = memory + 32 * size
-    rounded_memory = exact_memory + 8 * count * size
-    firsts = array_at(memory, size, np.int64)
-    starts = array_at(memory + 8 * size, size, np.float64)
-    centres = array_at(memory + 16 * size, size, np.float64)
-    totals = array_at(memory + 24 * size, size, np.float64)
-    inverse_radius = 1 / radius
-    shrink = 1 / subsampling
-    # The inner loops run over the outputs, so that they are vectorised. They convert by way of
-    # int32, since only AVX-512 converts vectors of int64.
-    for i in range(size):
-        centre = axis.start + (float(np.int32(i)) + 0.5) * axis.step
-        centre = min(max(centre, axis.low + margin), axis.high - margin)
-        centres[i] = centre = (centre - origin) * shrink - low - 0.5
-        first = np.int32(max(min(centre - radius + 1, span - count), 0))
-        firsts[i], starts[i], totals[i] = first, first, 0
-    for k in range(count):
-        exact = array_at(exact_memory + 8 * k * size, size, np.float64)
-        for i in range(size):
-            weight = _weight(filter, abs(starts[i] + k - centres[i]), radius, inverse_radius)
-            exact[i] = weight
-            totals[i] += weight
-    for i in range(size):
-        totals[i] = 1 / totals[i]
-    for k in range(count):
-        exact = array_at(exact_memory + 8 * k * size, size, np.float64)
-        rounded = array_at(rounded_memory + 2 * k * size, size, np.uint16)
-        for i in range(size):
-            exact[i] = weight = exact[i] * totals[i]
-            rounded[i] = np.int32(weight * scale + 65536.5)  # This rounds negative ones too.
-    return Taps(size, count, low, span, memory, rounded_memory, exact_memory, is_signed)
 
 
 @kernel
@@ -244,6 +142,16 @@ def _resize_strip(
 
 
 @kernel
+def _chroma_taps(
+    luma: Taps, axis: Axis, filter: int, origin: int, scratch: int, buffer: int
+) -> Taps:
+    """The taps for a plane that has half as many samples along the axis as `luma` is for."""
+    if filter in (BILINEAR, AREA):  # One wider triangle comes close, with fewer taps.
+        return make_taps(axis, filter, origin, 2, scratch, buffer)
+    return through_upsampling(luma, scratch, buffer)
+
+
+@kernel
 def resample(
     window: Window, rows: Axis, columns: Axis, filter: int, target: Pixels, scratch: int
 ) -> None:
@@ -251,21 +159,17 @@ def resample(
 
     The axes must have no padding.
     """
-    row_taps = _make_taps(rows, filter, window.top, 1, scratch, buffers.LUMA_ROW_TAPS)
-    column_taps = _make_taps(columns, filter, window.left, 1, scratch, buffers.LUMA_COLUMN_TAPS)
+    row_taps = make_taps(rows, filter, window.top, 1, scratch, buffers.LUMA_ROW_TAPS)
+    column_taps = make_taps(columns, filter, window.left, 1, scratch, buffers.LUMA_COLUMN_TAPS)
     chroma_rows = row_taps
     chroma_columns = column_taps
-    if window.rows_per_chroma * window.columns_per_chroma > 1:
-        chroma_rows = _make_taps(
-            rows, filter, window.top, window.rows_per_chroma, scratch, buffers.CHROMA_ROW_TAPS
+    if window.rows_per_chroma > 1:
+        chroma_rows = _chroma_taps(
+            row_taps, rows, filter, window.top, scratch, buffers.CHROMA_ROW_TAPS
         )
-        chroma_columns = _make_taps(
-            columns,
-            filter,
-            window.left,
-            window.columns_per_chroma,
-            scratch,
-            buffers.CHROMA_COLUMN_TAPS,
+    if window.columns_per_chroma > 1:
+        chroma_columns = _chroma_taps(
+            column_taps, columns, filter, window.left, scratch, buffers.CHROMA_COLUMN_TAPS
         )
 
     row_bytes = columns.size * target.channels

@@ -5,9 +5,13 @@ import functools
 import numba
 import numpy as np
 
-from loaders.imaging import buffers
-from loaders.imaging.buffers import Picture
-from loaders.native import SLACK_BYTES, Scratch, address_of
+from loaders.imaging import axis, buffers
+from loaders.imaging.buffers import Picture, Pixels
+from loaders.imaging.decoder import Decoder, needs_pillow
+from loaders.imaging.header import read_header
+from loaders.imaging.render import render
+from loaders.native import SLACK_BYTES, Entry, Scratch, address_of, function_address
+from loaders.storage.checksum import native_hash
 
 SIZES = [(1, 1), (1, 9), (9, 1), (2, 2), (3, 5), (17, 33), (64, 32), (75, 131)]
 SCRATCH = Scratch(buffers.BUFFER_COUNT)
@@ -54,3 +58,32 @@ def by_channel(operation, pixels):
 
 def errors(got, wanted):
     return got.astype(int) - np.reshape(wanted, got.shape)
+
+
+@Entry
+def _render_crop(box, target, filter, header, decoder):
+    top, left, height, width = box
+    rows = axis.resized(axis.cropped(axis.whole(header.height), top, height), target.height)
+    columns = axis.resized(axis.cropped(axis.whole(header.width), left, width), target.width)
+    pixels = Pixels(target.address, 3 * target.width, 3)
+    return render(header, rows, columns, filter, 0, pixels, decoder)
+
+
+class Renderer:
+    """Draws resized crops of JPEGs, as a worker does."""
+
+    def __init__(self):
+        self._decoder = Decoder(None, function_address(native_hash()), None, [])
+
+    def takes(self, data):
+        self._data = np.frombuffer(data + bytes(SLACK_BYTES), np.uint8)
+        header = self._decoder.header
+        compiled(read_header)(address_of(self._data), len(data), header)
+        return not needs_pillow(header, 3) and header.orientation == 1
+
+    def crop(self, data, box, size, filter):
+        assert self.takes(data)
+        target, decoder = Guarded(np.zeros((*size, 3), np.uint8)), self._decoder
+        box = tuple(map(int, box))
+        assert _render_crop(box, target.picture, filter, decoder.header, decoder.state)
+        return target.checked()
