@@ -116,7 +116,7 @@ def first_samples(loader: Loader, count: int) -> np.ndarray:
     if loader._settings.order == "quasi_random":
         return np.unique(order.indices)[:count]  # type: ignore[arg-type]
     rank, world = loader._ranks.share_if_known() or (0, 1)
-    indices, _ = order.at(np.arange(rank, order.length, world)[:count])
+    indices = order.at(np.arange(rank, order.length, world)[:count]).indices
     return np.array(list(dict.fromkeys(indices.tolist())))
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from loaders.devices.transfer import Uploader
 from loaders.loading.adapters.front_end import FrontEnd
+from loaders.loading.batches.memory import MemoryPools
+from loaders.loading.engine.threads import Engine
 from loaders.loading.kept_indexes import KeptIndexes
-from loaders.loading.memory import MemoryPools
 from loaders.loading.order.ranks import Share
 from loaders.loading.order.sampling import Sampling
 from loaders.records.base import Reader
@@ -37,6 +38,8 @@ class EpochPlan:
     """The entries of a batch, in order."""
     sampling: Sampling
     share: Share
+    has_other_ranks: bool
+    """Whether other processes take a step for each batch, even if a sampler does the sharing."""
     program: Program
     front_end: FrontEnd | None
     num_workers: int
@@ -57,6 +60,22 @@ class EpochPlan:
     @property
     def decodes_on_gpu(self) -> bool:
         return self.settings.decode == "gpu"
+
+    @property
+    def skips_bad_samples(self) -> bool:
+        return self.settings.on_error == "skip"
+
+    def new_engine(self, key: int, slots: int, workers: int) -> Engine:
+        """Makes an engine whose random draws follow from `key`. It starts no thread."""
+        return Engine(
+            slots=slots,
+            readers=self.read_concurrency,
+            workers=workers,
+            key=key,
+            library=self.turbojpeg,
+            index_cache=self.kept_indexes,
+            os_cache=self.settings.os_cache,
+        )
 
     @functools.cached_property
     def blob_fields(self) -> list[str]:

@@ -19,13 +19,13 @@ from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.adapters.lightning import MovableIterator, SamplerStandIn
 from loaders.loading.adapters.numpy import NumpyBatches
 from loaders.loading.adapters.tensorflow import make_tf_dataset
+from loaders.loading.batches.memory import MemoryPools
+from loaders.loading.batches.skipping import SkipLog
 from loaders.loading.epoch import Epoch
 from loaders.loading.epoch_plan import EpochPlan
 from loaders.loading.kept_indexes import KeptIndexes
-from loaders.loading.memory import MemoryPools
 from loaders.loading.order.quasi_random import BlockSizes
-from loaders.loading.order.rank_batches import RankBatches
-from loaders.loading.order.ranks import Ranks, Share
+from loaders.loading.order.ranks import Ranks, Share, has_other_ranks
 from loaders.loading.order.sampling import Sampling
 from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
@@ -82,6 +82,9 @@ class Loader:
         os_cache: False drops what is read from the page cache.
         entry_index_bytes: The most memory for entry indexes. A JPEG without restart markers gets
             one, of up to 3% of its size, when it is first decoded. Later crops of it are faster.
+        on_error: "skip" leaves a bad sample out of its batch, and names it in `skipped`. An outage
+            of the storage is still an error.
+        max_skipped_share: It is also an error if more of an epoch's samples than this are bad.
         stage_to: A folder on a local disk, to keep a copy of each sample in once it is read.
         stage_bytes: The most to keep there. The default is 90% of the free space.
         indices: The samples to use, such as one fold. The default is all.
@@ -114,6 +117,8 @@ class Loader:
         shuffle_bytes: int = LoadSettings.shuffle_bytes,
         os_cache: bool = LoadSettings.os_cache,
         entry_index_bytes: int = LoadSettings.entry_index_bytes,
+        on_error: str = LoadSettings.on_error,
+        max_skipped_share: float = LoadSettings.max_skipped_share,
         stage_to: PathLike | None = None,
         stage_bytes: float | None = None,
         indices: Any = None,
@@ -139,6 +144,8 @@ class Loader:
             shuffle_bytes=shuffle_bytes,
             os_cache=os_cache,
             entry_index_bytes=entry_index_bytes,
+            on_error=on_error,
+            max_skipped_share=max_skipped_share,
         )
         self._stage_to = None if stage_to is None else as_path("stage_to", stage_to).absolute()
         self._stage_bytes = (
@@ -160,6 +167,7 @@ class Loader:
         )
         self._ranks = Ranks(distributed, sampler)
         self._progress = checkpoint.Progress()
+        self._skipped = SkipLog()
         self._front_end: FrontEnd | None = None
         self._set_up_process()
         self._check_has_a_batch(self._ranks.share_if_known() or Share())
@@ -226,19 +234,7 @@ class Loader:
         return loader
 
     def __len__(self) -> int:
-        return self._count_batches(self._ranks.share())
-
-    def _count_batches(self, share: Share) -> int:
-        batches = RankBatches(
-            length=len(self._sampling),
-            start=0,
-            batch_size=self.batch_size,
-            drop_last=self._settings.drop_last,
-            rank=share.rank,
-            world=share.world,
-            may_repeat=self._sampling.is_random,
-        )
-        return len(batches)
+        return self._sampling.count_batches(self._settings, self._ranks.share())
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         iterator = MovableIterator(self._start_epoch())
@@ -260,6 +256,7 @@ class Loader:
                 field_names=self._field_names,
                 sampling=self._sampling,
                 share=share,
+                has_other_ranks=share.world > 1 or has_other_ranks(),
                 program=self._program,
                 front_end=self._front_end,
                 num_workers=self.num_workers,
@@ -271,7 +268,7 @@ class Loader:
                 stage_to=self._stage_to,
                 stage_bytes=self._stage_bytes,
             )
-            return Epoch(plan, self._progress, self._timeline)
+            return Epoch(plan, self._progress, self._timeline, self._skipped)
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next `iter()`. Later ones count on from there."""
@@ -300,6 +297,11 @@ class Loader:
     def _count_own_samples(self) -> int:
         rank, world = self._ranks.share()
         return len(range(rank, len(self._sampling), world))
+
+    @property
+    def skipped(self) -> list[tuple[str, str]]:
+        """The name of each sample that this rank has left out so far, and the reason."""
+        return list(self._skipped.by_index.values())
 
     @property
     def dataset(self) -> Dataset:
@@ -339,7 +341,8 @@ class Loader:
         batches = self.numpy()
         twin: Loader = copy.copy(self)
         twin._progress = copy.deepcopy(self._progress)  # So that its example costs us no epoch.
-        return make_tf_dataset(batches, twin.numpy(), self.dataset.fields)
+        is_sized = self._settings.on_error == "raise"  # Otherwise a whole batch may be left out.
+        return make_tf_dataset(batches, twin.numpy(), self.dataset.fields, is_sized)
 
     @property
     def batch_size(self) -> int:
@@ -375,7 +378,7 @@ class Loader:
     def __repr__(self) -> str:
         batches = "batches"
         if share := self._ranks.share_if_known():
-            count = self._count_batches(share)
+            count = self._sampling.count_batches(self._settings, share)
             batches = "1 batch" if count == 1 else f"{count:,} batches"
         workers = "1 worker" if self.num_workers == 1 else f"{self.num_workers} workers"
         parts = [f"{batches} of {self.batch_size}", workers, self.decoder]
@@ -389,7 +392,7 @@ class Loader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_ranks" not in state:
             _upgrade_from_first_release(state)
-        vars(self).update(state)
+        vars(self).update({"_skipped": SkipLog()} | state)
         self._set_up_process()
 
 

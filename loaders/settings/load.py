@@ -13,6 +13,7 @@ from loaders.settings.declaring import (
     check_fields,
     declarations_of,
     flag,
+    number_between,
     one_of,
     optional,
     ordered,
@@ -146,6 +147,16 @@ class LoadSettings:
         default=10**9,
         check=byte_count(0, 2**60),
         help="The most memory for the entry indexes of JPEGs without restart markers.",
+    ).field()
+    on_error: str = Setting(
+        default="raise",
+        check=one_of(("raise", "skip")),
+        help="raise, or skip to leave out bad samples.",
+    ).field()
+    max_skipped_share: float = Setting(
+        default=0.1,
+        check=number_between(0, 1),
+        help="The most of an epoch's samples that may be skipped.",
     ).field()
 
     def __post_init__(self) -> None:

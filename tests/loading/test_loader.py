@@ -266,7 +266,10 @@ def test_workers_finish_batches_while_the_caller_holds_the_gil(records, decoder)
     slow = [T.Resize(1000), T.Resize((8, 8))]
     batches = iter(Loader(records, 80, transforms=slow, batches_ahead=1))
     next(batches)  # The second batch is now under way.
-    jobs_left, sleep_with_the_gil = batches._epoch._engine._jobs_left, ctypes.PyDLL(None).usleep
+    jobs_left, sleep_with_the_gil = (
+        batches._epoch._feed._engine._jobs_left,
+        ctypes.PyDLL(None).usleep,
+    )
     interval_s = sys.getswitchinterval()
     sys.setswitchinterval(1000)
     try:

@@ -38,4 +38,4 @@ class MovableIterator(EpochIterator):
 
     def _can_move_to(self, number: int) -> bool:
         epoch = self._epoch
-        return epoch is not None and not epoch.batches_delivered and epoch.number != number
+        return epoch is not None and not epoch.batches_taken and epoch.number != number

@@ -11,7 +11,7 @@ from loaders.loading.adapters.numpy import NumpyBatches
 
 
 def make_tf_dataset(
-    batches: NumpyBatches, examples: NumpyBatches, fields: Mapping[str, Field]
+    batches: NumpyBatches, examples: NumpyBatches, fields: Mapping[str, Field], is_sized: bool
 ) -> Any:
     """Makes a dataset of which each pass is an epoch of `batches`.
 
@@ -37,6 +37,8 @@ def make_tf_dataset(
 
     signature = signature_of(next(iter(examples)))
     dataset = tf.data.Dataset.from_generator(one_epoch, output_signature=signature)
+    if not is_sized:
+        return dataset
     return dataset.apply(tf.data.experimental.assert_cardinality(len(batches)))
 
 

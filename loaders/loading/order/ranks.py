@@ -66,6 +66,11 @@ class Ranks:
         return share
 
 
+def has_other_ranks() -> bool:
+    """Whether this process is one of several in a process group."""
+    return Share(*rank_and_world() or ()).world > 1
+
+
 def _unshared_warning(sampler: Any) -> str | None:
     """What to say if a loader that leaves `distributed` unset finds itself among several ranks."""
     if sampler is None:

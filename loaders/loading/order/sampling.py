@@ -2,38 +2,19 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from loaders.errors import LoaderError, check_index_range, check_length
+from loaders.loading.order.epoch_order import EpochOrder
 from loaders.loading.order.quasi_random import BlockSizes, quasi_random
+from loaders.loading.order.rank_batches import RankBatches
+from loaders.loading.order.ranks import Share
 from loaders.native import Entry, address_of, load_u32, store_u32
+from loaders.settings import LoadSettings
 from loaders.storage.checksum import digest
 from loaders.transforms.kernels.rng import ORDER_STREAM, derive_key, epoch_key, uniform
-
-_OCCURRENCE_SHIFT = 40
-
-
-class EpochOrder(NamedTuple):
-    """The samples of one epoch, in order."""
-
-    length: int
-    indices: np.ndarray | None
-    """The index at each position. None stands for 0, 1, 2 and so on."""
-    occurrences: np.ndarray | None = None
-    """How often each position's sample has come before. It is None if none comes twice."""
-
-    def at(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Gives the indices of the samples at these positions, and their draw numbers.
-
-        A sample's random transforms follow from its draw number. That is its index, with its
-        occurrence in the high bits, so that a sample that comes twice is transformed differently.
-        """
-        indices = positions if self.indices is None else self.indices[positions].astype(np.int64)
-        if self.occurrences is None:
-            return indices, indices
-        return indices, indices + (self.occurrences[positions] << _OCCURRENCE_SHIFT)
 
 
 class Sampling:
@@ -127,7 +108,7 @@ class Sampling:
         if self.sampler is not None:
             self._set_sampler_epoch(epoch)
             indices = self._checked_indices("The sampler's indices", list(self.sampler))
-            return _order_with_repeats(indices)
+            return EpochOrder.with_repeats(indices)
 
         key = epoch_key(self._seed, epoch, ORDER_STREAM)
         if self.block_sizes:
@@ -136,8 +117,26 @@ class Sampling:
             order = self._plain_order(key)
         may_have_repeats = self._indices is not None or self._cumulative is not None
         if order is not None and may_have_repeats:
-            return _order_with_repeats(order)
+            return EpochOrder.with_repeats(order)
         return EpochOrder(len(self), order)
+
+    def count_batches(self, settings: LoadSettings, share: Share) -> int:
+        """The number of batches that a rank has in a whole epoch."""
+        return len(self.batches_of(EpochOrder(len(self), None), 0, settings, share))
+
+    def batches_of(
+        self, order: EpochOrder, used: int, settings: LoadSettings, share: Share
+    ) -> RankBatches:
+        """Cuts a rank's batches from what is left of an epoch's order."""
+        return RankBatches(
+            length=order.length,
+            start=min(used, order.length),
+            batch_size=settings.batch_size,
+            drop_last=settings.drop_last,
+            rank=share.rank,
+            world=share.world,
+            may_repeat=self.is_random,
+        )
 
     def _plain_order(self, key: int) -> np.ndarray | None:
         """The indices in weighted, random or sequential order. None stands for all, in order."""
@@ -184,15 +183,6 @@ def _checked_weights(given: Any, count: int) -> np.ndarray:
         if not (0 < weights.sum(dtype=np.float64) < np.inf and (weights >= 0).all()):
             raise LoaderError("weights must be finite and not negative, and not all 0.")
     return weights.astype(np.float64)
-
-
-def _order_with_repeats(indices: np.ndarray) -> EpochOrder:
-    """Makes the order of indices in which a sample may come more than once."""
-    by_index = indices.argsort(kind="stable")
-    ordered = indices[by_index]
-    occurrences = np.empty(len(indices), np.int64)
-    occurrences[by_index] = np.arange(len(indices)) - ordered.searchsorted(ordered)
-    return EpochOrder(len(indices), indices, occurrences if occurrences.any() else None)
 
 
 @Entry

@@ -3,9 +3,9 @@
 import numpy as np
 
 from loaders.loading.epoch_plan import EpochPlan
+from loaders.loading.order.epoch_order import EpochOrder
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.loading.order.rank_batches import RankBatches
-from loaders.loading.order.sampling import EpochOrder
 from loaders.loading.supply.base import Supply
 from loaders.loading.supply.disk_cache import CachedSupply, DiskCache
 from loaders.loading.supply.read_ahead import ReadAhead

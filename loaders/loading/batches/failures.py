@@ -15,7 +15,9 @@ def explain_failure(reader: Reader, column: Column, index: int, value: Struct) -
     """Gives the error for a VALUE whose status is not DONE."""
     status = value["status"]
     if column.plan and status == execute.FUNCTION_FAILED:
-        raised = column.plan.errors.pop(int(value["draw_number"]))
+        raised = column.plan.errors.pop(int(value["draw_number"]), None)
+        if raised is None:  # Another iterator met the same sample, and took the error.
+            return reader.error(index, "a Python transform raised an error")
         if not isinstance(raised, LoaderError):  # Such as Ctrl-C.
             return raised
         error = reader.error(index, raised)

@@ -1,0 +1,1 @@
+"""One batch's way from the engine to the trainer."""

@@ -1,0 +1,57 @@
+"""Cutting one epoch into batches, and handing those to the engine."""
+
+from collections import deque
+from collections.abc import Callable
+
+from loaders.interrupts import Finalizer
+from loaders.loading.batches.batch import Batch
+from loaders.loading.epoch_plan import EpochPlan
+from loaders.loading.order.epoch_order import EpochOrder
+from loaders.loading.supply.opening import open_supply
+from loaders.transforms.kernels.rng import ORDER_STREAM, SAMPLE_STREAM, epoch_key
+
+
+class Feed:
+    """Owns an epoch's supply and engine, which stop when it is stopped or dropped.
+
+    It gives this rank's batches of the `order`, from the point at which `used` have been.
+    """
+
+    def __init__(self, plan: EpochPlan, epoch: int, order: EpochOrder, used: int) -> None:
+        self.order = order
+        self.batches = plan.sampling.batches_of(order, used, plan.settings, plan.share)
+        self.length = len(self.batches)
+        self.submitted: deque[Batch] = deque()
+        """The batches that have gone to the engine, until their user takes them."""
+        self._plan = plan
+        self._sample_key = epoch_key(plan.settings.seed, epoch, SAMPLE_STREAM)
+        self._order_key = epoch_key(plan.settings.seed, epoch, ORDER_STREAM)
+        self._slots = plan.batches_ahead + 1
+        self._count = 0
+        self._supply = open_supply(plan, order, self.batches)
+        self._engine = plan.new_engine(self._sample_key, self._slots, plan.num_workers)
+        actions = [self._supply.close, self._engine.stop]
+        self.stop = Finalizer(self, call_each, actions, must_finish=True)
+
+    def start(self) -> None:
+        """Starts the engine's threads, and the first batches."""
+        self._engine.start()
+        self.submit_until(self._plan.batches_ahead)
+
+    def submit_until(self, end: int) -> None:
+        """Starts the batches before number `end` that have not been started."""
+        plan = self._plan
+        for number in range(self._count, min(end, self.length)):
+            positions = self.batches.positions(number)
+            stand_ins = None
+            if plan.skips_bad_samples and plan.has_other_ranks:
+                stand_ins = self.order.stand_ins(int(positions[0]), self._order_key)
+            batch = Batch(plan, self._sample_key, self.order.at(positions), stand_ins)
+            batch.submit(self._supply, self._engine, slot=number % self._slots)
+            self.submitted.append(batch)
+            self._count += 1
+
+
+def call_each(actions: list[Callable[[], None]]) -> None:
+    for action in actions:
+        action()
