@@ -17,6 +17,22 @@ from loaders.transforms.photometric import (
     RandomGrayscale,
     TrivialAugmentWide,
 )
+from loaders.transforms.photometric.filters import (
+    Blur,
+    GaussianBlur,
+    GaussNoise,
+    MedianBlur,
+    MotionBlur,
+    OpenCVGaussianBlur,
+    Sharpen,
+)
+from loaders.transforms.photometric.hues import (
+    ChannelShuffle,
+    HueSaturationValue,
+    OpenCVColorJitter,
+    RGBShift,
+    ToGray,
+)
 from loaders.transforms.photometric.levels import (
     RandomAdjustSharpness,
     RandomAutocontrast,
@@ -24,6 +40,15 @@ from loaders.transforms.photometric.levels import (
     RandomInvert,
     RandomPosterize,
     RandomSolarize,
+)
+from loaders.transforms.photometric.tones import (
+    CLAHE,
+    Equalize,
+    InvertImg,
+    Posterize,
+    RandomBrightnessContrast,
+    RandomGamma,
+    Solarize,
 )
 from loaders.transforms.spatial import (
     CenterCrop,
@@ -36,22 +61,38 @@ from loaders.transforms.spatial import (
 )
 
 __all__ = [
+    "CLAHE",
+    "Blur",
     "CenterCrop",
+    "ChannelShuffle",
     "ColorJitter",
     "CutMix",
     "Cutout",
+    "Equalize",
     "FiveCrop",
+    "GaussNoise",
+    "GaussianBlur",
     "Grayscale",
+    "HueSaturationValue",
+    "InvertImg",
+    "MedianBlur",
     "MixUp",
+    "MotionBlur",
     "Normalize",
     "OneHot",
+    "OpenCVColorJitter",
+    "OpenCVGaussianBlur",
+    "Posterize",
+    "RGBShift",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAutocontrast",
+    "RandomBrightnessContrast",
     "RandomChoice",
     "RandomCrop",
     "RandomEqualize",
     "RandomErasing",
+    "RandomGamma",
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
@@ -61,7 +102,10 @@ __all__ = [
     "RandomTranslate",
     "RandomVerticalFlip",
     "Resize",
+    "Sharpen",
+    "Solarize",
     "TenCrop",
+    "ToGray",
     "Transform",
     "TrivialAugmentWide",
     "Views",

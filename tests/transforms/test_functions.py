@@ -153,7 +153,7 @@ def test_steps_that_draw_from_a_global_generator_are_named_and_probing_spares_it
     compose = v2.Compose(
         [
             v2.CenterCrop(32),
-            v2.GaussianBlur(3),
+            v2.RandomChannelPermutation(),
             v2.Pad(1),
             v2.RandomVerticalFlip(),
             v2.ToImage(),
@@ -170,13 +170,13 @@ def test_steps_that_draw_from_a_global_generator_are_named_and_probing_spares_it
     assert lines == [
         "image:",
         "fused with decoding: CenterCrop",
-        "in Python, with the GIL: GaussianBlur (draws from a global generator, so it cannot be "
-        "repeated)",
+        "in Python, with the GIL: RandomChannelPermutation (draws from a global generator, so it "
+        "cannot be repeated)",
         "in Python, with the GIL: Pad",
         "native: RandomVerticalFlip",
         "fused with the copy into the batch: Normalize",
     ]
-    with pytest.warns(LoaderWarning, match="not be exact.*GaussianBlur"):
+    with pytest.warns(LoaderWarning, match="not be exact.*RandomChannelPermutation"):
         loader.load_state_dict(loader.state_dict())
 
 

@@ -34,12 +34,16 @@ EXAMPLES = {
         FittedResize(24, 24),
         Function.of(np.copy),
         PlacedCrop(24, (0.5, 1)),
+        T.CLAHE(tile_grid_size=(1, 1)),
         T.CenterCrop(24),
         T.ColorJitter(0.4, 0.4, 0.4, 0.1),
         T.CutMix(num_classes=2),
         T.Cutout(16),
         T.FiveCrop(24),
+        T.GaussianBlur(9, (1, 3)),
+        T.GaussNoise(0.07),
         T.MixUp(num_classes=2),
+        T.MotionBlur(allow_shifted=False, direction_range=0),
         T.Normalize(0, 1 / 255),
         T.OneHot(2),
         T.RandomAdjustSharpness(4),
@@ -61,6 +65,11 @@ TYPES = {
     "boxes": fields.Boxes(),
     "label": fields.Int(),
 }
+FILTERS = (
+    *(T.Blur, T.GaussianBlur, T.MedianBlur, T.MotionBlur, T.OpenCVGaussianBlur),
+    *(T.RandomAdjustSharpness, T.Sharpen),
+)
+"""The transforms that change only the marker's outline."""
 SAMPLES = 48
 SIZE = (40, 56)
 
@@ -175,8 +184,8 @@ def test_twice_the_size_matters_only_if_it_is_measured_in_pixels(tmp_path, trans
     large = torch.nn.functional.adaptive_avg_pool2d(large, small.shape[-2:])
     differing_share = ((small - large).abs() > 30).float().mean()
     is_known_exception = isinstance(transform, T.TrivialAugmentWide)  # See its class.
-    if isinstance(transform, T.RandomAdjustSharpness):  # It changes only the marker's outline.
-        differing_share *= 10
+    if isinstance(transform, FILTERS):
+        differing_share *= 20
     assert (differing_share > 0.03) == (transform.is_measured_in_pixels or is_known_exception)
 
 
