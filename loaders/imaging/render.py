@@ -3,6 +3,8 @@
 from loaders.imaging import buffers
 from loaders.imaging.axis import NEAREST, Axis, is_padded, is_scaled, mirrored, shrunk, trimmed
 from loaders.imaging.buffers import Pixels, Window
+from loaders.imaging.copying import paint as paint
+from loaders.imaging.copying import transpose_pixels
 from loaders.imaging.decoder import decode_window, harmless_shrink
 from loaders.imaging.resample import resample
 from loaders.native import (
@@ -81,18 +83,8 @@ def render(
     else:
         resample(window, rows, columns, filter, drawn, decoder.scratch)
     if is_sideways(header):
-        _transpose_pixels(drawn, rows.size, columns.size, target)
+        transpose_pixels(drawn, rows.size, columns.size, target)
     return True
-
-
-@kernel
-def paint(target: Pixels, height: int, width: int, fill: int) -> None:
-    """Fills a rectangle with one colour. `fill` has a byte per channel, the first one lowest."""
-    for x in range(width * (height > 0)):
-        for c in range(target.channels):
-            store_u8(target.address + x * target.channels + c, (fill >> (8 * c)) & 255)
-    for y in range(1, height):
-        copy_bytes(target.address + y * target.stride, target.address, width * target.channels)
 
 
 @kernel
@@ -121,17 +113,6 @@ def _pick_nearest(window: Window, rows: Axis, columns: Axis, target: Pixels, scr
         else:
             for n in range(row_bytes):
                 store_u8(out + n, load_u8(row + load_u32(offsets + 4 * n)))
-
-
-@kernel
-def _transpose_pixels(source: Pixels, height: int, width: int, target: Pixels) -> None:
-    """Copies `height` rows of `width` pixels, so that the rows become the target's columns."""
-    channels = source.channels
-    for x in range(width):
-        for y in range(height):
-            for c in range(channels):
-                value = load_u8(source.address + y * source.stride + x * channels + c)
-                store_u8(target.address + x * target.stride + y * channels + c, value)
 
 
 @kernel

@@ -1,25 +1,54 @@
 """Moving an image's pixels in ways that a pair of axes cannot describe."""
 
 import math
+from typing import Any
 
+import numpy as np
+
+from loaders.imaging import buffers, interpolation
 from loaders.imaging.axis import BICUBIC, CUBIC, NEAREST
-from loaders.imaging.buffers import Picture
-from loaders.native import copy_bytes, kernel, load_u8, store_u8
+from loaders.imaging.borders import CLIPPED, CONSTANT, EDGE, FADED, REFLECT, SYMMETRIC, WRAP, pad
+from loaders.imaging.buffers import Picture, Pixels
+from loaders.imaging.copying import paint, transpose_pixels
+from loaders.imaging.interpolation import mix
+from loaders.imaging.points import MARGIN, Points, locate
+from loaders.imaging.taps import OPENCV_SLOPE
+from loaders.imaging.words import CHANNEL_COUNTS, WORDS, levels_of, store_words, words_of
+from loaders.native import copy_bytes, kernel, load_u8, reserve, store_u8
+from loaders.native.vectors import (
+    Vector,
+    cases,
+    is_any,
+    load,
+    loop,
+    repeat,
+    store,
+    vectorised,
+    when,
+    where,
+)
 
-# The padding modes, with torchvision's meanings.
-CONSTANT = 0
-EDGE = 1
-REFLECT = 2
-SYMMETRIC = 3
-WRAP = 4
-# Two more borders, for warps alone.
-CLIPPED = 5
-"""Pillow's: a pixel whose centre comes from outside gets the fill, and levels are rounded down."""
-FADED = 6
-"""torchvision's for tensors: the image fades to black at its edge, and that fades to the fill."""
+__all__ = [
+    "CLIPPED",
+    "CONSTANT",
+    "EDGE",
+    "FADED",
+    "REFLECT",
+    "SYMMETRIC",
+    "WRAP",
+    "Row",
+    "pad",
+    "transpose",
+    "warp",
+]
 
 Row = tuple[float, float, float]
 """One row of an affine matrix."""
+
+_PILLOW_SLOPE = -1.0
+"""That of the cubic in Pillow's warps, which is not the one in its resizes."""
+_FLOAT_ERROR = 2.0**-12
+"""Is added before rounding down, so that a flat colour does not lose a level."""
 
 
 @kernel
@@ -38,57 +67,65 @@ def warp(
     `to_x` and `to_y` take an output pixel's centre, (x + 0.5, y + 0.5, 1), to where it comes from.
     `fill` has a byte per channel, the first one lowest. This may use `buffers.WORKING`.
     """
-    _, height, width, channels = source
-    taps = 1 if filter == NEAREST else 4 if filter in (BICUBIC, CUBIC) else 2
-    mode = EDGE if border == CLIPPED else border
+    channels = source.channels
+    height, width = source.height + 2 * MARGIN, source.width + 2 * MARGIN
+    size = 4 * (target.width + WORDS)  # The bytes of an array with an entry per output in a row.
+    words = reserve(scratch, buffers.WORKING, 5 * size + height * width * channels)
+    offsets = words + size
+    points = Points(target.width, offsets, offsets + size, offsets + 2 * size, offsets + 3 * size)
+
+    # With a copy of the source that has its border around it, no filter needs to look for the edge.
+    padded = Pixels(words + 5 * size, width * channels, channels)
+    fades = border == FADED and filter != NEAREST
+    mode = EDGE if border == CLIPPED else CONSTANT if border == FADED else border
+    if mode == CONSTANT:
+        paint(padded, height, width, 0 if fades else fill)
+    pad(source, MARGIN, MARGIN, mode, Picture(padded.address, height, width, channels))
+
+    rounding = _FLOAT_ERROR if border == CLIPPED else 0.5
     for y in range(target.height):
-        for x in range(target.width):
-            from_x = to_x[0] * (x + 0.5) + to_x[1] * (y + 0.5) + to_x[2]
-            from_y = to_y[0] * (x + 0.5) + to_y[1] * (y + 0.5) + to_y[2]
-            is_clipped = border == CLIPPED and not (0 <= from_x < width and 0 <= from_y < height)
-            from_x = from_x if abs(from_x) < 1e9 else -1e9
-            from_y = from_y if abs(from_y) < 1e9 else -1e9
-            left = math.floor(from_x - (taps - 1) / 2)
-            top = math.floor(from_y - (taps - 1) / 2)
-            for c in range(channels):
-                outside = (fill >> (8 * c)) & 255
-                total = cover = 0.0
-                for row in range(top, top + taps):
-                    for column in range(left, left + taps):
-                        weight = _weight(filter, from_x - column) * _weight(filter, from_y - row)
-                        if mode in (CONSTANT, FADED) and not (
-                            0 <= row < height and 0 <= column < width
-                        ):
-                            continue
-                        pixel = source_index(row, height, mode) * width
-                        pixel += source_index(column, width, mode)
-                        total += weight * load_u8(source.address + pixel * channels + c)
-                        cover += weight
-                total = total * (cover if border == FADED else 1) + (1 - cover) * outside
-                level = min(max(int(total + (1e-6 if border == CLIPPED else 0.5)), 0), 255)
-                out = target.address + (y * target.width + x) * channels + c
-                store_u8(out, outside if is_clipped else level)
+        xs = (float(to_x[0]), to_x[1] * (y + 0.5) + to_x[2])
+        ys = (float(to_y[0]), to_y[1] * (y + 0.5) + to_y[2])
+        locate(source, xs, ys, 0.0 if filter == NEAREST else 0.5, border, points)
+        if filter == NEAREST:
+            interpolation.nearest(padded, points, words)
+        elif filter in (BICUBIC, CUBIC):
+            slope = _PILLOW_SLOPE if filter == BICUBIC else OPENCV_SLOPE
+            interpolation.cubic(padded, points, slope, rounding, words)
+        else:
+            interpolation.bilinear(padded, points, rounding, words)
+        if border == CLIPPED or fades:
+            _blend_with_fill(words, points, fill)
+        _write_row(words, target.width, channels, target.address + y * target.width * channels)
 
 
-@kernel
-def _weight(filter: int, offset: float) -> float:
-    """The filter's weight for the pixel that starts `offset` before the point."""
-    x = abs(offset - 0.5)
-    if filter not in (BICUBIC, CUBIC):
-        return 1.0 if filter == NEAREST else 1 - x
-    a = -1.0 if filter == BICUBIC else -0.75
-    return ((a + 2) * x - a - 3) * x * x + 1 if x < 1 else a * (x - 1) * (x - 2) * (x - 2)
+@vectorised
+def _blend_with_fill(words: Vector, points: Any, fill: Vector) -> None:
+    """Gives the fill the share of each word that the image does not cover."""
+    fills = repeat(fill.astype(np.int32), WORDS)
+    for at in loop(0, 4 * points.length, 4 * WORDS):
+        covers = load(points.covers + at, np.float32, WORDS)
+        own = where(covers > 0, load(words + at, np.int32, WORDS), fills)
+        store(words + at, own)
+        with when(is_any((covers > 0) & (covers < 1))):
+            blended = [mix(levels_of(fills, c), levels_of(own, c), covers) + 0.5 for c in range(4)]
+            store(words + at, words_of(blended))
+
+
+@vectorised
+def _write_row(words: Vector, width: Vector, channels: Vector, row: Vector) -> None:
+    for count in cases(channels, CHANNEL_COUNTS):
+        for x in loop(0, width, WORDS):
+            pixels = load(words + 4 * x, np.int32, WORDS)
+            store_words(row + x * count, pixels, count, row + width * count)
 
 
 @kernel
 def transpose(source: Picture, target: Picture) -> None:
     """Copies the rows of `source` to the columns of `target`."""
     _, height, width, channels = source
-    for x in range(width):
-        for y in range(height):
-            for c in range(channels):
-                level = load_u8(source.address + (y * width + x) * channels + c)
-                store_u8(target.address + (x * height + y) * channels + c, level)
+    rows = Pixels(source.address, width * channels, channels)
+    transpose_pixels(rows, height, width, Pixels(target.address, height * channels, channels))
 
 
 @kernel
@@ -134,30 +171,3 @@ def _interpolate(image: Picture, x: float, y: float, out: int) -> None:
         above += (load_u8(upper + second + c) - above) * (x - left)
         below += (load_u8(lower + second + c) - below) * (x - left)
         store_u8(out + c, int(above + (below - above) * (y - top)))
-
-
-@kernel
-def pad(image: Picture, top: int, left: int, mode: int, target: Picture) -> None:
-    """Copies the image into `target` at (top, left), and pads it with its own pixels.
-
-    `mode` is EDGE, REFLECT, SYMMETRIC or WRAP.
-    """
-    channels = image.channels
-    for y in range(target.height):
-        row = image.address + source_index(y - top, image.height, mode) * image.width * channels
-        for x in range(target.width):
-            pixel = row + source_index(x - left, image.width, mode) * channels
-            for c in range(channels):
-                store_u8(target.address + (y * target.width + x) * channels + c, load_u8(pixel + c))
-
-
-@kernel
-def source_index(index: int, size: int, mode: int) -> int:
-    """The row or column that padding shows at `index`, which may lie outside 0 to `size`."""
-    if mode == EDGE or size == 1 or 0 <= index < size:
-        return min(max(index, 0), size - 1)
-    if mode == WRAP:
-        return index % size
-    repeats_edge = int(mode == SYMMETRIC)
-    period = 2 * (size - 1 + repeats_edge)
-    return min(index % period, period - repeats_edge - index % period)

@@ -63,4 +63,4 @@ def test_box_gaussian_is_pillows_blur(channels, radius):
             lambda plane: Image.fromarray(plane).filter(ImageFilter.GaussianBlur(radius)), pixels
         )
         got = in_place(blur.box_gaussian, pixels, radius, SCRATCH.address)
-        assert abs(errors(got, wanted)).max() <= 1
+        assert np.array_equal(got, wanted)
