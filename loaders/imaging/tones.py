@@ -1,6 +1,6 @@
 """Changing an image's levels in place, with OpenCV's arithmetic.
 
-Unlike in `colour`, a fourth channel is treated as the others are.
+A fourth channel is treated as the others are, whereas `colour` leaves it alone.
 """
 
 import math

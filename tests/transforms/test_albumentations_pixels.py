@@ -317,7 +317,7 @@ def test_what_is_not_understood_is_refused_with_the_reason(theirs, reason):
         (T.CLAHE, {"tile_grid_size": (8, 10**6)}),
         (T.OpenCVGaussianBlur, {"sigma_limit": 100}),
         (T.OpenCVGaussianBlur, {"blur_limit": (7, 3)}),
-        (T.Blur, {"blur_limit": 257}),
+        (T.MotionBlur, {"blur_limit": 257}),
         (T.Blur, {"blur_limit": 3.5}),
         (T.MotionBlur, {"direction_range": (-2, 0)}),
         (T.Sharpen, {"alpha": None}),
@@ -333,7 +333,7 @@ def test_a_bad_argument_is_named(kind, arguments):
 @pytest.mark.parametrize(
     "transform",
     [
-        T.Blur((255, 255), p=1),
+        T.Blur((31, 31), p=1),
         T.MotionBlur((255, 255), p=1),
         T.MedianBlur((15, 15), p=1),
         T.OpenCVGaussianBlur(0, (36, 36), p=1),

@@ -116,10 +116,12 @@ class SquareBlur(Occasional, abstract=True):
 class Blur(SquareBlur):
     """With probability `p`, replaces each pixel by the mean of a square.
 
-    Its side is an odd number from (low, high), or from 3 up to one number.
+    Its side is an odd number from (low, high), or from 3 up to one number. It may be 31 at most.
     """
 
     p: float = 0.5
+
+    _max_size = 31  # The time grows with the side, whereas OpenCV's does not.
 
     def to_steps(self, pixels: PixelFormat) -> list[Step]:
         return [filters.box.step(probability=self.p, sizes=self.blur_limit)]
