@@ -17,6 +17,7 @@ from loaders.transforms.photometric import (
     RandomGrayscale,
     TrivialAugmentWide,
 )
+from loaders.transforms.photometric.colour import RandomChannelPermutation, RandomPhotometricDistort
 from loaders.transforms.photometric.filters import (
     Blur,
     GaussianBlur,
@@ -41,6 +42,12 @@ from loaders.transforms.photometric.levels import (
     RandomPosterize,
     RandomSolarize,
 )
+from loaders.transforms.photometric.policies import AugMix, AutoAugment
+from loaders.transforms.photometric.timm_policies import (
+    TimmAugMix,
+    TimmAutoAugment,
+    TimmRandAugment,
+)
 from loaders.transforms.photometric.tones import (
     CLAHE,
     Equalize,
@@ -59,9 +66,12 @@ from loaders.transforms.spatial import (
     RandomVerticalFlip,
     Resize,
 )
+from loaders.transforms.timm_mixup import TimmMixup
 
 __all__ = [
     "CLAHE",
+    "AugMix",
+    "AutoAugment",
     "Blur",
     "CenterCrop",
     "ChannelShuffle",
@@ -88,6 +98,7 @@ __all__ = [
     "RandomAdjustSharpness",
     "RandomAutocontrast",
     "RandomBrightnessContrast",
+    "RandomChannelPermutation",
     "RandomChoice",
     "RandomCrop",
     "RandomEqualize",
@@ -96,6 +107,7 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomPhotometricDistort",
     "RandomPosterize",
     "RandomResizedCrop",
     "RandomSolarize",
@@ -105,6 +117,10 @@ __all__ = [
     "Sharpen",
     "Solarize",
     "TenCrop",
+    "TimmAugMix",
+    "TimmAutoAugment",
+    "TimmMixup",
+    "TimmRandAugment",
     "ToGray",
     "Transform",
     "TrivialAugmentWide",

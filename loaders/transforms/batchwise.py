@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,41 @@ class Batchwise(Transform, abstract=True):
         return rows.scatter_(1, labels[:, None], 1)
 
 
-@dataclass(frozen=True)
-class OneHot(Batchwise):
+def smoothed(rows: torch.Tensor, smoothing: float, outcomes: int | None = None) -> torch.Tensor:
+    """Spreads a share of each label evenly over the outcomes, by default those of its row."""
+    if not smoothing:
+        return rows
+    if outcomes is None and (rows.ndim < 2 or rows.shape[-1] < 2):
+        raise LoaderError("label_smoothing needs labels with a value per class, not one number.")
+    return rows * (1 - smoothing) + smoothing / (outcomes or rows.shape[-1])
+
+
+@dataclass(frozen=True, repr=False)
+class Smoothing(Batchwise, abstract=True):
+    """A transform that spreads the share `label_smoothing` of each label over all the classes.
+
+    A share of 0 is neither kept nor shown, so a transform is described as the first release did.
+    """
+
+    label_smoothing: float = field(default=0.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._check_classes()
+        self._check_float("label_smoothing", 0, 1)
+        smoothing = vars(self).pop("label_smoothing")
+        if smoothing:
+            self._set(label_smoothing=smoothing)
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({arguments})"
+
+    def _as_rows(self, labels: torch.Tensor, classes: int | None) -> torch.Tensor:
+        return smoothed(super()._as_rows(labels, classes), self.label_smoothing)
+
+
+@dataclass(frozen=True, repr=False)
+class OneHot(Smoothing):
     """Makes the labels float32 rows. `num_classes` is by default the data's."""
 
     num_classes: int | None = None
@@ -61,8 +94,8 @@ class OneHot(Batchwise):
     is_random = False
     moves_pixels = False
 
-    def __post_init__(self) -> None:
-        self._check_classes()
+    def for_validation(self) -> list[Transform]:
+        return [OneHot(self.num_classes)]  # Smoothing is for training alone.
 
     def apply(
         self, images: Any, labels: torch.Tensor, classes: int | None, rng: np.random.Generator
@@ -70,8 +103,8 @@ class OneHot(Batchwise):
         return images, self._as_rows(labels, classes)
 
 
-@dataclass(frozen=True)
-class Mix(Batchwise, abstract=True):
+@dataclass(frozen=True, repr=False)
+class Mix(Smoothing, abstract=True):
     """Mixes each sample with the one before it. A batch has one weight, from Beta(alpha, alpha)."""
 
     _: KW_ONLY
@@ -84,7 +117,7 @@ class Mix(Batchwise, abstract=True):
 
     def __post_init__(self) -> None:
         self._set(alpha=checked_positive(self._label("alpha"), self.alpha))
-        self._check_classes()
+        super().__post_init__()
 
     def apply(
         self, images: Any, labels: torch.Tensor, classes: int | None, rng: np.random.Generator
@@ -101,7 +134,7 @@ class Mix(Batchwise, abstract=True):
         """Mixes about `share` of its partner into each image. Also returns the exact share."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class MixUp(Mix):
     """Blends each image with another of the batch, and their labels, which become rows."""
 
@@ -117,7 +150,7 @@ class MixUp(Mix):
         return mixed, share
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CutMix(Mix):
     """Pastes a rectangle of another image of the batch into each, and blends the labels by area."""
 

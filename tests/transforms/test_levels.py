@@ -1,4 +1,4 @@
-"""The simple changes of levels, against torchvision's in each form that it takes."""
+"""The simple changes of levels and colours, against torchvision's in each form that it takes."""
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from loaders import transforms as T
 from loaders.transforms.forms import FLOATS, PIL, TENSOR
 from loaders.transforms.translations.registry import counterparts
 from tests.support import photo, write
+from tests.transforms.comparing import assert_same_outcomes, likeness, our_results, their_results
 
 IMAGE = photo(45, 61).point(lambda level: 20 + level * 3 // 4)
 CHANGES = [
@@ -68,6 +69,28 @@ def test_a_change_gives_torchvisions_levels(name, arguments, version, form):
 )
 def test_on_floats_it_differs_only_by_rounding(theirs):
     assert largest_difference(theirs, FLOATS) < 1.5
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        v2.RandomChannelPermutation(),
+        v2.RandomPhotometricDistort(),
+        v2.RandomPhotometricDistort((0.5, 0.7), (2, 3), (0, 3), (0.1, 0.3), p=0.8),
+    ],
+    ids=lambda theirs: type(theirs).__name__,
+)
+def test_a_change_of_colours_draws_as_torchvision_does(theirs):
+    image = IMAGE.resize((16, 12))
+    ours = our_results(counterparts(theirs, PIL), image, 3000)
+    assert likeness(ours, their_results(theirs, image, 3000), image, levels=1) > 1e-3
+
+
+def test_a_distortion_has_torchvisions_outcomes():
+    theirs = v2.RandomPhotometricDistort((1.2, 1.2), (2, 2), (2, 2), (0.2, 0.2), p=1)
+    ours = our_results(counterparts(theirs, FLOATS), IMAGE, 100)
+    on_floats = v2.Compose([v1.ToTensor(), theirs, lambda x: x.permute(1, 2, 0).numpy() * 255])
+    assert_same_outcomes(ours, their_results(on_floats, IMAGE, 100), levels=7)
 
 
 @pytest.mark.parametrize("ours", [T.RandomInvert(0.6), T.RandomGrayscale(0.6)], ids=repr)

@@ -35,6 +35,7 @@ EXAMPLES = {
         Function.of(np.copy),
         PlacedCrop(24, (0.5, 1)),
         T.CLAHE(tile_grid_size=(1, 1)),
+        T.AutoAugment("cifar10"),  # ImageNet's equalizes often, which is coarse on few pixels.
         T.CenterCrop(24),
         T.ColorJitter(0.4, 0.4, 0.4, 0.1),
         T.CutMix(num_classes=2),
@@ -55,6 +56,7 @@ EXAMPLES = {
         T.RandomTranslate(12),
         T.Resize(24),
         T.TenCrop(24),
+        T.TimmMixup(1, 1, num_classes=2),
         T.Views([[], []]),
     ]
 }

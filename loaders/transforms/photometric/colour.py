@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from loaders.errors import LoaderError, checked_float
 from loaders.transforms.kernels.layout import Step
-from loaders.transforms.kernels.ops import colour_ops
+from loaders.transforms.kernels.ops import colour_ops, hues
 from loaders.transforms.native import PixelFormat
 from loaders.transforms.photometric.base import Photometric
 
@@ -72,6 +72,57 @@ class ColorJitter(Photometric):
     def to_torchvision(self, v2: Any) -> list[Callable[..., Any]]:
         jitter = v2.ColorJitter(self.brightness, self.contrast, self.saturation, self.hue)
         return [v2.RandomApply([jitter], self.p)]
+
+
+@dataclass(frozen=True)
+class RandomPhotometricDistort(Photometric):
+    """Changes each of these four with probability `p`, and with that also reorders the channels."""
+
+    brightness: Sequence[float] = (0.875, 1.125)
+    contrast: Sequence[float] = (0.5, 1.5)
+    saturation: Sequence[float] = (0.5, 1.5)
+    hue: Sequence[float] = (-0.05, 0.05)
+    p: float = 0.5
+
+    is_random = True
+    moves_pixels = False
+    is_measured_in_pixels = False
+    commutes_with_scaling = True
+    has_torchvision_namesake = True
+
+    def __post_init__(self) -> None:
+        self._check_float("p", 0, 1)
+        for name in ("brightness", "contrast", "saturation"):
+            self._check_range(name, 0)
+        self._check_range("hue", -_MAX_HUE_TURNS)
+        checked_float(self._label("hue"), self.hue[1], -_MAX_HUE_TURNS, _MAX_HUE_TURNS)
+
+    def is_certain(self) -> bool:
+        return self.p == 0
+
+    def to_steps(self, pixels: PixelFormat) -> list[Step]:
+        step = colour_ops.distort.step(
+            probability=self.p,
+            brightness=self.brightness,
+            contrast=self.contrast,
+            saturation=self.saturation,
+            hue=self.hue,
+        )
+        return [step, hues.shuffle_channels.step(probability=self.p)]
+
+
+@dataclass(frozen=True)
+class RandomChannelPermutation(Photometric):
+    """Puts the channels in a random order, alpha among them."""
+
+    is_random = True
+    moves_pixels = False
+    is_measured_in_pixels = False
+    commutes_with_scaling = True
+    has_torchvision_namesake = True
+
+    def to_steps(self, pixels: PixelFormat) -> list[Step]:
+        return [hues.shuffle_channels.step(probability=1)]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Simple changes of an image's levels that are made by chance, with torchvision's meanings."""
 
-import dataclasses
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -32,7 +31,7 @@ class LevelChange(Photometric, abstract=True):
         return vars(self)["p"] in (0, 1)
 
     def with_chance(self, probability: float) -> Self:
-        return dataclasses.replace(self, p=vars(self)["p"] * probability)
+        return type(self)(**vars(self) | {"p": vars(self)["p"] * probability})
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from loaders.imaging import colour
 from loaders.imaging.buffers import Picture
 from loaders.native import Struct, kernel
 from loaders.transforms.kernels.pixel_op import Workspace, pixel_op
-from loaders.transforms.kernels.rng import uniform, uniform_in
+from loaders.transforms.kernels.rng import derive_key, uniform, uniform_in
 
 # A draw picks a change by its number, so a seed's results depend on these.
 _BRIGHTNESS = 0
@@ -88,6 +88,38 @@ def jitter(image: Picture, arguments: Struct, key: int, workspace: Workspace) ->
                 colour.shift_hue(image, turns)
         else:
             raise NotImplementedError("jitter drew a change that it does not know")
+    return image
+
+
+@pixel_op(
+    probability="f8",
+    brightness=("f8", 2),
+    contrast=("f8", 2),
+    saturation=("f8", 2),
+    hue=("f8", 2),
+)
+def distort(image: Picture, arguments: Struct, key: int, workspace: Workspace) -> Picture:
+    """Makes four changes, each by a chance of its own. The contrast comes second or last.
+
+    It leaves the key's first two draws to the step that then reorders the channels.
+    """
+    chances = derive_key(key, 2)
+    amounts = derive_key(key, 3)
+    chance = arguments.probability
+    has_contrast = uniform(chances, _CONTRAST) < chance
+    contrast = uniform_in(arguments.contrast, amounts, _CONTRAST)
+    is_contrast_early = uniform(chances, _CHANGE_COUNT) < 0.5
+    if uniform(chances, _BRIGHTNESS) < chance:
+        brightness = uniform_in(arguments.brightness, amounts, _BRIGHTNESS)
+        colour.scale_from(image, 0, brightness, workspace.spare)
+    if has_contrast and is_contrast_early:
+        colour.scale_from(image, colour.mean_luma(image), contrast, workspace.spare)
+    if uniform(chances, _SATURATION) < chance:
+        colour.saturate(image, uniform_in(arguments.saturation, amounts, _SATURATION))
+    if uniform(chances, _HUE) < chance:
+        colour.shift_hue(image, uniform_in(arguments.hue, amounts, _HUE))
+    if has_contrast and not is_contrast_early:
+        colour.scale_from(image, colour.mean_luma(image), contrast, workspace.spare)
     return image
 
 
