@@ -16,7 +16,7 @@ from loaders.transforms.compiler.checking import Transforms
 from loaders.transforms.compiler.saving import from_json
 from loaders.transforms.compiler.validation import without_randomness
 from loaders.transforms.function import Function
-from loaders.transforms.translations.composing import flatten_compose
+from loaders.transforms.translations.composing import flatten_compose, untranslated_parts
 
 VERSION = 1
 Settings = TypeVar("Settings", WriteSettings, LoadSettings)
@@ -78,7 +78,9 @@ def with_functions(transforms: Transforms, functions: Sequence[Any]) -> Transfor
     """
     if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
         raise LoaderError(f"functions must be a list of functions, not {functions!r}.")
+    # A config names either the steps that have no translation, or, if it is older, whole pipelines.
     given = chains.functions_by_label([Function.of(f) for f in flatten_compose(functions)])
+    given = chains.functions_by_label(untranslated_parts(functions)) | given
 
     def restore(saved: T.Transform) -> list[T.Transform]:
         if isinstance(saved, Function) and saved.function is None and saved.label in given:

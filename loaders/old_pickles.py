@@ -13,7 +13,7 @@ from loaders.records.subset import Subset
 from loaders.sources.formats.huggingface import HuggingFaceReader
 from loaders.sources.formats.parquet import ParquetSource
 from loaders.sources.formats.zip import ZipReader
-from loaders.transforms import FiveCrop, Normalize, TenCrop, Views
+from loaders.transforms import FiveCrop, Normalize, RandomChoice, TenCrop, Views
 from loaders.transforms.function import Function
 
 _MOVED_CLASSES: dict[str, dict[str, type]] = {
@@ -26,6 +26,7 @@ _MOVED_CLASSES: dict[str, dict[str, type]] = {
         "ParquetSource": ParquetSource,
     },
     "loaders.sources.zip": {"ZipReader": ZipReader},
+    "loaders.transforms.batchwise": {"RandomChoice": RandomChoice},
     "loaders.transforms.steps": {
         "FiveCrop": FiveCrop,
         "Function": Function,
@@ -34,11 +35,10 @@ _MOVED_CLASSES: dict[str, dict[str, type]] = {
         "Views": Views,
     },
 }
-"""By the module that is gone, the classes under the names that they had there."""
+"""By the module that they have left, the classes under the names that they had there."""
 
 
 def register_old_modules() -> None:
-    """Makes each module that is gone importable, with its classes alone."""
+    """Puts each class back into its old module. One that is gone is made anew, with these alone."""
     for name, classes in _MOVED_CLASSES.items():
-        module = sys.modules[name] = ModuleType(name)
-        vars(module).update(classes)
+        vars(sys.modules.setdefault(name, ModuleType(name))).update(classes)

@@ -5,7 +5,8 @@ only the crop.
 """
 
 from loaders.transforms.base import Transform
-from loaders.transforms.batchwise import CutMix, MixUp, OneHot, RandomChoice
+from loaders.transforms.batchwise import CutMix, MixUp, OneHot
+from loaders.transforms.choosing import RandomApply, RandomChoice
 from loaders.transforms.multiview import FiveCrop, TenCrop, Views
 from loaders.transforms.normalize import Normalize
 from loaders.transforms.photometric import (
@@ -18,6 +19,7 @@ from loaders.transforms.photometric import (
     TrivialAugmentWide,
 )
 from loaders.transforms.photometric.colour import RandomChannelPermutation, RandomPhotometricDistort
+from loaders.transforms.photometric.erasing import CoarseDropout, TimmErasing
 from loaders.transforms.photometric.filters import (
     Blur,
     GaussianBlur,
@@ -66,15 +68,30 @@ from loaders.transforms.spatial import (
     RandomVerticalFlip,
     Resize,
 )
+from loaders.transforms.spatial.crops import RandomSizedCrop
+from loaders.transforms.spatial.flips import RandomRotate90, Transpose
+from loaders.transforms.spatial.padding import Pad, PadIfNeeded
+from loaders.transforms.spatial.resizes import (
+    LongestMaxSize,
+    RandomResize,
+    RandomScale,
+    RandomShortestSize,
+    ResizeKeepRatio,
+    ScaleJitter,
+    SmallestMaxSize,
+)
+from loaders.transforms.spatial.warps import Affine, RandomAffine, RandomRotation
 from loaders.transforms.timm_mixup import TimmMixup
 
 __all__ = [
     "CLAHE",
+    "Affine",
     "AugMix",
     "AutoAugment",
     "Blur",
     "CenterCrop",
     "ChannelShuffle",
+    "CoarseDropout",
     "ColorJitter",
     "CutMix",
     "Cutout",
@@ -85,6 +102,7 @@ __all__ = [
     "Grayscale",
     "HueSaturationValue",
     "InvertImg",
+    "LongestMaxSize",
     "MedianBlur",
     "MixUp",
     "MotionBlur",
@@ -92,10 +110,14 @@ __all__ = [
     "OneHot",
     "OpenCVColorJitter",
     "OpenCVGaussianBlur",
+    "Pad",
+    "PadIfNeeded",
     "Posterize",
     "RGBShift",
     "RandAugment",
     "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
     "RandomAutocontrast",
     "RandomBrightnessContrast",
     "RandomChannelPermutation",
@@ -109,20 +131,31 @@ __all__ = [
     "RandomInvert",
     "RandomPhotometricDistort",
     "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
+    "RandomRotate90",
+    "RandomRotation",
+    "RandomScale",
+    "RandomShortestSize",
+    "RandomSizedCrop",
     "RandomSolarize",
     "RandomTranslate",
     "RandomVerticalFlip",
     "Resize",
+    "ResizeKeepRatio",
+    "ScaleJitter",
     "Sharpen",
+    "SmallestMaxSize",
     "Solarize",
     "TenCrop",
     "TimmAugMix",
     "TimmAutoAugment",
+    "TimmErasing",
     "TimmMixup",
     "TimmRandAugment",
     "ToGray",
     "Transform",
+    "Transpose",
     "TrivialAugmentWide",
     "Views",
 ]

@@ -13,6 +13,14 @@ from loaders.errors import LoaderError, check_choice, checked_float, checked_int
 
 MAX_SIDE = 32_768
 _MAX_RANGE_END = 1e6
+_TORCHVISION_INTERPOLATIONS = {
+    "area": "bilinear",
+    "linear": "bilinear",
+    "cubic": "bicubic",
+    "random": "bicubic",
+    "nearest-corner": "nearest",
+}
+"""What comes closest there to those of ours that it lacks."""
 BY_NAME: dict[str, type["Transform"]] = {}
 """The transforms that the Loader runs and that a file can name. Defining one here adds it."""
 
@@ -137,8 +145,8 @@ class Transform:
             if isinstance(arguments.get(name), tuple):
                 arguments[name] = list(arguments[name])
         if interpolation := arguments.get("interpolation"):
-            nearest_mode = "bilinear" if interpolation == "area" else interpolation
-            arguments["interpolation"] = v2.InterpolationMode(nearest_mode)
+            name = _TORCHVISION_INTERPOLATIONS.get(interpolation, interpolation)
+            arguments["interpolation"] = v2.InterpolationMode(name)
         return arguments
 
     # Checks of arguments, for __post_init__. They store each argument in one form, so that equal
@@ -159,7 +167,7 @@ class Transform:
             value = value.tolist()
         values = [value] if isinstance(value, Number) else value
         if not isinstance(values, list | tuple) or len(values) not in counts:
-            wanted = " or ".join(map(str, counts))
+            wanted = " or ".join(map(str, counts)) if len(counts) < 4 else f"up to {max(counts)}"
             raise LoaderError(f"{self._label(name)} takes {wanted} numbers, not {value!r}.")
         return list(values)
 
@@ -179,6 +187,21 @@ class Transform:
         if low > high:
             raise LoaderError(f"{label} must be (low, high), not {(low, high)}.")
         self._set(**{name: (low, high)})
+
+    def _check_whole_range(self, name: str, lowest: int, highest: int = MAX_SIDE) -> None:
+        label = self._label(name)
+        low, high = (checked_int(label, n, lowest, highest) for n in self._values(name, 2))
+        if low > high:
+            raise LoaderError(f"{label} must be (low, high), not {(low, high)}.")
+        self._set(**{name: (low, high)})
+
+    def _check_limit(self, name: str, lowest: float) -> None:
+        """Makes an argument a range. One number gives the range from its negative to itself."""
+        values = self._values(name, 1, 2)
+        if len(values) == 1:
+            limit = checked_float(self._label(name), values[0], 0)
+            self._set(**{name: (-limit, limit)})
+        self._check_range(name, lowest)
 
     def _check_float(self, name: str, low: float, high: float) -> None:
         self._set(**{name: checked_float(self._label(name), getattr(self, name), low, high)})

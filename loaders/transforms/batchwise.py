@@ -2,14 +2,14 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 
-from loaders.errors import LoaderError, checked_float, checked_positive
+from loaders.errors import LoaderError, checked_positive
 from loaders.transforms.base import Transform
 
 _MAX_CLASSES = 2**31
@@ -166,42 +166,3 @@ class CutMix(Mix):
         patch = images[..., rows, columns]
         patch.copy_(patch.roll(1, 0))
         return images, patch.numel() / images.numel()
-
-
-@dataclass(frozen=True)
-class RandomChoice(Batchwise):
-    """Picks one of some MixUp, CutMix and OneHot transforms for each batch, by the weights `p`."""
-
-    transforms: Sequence[Batchwise]
-    p: Sequence[float] | None = None
-
-    is_random = True
-    moves_pixels = True
-
-    def __post_init__(self) -> None:
-        choices = self.transforms
-        is_list = isinstance(choices, list | tuple) and len(choices) > 0
-        if not is_list or not all(map(_can_be_chosen, choices)):
-            raise LoaderError(
-                f"RandomChoice takes a list of MixUp, CutMix and OneHot, not {choices!r}."
-            )
-        if len({choice.class_count(None) for choice in choices}) > 1:
-            raise LoaderError("The transforms in a RandomChoice must have the same num_classes.")
-        weights = [1.0] * len(choices) if self.p is None else self._values("p", len(choices))
-        self._set(transforms=tuple(choices))
-        self._set(p=tuple(checked_float(self._label("p"), weight, 0) for weight in weights))
-        checked_positive("The sum of RandomChoice's p", sum(weights))
-
-    def class_count(self, of_data: int | None) -> int | None:
-        return self.transforms[0].class_count(of_data)
-
-    def apply(
-        self, images: Any, labels: torch.Tensor, classes: int | None, rng: np.random.Generator
-    ) -> tuple[Any, torch.Tensor]:
-        ends = np.cumsum(np.array(self.p))
-        chosen = int(ends.searchsorted(rng.random() * ends[-1], "right"))
-        return self.transforms[chosen].apply(images, labels, classes, rng)
-
-
-def _can_be_chosen(transform: object) -> bool:
-    return isinstance(transform, Batchwise) and not isinstance(transform, RandomChoice)

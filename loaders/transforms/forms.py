@@ -1,5 +1,10 @@
 """The forms in which a Python function, or another library's transform, can take an image."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
 ARRAY = "array"
 """A uint8 array of (height, width, channels)."""
 PIL = "pil"
@@ -11,3 +16,32 @@ PREVIOUS = "previous"
 """Whatever the function before it returned."""
 ALBUMENTATIONS = "albumentations"
 """An array, as the keyword `image`."""
+
+Annotations = dict[str, np.ndarray]
+"""A sample's masks and boxes, by their fields' names."""
+
+
+def is_boxes(annotation: np.ndarray) -> bool:
+    """Whether an annotation is rows of boxes. A mask has whole numbers."""
+    return annotation.dtype.kind == "f"
+
+
+def entry_for_image(by_class: Mapping[Any, Any], form: str) -> Any:
+    """The entry for an image in this form, in one of the dicts by class that torchvision takes."""
+    wanted = ["PIL.Image"] if form == PIL else ["torchvision.Image", "torch.Tensor"]
+    return _entry(by_class, wanted)
+
+
+def entry_for_mask(by_class: Mapping[Any, Any]) -> Any:
+    """The entry for a mask in such a dict."""
+    return _entry(by_class, ["torchvision.Mask"])
+
+
+def _entry(by_class: Mapping[Any, Any], wanted: list[str]) -> Any:
+    """The first entry that the dict has of these, or else that for "others", or else None."""
+    by_name = {
+        f"{kind.__module__.partition('.')[0]}.{kind.__name__}": entry
+        for kind, entry in by_class.items()
+        if isinstance(kind, type)
+    }
+    return next((by_name[name] for name in wanted if name in by_name), by_class.get("others"))

@@ -1,5 +1,6 @@
 """A user's Python function, or another library's transform, as one of the transforms."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import torch
 from loaders import fields
 from loaders.errors import LoaderError, check_flag
 from loaders.transforms.adapters import libraries
-from loaders.transforms.adapters.albumentations import parts_of
+from loaders.transforms.adapters.albumentations import box_params_of, parts_of
 from loaders.transforms.base import Transform
 from loaders.transforms.forms import ALBUMENTATIONS, ARRAY, PIL, PREVIOUS, TENSOR
 
@@ -28,6 +29,8 @@ class Function(Transform):
     takes_rng: bool = False
     takes: str = ARRAY
     function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
+    reason: str = field(default="", compare=False, repr=False)
+    """Why another library's transform was not translated."""
 
     resizes = False
     fixes_size = False
@@ -43,7 +46,9 @@ class Function(Transform):
 
     @property
     def followed_by(self) -> tuple[type[fields.Annotation], ...]:
-        return (fields.Mask,) if self.takes == ALBUMENTATIONS else ()
+        if self.takes == ALBUMENTATIONS:
+            return (fields.Mask, fields.Boxes) if box_params_of(self.function) else (fields.Mask,)
+        return (fields.Mask, fields.Boxes) if libraries.is_v2(self.function) else ()
 
     def __post_init__(self) -> None:
         check_flag(self._label("takes_rng"), self.takes_rng)
@@ -53,16 +58,20 @@ class Function(Transform):
         if self.function is not None and not callable(self.function):
             raise LoaderError(f"A Function's function must be callable, not {self.function!r}.")
 
+    def because(self, reason: object) -> "Function":
+        """This function, with the reason why it runs in Python."""
+        return dataclasses.replace(self, reason=str(reason))
+
     @classmethod
     def of(cls, function: Any, takes: str | None = None) -> "Function":
         """Wraps any callable. By default it takes the form that is usual for its library."""
         library = libraries.library_of(function)
-        if library == libraries.ALBUMENTATIONS:
+        if libraries.is_called_as_albumentations(function):
             names = ", ".join(type(part).__name__ for part in parts_of(function) or [function])
             return cls(f"albumentations({names})", takes=ALBUMENTATIONS, function=function)
         if library == libraries.TORCHVISION:
             inner = getattr(function, "lambd", None)
-            label = f"Lambda({cls.of(inner).label})" if inner else " ".join(repr(function).split())
+            label = f"Lambda({cls.of(inner).label})" if inner else one_line_repr(function)
             return cls(label, takes=takes or PIL, function=function)
         usual_form = TENSOR if isinstance(function, torch.nn.Module) else ARRAY
         return cls(_label_of(function), _takes_rng(function), takes or usual_form, function)
@@ -70,7 +79,12 @@ class Function(Transform):
 
 def name_of(transform: Transform) -> str:
     """What messages call a transform: a function's label, or else the name of its class."""
-    return transform.label if isinstance(transform, Function) else type(transform).__name__
+    return getattr(transform, "label", type(transform).__name__)
+
+
+def one_line_repr(transform: Any) -> str:
+    """A label with all of the arguments of another library's transform."""
+    return " ".join(repr(transform).split())
 
 
 def _label_of(function: Any) -> str:

@@ -16,6 +16,10 @@ FILTER_NUMBERS = {
     "bicubic": axis.BICUBIC,
     "area": axis.AREA,
     "nearest": axis.NEAREST,
+    # OpenCV's:
+    "linear": axis.LINEAR,
+    "cubic": axis.CUBIC,
+    "nearest-corner": axis.NEAREST,
 }
 MIN_RATIO = 1e-6
 """The lowest value of an argument that must be above 0."""

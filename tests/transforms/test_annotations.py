@@ -7,6 +7,7 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from torchvision import transforms as v1
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
@@ -136,7 +137,7 @@ def test_albumentations_moves_masks_too(tmp_path):
     assert len({mask.numpy().tobytes() for mask in masks}) > 25
 
 
-class OwnFlip(v2.RandomVerticalFlip):
+class OwnFlip(v1.RandomVerticalFlip):
     pass
 
 
@@ -152,8 +153,8 @@ class Holder:
     "steps",
     [
         [T.RandAugment()],
-        [v2.RandomRotation(9)],
-        [A.Rotate()],
+        [v1.RandomPerspective()],
+        [A.GridDistortion()],
         [T.MixUp()],
         [torch.nn.Sequential(v2.RandomVerticalFlip())],
         [OwnFlip()],

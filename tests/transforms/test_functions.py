@@ -153,8 +153,8 @@ def test_steps_that_draw_from_a_global_generator_are_named_and_probing_spares_it
     compose = v2.Compose(
         [
             v2.CenterCrop(32),
-            v2.RandomChannelPermutation(),
-            v2.Pad(1),
+            v2.RandomPerspective(),
+            v2.JPEG((50, 50)),
             v2.RandomVerticalFlip(),
             v2.ToImage(),
             v2.ToDtype(torch.float32, True),
@@ -170,13 +170,15 @@ def test_steps_that_draw_from_a_global_generator_are_named_and_probing_spares_it
     assert lines == [
         "image:",
         "fused with decoding: CenterCrop",
-        "in Python, with the GIL: RandomChannelPermutation (draws from a global generator, so it "
-        "cannot be repeated)",
-        "in Python, with the GIL: Pad",
+        "in Python, with the GIL: RandomPerspective (draws from a global generator, so it cannot "
+        "be repeated)",
+        "It has no native counterpart.",
+        "in Python, with the GIL: JPEG (draws from a global generator, so it cannot be repeated)",
+        "It has no native counterpart.",
         "native: RandomVerticalFlip",
         "fused with the copy into the batch: Normalize",
     ]
-    with pytest.warns(LoaderWarning, match="not be exact.*RandomChannelPermutation"):
+    with pytest.warns(LoaderWarning, match="not be exact.*RandomPerspective"):
         loader.load_state_dict(loader.state_dict())
 
 
@@ -195,20 +197,24 @@ def test_trying_a_new_size_does_not_wind_back_a_generator_that_is_in_use(tmp_pat
     assert len(set(drawn)) == len(drawn) > 4
 
 
-def test_albumentations_keeps_its_meaning():
+def test_albumentations_keeps_its_meaning(tmp_path):
     pipeline = A.Compose([A.Resize(20, 30), A.InvertImg(p=1), A.Normalize(), A.ToTensorV2()])
-    [(images, _)] = Loader(VAL, 40, transforms=pipeline)
+    [(images, _)] = Loader(write(VAL, tmp_path / "a", write_mode="raw"), 40, transforms=pipeline)
     wanted = torch.stack(
         [pipeline(image=np.array(image))["image"] for image, _ in ImageFolder(VAL)]
     )
-    assert torch.equal(images, wanted)
+    torch.testing.assert_close(images, wanted, rtol=0, atol=1.01 / 255 / 0.224)
+
+
+class InPython(A.Compose):
+    """A subclass is not translated."""
 
 
 def test_albumentations_is_seeded_by_sample_and_its_steps_draw_apart(tmp_path):
     path = write(
         [np.arange(12, dtype=np.uint8).reshape(2, 2, 3)] * 400, tmp_path / "a", write_mode="raw"
     )
-    pipeline = A.Compose([A.HorizontalFlip(), A.OneOf([A.VerticalFlip()])])
+    pipeline = InPython([A.HorizontalFlip(), A.OneOf([A.VerticalFlip()])])
     one, four = (images_of(Loader(path, 16, transforms=[pipeline], num_workers=n)) for n in (0, 4))
     assert np.array_equal(one, four)
     assert np.bincount([image[0, 0, 0] // 3 for image in one]) == pytest.approx([100] * 4, abs=30)

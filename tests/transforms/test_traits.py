@@ -16,8 +16,8 @@ from loaders.transforms.adapters.to_torchvision import TorchvisionBaseline
 from loaders.transforms.base import BY_NAME
 from loaders.transforms.batchwise import Batchwise
 from loaders.transforms.compiler.checking import checked_chain
-from loaders.transforms.compiler.plan import Plan
 from loaders.transforms.compiler.saving import from_json, to_json
+from loaders.transforms.compiler.steps import StepCompiler
 from loaders.transforms.compiler.validation import random_transforms, without_randomness
 from loaders.transforms.function import Function
 from loaders.transforms.kernels import layout
@@ -25,6 +25,7 @@ from loaders.transforms.kernels.pixel_op import pixel_op
 from loaders.transforms.kernels.rng import uniform
 from loaders.transforms.photometric import Photometric
 from loaders.transforms.spatial import CenterResizedCrop, FittedResize, PlacedCrop, Spatial
+from loaders.transforms.spatial.crops import StrictCenterCrop
 from tests.support import ROOT, images_of, photo, write
 
 EXAMPLES = {
@@ -36,7 +37,23 @@ EXAMPLES = {
         PlacedCrop(24, (0.5, 1)),
         T.CLAHE(tile_grid_size=(1, 1)),
         T.AutoAugment("cifar10"),  # ImageNet's equalizes often, which is coarse on few pixels.
+        StrictCenterCrop(24),
+        T.Affine(scale=(0.9, 1.1), translate_percent=(-0.2, 0.2), rotate=(-5, 5)),
         T.CenterCrop(24),
+        T.CoarseDropout(),
+        T.LongestMaxSize(32),
+        T.Pad(6),
+        T.PadIfNeeded(50, 70, position="random"),
+        T.RandomAffine(5, (0.2, 0.2)),
+        T.RandomApply([T.RandomHorizontalFlip(1)]),
+        T.RandomResize(30, 50),
+        T.RandomRotation(15),
+        T.RandomScale((-0.3, -0.1)),
+        T.RandomShortestSize([30, 50]),
+        T.RandomSizedCrop((20, 30), 24),
+        T.ResizeKeepRatio(32),
+        T.ScaleJitter((40, 40), (0.8, 1.2)),
+        T.SmallestMaxSize(32),
         T.ColorJitter(0.4, 0.4, 0.4, 0.1),
         T.CutMix(num_classes=2),
         T.Cutout(16),
@@ -72,6 +89,12 @@ FILTERS = (
     *(T.RandomAdjustSharpness, T.Sharpen),
 )
 """The transforms that change only the marker's outline."""
+SIZED_AT_RANDOM = (
+    *(T.RandomResize, T.RandomScale, T.RandomShortestSize, T.ScaleJitter),
+    *(T.Transpose, T.RandomRotate90),
+)
+CANVAS = (64, 88)
+"""What those are laid on, so that their results can be stacked."""
 SAMPLES = 48
 SIZE = (40, 56)
 
@@ -102,6 +125,8 @@ def marked(tmp_path, height, width):
 
 def load(path, transforms, seed=0, names=("image", "label")):
     """One batch of all the samples, with the last view of each field that has several."""
+    if any(isinstance(transform, SIZED_AT_RANDOM) for transform in transforms):
+        transforms = [*transforms, T.CenterCrop(CANVAS)]
     [batch] = Loader(path, SAMPLES, transforms=transforms, fields=names, seed=seed, num_workers=0)
     if isinstance(batch[0], list):
         return [v[-1] if n != "label" else v for n, v in zip(names, batch, strict=True)]
@@ -132,13 +157,17 @@ def test_its_validation_form_is_fixed_and_of_the_same_shape(tmp_path, transform)
     fixed = without_randomness([transform], {})
     first, second = (load(path, fixed, seed)[0] for seed in range(2))
     assert torch.equal(first, second)
-    assert first.shape == load(path, [transform])[0].shape
+    if not isinstance(transform, SIZED_AT_RANDOM):
+        assert first.shape == load(path, [transform])[0].shape
     assert random_transforms(fixed, {}) == []
 
 
 def test_it_resizes_and_fixes_the_size_as_declared(tmp_path, transform):
     sizes = [SIZE, (64, 44)]
     found = [tuple(load(marked(tmp_path, *size), [transform])[0].shape[-2:]) for size in sizes]
+    if isinstance(transform, SIZED_AT_RANDOM):  # The part of the canvas that any of them covers.
+        covered = [load(marked(tmp_path, *size), [transform])[0].any(0).any(0) for size in sizes]
+        found = [(int(shown.any(1).sum()), int(shown.any(0).sum())) for shown in covered]
     assert (found != sizes) == transform.resizes
     assert (found[0] == found[1]) == transform.fixes_size
 
@@ -212,7 +241,13 @@ def test_all_that_is_exported_can_be_named_in_a_file():
 
 
 def test_a_transform_is_exported_unless_only_adapters_make_it():
-    only_for_adapters = {"CenterResizedCrop", "FittedResize", "Function", "PlacedCrop"}
+    only_for_adapters = {
+        "CenterResizedCrop",
+        "FittedResize",
+        "Function",
+        "PlacedCrop",
+        "StrictCenterCrop",
+    }
     assert set(BY_NAME) - set(T.__all__) == only_for_adapters
 
 
@@ -327,7 +362,7 @@ def test_an_unknown_kind_is_refused_when_it_is_compiled(tmp_path, monkeypatch, f
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_an_unknown_kind_that_reaches_a_worker_is_raised(tmp_path, monkeypatch, workers):
-    monkeypatch.setattr(Plan, "_check_can_run", lambda *_: None)
+    monkeypatch.setattr(StepCompiler, "_check_can_run", lambda *_: None)
     step = layout.new_step(layout.HORIZONTAL_FLIP)
     step.row.kind = 99
     unknown = compiling_to(monkeypatch, step)

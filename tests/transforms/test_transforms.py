@@ -340,7 +340,7 @@ def test_steps_survive_a_file_and_have_fixed_stand_ins():
         (lambda: [T.Cutout(1, (1, 2, 3, 4))], "does not fit images of 3"),
         (lambda: [T.FiveCrop(2), T.CutMix()], "cannot be used with views"),
         (lambda: [T.Views([[T.FiveCrop(2)]])], "only once"),
-        (lambda: [T.Resize(2, "cubic")], "Did you mean 'bicubic'"),
+        (lambda: [T.Resize(2, "bicubc")], "Did you mean 'bicubic'"),
         (lambda: [T.ColorJitter(hue=0.6)], "within 0.5"),
         (lambda: [T.RandAugment(magnitude=31)], "from 0 to 30"),
     ],

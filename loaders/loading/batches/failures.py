@@ -6,7 +6,7 @@ from loaders.loading.engine.thread_loops import UNREADABLE
 from loaders.loading.epoch_plan import Column
 from loaders.native import Struct
 from loaders.records.base import Reader
-from loaders.transforms.kernels import execute
+from loaders.transforms.kernels import results
 
 TOO_MANY_PIXELS = f"the transforms make it larger than {MAX_PIXELS:,} pixels"
 
@@ -14,7 +14,7 @@ TOO_MANY_PIXELS = f"the transforms make it larger than {MAX_PIXELS:,} pixels"
 def explain_failure(reader: Reader, column: Column, index: int, value: Struct) -> BaseException:
     """Gives the error for a VALUE whose status is not DONE."""
     status = value["status"]
-    if column.plan and status == execute.FUNCTION_FAILED:
+    if column.plan and status == results.FUNCTION_FAILED:
         raised = column.plan.errors.pop(int(value["draw_number"]), None)
         if raised is None:  # Another iterator met the same sample, and took the error.
             return reader.error(index, "a Python transform raised an error")
@@ -23,15 +23,15 @@ def explain_failure(reader: Reader, column: Column, index: int, value: Struct) -
         error = reader.error(index, raised)
         error.__cause__ = raised.__cause__
         return error
-    if status == execute.TOO_LARGE:
+    if status == results.TOO_LARGE:
         return reader.error(index, TOO_MANY_PIXELS)
-    if status == execute.TOO_SMALL:
+    if status == results.TOO_SMALL:
         return reader.error(
             index,
             f"it is {_image_size(reader, column.field, index)}, and is smaller than a crop of it. "
             "Resize it first, or set pad_if_needed",
         )
-    if status == execute.WRONG_SIZE:
+    if status == results.WRONG_SIZE:
         return reader.error(
             index,
             f"it is {_image_size(reader, column.field, index)}, and does not come out at the "

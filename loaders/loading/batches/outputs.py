@@ -16,6 +16,7 @@ from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.gpu_handoff import GPU_JPEG
 from loaders.loading.batches.failures import TOO_MANY_PIXELS
 from loaders.loading.batches.memory import MemoryPool
+from loaders.loading.batches.own_outputs import OwnOutputs
 from loaders.loading.batches.skipping import can_be_skipped
 from loaders.loading.epoch_plan import Column, EpochPlan
 from loaders.native import Scratch, address_of
@@ -36,6 +37,9 @@ def is_decoded_in_python(field: fields.Field) -> bool:
 def allocate(epoch: EpochPlan, column: Column, indices: np.ndarray, values: np.ndarray) -> Getter:
     """Makes room for the results of a column's `values`, and gives the function to get them."""
     name, view, plan = column
+    if plan and plan.is_joint and isinstance(plan.field, fields.Boxes):  # Their count may change.
+        own = OwnOutputs(values)
+        return lambda rows: [own.view_of(row, 1).tobytes() for row in rows.tolist()]
     if plan is None or is_decoded_in_python(plan.field):
         return _allocate_bytes(values)
 

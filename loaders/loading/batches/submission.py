@@ -14,7 +14,7 @@ from loaders.loading.engine.threads import Engine
 from loaders.loading.epoch_plan import Column, EpochPlan
 from loaders.loading.order.epoch_order import Samples
 from loaders.loading.supply.base import Supply
-from loaders.transforms.kernels.execute import DONE, WRONG_SIZE
+from loaders.transforms.kernels.results import DONE, WRONG_SIZE
 
 
 class Submission:

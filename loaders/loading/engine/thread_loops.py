@@ -37,7 +37,8 @@ from loaders.storage.extents import (
     write_raw_header,
 )
 from loaders.timeline import JOB_TIMING
-from loaders.transforms.kernels.execute import DONE, PLAN, run_plan
+from loaders.transforms.kernels.execute import PLAN, run_plan
+from loaders.transforms.kernels.results import DONE, PAUSED
 from loaders.transforms.kernels.rng import derive_key
 
 SHARED = int_struct(
@@ -48,7 +49,7 @@ SHARED = int_struct(
 
 `fadvise` is 0 unless what is read is to be dropped from the page cache.
 """
-JOB = int_struct("slot values")
+JOB = int_struct("slot values values_per_sample")
 """Some samples of the batch in a slot.
 
 `values` is the address of the job's first VALUE. How many follow is in its timing.
@@ -183,7 +184,6 @@ def work_on_jobs(
     shared: Struct, thread: int, token_memory: int, max_jobs: int, header: Struct, decoder: Struct
 ) -> None:
     """A worker thread's loop: it runs the plans of each job, and reports each finished batch."""
-    request = request_at(decoder.request, 0)
     cpu_ns = clock_ns(THREAD_CPU_CLOCK)
     for _ in range(max_jobs):
         buffer = take(shared.to_work_outlet, token_memory)
@@ -197,19 +197,10 @@ def work_on_jobs(
         decoder.decode_ns = decoder.python_calls = decoder.gil_wait_ns = 0
 
         start = reserve(shared.buffers, buffer, 0)
-        for n in range(timing.values):
-            value = _value_at(job.values, n)
-            if value.plan and value.status == DONE and not shared.stopping:
-                stored = (start + value.buffered_at, value.length)
-                output = (value.output, value.height, value.width, value.gpu_jpeg)
-                key = derive_key(shared.key, value.draw_number)
-                decoder.draw = value.draw_number
-                request.index = start + value.buffered_at + value.length
-                request.index_bytes = value.index_length
-                request.index_slot = value.index_slot
-                value.status = run_plan(
-                    _plan_at(value.plan, 0), stored, key, output, header, decoder
-                )
+        sample_bytes = job.values_per_sample * _VALUE_BYTES
+        for values in range(job.values, job.values + timing.values * _VALUE_BYTES, sample_bytes):
+            if not shared.stopping:
+                _run_plans(values, job.values_per_sample, start, shared.key, header, decoder)
 
         timing.decode_ns = decoder.decode_ns
         timing.gil_wait_ns = decoder.gil_wait_ns
@@ -221,3 +212,39 @@ def work_on_jobs(
         put(shared.free_inlet, buffer, token_memory)
         if count_down(shared.jobs_left + 8 * slot, 1) == 0:
             put(shared.done, slot, token_memory)
+
+
+@kernel
+def _run_plans(
+    values: int, count: int, buffer_start: int, epoch_key: int, header: Struct, decoder: Struct
+) -> None:
+    """Runs the plans of one sample's values.
+
+    At a joint function each plan pauses, and all go on once the others have come so far too.
+    """
+    request = request_at(decoder.request, 0)
+    is_first_round = True
+    has_failed = False
+    while True:
+        has_paused = False
+        for n in range(count):
+            value = _value_at(values, n)
+            is_due = value.status == DONE if is_first_round else value.status >= PAUSED
+            if value.plan and is_due:
+                if has_failed and not is_first_round:  # The function would lack an input.
+                    value.status = DONE
+                    continue
+                stored = (buffer_start + value.buffered_at, value.length)
+                output = (value.output, value.height, value.width, value.gpu_jpeg)
+                key = derive_key(epoch_key, value.draw_number)
+                decoder.draw = value.draw_number
+                request.index = buffer_start + value.buffered_at + value.length
+                request.index_bytes = value.index_length
+                request.index_slot = value.index_slot
+                plan = _plan_at(value.plan, 0)
+                value.status = run_plan(plan, stored, key, output, header, decoder, value.status)
+            has_paused |= value.status >= PAUSED
+            has_failed |= value.status != DONE and value.status < PAUSED
+        if not has_paused:
+            return
+        is_first_round = False

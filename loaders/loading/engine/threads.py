@@ -155,6 +155,7 @@ class Engine:
         count = min(count, samples, _MAX_JOBS_PER_BATCH)
         edges = np.arange(count + 1) * samples // count * values_per_sample
         self._jobs["values"][slot, :count] = address_of(values) + edges[:-1] * values.itemsize
+        self._jobs["values_per_sample"][slot, :count] = values_per_sample
         self._timings["values"][slot, :count] = edges[1:] - edges[:-1]
         self._job_counts[slot] = count
         self._jobs_left[slot] = count

@@ -3,21 +3,17 @@
 import copy
 import threading
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from loaders.errors import LoaderError
+from loaders.transforms.forms import Annotations, is_boxes
 
+PIXEL_CORNERS = "pascal_voc"
+"""The library's name for the format of our boxes."""
 _CHOOSERS = ("OneOf", "SomeOf", "OneOrOther", "RandomOrder")
 """The containers that run only some of their parts."""
-
-
-class MaskFormat(NamedTuple):
-    """What it takes to move a mask in place of its image."""
-
-    dtype: str
-    image_channels: int
 
 
 def parts_of(pipeline: Any) -> list[Any]:
@@ -28,16 +24,22 @@ def parts_of(pipeline: Any) -> list[Any]:
     return [part for part in getattr(pipeline, "transforms", ()) if hasattr(part, "p")]
 
 
-def _walk(pipeline: Any) -> Iterator[Any]:
+def walk(pipeline: Any) -> Iterator[Any]:
     """Yields a pipeline and all that is inside it, at any depth."""
     yield pipeline
     for part in parts_of(pipeline):
-        yield from _walk(part)
+        yield from walk(part)
+
+
+def box_params_of(pipeline: Any) -> Any:
+    """A pipeline's `bbox_params`, or None."""
+    processor = getattr(pipeline, "processors", {}).get("bboxes")
+    return processor.params if processor else None
 
 
 def has_chances(pipeline: Any) -> bool:
     """Whether some part of a pipeline acts only now and then."""
-    return any(0 < getattr(part, "p", 1) < 1 for part in _walk(pipeline))
+    return any(0 < getattr(part, "p", 1) < 1 for part in walk(pipeline))
 
 
 def certain_parts(pipeline: Any) -> list[str]:
@@ -52,31 +54,58 @@ def certain_parts(pipeline: Any) -> list[str]:
 
 
 class SeededPipeline:
-    """Runs a pipeline with a seed for each call. Each thread has its own copy of it.
+    """Runs a pipeline with a seed for each call. Each thread has its own copy of it."""
 
-    With a `mask`, it takes the bytes of a mask, and moves that as it would move its image.
-    """
-
-    def __init__(self, pipeline: Any, mask: MaskFormat | None) -> None:
+    def __init__(self, pipeline: Any) -> None:
         if not hasattr(pipeline, "set_random_seed"):
             raise LoaderError(
                 "The loader cannot seed this albumentations pipeline. Install albumentations 2 or "
                 "later."
             )
         self._pipeline = pipeline
-        self._mask = mask
         self._copies = threading.local()
 
-    def __call__(self, pixels: np.ndarray, key: int) -> Any:
+    def __call__(self, pixels: np.ndarray, key: int, annotations: Annotations) -> Any:
+        """Returns the new image, and replaces each of the annotations by its new value."""
+        keywords = _keywords_of(annotations)
         if not hasattr(self._copies, "parts"):
-            self._copies.parts = list(_walk(copy.deepcopy(self._pipeline)))
+            self._copies.parts = list(walk(self._own_copy()))
         # The library would give all parts one seed, so that all would act or none.
         for n, part in enumerate(self._copies.parts):
             part.set_random_seed(key + n)
         pipeline = self._copies.parts[0]
-        if self._mask is None:
-            return pipeline(image=pixels)["image"]
-        dtype, image_channels = self._mask
-        blank = np.zeros((*pixels.shape[:2], image_channels), np.uint8)
-        moved = pipeline(image=blank, mask=pixels.view(dtype)[..., 0])["mask"]
-        return np.ascontiguousarray(np.asarray(moved), dtype)[..., None].view(np.uint8)
+        given = {"image": pixels}
+        if box_params_of(pipeline):
+            given["bboxes"] = np.zeros((0, 4), np.float32)
+        for name, value in annotations.items():
+            keyword = keywords[name]
+            given[keyword] = _with_area(value) if is_boxes(value) else value
+            if keyword not in pipeline.available_keys:
+                pipeline.add_targets({keyword: keyword.partition("_")[0]})
+        result = pipeline(**given)
+        for name, value in annotations.items():
+            moved = np.asarray(result[keywords[name]], value.dtype)
+            annotations[name] = moved.reshape(-1, value.shape[1]) if is_boxes(value) else moved
+        return result["image"]
+
+    def _own_copy(self) -> Any:
+        """A copy that takes boxes as the Loader has them: in pixels, with their labels attached."""
+        pipeline = copy.deepcopy(self._pipeline)
+        if params := box_params_of(pipeline):
+            params.format = PIXEL_CORNERS
+            params.label_fields = None
+        return pipeline
+
+
+def _keywords_of(annotations: Annotations) -> dict[str, str]:
+    """The keyword for each annotation. Those after the first of a kind are additional targets."""
+    keywords: dict[str, str] = {}
+    for n, (name, value) in enumerate(annotations.items()):
+        kind = "bboxes" if is_boxes(value) else "mask"
+        keywords[name] = f"{kind}_{n}" if kind in keywords.values() else kind
+    return keywords
+
+
+def _with_area(boxes: np.ndarray) -> np.ndarray:
+    """The boxes that have an area. The library raises for any other."""
+    return boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)]  # type: ignore[no-any-return]

@@ -18,10 +18,17 @@ from loaders.transforms.adapters import probing
 from loaders.transforms.adapters.albumentations import has_chances
 from loaders.transforms.adapters.functions import FunctionChain
 from loaders.transforms.base import Transform
+from loaders.transforms.choosing import Choosing
+from loaders.transforms.compiler.chains import every_transform
 from loaders.transforms.compiler.plan import Plan, Size
-from loaders.transforms.compiler.views import NumberedTransforms, split_view, views_of
+from loaders.transforms.compiler.views import (
+    NumberedTransforms,
+    alternatives_of,
+    split_view,
+    views_of,
+)
 from loaders.transforms.forms import ALBUMENTATIONS
-from loaders.transforms.function import Function
+from loaders.transforms.function import Function, name_of
 
 _MIN_CALLS = 4
 _MAX_CALLS = 64
@@ -62,13 +69,28 @@ def observe(chain: Sequence[Transform], field: fields.Image, size: Size) -> dict
     with probing.preserving_global_rng():
         for view in views_of(chain):
             transforms, _ = split_view(view)
-            if any(isinstance(t, Function) and t.function is None for _, t in transforms):
+            every = every_transform([transform for _, transform in transforms])
+            if any(isinstance(t, Function) and t.function is None for t in every):
                 continue  # One that was read from a file has only its name.
-            for index, (_, transform) in enumerate(transforms):
-                if isinstance(transform, Function) and transform.label not in found:
-                    observer = _Observer(transforms[: index + 1], field, size)
-                    found[transform.label] = observer.behaviour()
+            for path in _paths_to_functions([], transforms):
+                label = name_of(path[-1][1])
+                # One that needs boxes, such as RandomIoUCrop, cannot be run on an image alone.
+                if label not in found:
+                    with contextlib.suppress(LoaderError):
+                        found[label] = _Observer(path, field, size).behaviour()
     return found
+
+
+def _paths_to_functions(
+    before: NumberedTransforms, transforms: NumberedTransforms
+) -> Iterator[NumberedTransforms]:
+    """For each Python function, the transforms that run up to and including it."""
+    for index, (stream, transform) in enumerate(transforms):
+        if isinstance(transform, Function):
+            yield [*before, *transforms[: index + 1]]
+        elif isinstance(transform, Choosing):
+            for parts in alternatives_of(stream, transform):
+                yield from _paths_to_functions([*before, *transforms[:index]], parts)
 
 
 def image_size_of(shape: Sequence[int]) -> Size | None:
@@ -183,7 +205,7 @@ class _Observer:
         for n in range(_RAMP_CALLS):
             key = n * _KEY_SPACING
             result = self._call(self._input_from(ramp.copy(), key), key)
-            upper, lower = np.percentile(_planes(result)[0], [75, 25])
+            upper, lower = np.percentile(planes_of(result)[0], [75, 25])
             spreads.append(upper - lower)
         return float(np.median(spreads))
 
@@ -203,7 +225,7 @@ def _is_same(left: np.ndarray, right: np.ndarray) -> bool:
     return np.array_equal(left, right, equal_nan=True)
 
 
-def _planes(value: Any) -> np.ndarray:
+def planes_of(value: Any) -> np.ndarray:
     """An image in any form, with its channels first."""
     array = _as_array(value)
     if array.ndim == 2:
@@ -213,10 +235,10 @@ def _planes(value: Any) -> np.ndarray:
 
 
 def _size_of(value: Any) -> Size | None:
-    return image_size_of(_planes(value).shape)
+    return image_size_of(planes_of(value).shape)
 
 
 def _form_of(value: Any) -> tuple[Any, ...]:
     """The class, dtype and channels of an image."""
     kind = next((k for k in (Image.Image, torch.Tensor) if isinstance(value, k)), type(value))
-    return kind, getattr(value, "dtype", None), _planes(value).shape[:-2]
+    return kind, getattr(value, "dtype", None), planes_of(value).shape[:-2]

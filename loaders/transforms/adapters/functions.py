@@ -1,7 +1,5 @@
-"""Calling Python functions from the middle of a plan."""
+"""Running some Python functions one after another, and checking what they return."""
 
-import ctypes
-import threading
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,17 +9,11 @@ import torch
 
 from loaders.errors import LoaderError
 from loaders.imaging import formats
-from loaders.imaging.header import HEADER, describe_raw
-from loaders.interrupts import called_from_c
-from loaders.native import SLACK_BYTES, address_of, function_address, memory_at
-from loaders.transforms.adapters import probing
-from loaders.transforms.adapters.albumentations import MaskFormat, SeededPipeline
-from loaders.transforms.forms import ALBUMENTATIONS
+from loaders.transforms.adapters import libraries, probing, torchvision_v2
+from loaders.transforms.adapters.albumentations import SeededPipeline
+from loaders.transforms.forms import ALBUMENTATIONS, TENSOR, Annotations
 from loaders.transforms.function import Function
 
-_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_int64] * 5)
-_SUCCEEDED = 0
-_FAILED = -1
 _SEEDS_PER_STREAM = 1 << 16
 """Each part of an albumentations pipeline takes a seed of its own."""
 
@@ -36,80 +28,37 @@ class Finished(NamedTuple):
     dtype: torch.dtype
 
 
-class FunctionCaller:
-    """A C function that runs some Python functions on the raw image that a header describes.
+class FunctionChain:
+    """Python functions that follow one another in a list of transforms, given by their streams."""
 
-    It describes their result in the same header or, if that is `Finished`, writes it to the output.
-    `functions` are by their streams. What one raises goes into `errors`, by the sample's draw.
-    """
-
-    def __init__(
-        self,
-        functions: Mapping[int, Function],
-        input_channels: int,
-        errors: dict[int, BaseException],
-        mask: MaskFormat | None,
-    ) -> None:
-        for function in functions.values():
+    def __init__(self, functions: Mapping[int, Function]) -> None:
+        self.functions = list(functions.values())
+        for function in self.functions:
             if function.function is None:
                 raise LoaderError(
                     f"The transforms include the Python function {function.label}, and a file can "
                     f"hold only its name. Pass it again, as in functions=[{function.label}]."
                 )
-        self.chain = chain = FunctionChain(functions, mask)
-        self._input_channels = input_channels
-        results = threading.local()  # Keeps each thread's last result alive.
-
-        @called_from_c
-        def call(header_address: int, key: int, draw: int, output: int, _: int) -> int:
-            try:
-                header = np.frombuffer(memory_at(header_address, HEADER.itemsize), HEADER)
-                address, *shape = header[["address", "height", "width", "channels"]].item()
-                pixels = np.array(memory_at(address, shape[0] * shape[1] * shape[2]))
-                result = chain.run(pixels.reshape(shape), key)
-                if isinstance(result, torch.Tensor):
-                    target = memory_at(output, result.nbytes)
-                    torch.frombuffer(target, dtype=result.dtype).view(result.shape).copy_(result)
-                    return _SUCCEEDED
-                results.pixels = np.empty(result.size + SLACK_BYTES, np.uint8)
-                results.pixels[: result.size].reshape(result.shape)[...] = result
-                describe_raw(header.view(np.recarray)[0], address_of(results.pixels), *result.shape)
-            except BaseException as error:
-                errors[draw] = error
-                return _FAILED
-            return _SUCCEEDED
-
-        self._callback = _CALLBACK(call)
-        self.address = function_address(self._callback)
-
-    def probe(self, height: int, width: int) -> tuple[int, ...] | Finished:
-        """Tries the functions on noise of this size. See `FunctionChain.probe`."""
-        return self.chain.probe(probing.noise(height, width, self._input_channels))
-
-
-class FunctionChain:
-    """Python functions that follow one another in a list of transforms, given by their streams."""
-
-    def __init__(self, functions: Mapping[int, Function], mask: MaskFormat | None = None) -> None:
-        self.functions = list(functions.values())
         self.unrepeatable: set[str] = set()
         """The labels of those that were seen to draw from a global generator."""
         self._streams = list(functions)
-        self._is_mask = mask is not None
         self._callables: list[Any] = [
-            SeededPipeline(f.function, mask) if f.takes == ALBUMENTATIONS else f.function
+            SeededPipeline(f.function) if f.takes == ALBUMENTATIONS else f.function
             for f in self.functions
         ]
+        self._is_v2 = [libraries.is_v2(f.function) for f in self.functions]
+        self.is_joint = [f.moves_pixels and bool(f.followed_by) for f in self.functions]
+        """For each function, whether it is given the masks and boxes too."""
         self._spent_s = [0.0] * len(self.functions)
         self._calls = 0
         self._first_result: Finished | int | None = None
         """What every result must match: see `_signature_of`."""
 
-    def run(self, value: Any, key: int) -> np.ndarray | torch.Tensor:
+    def run(self, value: Any, key: int, annotations: Annotations) -> np.ndarray | torch.Tensor:
         """Runs all of the functions on a sample, and checks their result against the first."""
         for n in range(len(self.functions)):
             start_s = time.perf_counter()
-            value = self.call(n, value, key)
+            value = self.call(n, value, key, annotations)
             self._spent_s[n] += time.perf_counter() - start_s
         self._calls += 1
         result = self._as_pixels_or_tensor(value)
@@ -117,22 +66,26 @@ class FunctionChain:
             raise self._changed_result_error(result)
         return result
 
-    def call(self, n: int, value: Any, key: int) -> Any:
-        """Runs the nth function alone."""
+    def call(self, n: int, value: Any, key: int, annotations: Annotations | None = None) -> Any:
+        """Runs the nth function alone. If it moves the annotations, it replaces them there."""
         function = self.functions[n]
         stream = self._streams[n]
+        moved = annotations if annotations and self.is_joint[n] else {}
         try:
-            if not self._is_mask:
-                value = probing.in_form(value, function.takes)
+            value = probing.in_form(value, function.takes)
             if function.takes == ALBUMENTATIONS:
-                return self._callables[n](value, key + stream * _SEEDS_PER_STREAM)
+                return self._callables[n](value, key + stream * _SEEDS_PER_STREAM, moved)
+            if function.takes == TENSOR and self._is_v2[n]:
+                value = torchvision_v2.as_image(value)
+            if moved:
+                return torchvision_v2.call_with_annotations(self._callables[n], value, moved)
             if function.takes_rng:
                 return self._callables[n](value, rng=np.random.default_rng([key, stream]))
             return self._callables[n](value)
         except Exception as error:
             raise LoaderError(f"the transform {function.label} raised {error!r}") from error
 
-    def probe(self, value: Any) -> tuple[int, ...] | Finished:
+    def probe(self, value: Any, annotations: Annotations) -> tuple[int, ...] | Finished:
         """Tries the functions on an image, and gives the result's height, width and channels.
 
         A result that is no uint8 image gives `Finished`. The first probe sets what they must
@@ -140,10 +93,10 @@ class FunctionChain:
         """
         for n, function in enumerate(self.functions):
             if self._calls:  # Winding the generators back would make the workers repeat draws.
-                value = self.call(n, value, 0)
+                value = self.call(n, value, 0, annotations)
                 continue
             with probing.preserving_global_rng() as used:
-                value = self.call(n, value, 0)
+                value = self.call(n, value, 0, annotations)
             if any(used):
                 self.unrepeatable.add(function.label)
         result = self._as_pixels_or_tensor(value)
@@ -161,7 +114,7 @@ class FunctionChain:
 
     def _as_pixels_or_tensor(self, value: Any) -> np.ndarray | torch.Tensor:
         """The last function's result as a uint8 image's array, or else as a plain tensor."""
-        pixels = value if self._is_mask else probing.pixels_of(value)
+        pixels = probing.pixels_of(value)
         if pixels is not None:
             formats.check_pixel_count(*pixels.shape[:2])
             return pixels

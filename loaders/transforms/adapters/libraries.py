@@ -1,4 +1,4 @@
-"""What the names of torchvision's and albumentations' classes tell. Neither is imported."""
+"""What the names of other libraries' classes tell. None of the libraries is imported."""
 
 import re
 from collections.abc import Iterable
@@ -27,6 +27,13 @@ _MOVES_NO_PIXELS = {
     *("Compose", "Lambda", "RandomApply", "RandomChoice", "RandomOrder"),
 }
 """torchvision's classes that move no pixel themselves."""
+_TIMM_MOVES_NO_PIXELS = {
+    "MaybePILToTensor",
+    "MaybeToTensor",
+    "RandomErasing",
+    "ToNumpy",
+    "ToTensor",
+}
 
 
 def library_of(transform: object) -> str:
@@ -38,6 +45,18 @@ def library_base_of(transform: object) -> type | None:
     """The class of torchvision, timm or albumentations that is nearest to an object's own."""
     known = (TORCHVISION, TIMM, ALBUMENTATIONS)
     return next((kind for kind in type(transform).__mro__ if _package_of(kind) in known), None)
+
+
+def is_v2(transform: object) -> bool:
+    """Whether it derives from a class of torchvision's v2, and so takes masks and boxes."""
+    modules = (kind.__module__ for kind in type(transform).__mro__)
+    return any(module.startswith("torchvision.transforms.v2") for module in modules)
+
+
+def is_called_as_albumentations(transform: object) -> bool:
+    """Whether it takes keywords as albumentations does. A subclass may have made itself plain."""
+    owner = next((kind for kind in type(transform).__mro__ if "__call__" in vars(kind)), object)
+    return _package_of(owner) == ALBUMENTATIONS
 
 
 def _package_of(kind: type) -> str:
@@ -63,6 +82,8 @@ def may_move_pixels(transform: Any) -> bool:
     """
     bases = [(_package_of(kind), kind.__name__) for kind in type(transform).__mro__]
     if (ALBUMENTATIONS, "DualTransform") in bases:
+        return True
+    if any(package == TIMM and name not in _TIMM_MOVES_NO_PIXELS for package, name in bases):
         return True
     torchvision_bases = [name for package, name in bases if package == TORCHVISION]
     if torchvision_bases and torchvision_bases[0] not in _MOVES_NO_PIXELS:

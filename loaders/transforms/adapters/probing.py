@@ -2,21 +2,37 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
+from loaders import fields
 from loaders.errors import LoaderError
 from loaders.imaging import formats
-from loaders.transforms.forms import PIL, PREVIOUS, TENSOR
+from loaders.transforms.forms import PIL, PREVIOUS, TENSOR, Annotations
 
 
 def noise(height: int, width: int, channels: int) -> np.ndarray:
     """An image of random levels, which is the same each time."""
     return np.random.default_rng(0).integers(0, 256, (height, width, channels), np.uint8)
+
+
+def example_annotations(
+    annotations: Mapping[str, fields.Annotation], height: int, width: int
+) -> Annotations:
+    """A value for each of these fields, with one object in the middle of an image of this size."""
+    examples: Annotations = {}
+    for name, field in annotations.items():
+        if isinstance(field, fields.Boxes):
+            examples[name] = np.zeros((1, field.columns), np.float32)
+            examples[name][0, :4] = np.outer((1 / 4, 3 / 4), (width, height)).ravel()
+        elif isinstance(field, fields.Mask):
+            examples[name] = np.zeros((height, width), field.dtype)
+            examples[name][height // 4 : height - height // 4, width // 4 : width - width // 4] = 1
+    return examples
 
 
 def another_size(height: int, width: int) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from loaders.transforms.adapters import probing
 from loaders.transforms.base import Transform
+from loaders.transforms.choosing import Choosing
 from loaders.transforms.compiler.views import views_of
 from loaders.transforms.forms import ALBUMENTATIONS, TENSOR
 from loaders.transforms.function import Function
@@ -42,6 +43,13 @@ def _calls_for(transform: Transform) -> list[Callable[..., Any]]:
 
     if isinstance(transform, Function):
         return [functools.partial(_call_function, transform)]
+    if isinstance(transform, Choosing):
+        alternatives = transform.alternatives()
+        choices = [
+            v2.Compose([_as_tensor, *(call for part in parts for call in _calls_for(part))])
+            for parts, _ in alternatives
+        ]
+        return [v2.RandomChoice(choices, [weight for _, weight in alternatives])]
     return [_as_tensor, *transform.to_torchvision(v2)]
 
 

@@ -1,60 +1,111 @@
-"""Planning a mask or boxes, which must move exactly as their image does."""
+"""Checking that a mask or boxes can move exactly as their image does."""
 
-from collections.abc import Callable
+import contextlib
+from typing import Any
+
+import numpy as np
 
 from loaders import fields
-from loaders.errors import LoaderError
-from loaders.transforms.base import Transform
-from loaders.transforms.compiler.plan import OutputLayout, Plan, Size
+from loaders.errors import LoaderError, warn
+from loaders.transforms.adapters import probing
+from loaders.transforms.adapters.albumentations import PIXEL_CORNERS, box_params_of
+from loaders.transforms.adapters.behaviour import planes_of
+from loaders.transforms.adapters.functions import FunctionChain
+from loaders.transforms.choosing import Choosing
+from loaders.transforms.compiler.chains import every_transform
+from loaders.transforms.compiler.steps import TriedCall
 from loaders.transforms.compiler.views import NumberedTransforms
-from loaders.transforms.forms import PREVIOUS
+from loaders.transforms.forms import ALBUMENTATIONS, PREVIOUS
 from loaders.transforms.function import Function, name_of
 
+_MARKED_TRIES = 12
+"""A flip that acts half of the time gets through these once in 4,000 loaders."""
+_MIN_MARKED_SIDE = 16
+_KEY_SPACING = 1 << 20
 
-def plan_annotation(
-    *,
-    name: str,
-    field: fields.Annotation,
-    image: fields.Image,
-    transforms: NumberedTransforms,
-    example_size: Callable[[], Size],
-    layout: OutputLayout,
-) -> Plan:
-    """Plans those of the image's transforms that move pixels, or refuses one that it cannot."""
 
-    def plan_of(part: NumberedTransforms) -> Plan:
-        return Plan(part, field, example_size, layout=layout, image_channels=image.channels)
+def check_can_follow(name: str, field: fields.Annotation, transforms: NumberedTransforms) -> None:
+    """Refuses a transform that may move pixels, and cannot move this field too."""
+    for transform in every_transform([transform for _, transform in transforms]):
+        if isinstance(transform, Choosing) or not transform.moves_pixels:
+            continue
+        is_albumentations = isinstance(transform, Function) and transform.takes == ALBUMENTATIONS
+        if not isinstance(field, transform.followed_by):
+            cure = " Put it in a Compose that has bbox_params." if is_albumentations else ""
+            raise LoaderError(
+                f"The field {name!r} cannot follow {name_of(transform)}, which may move pixels."
+                + cure
+            )
+        params = box_params_of(getattr(transform, "function", None))
+        if isinstance(field, fields.Boxes) and params and params.format != PIXEL_CORNERS:
+            warn(
+                f"bbox_params has the format {params.format!r}, but {name!r} stays as left, top, "
+                f"right and bottom in pixels. With format={PIXEL_CORNERS!r} there is no warning."
+            )
 
-    followed = [(stream, t) for stream, t in transforms if _must_follow(t, name, field)]
-    size = example_size()
-    # Sizes are compared after each function, since a later resize would hide a difference.
-    for index, (stream, transform) in enumerate(transforms):
-        if isinstance(transform, Function) and not _passes_its_result_on(transforms, index):
-            followed_so_far = [pair for pair in followed if pair[0] <= stream]
-            own_size = plan_of(followed_so_far).output_size(*size)
-            image_plan = Plan(transforms[: index + 1], image, example_size)
-            if image_plan.output_shape(*size).shape[-2:] != own_size:
+
+def check_stays_in_place(annotations: dict[str, fields.Annotation], call: TriedCall) -> None:
+    """Tries those of a call's functions that get the image alone, to see that they move nothing.
+
+    One that changes the size is refused. One that only seems to move pixels gets a warning.
+    """
+    chain = call.caller.chain
+    name = next(iter(annotations))
+    value: Any = probing.noise(*call.input_size, call.caller.channels)
+    examples = probing.example_annotations(annotations, *call.input_size)
+    size: Any = call.input_size
+    with probing.preserving_global_rng():
+        for n, function in enumerate(chain.functions):
+            if not chain.is_joint[n] and _is_seen_to_move_pixels(chain, n, value):
+                warn(
+                    f"The transform {function.label} moves pixels, and {name!r} does not move with "
+                    "them. Use a transform of loaders, torchvision's v2 or albumentations for that."
+                )
+            value = chain.call(n, value, 0, examples)
+            # What the next function takes as it is need not be an image.
+            is_passed_on = [f.takes for f in chain.functions[n + 1 : n + 2]] == [PREVIOUS]
+            if chain.is_joint[n]:
+                size = planes_of(value).shape[-2:]
+            elif not is_passed_on and planes_of(value).shape[-2:] != size:
                 raise LoaderError(
-                    f"The field {name!r} cannot follow {transform.label}, which changes the "
+                    f"The field {name!r} cannot follow {function.label}, which changes the "
                     "image's size."
                 )
-    return plan_of(followed)
 
 
-def _must_follow(transform: Transform, name: str, field: fields.Annotation) -> bool:
-    """Whether the transform moves pixels. It is an error if it cannot move this field too."""
-    if not transform.moves_pixels:
+def _is_seen_to_move_pixels(chain: FunctionChain, n: int, given: Any) -> bool:
+    """Whether marking a patch of the nth function's input ever changes its result elsewhere.
+
+    Each try makes the same draws twice. A change of levels or a blur leaves most of the difference
+    in the patch.
+    """
+    pixels = probing.pixels_of(given)
+    if pixels is None or chain.functions[n].takes == PREVIOUS:
         return False
-    if not isinstance(field, transform.followed_by):
-        raise LoaderError(
-            f"The field {name!r} cannot follow {name_of(transform)}, which may move pixels."
-        )
-    return True
-
-
-def _passes_its_result_on(transforms: NumberedTransforms, index: int) -> bool:
-    """Whether the next transform takes this one's result as it is, which need not be an image."""
-    if index + 1 == len(transforms):
+    height, width, _ = pixels.shape
+    if min(height, width) < _MIN_MARKED_SIDE:
         return False
-    _, following = transforms[index + 1]
-    return isinstance(following, Function) and following.takes == PREVIOUS
+    # The patch lies on no axis of symmetry. Both images have the same levels at their extremes.
+    patch = (slice(height // 8, 3 * height // 8), slice(width // 2, 7 * width // 8))
+    plain = pixels // 4 + 32
+    plain[0, 0], plain[-1, -1] = 0, 255
+    marked = plain.copy()
+    marked[patch] += 128
+    with contextlib.suppress(LoaderError):  # It may refuse such an image.
+        for key in range(0, _MARKED_TRIES * _KEY_SPACING, _KEY_SPACING):
+            with probing.preserving_global_rng():
+                first = planes_of(chain.call(n, plain.copy(), key)).astype(np.float32)
+            second = planes_of(chain.call(n, marked.copy(), key))
+            if first.shape != second.shape or first.shape[-2:] != (height, width):
+                return False
+            if _lies_outside(np.abs(first - second).reshape(-1, height, width).sum(0), patch):
+                return True
+    return False
+
+
+def _lies_outside(difference: np.ndarray, patch: tuple[slice, slice]) -> bool:
+    """Whether the strong part of a difference is of the patch's size, and largely not in it."""
+    is_strong = difference > difference.max() / 2
+    count = is_strong.sum()
+    is_like_patch = is_strong[patch].size / 4 < count < 2 * is_strong[patch].size
+    return bool(is_like_patch and is_strong[patch].sum() < 0.85 * count)

@@ -1,17 +1,20 @@
 """Walking over the transforms of a chain, or of a dict with a chain per field."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from loaders.errors import LoaderError
 from loaders.transforms.adapters.libraries import TORCHVISION, library_of
 from loaders.transforms.base import Transform
-from loaders.transforms.function import Function
+from loaders.transforms.choosing import Choosing, as_one
+from loaders.transforms.forms import ALBUMENTATIONS
+from loaders.transforms.function import Function, one_line_repr
 from loaders.transforms.multiview import Views
 
 
 def every_transform(transforms: Any) -> Iterator[Transform]:
-    """Yields each transform, those inside Views too."""
+    """Yields each transform, those inside others too."""
     chains = transforms.values() if isinstance(transforms, Mapping) else [transforms]
     for chain in chains:
         for transform in chain:
@@ -19,16 +22,21 @@ def every_transform(transforms: Any) -> Iterator[Transform]:
             if isinstance(transform, Views):
                 for branch in transform.chains:
                     yield from every_transform(branch)
+            elif isinstance(transform, Choosing):
+                yield from every_transform(transform.transforms)
 
 
 def replace_transforms(change: Callable[[Transform], Sequence[Transform]], transforms: Any) -> Any:
-    """Replaces each transform, those inside Views too, by any number of transforms."""
+    """Replaces each transform, those inside others too, by any number of transforms."""
     if isinstance(transforms, Mapping):
         return {name: replace_transforms(change, chain) for name, chain in transforms.items()}
     replaced: list[Transform] = []
     for transform in transforms:
         if isinstance(transform, Views):
             transform = Views([replace_transforms(change, branch) for branch in transform.chains])
+        elif isinstance(transform, Choosing):
+            parts = [as_one(replace_transforms(change, [part])) for part in transform.transforms]
+            transform = dataclasses.replace(transform, transforms=parts)
         replaced += change(transform)
     return replaced
 
@@ -40,10 +48,14 @@ def functions_by_label(transforms: Any) -> dict[str, Function]:
         if not isinstance(transform, Function):
             continue
         first = found.setdefault(transform.label, transform)
-        # torchvision's labels hold all of the arguments, so equal labels mean equal work.
-        is_torchvision = library_of(transform.function) == TORCHVISION
-        is_described = is_torchvision and "Lambda" not in transform.label
-        if first.function != transform.function and not is_described:
+        # These labels hold all of the arguments, so equal labels mean equal work.
+        is_described = library_of(transform.function) == TORCHVISION or (
+            transform.takes == ALBUMENTATIONS
+            and transform.label == one_line_repr(transform.function)
+        )
+        if first.function != transform.function and (
+            not is_described or "Lambda" in transform.label
+        ):
             raise LoaderError(
                 f"Two different functions are called {transform.label}. Give each its own name."
             )

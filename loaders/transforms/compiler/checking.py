@@ -1,5 +1,6 @@
 """Turning what a user gives into a chain: a tuple of our transforms, in an order that can run."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,6 +8,13 @@ from typing import Any
 from loaders.errors import LoaderError
 from loaders.transforms.base import BY_NAME, Branching, Transform
 from loaders.transforms.batchwise import Batchwise
+from loaders.transforms.choosing import (
+    Choosing,
+    RandomApply,
+    RandomChoice,
+    as_one,
+    works_on_batches,
+)
 from loaders.transforms.compiler.views import views_of
 from loaders.transforms.function import Function, name_of
 from loaders.transforms.normalize import Normalize
@@ -33,6 +41,8 @@ def checked_chain(given: Any) -> tuple[Transform, ...]:
 
 
 def _as_transform(given: Any) -> Transform:
+    if type(given) in (RandomApply, RandomChoice):
+        return _with_checked_parts(given)
     if isinstance(given, Transform) and type(given) in BY_NAME.values():
         return given
     if not callable(given) or isinstance(given, type):
@@ -43,17 +53,39 @@ def _as_transform(given: Any) -> Transform:
     return Function.of(given)
 
 
+def _with_checked_parts(choosing: Choosing) -> Choosing:
+    """Translates and checks what a RandomApply or a RandomChoice holds."""
+    parts: Sequence[Transform]
+    if isinstance(choosing, RandomChoice):
+        parts = [
+            as_one(checked_chain(p if isinstance(p, list | tuple) else [p]))
+            for p in choosing.transforms
+        ]
+    else:
+        parts = checked_chain(choosing.transforms) or [as_one([])]
+    for part in parts:
+        for held in part.transforms if isinstance(part, Choosing) else [part]:
+            if isinstance(held, Normalize | Branching):
+                raise LoaderError(
+                    f"{name_of(held)} cannot be inside a {name_of(choosing)}, since it decides "
+                    "what the batch looks like. Put it after that."
+                )
+    return dataclasses.replace(choosing, transforms=parts)
+
+
 def _check_order(view: list[Transform]) -> None:
     is_normalised = False
     for transform, following in itertools.pairwise(view):
-        if isinstance(transform, Batchwise) and not isinstance(following, Batchwise):
+        if works_on_batches(transform) and not works_on_batches(following):
             raise LoaderError(
                 f"{name_of(transform)} must come last, because it works on the whole batch. Move "
                 f"{following!r} before it."
             )
         if isinstance(transform, Normalize):
             is_normalised = True
-        if is_normalised and not _can_follow_normalize(type(following)):
+        if is_normalised and not (
+            works_on_batches(following) or isinstance(following, AlsoOnFloats)
+        ):
             allowed = sorted(name for name, kind in BY_NAME.items() if _can_follow_normalize(kind))
             raise LoaderError(
                 f"Normalize must come last, but {following!r} comes after it. Only these can: "

@@ -12,7 +12,7 @@ from loaders.errors import LoaderError, check_choice
 from loaders.records.base import Stored
 from loaders.transforms.base import Branching, Transform
 from loaders.transforms.batchwise import OneHot
-from loaders.transforms.compiler.annotations import plan_annotation
+from loaders.transforms.compiler.annotations import check_can_follow, check_stays_in_place
 from loaders.transforms.compiler.late import LABEL, LateTransforms
 from loaders.transforms.compiler.plan import OutputLayout, Plan, Size
 from loaders.transforms.compiler.views import NumberedTransforms, split_view, views_of
@@ -32,7 +32,10 @@ class Program:
         self.listed: set[str] = set()
         """The fields that have views, and so are lists in the batch."""
         self._source = source
+        self._names = names
         self._layout = layout
+        self._image_plans: dict[str, list[Plan]] = {}
+        """An annotation needs those of its image, even if that is not in the batch."""
         self._late = LateTransforms(source, names, self.listed)
         self.late = self._late.by_field
         """The transforms that run on the finished batch, by field and view."""
@@ -47,24 +50,39 @@ class Program:
             self.listed.add(name)
         views = [split_view(view) for view in views_of(chain)]
         if isinstance(field, fields.Image | fields.Annotation):
-            self.plans[name] = [self._plan(name, image_name, early) for early, _ in views]
+            self.plans[name] = self._plans_of(name, image_name, [early for early, _ in views])
         self._late.add(name, [late for _, late in views], self.plans.get(name, ()))
 
-    def _plan(self, name: str, image_name: str, transforms: NumberedTransforms) -> Plan:
-        types: Any = self._source.fields
+    def _plans_of(self, name: str, image_name: str, views: list[NumberedTransforms]) -> list[Plan]:
+        if image_name not in self._image_plans:
+            self._image_plans[image_name] = [self._plan_image(image_name, view) for view in views]
+        image_plans = self._image_plans[image_name]
+        field = self._source.fields[name]
+        if not isinstance(field, fields.Annotation):
+            return image_plans
         example = functools.partial(example_size, self._source, image_name)
-        if isinstance(types[name], fields.Annotation):
-            return plan_annotation(
-                name=name,
-                field=types[name],
-                image=types[image_name],
-                transforms=transforms,
-                example_size=example,
-                layout=self._layout,
-            )
+        return [
+            Plan(view, field, example, layout=self._layout, follows=(name, image_plan))
+            for view, image_plan in zip(views, image_plans, strict=True)
+        ]
+
+    def _plan_image(self, name: str, transforms: NumberedTransforms) -> Plan:
+        """Plans one view of an image, and checks that the batch's annotations can follow it."""
+        types: Any = self._source.fields
+        annotations = {n: types[n] for n in self._names if getattr(types.get(n), "of", "") == name}
+        for annotation in annotations.items():
+            check_can_follow(*annotation, transforms)
         is_sent = self._layout.for_device and name not in self._layout.host_fields
-        layout = self._layout._replace(for_device=is_sent)
-        return Plan(transforms, types[name], example, layout=layout)
+        plan = Plan(
+            transforms,
+            types[name],
+            functools.partial(example_size, self._source, name),
+            layout=self._layout._replace(for_device=is_sent),
+            annotations=annotations,
+        )
+        for call in plan.calls.values() if annotations else ():
+            check_stays_in_place(annotations, call)
+        return plan
 
     def check_labels(self, indices: np.ndarray) -> None:
         """Raises if a late transform would meet a label that is no class."""

@@ -13,7 +13,7 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Transform):
         table = {"name": type(value).__name__}
         for name, argument in vars(value).items():
-            if argument is not None and not callable(argument):
+            if argument is not None and not callable(argument) and name != "reason":
                 table[name] = to_json(argument)
         return table
     if isinstance(value, Mapping):

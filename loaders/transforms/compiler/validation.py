@@ -8,11 +8,13 @@ from loaders.transforms.adapters import libraries
 from loaders.transforms.adapters.albumentations import certain_parts
 from loaders.transforms.adapters.behaviour import Behaviour, Behaviours
 from loaders.transforms.base import Transform
+from loaders.transforms.choosing import Choosing
 from loaders.transforms.compiler.chains import every_transform
+from loaders.transforms.compiler.sizing import resizes
 from loaders.transforms.forms import ALBUMENTATIONS, PREVIOUS
 from loaders.transforms.function import Function, name_of
 from loaders.transforms.multiview import Views
-from loaders.transforms.spatial import CenterCrop, resize_and_center_crop
+from loaders.transforms.spatial.crops import CenterCrop, resize_and_center_crop
 
 
 def without_randomness(transforms: Any, behaviours: Behaviours) -> Any:
@@ -34,9 +36,20 @@ def without_randomness(transforms: Any, behaviours: Behaviours) -> Any:
             fixed += stand_ins
         elif isinstance(transform, Views):
             fixed += without_randomness(transform.chains[0], behaviours)
+        elif isinstance(transform, Choosing):
+            fixed += without_randomness(_usual_alternative(transform, behaviours), behaviours)
         else:
             fixed += transform.for_validation()
     return fixed
+
+
+def _usual_alternative(choosing: Choosing, behaviours: Behaviours) -> Sequence[Transform]:
+    """What stands in for a choice: nothing, unless it has no choice or always resizes."""
+    alternatives = choosing.alternatives()
+    sets_size = all(any(resizes(t, behaviours) for t in parts) for parts, _ in alternatives)
+    if sets_size or len(alternatives) == 1:
+        return max(alternatives, key=lambda alternative: alternative.weight).transforms
+    return []
 
 
 def random_transforms(chain: Sequence[Transform], behaviours: Behaviours) -> list[str]:

@@ -2,7 +2,7 @@
 
 from loaders.imaging import buffers
 from loaders.imaging.annotations import SIZE_BYTES, has_size, unpack_mask
-from loaders.imaging.axis import BILINEAR, NEAREST, Axis, cropped, is_padded, is_scaled, whole
+from loaders.imaging.axis import BILINEAR, NEAREST, Axis, is_padded, is_scaled, whole
 from loaders.imaging.buffers import Pixels
 from loaders.imaging.decoder import call_back, decode_with_pillow, in_python, needs_pillow
 from loaders.imaging.formats import MAX_PIXELS
@@ -15,26 +15,31 @@ from loaders.native import (
     clock_ns,
     copy_bytes,
     kernel,
-    load_f32,
     load_u32,
     reserve,
-    store_f32,
     struct,
     struct_reader,
 )
 from loaders.transforms.kernels import layout
-from loaders.transforms.kernels.geometry import (
-    COLUMNS,
-    ROWS,
-    apply_step,
-    fits,
-    needs_new_pass,
-    padded_size,
-    padding_of,
-    size_after,
-)
+from loaders.transforms.kernels.boxes import FLOAT_BYTES, move_boxes
+from loaders.transforms.kernels.branching import next_step
+from loaders.transforms.kernels.geometry import apply_step, needs_new_pass, sampled_at_corners
 from loaders.transforms.kernels.layout import STEP, step_at
+from loaders.transforms.kernels.results import (
+    DONE,
+    FUNCTION_FAILED,
+    OWN_SIZE,
+    PAUSED,
+    TOO_LARGE,
+    TOO_SMALL,
+    UNDECODABLE,
+    WRONG_SIZE,
+    Output,
+    can_hold,
+    room_in,
+)
 from loaders.transforms.kernels.rng import derive_key
+from loaders.transforms.kernels.sizes import fits, size_after
 
 PLAN = struct(
     kind="i8",  # IMAGE, MASK or BOXES.
@@ -51,16 +56,9 @@ IMAGE = 0
 MASK = 1
 BOXES = 2
 
-# The status that run_plan returns.
-DONE = 0
-UNDECODABLE = 1
-WRONG_SIZE = 2
-TOO_LARGE = 3
-TOO_SMALL = 4
-FUNCTION_FAILED = 5
-
 _STEP_BYTES = STEP.itemsize
-_FLOAT_BYTES = 4
+_TRANSPOSED_ORIENTATIONS = (0, 5, 8, 7, 6, 1, 4, 3, 2)
+"""For each EXIF orientation, the one under which the upright image comes out transposed."""
 _gpu_jpeg_at = struct_reader(GPU_JPEG)
 
 
@@ -69,70 +67,120 @@ def run_plan(
     plan: Struct,
     stored: tuple[int, int],
     key: int,
-    output: tuple[int, int, int, int],
+    output: Output,
     header: Struct,
     decoder: Struct,
+    status: int,
 ) -> int:
-    """Takes `stored` (address, length) to `output` (address, height, width, gpu_jpeg).
+    """Takes `stored`, an address and a length, to `output`, and returns a status.
 
-    It returns a status. If `gpu_jpeg` is the address of a GPU_JPEG row, a GPU may be left to do the
-    work. Crops, flips and one resize make a single pass over the pixels. Each other step adds one.
+    If the `status` so far is a PAUSED one, it goes on from there. Crops, flips and one resize make
+    a single pass over the pixels. Each other step adds one.
     """
+    number = 0
+    is_stored = status < PAUSED and plan.kind != BOXES  # Then the first pass has to decode it.
+    if status >= PAUSED:
+        number = status - PAUSED + 1
+        if not _call_python(step_at(plan.steps, number - 1), key, output, decoder, True):
+            return FUNCTION_FAILED
+    elif not _describe_stored(plan, stored, header, decoder):
+        return UNDECODABLE
+
+    number = next_step(plan, number, key)
+    while number < plan.step_count or is_stored:
+        step = step_at(plan.steps, number)
+        if is_stored or (plan.kind != BOXES and not step.flag_bits & layout.OWN_PASS):
+            source = stored if is_stored else (0, 0)
+            status, number = _run_pass(plan, number, source, key, output, header, decoder)
+            if status != DONE or number < 0:
+                return status
+            is_stored = False
+            continue
+        if step.kind in (layout.FUNCTION, layout.JOINT_FUNCTION):
+            if not _call_python(step, key, output, decoder, False):
+                return FUNCTION_FAILED
+            if step.kind == layout.JOINT_FUNCTION:
+                return PAUSED + number
+        elif plan.kind == BOXES:
+            if not fits(step, header.height, header.width):
+                return TOO_SMALL
+            move_boxes(step, derive_key(key, step.stream), header)
+        elif not _call_kernel(plan.steps + number * _STEP_BYTES, key, header, decoder):
+            return TOO_LARGE
+        number = next_step(plan, number + 1, key)
+    if plan.kind == BOXES:
+        return _write_boxes(header, stored[0], output)
+    return _write_pixels(plan, header, output)
+
+
+@kernel
+def _describe_stored(
+    plan: Struct, stored: tuple[int, int], header: Struct, decoder: Struct
+) -> bool:
+    """Makes the header describe a stored value, and tells whether that is valid so far."""
     address, length = stored
-    output_address, height, width, gpu_jpeg = output
     channels = plan.channels
-    use_pillow = False
     if plan.kind == IMAGE:
         read_header(address, length, header)
-        use_pillow = needs_pillow(header, channels)
-    elif plan.kind == MASK:
-        if not unpack_mask(address, length, channels, header, decoder.scratch):
-            return UNDECODABLE
-    elif plan.kind == BOXES:
-        return _move_boxes(plan, address, length, key, output_address)
-    else:
+        is_native = not needs_pillow(header, channels)
+        return is_native or decode_with_pillow(address, length, channels, decoder)
+    if plan.kind == MASK:
+        return unpack_mask(address, length, channels, header, decoder.scratch)
+    if plan.kind != BOXES:
         raise NotImplementedError("run_plan does not know this kind of plan")
+    header.length = length - SIZE_BYTES
+    if not has_size(address, length) or header.length % (FLOAT_BYTES * channels):
+        return False
+    copy = reserve(decoder.scratch, buffers.UNPACKED, header.length)  # Views share the original.
+    copy_bytes(copy, address + SIZE_BYTES, header.length)
+    describe_raw(header, copy, load_u32(address), load_u32(address + 4), channels)
+    return True
 
-    first = 0
-    while True:  # Once for each pass of fused steps, and again if Pillow has to take over.
-        if use_pillow and not decode_with_pillow(address, length, channels, decoder):
-            return UNDECODABLE
-        if not plan.is_upright:
+
+@kernel
+def _run_pass(
+    plan: Struct,
+    first: int,
+    stored: tuple[int, int],
+    key: int,
+    output: Output,
+    header: Struct,
+    decoder: Struct,
+) -> tuple[int, int]:
+    """Draws the image through as many steps from `first` on as one pass can do.
+
+    It returns a status and the number of the next step, and the header describes the result. The
+    number is -1 if the rest was left to a GPU. `stored` is (0, 0) once the image is decoded.
+    """
+    is_stored = stored[0] != 0
+    channels = plan.channels if is_stored else header.channels
+    while True:  # A second time if Pillow has to take over.
+        if not (is_stored and plan.is_upright):
             header.orientation = 1
         status, end, rows, columns, filter, fill = _fuse_steps(plan, first, key, header)
-        if status != DONE:
-            return status
         is_last = end == plan.step_count
-        if is_last and (rows.size != height or columns.size != width):
-            return WRONG_SIZE
+        if status != DONE:
+            return status, end
+        if is_last and not can_hold(output, rows.size, columns.size):
+            return WRONG_SIZE, end
         if rows.size * columns.size > MAX_PIXELS:
-            return TOO_LARGE
-        suits_gpu = gpu_jpeg != 0 and is_last and filter == BILINEAR
+            return TOO_LARGE, end
+        suits_gpu = output[3] != 0 and is_last and filter == BILINEAR
         scratch = decoder.scratch
-        if suits_gpu and leave_for_gpu(header, rows, columns, _gpu_jpeg_at(gpu_jpeg, 0), scratch):
-            return DONE
+        if suits_gpu and leave_for_gpu(header, rows, columns, _gpu_jpeg_at(output[3], 0), scratch):
+            return DONE, -1
 
         stride = columns.size * channels
-        target = output_address
-        if plan.table or not is_last:
+        if is_last and not plan.table:
+            target = room_in(output, rows.size, columns.size, channels)
+        else:
             target = reserve(scratch, _free_buffer(header, decoder), rows.size * stride)
-        pixels = Pixels(target, stride, channels)
+        if render(header, rows, columns, filter, fill, Pixels(target, stride, channels), decoder):
+            describe_raw(header, target, rows.size, columns.size, channels)
+            return DONE, end
         # Pillow has the last word on a JPEG that drew an error or a warning.
-        use_pillow = not render(header, rows, columns, filter, fill, pixels, decoder)
-        if use_pillow:
-            continue
-        describe_raw(header, target, rows.size, columns.size, channels)
-        while end < plan.step_count and step_at(plan.steps, end).flag_bits & layout.OWN_PASS:
-            step_address = plan.steps + end * _STEP_BYTES
-            status = _call_step(step_address, key, output_address, header, decoder)
-            if status != DONE:
-                return status
-            end += 1
-        if end == plan.step_count:
-            return _write_output(plan, header, output_address, height, width)
-        header.orientation = 1
-        channels = header.channels
-        first = end
+        if not decode_with_pillow(stored[0], stored[1], channels, decoder):
+            return UNDECODABLE, end
 
 
 @kernel
@@ -142,6 +190,7 @@ def _fuse_steps(
     """Combines as many steps as one pass can do, from `first` on.
 
     It returns a status, the number of the next step, and the pass's rows, columns, filter and fill.
+    A step that transposes changes the header's orientation.
     """
     rows = whole(header.height)
     columns = whole(header.width)
@@ -149,9 +198,14 @@ def _fuse_steps(
         rows, columns = columns, rows
     filter = NEAREST if plan.kind == MASK else BILINEAR
     fill = 0
-    end = first
+    end = next_step(plan, first, key)
     while end < plan.step_count:
         step = step_at(plan.steps, end)
+        step_key = derive_key(key, step.stream)
+        size = (rows.size, columns.size)
+        if step.kind == layout.PAD and size_after(step, rows.size, columns.size, step_key) == size:
+            end = next_step(plan, end + 1, key)  # With nothing to pad, it needs no pass.
+            continue
         scales = is_scaled(rows) or is_scaled(columns)
         pads = is_padded(rows) or is_padded(columns)
         if needs_new_pass(step, scales, pads, fill):
@@ -162,8 +216,12 @@ def _fuse_steps(
             filter = step.filter
         if step.flag_bits & layout.MAY_PAD:
             fill = step.fill_levels
-        rows, columns = apply_step(step, rows, columns, derive_key(key, step.stream))
-        end += 1
+        if step.kind == layout.TRANSPOSE:
+            header.orientation = _TRANSPOSED_ORIENTATIONS[header.orientation]
+        rows, columns = apply_step(step, rows, columns, step_key)
+        if step.samples_corners:
+            rows, columns = sampled_at_corners(rows), sampled_at_corners(columns)
+        end = next_step(plan, end + 1, key)
     return DONE, end, rows, columns, filter, fill
 
 
@@ -175,73 +233,53 @@ def _free_buffer(header: Struct, decoder: Struct) -> int:
 
 
 @kernel
-def _call_step(address: int, key: int, output: int, header: Struct, decoder: Struct) -> int:
-    """Runs a step that has its own pass on the raw image that the header describes."""
-    step = step_at(address, 0)
-    if step.kind == layout.FUNCTION:
-        arguments = (decoder.header, key, decoder.draw, output, 0)
-        return DONE if in_python(decoder, step.callback, arguments) else FUNCTION_FAILED
-    start_ns = clock_ns(WALL_CLOCK)
-    height, width = size_after(step, header.height, header.width)
-    buffer = _free_buffer(header, decoder)
-    arguments = (decoder.header, derive_key(key, step.stream), address, decoder.scratch, buffer)
-    if height * width > MAX_PIXELS or not call_back(step.callback, arguments):
-        return TOO_LARGE
-    step.spent_ns += clock_ns(WALL_CLOCK) - start_ns  # A race may lose a call. A mean can bear it.
-    step.calls += 1
-    return DONE
+def _call_python(step: Struct, key: int, output: Output, decoder: Struct, resumes: bool) -> bool:
+    """Gives Python the value that the decoder's header describes, or takes it back."""
+    address = 0 if output[1] == OWN_SIZE else output[0]
+    arguments = (decoder.header, key, decoder.draw, address, int(resumes))
+    return in_python(decoder, step.callback, arguments)
 
 
 @kernel
-def _write_output(plan: Struct, header: Struct, output: int, height: int, width: int) -> int:
+def _call_kernel(address: int, key: int, header: Struct, decoder: Struct) -> bool:
+    """Runs a step that has its own pass on the raw image that the header describes.
+
+    It gives False if the result would be too large.
+    """
+    step = step_at(address, 0)
+    start_ns = clock_ns(WALL_CLOCK)
+    step_key = derive_key(key, step.stream)
+    height, width = size_after(step, header.height, header.width, step_key)
+    arguments = (decoder.header, step_key, address, decoder.scratch, _free_buffer(header, decoder))
+    if height * width > MAX_PIXELS or not call_back(step.callback, arguments):
+        return False
+    step.spent_ns += clock_ns(WALL_CLOCK) - start_ns  # A race may lose a call. A mean can bear it.
+    step.calls += 1
+    return True
+
+
+@kernel
+def _write_pixels(plan: Struct, header: Struct, output: Output) -> int:
     """Puts the image into the batch, through the plan's table if it has one."""
     if plan.is_finished_in_python:
         return DONE
-    if header.height != height or header.width != width:
+    if not can_hold(output, header.height, header.width):
         return WRONG_SIZE
     source = header.address
-    pixels = height * width
+    pixels = header.height * header.width
+    entry_bytes = plan.table_entry_bytes
+    target = room_in(output, header.height, header.width, header.channels * entry_bytes)
     if plan.table:
-        entry_bytes = plan.table_entry_bytes
-        look_up(source, pixels, header.channels, plan.table, entry_bytes, plan.is_planar, output)
-    elif source != output:
-        copy_bytes(output, source, pixels * header.channels)
+        look_up(source, pixels, header.channels, plan.table, entry_bytes, plan.is_planar, target)
+    elif source != target:
+        copy_bytes(target, source, pixels * header.channels)
     return DONE
 
 
 @kernel
-def _move_boxes(plan: Struct, address: int, length: int, key: int, output: int) -> int:
-    """Copies stored boxes to `output`, and moves them there as the steps move their image."""
-    box_bytes = _FLOAT_BYTES * plan.channels
-    if not has_size(address, length) or (length - SIZE_BYTES) % box_bytes:
-        return UNDECODABLE
-    copy_bytes(output, address, length)
-    height, width = load_u32(address), load_u32(address + 4)
-    for n in range(plan.step_count):
-        step = step_at(plan.steps, n)
-        if not fits(step, height, width):
-            return TOO_SMALL
-        if step.kind == layout.PAD:
-            top, _ = padding_of(step, ROWS, height)
-            left, _ = padding_of(step, COLUMNS, width)
-            padded_height, padded_width = padded_size(step, height, width)
-            rows = cropped(whole(height), -top, padded_height)
-            columns = cropped(whole(width), -left, padded_width)
-        else:
-            step_key = derive_key(key, step.stream)
-            rows, columns = apply_step(step, whole(height), whole(width), step_key)
-        for box in range(output + SIZE_BYTES, output + length, box_bytes):
-            _move_sides(box, columns)
-            _move_sides(box + _FLOAT_BYTES, rows)
-        height, width = rows.size, columns.size
+def _write_boxes(header: Struct, stored: int, output: Output) -> int:
+    """Puts boxes into the batch, in the form in which they are stored."""
+    target = room_in(output, 1, SIZE_BYTES + header.length, 1)
+    copy_bytes(target, stored, SIZE_BYTES)
+    copy_bytes(target + SIZE_BYTES, header.address, header.length)
     return DONE
-
-
-@kernel
-def _move_sides(near: int, axis: Axis) -> None:
-    """Moves a box's two sides along one axis, and clips them to the image."""
-    far = near + 2 * _FLOAT_BYTES
-    one = min(max((load_f32(near) - axis.start) / axis.step, axis.first), axis.end)
-    other = min(max((load_f32(far) - axis.start) / axis.step, axis.first), axis.end)
-    store_f32(near, min(one, other))
-    store_f32(far, max(one, other))

@@ -5,13 +5,12 @@ Python calls these kernels too, to learn sizes and to explain a plan.
 
 import math
 
-from loaders.imaging.axis import NEAREST, Axis, cropped, flipped, nudged, resized
+from loaders.imaging.axis import NEAREST, Axis, cropped, flipped, is_scaled, nudged, resized
 from loaders.native import Struct, kernel
 from loaders.transforms.kernels import layout
-from loaders.transforms.kernels.rng import uniform, uniform_in
+from loaders.transforms.kernels.rng import integer_in, log_uniform_in, uniform, uniform_in
+from loaders.transforms.kernels.sizes import COLUMNS, ROWS, border_of, padding_of, size_after
 
-ROWS = 0
-COLUMNS = 1
 BOX_TRIES = 10
 """How often torchvision draws a random box before it gives up."""
 DRAWS_PER_TRY = 4
@@ -20,7 +19,7 @@ Box = tuple[int, int, int, int]
 
 
 @kernel
-def needs_new_pass(step: Struct, is_scaled: bool, is_padded: bool, fill: int) -> bool:
+def needs_new_pass(step: Struct, scales: bool, pads: bool, fill: int) -> bool:
     """Whether a step cannot join a pass that so far scales, or pads with `fill`.
 
     A resize of what is already resized or padded must see those pixels, not the source's. And a
@@ -29,91 +28,45 @@ def needs_new_pass(step: Struct, is_scaled: bool, is_padded: bool, fill: int) ->
     if step.flag_bits & layout.OWN_PASS:
         return True
     if step.flag_bits & layout.RESAMPLES:
-        return is_scaled or is_padded
+        return scales or pads
     if step.flag_bits & layout.MAY_PAD:
-        return bool(is_padded and step.fill_levels != fill)
+        return bool(pads and step.fill_levels != fill)
     return False
 
 
 @kernel
-def padding_of(step: Struct, axis: int, side: int) -> tuple[int, int]:
-    """The padding before and after the ROWS or the COLUMNS of an image with this side."""
-    if axis == ROWS:
-        before, after, wanted = step.padding[1], step.padding[3], step.height
-    else:
-        before, after, wanted = step.padding[0], step.padding[2], step.width
-    missing = max(wanted - side - before - after, 0) if step.pads_to_fit else 0
-    return before + missing, after + missing
-
-
-@kernel
-def padded_size(step: Struct, height: int, width: int) -> tuple[int, int]:
-    """An image's height and width with the step's padding."""
-    top, bottom = padding_of(step, ROWS, height)
-    left, right = padding_of(step, COLUMNS, width)
-    return top + height + bottom, left + width + right
-
-
-@kernel
-def fits(step: Struct, height: int, width: int) -> bool:
-    """Whether an image is large enough for the step."""
-    if not step.flag_bits & layout.MUST_FIT:
-        return True
-    height, width = padded_size(step, height, width)
-    return bool(height >= step.height and width >= step.width)
-
-
-@kernel
-def size_after(step: Struct, height: int, width: int) -> tuple[int, int]:
-    """The height and width that a native step makes of these."""
-    if step.flag_bits & layout.SETS_SIZE:
-        return step.height, step.width
-    if step.flag_bits & layout.KEEPS_SIZE:
-        return height, width
-    if step.kind == layout.RESIZE_SHORT_SIDE:
-        short = step.short_side
-        long = short * max(height, width) // min(height, width)
-        if 0 < step.max_long_side < long:
-            short = max(step.max_long_side * short // long, 1)
-            long = step.max_long_side
-        return (long, short) if width <= height else (short, long)
-    if step.kind == layout.FITTED_RESIZE:
-        down = step.height / height
-        across = step.width / width
-        has_one_bound = step.height == 0 or step.width == 0
-        scale = max(down, across) if step.covers or has_one_bound else min(down, across)
-        return max(int(height * scale + 0.5), 1), max(int(width * scale + 0.5), 1)
-    if step.kind == layout.PAD:
-        return padded_size(step, height, width)
-    raise NotImplementedError("size_after does not know this kind of step")
-
-
-@kernel
 def apply_step(step: Struct, rows: Axis, columns: Axis, key: int) -> tuple[Axis, Axis]:
-    """The axes after a step that has no pass of its own."""
+    """The axes after a step that is no warp, pixel op or function."""
     kind = step.kind
     if kind == layout.HORIZONTAL_FLIP:
         return rows, flipped(columns) if uniform(key, 0) < step.probability else columns
     if kind == layout.VERTICAL_FLIP:
         return flipped(rows) if uniform(key, 0) < step.probability else rows, columns
+    if kind == layout.TRANSPOSE:
+        return columns, rows
 
     # Every other kind takes a box of the image, and may then resize it.
-    height, width = size_after(step, rows.size, columns.size)
+    height, width = size_after(step, rows.size, columns.size, key)
     box_height, box_width = height, width
     if kind == layout.RANDOM_RESIZED_CROP:
         top, left, box_height, box_width = random_box(step, rows.size, columns.size, key)
+    elif kind == layout.RANDOM_SIZED_CROP:
+        top, left, box_height, box_width = _box_of_random_height(step, rows.size, columns.size, key)
     elif kind == layout.CENTER_RESIZED_CROP:
         box_height = box_width = max(int(step.side_share * min(rows.size, columns.size)), 1)
         top = (rows.size - box_height) // 2
         left = (columns.size - box_width) // 2
-    elif kind in (layout.RESIZE, layout.RESIZE_SHORT_SIDE, layout.FITTED_RESIZE):
+    elif step.flag_bits & layout.RESAMPLES:
         top, left, box_height, box_width = 0, 0, rows.size, columns.size
     elif kind in (layout.CENTER_CROP, layout.PLACED_CROP):
-        top = _fixed_offset(step.position[ROWS], rows.size - height)
-        left = _fixed_offset(step.position[COLUMNS], columns.size - width)
+        top = _fixed_offset(step, ROWS, rows.size - height)
+        left = _fixed_offset(step, COLUMNS, columns.size - width)
     elif kind in (layout.RANDOM_CROP, layout.TRANSLATE):
         top = _random_offset(step, ROWS, rows.size, height, key)
         left = _random_offset(step, COLUMNS, columns.size, width, key)
+    elif step.flag_bits & layout.ADDS_BORDER:
+        top = -border_of(step, ROWS, rows.size, key)[0]
+        left = -border_of(step, COLUMNS, columns.size, key)[0]
     else:
         raise NotImplementedError("apply_step does not know this kind of step")
     rows = cropped(rows, top, box_height)
@@ -122,13 +75,18 @@ def apply_step(step: Struct, rows: Axis, columns: Axis, key: int) -> tuple[Axis,
         return rows, columns
     rows = resized(rows, height)
     columns = resized(columns, width)
-    return (nudged(rows), nudged(columns)) if step.filter == NEAREST else (rows, columns)
+    if step.filter == NEAREST and (is_scaled(rows) or is_scaled(columns)):
+        return nudged(rows), nudged(columns)
+    return rows, columns
 
 
 @kernel
-def _fixed_offset(position: float, spare: int) -> int:
+def _fixed_offset(step: Struct, axis: int, spare: int) -> int:
     """Where a crop starts that leaves `spare` pixels. An image that is too small is centred."""
-    return int(round(spare * position) if spare >= 0 else -(-spare // 2))
+    if spare < 0:
+        return -(-spare // 2)
+    offset = spare * step.position[axis]
+    return int(offset) if step.rounds_down else round(offset)
 
 
 @kernel
@@ -140,14 +98,13 @@ def _random_offset(step: Struct, axis: int, side: int, crop_side: int, key: int)
 
 
 @kernel
-def random_sides(ranges: Struct, area: int, key: int, draw: int) -> tuple[int, int]:
+def random_sides(ranges: Struct, area: float, key: int, draw: int) -> tuple[int, int]:
     """Draws a rectangle's sides from a struct's `area_range` and `aspect_range`, with two draws.
 
     The aspect is the ratio of the second side to the first.
     """
     share = uniform_in(ranges.area_range, key, draw)
-    min_aspect, max_aspect = ranges.aspect_range[0], ranges.aspect_range[1]
-    aspect = min_aspect * (max_aspect / min_aspect) ** uniform(key, draw + 1)
+    aspect = log_uniform_in(ranges.aspect_range, key, draw + 1)
     return round(math.sqrt(area * share / aspect)), round(math.sqrt(area * share * aspect))
 
 
@@ -163,3 +120,21 @@ def random_box(step: Struct, height: int, width: int, key: int) -> Box:
     box_height = min(height, max(round(width / step.aspect_range[0]), 1))
     box_width = min(width, max(round(height * step.aspect_range[1]), 1))
     return (height - box_height) // 2, (width - box_width) // 2, box_height, box_width
+
+
+@kernel
+def _box_of_random_height(step: Struct, height: int, width: int, key: int) -> Box:
+    """Draws a box as albumentations' RandomSizedCrop does. It is cut down to the image's size."""
+    box_height = integer_in(step.side_range, key, 0)
+    box_width = min(max(int(box_height * step.aspect_range[0]), 1), width)
+    box_height = min(box_height, height)
+    top = int(uniform(key, 1) * (height - box_height + 1))
+    left = int(uniform(key, 2) * (width - box_width + 1))
+    return top, left, box_height, box_width
+
+
+@kernel
+def sampled_at_corners(axis: Axis) -> Axis:
+    """Moves each output's sample from its centre to its first corner, as in OpenCV's nearest."""
+    start, step, size, low, high, first, end = axis
+    return Axis(start - is_scaled(axis) * step / 2, step, size, low, high, first, end)

@@ -39,6 +39,18 @@ def uniform_in(bounds: Sequence[float], key: int, number: int) -> float:
     return bounds[0] + uniform(key, number) * (bounds[1] - bounds[0])
 
 
+@kernel
+def integer_in(bounds: Sequence[int], key: int, number: int) -> int:
+    """A key's draw of this number, as a whole number from one bound to the other, both included."""
+    return int(bounds[0] + int(uniform(key, number) * (bounds[1] - bounds[0] + 1)))
+
+
+@kernel
+def log_uniform_in(bounds: Sequence[float], key: int, number: int) -> float:
+    """A key's draw of this number between two positive bounds, uniform in its logarithm."""
+    return float(bounds[0] * (bounds[1] / bounds[0]) ** uniform(key, number))
+
+
 def epoch_key(seed: int, epoch: int, stream: int) -> int:
     """The key from which all of an epoch's draws in one stream follow."""
     with np.errstate(over="ignore"):

@@ -9,5 +9,4 @@ from loaders.transforms.translations import (  # noqa: F401
     albumentations_pixels,
     timm_geometry,
     timm_policies,
-    torchvision,
 )

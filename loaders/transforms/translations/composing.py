@@ -1,26 +1,27 @@
-"""Translating torchvision's transforms, v1 or v2, to ours. torchvision itself is not imported.
+"""Translating a user's list, or a Compose of torchvision's v1 or v2, as timm also makes them.
 
-Each of our classes says whether it stands for its namesake. A transform that has no translation is
-called as it is, on what it would have been given: a PIL image, a uint8 tensor, or a float tensor.
+A transform that has no translation is called as it is, on what it would have been given: a PIL
+image, a uint8 tensor, or a float tensor.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from PIL import Image
 
 from loaders.errors import LoaderError
-from loaders.transforms.adapters import probing
-from loaders.transforms.adapters.libraries import TORCHVISION, library_of
+from loaders.transforms.adapters import libraries, probing
+from loaders.transforms.adapters.libraries import TIMM, TORCHVISION, library_of
 from loaders.transforms.base import Transform
-from loaders.transforms.batchwise import Batchwise, RandomChoice
-from loaders.transforms.forms import PIL, PREVIOUS, TENSOR
+from loaders.transforms.choosing import RandomChoice, as_one, with_chance, works_on_batches
+from loaders.transforms.forms import FLOATS, PIL, PREVIOUS, TENSOR, entry_for_image
 from loaders.transforms.function import Function
 from loaders.transforms.normalize import Normalize
-from loaders.transforms.photometric import AlsoOnFloats, RandomErasing
-from loaders.transforms.spatial import Spatial
+from loaders.transforms.photometric import AlsoOnFloats
+from loaders.transforms.photometric.erasing import Erasing
+from loaders.transforms.translations.pipelines import translate_pipeline
 from loaders.transforms.translations.registry import counterparts
 
 _FORM_AFTER = {
@@ -34,12 +35,16 @@ _FORM_AFTER = {
 _MAKE_TENSORS = {"ToImage", "PILToTensor", "ToTensor"}
 _CASTS = {"ToDtype", "ConvertImageDtype"}
 _LEAVE_FLOATS_ALONE = {"ToPureTensor", "ToImage", "Identity"}
+_LEAVE_IMAGES_ALONE = {"SanitizeBoundingBoxes", "ClampBoundingBoxes"}
+_NEED_BOXES = {"RandomIoUCrop", *_LEAVE_IMAGES_ALONE}
+_TIMM_CONVERSIONS = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
+"""The classes of torchvision that timm's do the same as, to a PIL image."""
 _FLOAT_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 _PROBE_SIDE = 256
 
 
 def translate(given: Any) -> list[Any]:
-    """The transforms of a list or a Compose, with ours in place of torchvision's."""
+    """The transforms of a list or a Compose, with ours in place of other libraries'."""
     flattened = list(_flatten(given, is_composed=False))
     transforms = [transform for transform, _ in flattened]
     form = _first_form(transforms)
@@ -47,28 +52,38 @@ def translate(given: Any) -> list[Any]:
     for index, (transform, is_composed) in enumerate(flattened):
         name = _torchvision_name(transform)
         # A plain function inside a Compose expects the form that torchvision would give it.
-        is_torchvisions = bool(name) or (is_composed and callable(transform))
-        if isinstance(transform, Transform) or not is_torchvisions:
+        takes_form = library_of(transform) in (TORCHVISION, TIMM) or (
+            is_composed and callable(transform)
+        )
+        is_normalised = any(isinstance(ours, Normalize) for ours in result)
+        if libraries.is_called_as_albumentations(transform):
+            result += translate_pipeline(transform)
+        elif isinstance(transform, Transform) or not takes_form:
             result.append(transform)
         elif name in _FORM_AFTER and getattr(transform, "mode", None) is None:
             form = _FORM_AFTER[name] or form
-        elif name in _CASTS and transform.dtype == torch.uint8:
-            continue  # It is uint8 already.
+        elif _changes_no_level(transform, form, is_last=index == len(transforms) - 1):
+            continue
+        elif is_normalised:
+            result += _late_counterparts(transform) or [transform]
         elif _scaled_dtype(transform):
-            rest = transforms[index:]
-            return result + (_translate_on_floats(rest) or _keep_in_python(rest, form))
-        elif ours := _counterpart_on_uint8(transform, form):
-            result.append(ours)
-        elif _keeps_form(transform, form):
-            result.append(Function.of(transform, form))
+            return result + _translate_on_floats(transforms[index:], form)
         else:
-            return result + _keep_in_python(transforms[index:], form)
+            try:
+                result += _translate_on_uint8(transform, form)
+            except LoaderError as error:
+                return result + _keep_in_python(transforms[index:], form, error)
     return result
 
 
 def flatten_compose(given: Any) -> list[Any]:
     """The transforms of a list or a Compose, with each Compose replaced by what it holds."""
     return [transform for transform, _ in _flatten(given, is_composed=False)]
+
+
+def untranslated_parts(recipes: Sequence[Any]) -> list[Transform]:
+    """What each of these translates to, among which are the parts that stay in Python."""
+    return [ours for recipe in recipes for ours in translate(recipe) if isinstance(ours, Transform)]
 
 
 def _flatten(given: Any, is_composed: bool) -> Iterator[tuple[Any, bool]]:
@@ -82,8 +97,11 @@ def _flatten(given: Any, is_composed: bool) -> Iterator[tuple[Any, bool]]:
 
 
 def _torchvision_name(transform: Any) -> str:
-    """The name of its class if that is torchvision's own, and else an empty string."""
-    return type(transform).__name__ if library_of(transform) == TORCHVISION else ""
+    """The name of its class if that is torchvision's own or as good, and else an empty string."""
+    name = type(transform).__name__
+    if library_of(transform) == TIMM:
+        return _TIMM_CONVERSIONS.get(name, "")
+    return name if library_of(transform) == TORCHVISION else ""
 
 
 def _first_form(transforms: list[Any]) -> str:
@@ -92,19 +110,62 @@ def _first_form(transforms: list[Any]) -> str:
     return TENSOR if names & _CASTS and not names & _MAKE_TENSORS else PIL
 
 
+def _changes_no_level(transform: Any, form: str, is_last: bool) -> bool:
+    """Whether it is a conversion that leaves the batch as it would be without it."""
+    if library_of(transform) == TIMM:
+        name = type(transform).__name__
+        return (name == "MaybeToTensor" and form == TENSOR) or (name == "ToNumpy" and is_last)
+    return _torchvision_name(transform) in _CASTS and _dtype_of(transform) == torch.uint8
+
+
+def _dtype_of(cast: Any) -> Any:
+    """The dtype that a cast gives an image."""
+    return entry_for_image(cast.dtype, TENSOR) if isinstance(cast.dtype, Mapping) else cast.dtype
+
+
 def _scaled_dtype(transform: Any) -> torch.dtype | None:
     """The dtype of a transform that scales levels to floats from 0 to 1. Others give None."""
     name = _torchvision_name(transform)
     if name == "ToTensor":
         return torch.float32
     scales = name == "ConvertImageDtype" or (name == "ToDtype" and transform.scale)
-    return transform.dtype if scales and transform.dtype in _FLOAT_DTYPES else None
+    return _dtype_of(transform) if scales and _dtype_of(transform) in _FLOAT_DTYPES else None
 
 
-def _translate_on_floats(transforms: list[Any]) -> list[Transform] | None:
-    """Translates a scaling to floats and all that follows it, or gives None if some part cannot be.
+def _translate_on_uint8(theirs: Any, form: str) -> list[Transform]:
+    """Ours, or else a Function. A LoaderError means that ours could not follow that Function."""
+    if isinstance(theirs, Transform):
+        return [theirs]
+    try:
+        ours = _counterparts(theirs, form)
+        if any(isinstance(t, Erasing) and t.fills_with_noise() for t in ours):
+            raise LoaderError("Erasing with noise is native only after Normalize.")
+    except LoaderError as error:
+        if not _keeps_form(theirs, form):
+            raise
+        return [_in_python(theirs, form, error)]
+    return ours
 
-    The scaling commutes with plain geometry, rounding apart, so it is put off until Normalize.
+
+def _counterparts(theirs: Any, form: str) -> list[Transform]:
+    """Our transforms that mean the same, or a LoaderError. A container may keep parts in Python."""
+    if isinstance(theirs, Transform):
+        return [theirs]
+    name = _torchvision_name(theirs)
+    if name not in ("Compose", "RandomApply", "RandomChoice"):
+        return counterparts(theirs, form)
+    translate_part = _counterparts if form == FLOATS else _translate_on_uint8
+    parts = [translate_part(part, form) for part in theirs.transforms]
+    if name == "RandomChoice":
+        return [RandomChoice([as_one(part) for part in parts], theirs.p)]
+    in_a_row = [ours for part in parts for ours in part]
+    return in_a_row if name == "Compose" else with_chance(in_a_row, theirs.p)
+
+
+def _translate_on_floats(transforms: list[Any], form: str) -> list[Transform]:
+    """Translates a scaling to floats and all that follows it. If some part cannot be, none is.
+
+    The scaling is put off until Normalize, past the transforms that commute with it.
     """
     scaling, *rest = transforms
     before: list[Transform] = []
@@ -113,68 +174,70 @@ def _translate_on_floats(transforms: list[Any]) -> list[Transform] | None:
     can_put_off = True
     for transform in rest:
         name = _torchvision_name(transform)
-        ours = transform if isinstance(transform, Transform) else _counterpart(transform, TENSOR)
-        if name == "Normalize":
-            with contextlib.suppress(LoaderError):
-                ours = Normalize(transform.mean, transform.std, dtype=normalize.dtype)
-        if can_put_off and isinstance(ours, Normalize):
-            normalize = ours
-            can_put_off = False
-        elif can_put_off and isinstance(ours, Spatial) and _commutes_with_scaling(ours):
-            before.append(ours)
-        elif isinstance(ours, AlsoOnFloats | Batchwise):
-            after.append(ours)
-            can_put_off = False
-        elif name not in _LEAVE_FLOATS_ALONE:
-            return None
+        if name in _LEAVE_FLOATS_ALONE:
+            continue
+        if name in _LEAVE_IMAGES_ALONE:
+            before += _translate_on_uint8(transform, form)
+            continue
+        try:
+            if name == "Normalize":
+                transform = Normalize(transform.mean, transform.std, dtype=normalize.dtype)
+            for ours in _counterparts(transform, FLOATS):
+                if can_put_off and isinstance(ours, Normalize):
+                    normalize = ours
+                    can_put_off = False
+                elif can_put_off and ours.commutes_with_scaling:
+                    before.append(ours)
+                elif _is_late(ours):
+                    after.append(ours)
+                    can_put_off = False
+                else:
+                    raise LoaderError("It is native only on uint8, so list it earlier.")
+        except LoaderError as error:
+            reason = f"{type(transform).__name__} gets floats, and stays in Python. {error}"
+            return _keep_in_python(transforms, form, reason)
     return [*before, normalize, *after]
 
 
-def _commutes_with_scaling(transform: Spatial) -> bool:
-    """Whether it means the same on uint8. A fill would not, and bicubic overshoot is clipped."""
-    has_fill = getattr(transform, "fill", (0,)) != (0,)
-    return not has_fill and getattr(transform, "interpolation", None) != "bicubic"
+def _is_late(ours: Transform) -> bool:
+    return isinstance(ours, AlsoOnFloats) or works_on_batches(ours)
 
 
-def _keep_in_python(transforms: list[Any], form: str) -> list[Transform]:
+def _late_counterparts(theirs: Any) -> list[Transform]:
+    """Our transforms for one that follows Normalize. It is empty if there are none."""
+    with contextlib.suppress(LoaderError):
+        ours = _counterparts(theirs, FLOATS)
+        return ours if all(map(_is_late, ours)) else []
+    return []
+
+
+def _keep_in_python(transforms: list[Any], form: str, reason: object) -> list[Transform]:
     """Wraps each as a Function that takes the last one's result. Batchwise ones become ours."""
     result: list[Transform] = []
     for transform in transforms:
         if isinstance(transform, Transform):
             result.append(transform)
-        elif isinstance(ours := _counterpart(transform, TENSOR), Batchwise):
-            result.append(ours)
+        elif (ours := _late_counterparts(transform)) and all(map(works_on_batches, ours)):
+            result += ours
+        elif result:
+            result.append(Function.of(transform, PREVIOUS))
         else:
-            result.append(Function.of(transform, PREVIOUS if result else form))
+            result.append(_in_python(transform, form, reason))
     return result
+
+
+def _in_python(theirs: Any, form: str, reason: object) -> Function:
+    """Wraps a transform. Why a user's own function is not translated goes without saying."""
+    function = Function.of(theirs, form)
+    return function.because(reason) if libraries.library_base_of(theirs) else function
 
 
 def _keeps_form(transform: Any, form: str) -> bool:
     """Whether it returns a uint8 image in the form that it takes, so that ours can follow it."""
+    if _torchvision_name(transform) in _NEED_BOXES:
+        return True
     with contextlib.suppress(Exception), probing.preserving_global_rng():
         result = transform(probing.in_form(probing.noise(_PROBE_SIDE, _PROBE_SIDE, 3), form))
         is_image = probing.pixels_of(result) is not None
         return is_image and isinstance(result, Image.Image if form == PIL else torch.Tensor)
     return False
-
-
-def _counterpart_on_uint8(theirs: Any, form: str) -> Transform | None:
-    """The counterpart, if it can run before Normalize. Ours erases with noise only after it."""
-    ours = _counterpart(theirs, form)
-    return None if isinstance(ours, RandomErasing) and ours.fills_with_noise() else ours
-
-
-def _counterpart(theirs: Any, form: str) -> Transform | None:
-    """Our transform that means the same, or None if there is none for these arguments."""
-    name = _torchvision_name(theirs)
-    with contextlib.suppress(LoaderError):
-        if name == "RandomChoice":
-            choices: list[Any] = [_counterpart(part, form) for part in theirs.transforms]
-            return RandomChoice(choices, theirs.p)
-        if name == "RandomApply" and len(theirs.transforms) == 1:
-            inner = _counterpart(next(iter(theirs.transforms)), form)
-            return inner.with_chance(theirs.p) if inner else None
-        if name:
-            [ours] = counterparts(theirs, form)
-            return ours
-    return None
