@@ -23,6 +23,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from benchmarks.recipes import RECIPES, dataset_with, for_our_loader
+
 SIDE = 500
 CROP = 224
 QUALITY = 90
@@ -47,7 +49,7 @@ class Job:
     side: int = SIDE
     """The cap on the longer side. 32 makes squares, and 4,000 camera originals."""
     steps: str = "crop"
-    """Or "centre", "cutout", "float", "augment" or "write"."""
+    """Or "centre", "cutout", "float", "augment", "write", or the name of one of RECIPES."""
     commit: str = ""
     """The commit that `loaders` is taken from, which writes its own files. Empty for this tree."""
 
@@ -105,15 +107,23 @@ def _our_loader(job: Job, path: Path) -> RunEpoch:
     import loaders
     from loaders import transforms as T
 
-    cutout = [T.RandomHorizontalFlip(), T.RandomTranslate(2), T.Cutout(8)]
+    if job.steps in RECIPES:
+        transforms = for_our_loader(job.steps)
+    elif job.steps == "cutout":
+        transforms = [T.RandomHorizontalFlip(), T.RandomTranslate(2), T.Cutout(8)]
+    else:
+        transforms = _torchvision_steps(job)
     loader = loaders.Loader(
-        path,
-        job.batch_size,
-        transforms=cutout if job.steps == "cutout" else _torchvision_steps(job),
-        order="random",
-        num_workers=job.workers,
+        path, job.batch_size, transforms=transforms, order="random", num_workers=job.workers
     )
-    return lambda: loader
+    return _epochs_of(loader)
+
+
+def _epochs_of(loader: Any) -> RunEpoch:
+    """Gives a loader's epochs. Of several views, only the first is passed on to be counted."""
+    return lambda: (
+        (images[0] if isinstance(images, list) else images, labels) for images, labels in loader
+    )
 
 
 def ours(job: Job) -> Contender:
@@ -238,17 +248,20 @@ def torchvision(job: Job) -> Contender:
     paths = plain_jpegs(job)
 
     def make() -> RunEpoch:
-        # Tensors resize faster than PIL images, and are augmented more slowly.
-        steps = [v2.PILToTensor()] * (job.steps != "augment") + _torchvision_steps(job)
+        if job.steps in RECIPES:
+            dataset = dataset_with(job.steps, job.path(""))
+        else:  # Tensors resize faster than PIL images, and are augmented more slowly.
+            steps = [v2.PILToTensor()] * (job.steps != "augment") + _torchvision_steps(job)
+            dataset = datasets.ImageFolder(job.path(""), v2.Compose(steps))
         loader = DataLoader(
-            datasets.ImageFolder(job.path(""), v2.Compose(steps)),
+            dataset,
             job.batch_size,
             shuffle=True,
             num_workers=job.workers,
             persistent_workers=True,
             multiprocessing_context="fork",
         )
-        return lambda: loader
+        return _epochs_of(loader)
 
     return paths, make
 
@@ -456,6 +469,7 @@ class Comparison(NamedTuple):
 _PAIR = ["FFCV", "loaders"]
 _WRITERS = ["FFCV's writer", "loaders.write"]
 _ON_FOLDER = "loaders, no conversion"
+_BESIDE_DATALOADER = ["torchvision", _ON_FOLDER]
 _NOT_RECODED = [_ON_FOLDER, "loaders, original", "loaders.ffcv, on FFCV's file"]
 JOBS = {
     "jpg": Comparison({}, [*PEERS, "loaders", _ON_FOLDER]),
@@ -463,6 +477,10 @@ JOBS = {
     "originals": Comparison({}, ["FFCV", *_NOT_RECODED], 1 / 2, times_first_epoch=True),
     "float": Comparison({"steps": "float"}, [*_PAIR, "TurboLoader"]),
     "augment": Comparison({"steps": "augment"}, ["torchvision", "loaders"], 1 / 4),
+    "timm": Comparison({"steps": "timm"}, _BESIDE_DATALOADER, 1 / 2),
+    "byol": Comparison({"steps": "byol", "batch_size": 64}, _BESIDE_DATALOADER, 1 / 4),
+    "dino": Comparison({"steps": "dino", "batch_size": 32}, _BESIDE_DATALOADER, 1 / 8),
+    "albumentations": Comparison({"steps": "albumentations"}, _BESIDE_DATALOADER, 1 / 2),
     "raw-500": Comparison({"write_mode": "raw"}, _PAIR),
     "raw-400": Comparison({"write_mode": "raw", "side": 400}, _PAIR),
     "raw-32": Comparison(

@@ -17,6 +17,7 @@ from PIL import Image
 
 from benchmarks.common import ROOT, warm
 from benchmarks.contenders import CONTENDERS, CROP, MEAN, STD, Job, RunEpoch
+from benchmarks.recipes import RECIPES
 
 _PRELOADED = ["torch", "torchvision.transforms.v2"]
 """These take seconds to import, so that is done once, and before any clock starts."""
@@ -148,7 +149,7 @@ class _Server:
         """Checks that a loader gave what the job asks for, and undoes its layout and scaling."""
         if self._job.steps != "write":
             assert sorted(pixels.shape) == [3, *[min(CROP, self._job.side)] * 2], pixels.shape
-        if self._job.steps in ("float", "augment"):
+        if self._job.steps in ("float", "augment", *RECIPES):
             assert pixels.dtype == np.float32, pixels.dtype
             pixels = pixels * STD + MEAN
         if pixels.dtype != np.uint8:

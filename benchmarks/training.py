@@ -4,11 +4,13 @@ The second part needs timm, and downloads two models from huggingface.co.
 """
 
 import argparse
+import random
 import statistics
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from scipy import stats
 from torch import nn
@@ -19,6 +21,7 @@ from torchvision.transforms import v2
 import loaders
 from benchmarks.common import image_files, print_table
 from benchmarks.datasets import varied_crops
+from benchmarks.recipes import timm_training
 
 _TO_FLOATS = [
     v2.ToImage(),
@@ -61,7 +64,7 @@ def accuracy(train: Any, val: Any, epochs: int) -> float:
     return 100 * torch.cat(hits).float().mean().item()
 
 
-def learning(files: list[Path], scratch: Path, seeds: int, epochs: int) -> None:
+def learning(files: list[Path], scratch: Path, recipe: Any, seeds: int, epochs: int) -> None:
     """A class is a tenth of the photographs, so there is a fair amount to learn by heart."""
     folder = varied_crops(
         files[: len(files) // _CLASSES * _CLASSES], scratch / "crops", 3000, (64, 128)
@@ -70,17 +73,17 @@ def learning(files: list[Path], scratch: Path, seeds: int, epochs: int) -> None:
     order = torch.randperm(3000, generator=torch.Generator().manual_seed(0)).tolist()
     train = order[:2000]
     val = order[2000:]
-    scores: dict[str, list[float]] = {"loaders, jpg": [], "torchvision": []}
+    scores: dict[str, list[float]] = {"loaders, jpg": [], "DataLoader": []}
     for seed in range(seeds):
         ours = (
             loaders.Loader(
-                records, _BATCH_SIZE, transforms=TRAIN, indices=train, order="random", seed=seed
+                records, _BATCH_SIZE, transforms=recipe, indices=train, order="random", seed=seed
             ),
             loaders.Loader(records, _BATCH_SIZE, transforms=evaluation(32), indices=val),
         )
         theirs = (
             DataLoader(
-                ImageFolder(folder, TRAIN),
+                ImageFolder(folder, recipe),
                 _BATCH_SIZE,
                 sampler=torch.utils.data.SubsetRandomSampler(train),
             ),
@@ -88,6 +91,8 @@ def learning(files: list[Path], scratch: Path, seeds: int, epochs: int) -> None:
         )
         for results, pair in zip(scores.values(), (ours, theirs), strict=True):
             torch.manual_seed(seed)
+            random.seed(seed)  # timm draws from these two.
+            np.random.seed(seed)
             results.append(accuracy(*pair, epochs))
     rows = [
         (
@@ -128,12 +133,14 @@ def main() -> None:
     parser.add_argument("images", type=Path, help="an image folder")
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--epochs", type=int, default=12)
+    parser.add_argument("--recipe", choices=["torchvision", "timm"], default="torchvision")
     parser.add_argument("--models", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.models:
             predictions(options.images, Path(scratch))
-        learning(image_files(options.images), Path(scratch), options.seeds, options.epochs)
+        recipe = timm_training(32) if options.recipe == "timm" else TRAIN
+        learning(image_files(options.images), Path(scratch), recipe, options.seeds, options.epochs)
 
 
 if __name__ == "__main__":
