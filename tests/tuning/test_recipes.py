@@ -1,4 +1,4 @@
-"""Fidelity, caps and validation, for recipes whose steps run in Python."""
+"""Fidelity, caps and validation, for other libraries' recipes."""
 
 import json
 import random
@@ -16,6 +16,7 @@ from timm.data import create_transform
 from torchvision import transforms as v1
 
 import workbench as wb
+from benchmarks.recipes import for_our_loader
 from loaders import Loader, LoaderWarning
 from loaders import transforms as T
 from loaders.settings import LoadSettings
@@ -26,10 +27,19 @@ from workbench.tuning import advice
 LOSSY = {"jpeg_quality": 50, "max_short_side": 128, "num_workers": 1, "sample_size": 16}
 
 
+class InPython(A.Compose):
+    """A subclass is not translated."""
+
+
 def timm_recipe():
-    return create_transform(
+    """timm's recipe with a subclass for each of its own steps, which keeps those in Python."""
+    recipe = create_transform(
         224, is_training=True, auto_augment="rand-m9-mstd0.5-inc1", re_prob=0.25, re_mode="pixel"
     )
+    for step in recipe.transforms:
+        if type(step).__module__.startswith("timm") and "Tensor" not in type(step).__name__:
+            step.__class__ = type(type(step).__name__, (type(step),), {})
+    return recipe
 
 
 def planned(transforms, **options):
@@ -58,7 +68,7 @@ def test_timms_recipe_gets_a_true_fidelity_and_a_fixed_validation(tmp_path, unti
 
 
 def test_a_random_step_that_cannot_be_left_out_is_named_everywhere(tmp_path, untimed):
-    recipe = A.Compose([A.Resize(32, 32), A.HorizontalFlip(), A.Normalize(), ToTensorV2()])
+    recipe = InPython([A.Resize(32, 32), A.HorizontalFlip(), A.Normalize(), ToTensorV2()])
     choice = wb.sweep(VAL, transforms=recipe, scratch=tmp_path, **LOSSY | BRIEF).pick(0)
     assert "Validation can differ between epochs" in repr(choice)
     with pytest.warns(LoaderWarning, match="keeps albumentations"):
@@ -98,12 +108,12 @@ CENTRE = ["Resize", "CenterCrop"]
     [
         ([*AUGMENT, seldom_flip], CENTRE),
         ([*AUGMENT, Speckle()], CENTRE),
-        ([*AUGMENT, A.Compose([A.Blur(p=1e-6)])], CENTRE),
+        ([*AUGMENT, InPython([A.Blur(p=1e-6)])], CENTRE),
         ([*AUGMENT, GaussianDenoise()], [*CENTRE, "GaussianDenoise(...)"]),
         ([*AUGMENT, fixed_noise], [*CENTRE, "fixed_noise"]),
-        (A.Compose([A.RandomResizedCrop((64, 64))]), CENTRE),
-        (A.Compose([A.RandomCrop(64, 64)]), ["CenterCrop"]),
-        (A.Compose([A.Resize(64, 64)]), ["albumentations(Resize)"]),
+        (InPython([A.RandomResizedCrop((64, 64))]), CENTRE),
+        (InPython([A.RandomCrop(64, 64)]), ["CenterCrop"]),
+        (InPython([A.Resize(64, 64)]), ["albumentations(Resize)"]),
     ],
 )
 def test_validation_keeps_just_the_functions_that_prove_to_be_fixed(train, val):
@@ -120,9 +130,9 @@ def to_bgr_and_flip(image):
     "train",
     [
         [*AUGMENT, to_bgr_and_flip],
-        [*AUGMENT, A.Compose([A.ToGray(p=1), A.HorizontalFlip()])],
-        [A.Compose([A.LongestMaxSize(64), A.PadIfNeeded(64, 64), A.HorizontalFlip()])],
-        [A.Compose([A.PadIfNeeded(600, 600), A.RandomCrop(600, 600)])],  # The samples are smaller.
+        [*AUGMENT, InPython([A.ToGray(p=1), A.HorizontalFlip()])],
+        [InPython([A.LongestMaxSize(64), A.PadIfNeeded(64, 64), A.HorizontalFlip()])],
+        [InPython([A.PadIfNeeded(600, 600), A.RandomCrop(600, 600)])],  # The samples are smaller.
     ],
 )
 def test_a_random_function_that_also_does_something_fixed_is_kept_and_named(train):
@@ -185,8 +195,8 @@ def test_an_output_that_is_no_image_is_judged_on_the_usual_crop():
         ([T.RandomTranslate(8), T.Resize((64, 64))], False),
         ([T.Views([[T.RandomResizedCrop(64)], [T.RandomCrop(32)]])], False),
         ([seldom_flip, T.RandomCrop(64)], False),
-        (A.Compose([A.RandomCrop(128, 128), A.Resize(64, 64), A.Normalize()]), False),
-        (A.Compose([A.RandomResizedCrop((64, 64)), A.ColorJitter(), A.Normalize()]), True),
+        (InPython([A.RandomCrop(128, 128), A.Resize(64, 64), A.Normalize()]), False),
+        (InPython([A.RandomResizedCrop((64, 64)), A.ColorJitter(), A.Normalize()]), True),
         (create_transform(64, is_training=True, auto_augment="rand-m9"), True),
     ],
 )
@@ -209,3 +219,48 @@ def test_a_study_that_judged_single_pixels_shows_no_such_figure(tmp_path):
     assert "measured this study&#39;s fidelity wrongly" in page
     assert "40.0 dB" not in page
     assert tomllib.loads(study.pick(3).export(tmp_path / "a.toml").read_text())["write"]
+
+
+@pytest.mark.parametrize(
+    ("name", "evaluation"),
+    [
+        ("timm", create_transform(224, interpolation="bicubic")),
+        ("dino", create_transform(224, interpolation="bicubic")),
+        ("albumentations", [T.Resize(256, "linear"), T.CenterCrop(224), A.Normalize()]),
+    ],
+)
+def test_a_translated_recipe_is_exported_whole(tmp_path, untimed, name, evaluation):
+    recipe = for_our_loader(name)
+    study = wb.sweep(VAL, transforms=recipe, scratch=tmp_path, **LOSSY | BRIEF)
+    assert "stand-in" not in repr(study.pick(1))
+    assert 20 < study.pick(1).psnr_db < 33
+    with warnings.catch_warnings(action="error", category=LoaderWarning):
+        config = study.pick(0).export(tmp_path / "loader.toml")
+        train, val = (
+            Loader.from_config(config, VAL, split=split, num_workers=2)
+            for split in ("train", "val")
+        )
+    assert train.transforms == Loader(VAL, transforms=recipe).transforms
+    assert epochs_are_alike(val)
+    wanted, _ = next(iter(Loader(VAL, 4, transforms=evaluation)))
+    assert psnr_db(58 * next(iter(val))[0], 58 * wanted) > 45
+
+
+def test_the_python_steps_of_a_pipeline_come_back_from_the_pipeline(tmp_path, untimed):
+    choice = A.OneOf([A.Emboss((0.1, 0.2)), A.Emboss((0.6, 0.7)), A.Blur()])
+    recipe = A.Compose([A.RandomResizedCrop((32, 32)), choice, A.Normalize()])
+    study = wb.sweep(VAL, transforms=recipe, scratch=tmp_path, **LOSSY | BRIEF)
+    config = study.pick(0).export(tmp_path / "loader.toml")
+    train = Loader.from_config(config, VAL, functions=[recipe], order="sequential", num_workers=1)
+    assert torch.equal(next(iter(train))[0], next(iter(Loader(VAL, 4, transforms=recipe)))[0])
+    assert "Python" not in Loader.from_config(config, VAL, split="val", num_workers=1).explain()
+
+
+def test_a_config_that_names_a_whole_pipeline_still_runs_it_whole(tmp_path):
+    steps = [A.Resize(32, 32), A.Rotate(p=1)]
+    config = tmp_path / "loader.toml"
+    step = '{name = "Function", label = "albumentations(Resize, Rotate)", takes = "albumentations"}'
+    config.write_text(f"[load]\nbatch_size = 8\ntransforms = [{step}]")
+    stored = Loader.from_config(config, VAL, functions=[A.Compose(steps)])
+    subclass = Loader(VAL, 8, transforms=InPython(steps))
+    assert torch.equal(next(iter(stored))[0], next(iter(subclass))[0])
