@@ -55,8 +55,8 @@ def additions(tmp_path, monkeypatch):
 def test_the_example_of_a_new_transform_works(additions, tmp_path):
     image = photo(9, 11)
     path = write([image], tmp_path / "a", write_mode="raw")
-    never = additions.RandomGamma(p=0)
-    always = additions.RandomGamma((0.5, 0.5), p=1)
+    never = additions.RandomPower(p=0)
+    always = additions.RandomPower((0.5, 0.5), p=1)
     assert np.array_equal(images_of(Loader(path, transforms=[never]))[0], image)
     assert np.array_equal(images_of(Loader(path, transforms=[always]))[0], adjust_gamma(image, 0.5))
     assert from_json(to_json([always])) == [always]
