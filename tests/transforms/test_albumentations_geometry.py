@@ -52,6 +52,8 @@ def pinned_steps():
     yield [A.Rotate((-50, -50), fill=40, p=1)]
     yield [shift_scale_rotate((0.1, 0.1), (0.2, 0.2), (15, 15), p=1)]
     yield [A.CenterCrop(40, 51)]
+    yield [A.Crop(11, 7, 90, 60)]
+    yield [A.Pad((1, 2, 3, 4), fill=9, fill_mask=7)]
     yield [A.Transpose(1)]
     yield [A.CenterCrop(40, 51), A.Transpose(1), A.HorizontalFlip(1), A.Resize(20, 33)]
     yield [A.LongestMaxSize(51), A.PadIfNeeded(None, None, 32, 8, position="top_right")]

@@ -108,4 +108,4 @@ def _keywords_of(annotations: Annotations) -> dict[str, str]:
 
 def _with_area(boxes: np.ndarray) -> np.ndarray:
     """The boxes that have an area. The library raises for any other."""
-    return boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)]  # type: ignore[no-any-return]
+    return boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)]

@@ -69,6 +69,7 @@ class FunctionCaller:
     def _hand_over(self, name: str, header: Struct) -> None:
         address, length, height, width, channels = (int(header[n]) for n in _EXTENT)
         field = self._annotations.get(name)
+        value: np.ndarray
         if isinstance(field, fields.Boxes):
             value = np.array(memory_at(address, length)).view(np.float32).reshape(-1, channels)
         else:
@@ -98,7 +99,8 @@ class FunctionCaller:
         kept[: result.nbytes].view(result.dtype).reshape(result.shape)[...] = result
         # A mask has a channel for each byte of a value, and boxes have one for each column.
         channels = result.shape[-1] if name == IMAGE or is_boxes(result) else result.itemsize
-        describe_raw(header, address_of(kept), *sample.size, channels)
+        height, width = sample.size
+        describe_raw(header, address_of(kept), height, width, channels)
         header["length"] = result.nbytes
 
     def _run(self, key: int) -> None:

@@ -78,7 +78,7 @@ class Plan:
             number: step.caller for number, step in enumerate(self.steps) if step.caller
         }
         """What runs the Python functions, by the number of their step."""
-        self.is_joint = bool((self.rows.kind == JOINT_FUNCTION).any())
+        self.is_joint = bool((self.rows["kind"] == JOINT_FUNCTION).any())
         """Whether Python gets it along with other fields. That may add or drop boxes."""
         self.channels = compiled.channels
         """The channel count after the steps."""

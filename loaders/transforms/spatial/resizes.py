@@ -111,7 +111,7 @@ class MaxSize(KeepingRatio, abstract=True):
         self._check_interpolation()
 
     def _sizes(self) -> list[int]:
-        return np.ravel(self.max_size).tolist()
+        return [int(side) for side in np.ravel(self.max_size)]
 
     def _resizing_steps(self, **filter_fields: Any) -> list[Step]:
         shared = filter_fields | {"covers": isinstance(self, SmallestMaxSize), "rounds_to_even": 1}

@@ -10,6 +10,7 @@ from loaders.transforms.base import Transform
 from loaders.transforms.choosing import with_chance
 from loaders.transforms.photometric.erasing import CoarseDropout
 from loaders.transforms.spatial.crops import (
+    PlacedCrop,
     RandomCrop,
     RandomResizedCrop,
     RandomSizedCrop,
@@ -21,7 +22,7 @@ from loaders.transforms.spatial.flips import (
     RandomVerticalFlip,
     Transpose,
 )
-from loaders.transforms.spatial.padding import PadIfNeeded
+from loaders.transforms.spatial.padding import Pad, PadIfNeeded
 from loaders.transforms.spatial.resizes import LongestMaxSize, RandomScale, Resize, SmallestMaxSize
 from loaders.transforms.spatial.warps import Affine
 from loaders.transforms.translations.registry import translates
@@ -132,6 +133,17 @@ def _random_crop(theirs: Any, form: str) -> list[Transform]:
 @translates(ALBUMENTATIONS, "CenterCrop", _CROPPING)
 def _center_crop(theirs: Any, form: str) -> list[Transform]:
     return _padded_crop(theirs, StrictCenterCrop((theirs.height, theirs.width)))
+
+
+@translates(ALBUMENTATIONS, "Crop", f"x_min y_min x_max y_max pad_position p {_FILLING}")
+def _crop(theirs: Any, form: str) -> list[Transform]:
+    up_to_far_corner = PlacedCrop((theirs.y_max, theirs.x_max), (0, 0))
+    return with_chance([up_to_far_corner, Pad((-theirs.x_min, -theirs.y_min, 0, 0))], theirs.p)
+
+
+@translates(ALBUMENTATIONS, "Pad", f"padding p {_FILLING}")
+def _pad(theirs: Any, form: str) -> list[Transform]:
+    return with_chance([Pad(theirs.padding, **_filling(theirs))], theirs.p)
 
 
 @translates(

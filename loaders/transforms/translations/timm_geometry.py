@@ -22,15 +22,13 @@ _ERASING_RANGES = "min_area max_area min_aspect max_aspect min_count max_count"
 
 def _interpolation(theirs: Any, form: str) -> str:
     given = theirs.interpolation
-    names = [
-        getattr(mode, "value", mode)
-        for mode in (given if isinstance(given, tuple | list) else [given])
-    ]
+    modes = given if isinstance(given, tuple | list) else [given]
+    names = [str(getattr(mode, "value", mode)) for mode in modes]
     if len(names) > 1 and sorted(names) != ["bicubic", "bilinear"]:
         raise LoaderError(f"It draws its interpolation from {names}.")
     if names == ["nearest"] and form != PIL:
         return "nearest-corner"
-    return "random" if len(names) > 1 else str(names[0])
+    return "random" if len(names) > 1 else names[0]
 
 
 @translates(TIMM, "RandomResizedCropAndInterpolation", "size scale ratio interpolation")
