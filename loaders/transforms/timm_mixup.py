@@ -131,18 +131,18 @@ class TimmMixup(Batchwise):
 
 def mix_in_pairs(images: torch.Tensor, mixes: Mixes) -> None:
     """Mixes a batch in place, a pair at a time. On a CPU that saves a copy of the batch."""
-    boxes = mixes.boxes.tolist()
+    whole = [0, images.shape[-2], 0, images.shape[-1]]
+    boxes = [None if box == whole else box for box in mixes.boxes.tolist()]
     shares = mixes.pixel_shares.tolist()
     if len(shares) == 1:  # One view of the batch costs less than one of each image.
         images = _part(images, boxes[0])
-        boxes = [[0, images.shape[-2], 0, images.shape[-1]]] * len(images)
+        boxes = [None] * len(images)
         shares *= len(images)
     samples = images.unbind()
-    spare = torch.empty_like(samples[0])
     for first in range(len(samples) // 2):
         last = -1 - first
         if shares[last]:
-            kept = _part(spare, boxes[last]).copy_(_part(samples[first], boxes[last]))
+            kept = _part(samples[first], boxes[last]).clone()
         if shares[first]:
             box = boxes[first]
             _blend(_part(samples[first], box), _part(samples[last], box), shares[first])
@@ -171,15 +171,14 @@ def _per_sample(values: np.ndarray, batch: torch.Tensor) -> torch.Tensor:
     return on_host.to(batch.device, non_blocking=True)
 
 
-def _part(images: torch.Tensor, box: Sequence[int]) -> torch.Tensor:
-    """A view of a box. This takes half the time of slicing, for all of which the GIL is held."""
-    top, bottom, left, right = box
-    *leading, height, width = images.shape
-    if (bottom - top, right - left) == (height, width):
+def _part(images: torch.Tensor, box: Sequence[int] | None) -> torch.Tensor:
+    """A view of a box, or of all for None. It holds the GIL for less time than slicing does."""
+    if box is None:
         return images
+    top, bottom, left, right = box
     strides = images.stride()
     offset = images.storage_offset() + top * strides[-2] + left * strides[-1]
-    return images.as_strided((*leading, bottom - top, right - left), strides, offset)
+    return images.as_strided((*images.shape[:-2], bottom - top, right - left), strides, offset)
 
 
 def _blend(target: torch.Tensor, source: torch.Tensor, share: float | torch.Tensor) -> None:
