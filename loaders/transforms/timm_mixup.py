@@ -83,7 +83,8 @@ class TimmMixup(Batchwise):
         rows = smoothed(rows, self.label_smoothing, 2 if self.multi_label else None)
         if not (self._original or self).mixup_enabled:
             return images, rows
-        mixes = self._draw_for_batch(len(images), *images.shape[-2:], rng)
+        height, width = images.shape[-2:]
+        mixes = self._draw_for_batch(len(images), height, width, rng)
         (mix_in_pairs if images.device.type == "cpu" else mix_at_once)(images, mixes)
         if len(mixes.label_shares) == 1:
             return images, rows.lerp(rows.flip(0), float(mixes.label_shares[0]))

@@ -119,7 +119,7 @@ def path(tmp_path):
 @pytest.mark.parametrize("kind", [Mixup, FastCollateMixup])
 def test_labels_match_the_pixels_in_batches_of_any_size(path, kind, mode, batch_size):
     theirs = kind(0.8, 1.0, mode=mode, label_smoothing=0, num_classes=9)
-    transforms = [T.Normalize(0, 20 / 255), *counterparts(theirs, FLOATS)]
+    transforms = [T.Normalize(0, 20 / 255), theirs]
     images, labels = map(
         torch.cat, zip(*Loader(path, batch_size, transforms=transforms), strict=True)
     )
@@ -131,7 +131,7 @@ def test_labels_match_the_pixels_in_batches_of_any_size(path, kind, mode, batch_
 @pytest.mark.parametrize("kind", [Mixup, FastCollateMixup])
 def test_a_script_can_switch_mixing_off_and_on(path, kind):
     theirs = kind(8.0, num_classes=9)
-    loader = Loader(path, 9, transforms=counterparts(theirs, FLOATS))
+    loader = Loader(path, 9, transforms=[theirs])
     for is_enabled in (True, False, True):
         theirs.mixup_enabled = is_enabled
         [(images, labels)] = loader
