@@ -3,10 +3,13 @@
 Importing this must not import `loaders`, since a process may take that from another commit.
 """
 
+import contextlib
 import platform
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 ROOT = Path(__file__).parent.parent
 FIRST_RELEASE = "e21d72c"
@@ -26,6 +29,20 @@ def unpack_loaders(commit: str, tree: Path) -> None:
     archive = subprocess.check_output(["git", "archive", commit, "loaders"], cwd=ROOT)
     tree.mkdir(exist_ok=True)
     subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
+
+
+@contextlib.contextmanager
+def without_head_starts() -> Iterator[None]:
+    """Keeps the Loaders that are made meanwhile from working on an epoch before it is timed."""
+    from loaders import Loader
+
+    usual = Loader.__init__
+
+    def init(*arguments: Any, **keywords: Any) -> None:
+        usual(*arguments, **keywords | {"head_start": False})
+
+    with mock.patch.object(Loader, "__init__", init):
+        yield
 
 
 def warm(paths: Iterable[Path]) -> None:

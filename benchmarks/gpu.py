@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader, RandomSampler
 from torchvision.transforms import v2
 
 import loaders
-from benchmarks.common import image_files, machine, print_table, warm
+from benchmarks.common import image_files, machine, print_table, warm, without_head_starts
 from benchmarks.contenders import Job, plain_jpegs
 from loaders import transforms as T
 from loaders.cores import usable_cores
@@ -138,6 +138,7 @@ def measure(images: Path, scratch: Path, device: str, is_brief: bool) -> None:
     print({f"decode={name}": loader.decoded_on for name, loader in feeds.items()})
 
 
+@without_head_starts()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import loaders
-from benchmarks.common import image_files, machine, print_table
+from benchmarks.common import image_files, machine, print_table, without_head_starts
 from benchmarks.datasets import slow_mount
 from loaders import transforms as T
 from loaders.introspection import source_of
@@ -101,6 +101,7 @@ def memory(path: Path) -> None:
         print(f"An epoch of {count:,} samples of 3 kB peaks at {peak_mb:,.0f} MB, with torch.")
 
 
+@without_head_starts()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)

@@ -14,7 +14,7 @@ import numba
 
 import loaders
 import workbench as wb
-from benchmarks.common import machine, print_table, warm
+from benchmarks.common import machine, print_table, warm, without_head_starts
 from benchmarks.profiler import CROP
 from loaders.introspection import describe
 from loaders.native import THREAD_CPU_CLOCK, WALL_CLOCK, clock_ns
@@ -108,6 +108,7 @@ def slider_answer_ms(out: Path) -> list[float]:
     return times_ms
 
 
+@without_head_starts()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path, help="an image folder")

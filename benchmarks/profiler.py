@@ -22,7 +22,7 @@ from torchvision.transforms import v2
 
 import loaders
 import workbench as wb
-from benchmarks.common import image_files, machine, print_table, warm
+from benchmarks.common import image_files, machine, print_table, warm, without_head_starts
 from benchmarks.datasets import slow_mount, varied_crops
 from loaders import transforms as T
 
@@ -196,6 +196,7 @@ def examine(
     return [*row, step, f"{promise:.2f} / {gain:.2f} ({promise / gain - 1:+.0%})"]
 
 
+@without_head_starts()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)

@@ -39,6 +39,8 @@ import numpy as np
 import loaders
 from loaders import transforms as T
 
+# No epoch may be worked on before its clock starts. An earlier commit ignores this default.
+loaders.Loader.__init__.__kwdefaults__["head_start"] = False
 make = functools.cache(lambda code: eval(code))
 for line in sys.stdin:
     loader = make(line)

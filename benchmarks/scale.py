@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 import loaders
-from benchmarks.common import image_files, machine, print_table
+from benchmarks.common import image_files, machine, print_table, without_head_starts
 from benchmarks.large_data import CROP, in_class_order
 from benchmarks.seaweed import BUCKET, seaweed
 from loaders.records.manifest import Manifest
@@ -131,6 +131,7 @@ def many_shards(scratch: Path) -> None:
     print_table(("Order", "Open, s", "First batch, s", "Samples/s", "Bytes per sample"), rows)
 
 
+@without_head_starts()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)

@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.common import ROOT, warm
+from benchmarks.common import ROOT, warm, without_head_starts
 from benchmarks.contenders import CONTENDERS, CROP, MEAN, STD, Job, RunEpoch
 from benchmarks.recipes import RECIPES
 
@@ -77,6 +77,7 @@ def started(name: str, job: Job, tree: Path | None) -> Iterator[TimedProcess]:
 
 
 def _serve(name: str, job: Job, tree: Path | None, driver: Connection) -> None:
+    for_good = contextlib.ExitStack()  # The process ends with this function.
     multiprocessing.set_start_method("fork", force=True)  # FFCV's writer needs it.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     try:
@@ -85,6 +86,7 @@ def _serve(name: str, job: Job, tree: Path | None, driver: Connection) -> None:
             job = dataclasses.replace(job, commit=tree.name)
         else:
             os.environ[_TURBOJPEG] = "none"
+            for_good.enter_context(without_head_starts())
         server = _Server(name, job)
     except ImportError as error:
         driver.send(error)

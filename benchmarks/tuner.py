@@ -16,7 +16,7 @@ import numpy as np
 
 import loaders
 import workbench as wb
-from benchmarks.common import image_files, machine, print_table, warm
+from benchmarks.common import image_files, machine, print_table, warm, without_head_starts
 from benchmarks.datasets import slow_mount, varied_crops
 from benchmarks.profiler import CROP, evict, seconds_per_image
 from loaders.sources.opening import open_reader
@@ -135,6 +135,7 @@ def rates(source: Path, seen_as: Path, is_cold: bool, seconds: float, **options:
     ]
 
 
+@without_head_starts()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)

@@ -126,9 +126,11 @@ def trial_loader(
     """Makes a Loader for a short timed run in this process alone.
 
     Its quasi-random order keeps few blocks open, so that reads soon reach their steady pace. It
-    uses `indexes`, if they are given, which must be those of the reader's base.
+    uses `indexes`, if they are given, which must be those of the reader's base. No epoch has a head
+    start, whose work would be done before that epoch's clock starts, or its cache is made cold.
     """
-    loader = Loader(reader, **vars(with_overrides(settings, overrides)), distributed=False)
+    settings = with_overrides(settings, overrides | {"head_start": False})
+    loader = Loader(reader, **vars(settings), distributed=False)
     loader._kept_indexes = indexes or loader._kept_indexes
     sizes = loader._sampling.block_sizes
     if sizes and sizes.open_blocks > 2 * _TRIAL_OPEN_BLOCKS:

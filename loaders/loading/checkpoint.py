@@ -44,11 +44,16 @@ class Progress:
             self.current = None
         self.next_epoch = epoch
 
-    def begin_epoch(self, world: int) -> EpochPosition:
-        """Starts the next epoch for this many ranks, and gives the position for it to advance."""
+    def upcoming(self, world: int) -> EpochPosition:
+        """The position at which the next epoch would begin, for this many ranks."""
         position = self._next_start()
         if not position.shares or position.shares[-1][1] != world:
             position.shares.append([position.samples_used, world])
+        return position
+
+    def begin_epoch(self, world: int) -> EpochPosition:
+        """Starts the next epoch for this many ranks, and gives the position for it to advance."""
+        position = self.upcoming(world)
         self.current = position
         self.resumed = None
         self.began_at = position.samples_used

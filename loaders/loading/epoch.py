@@ -8,11 +8,12 @@ A batch goes one way:
 4. The finisher collects the results, copies them to the device, and transforms the whole batch.
 
 There is no feeding thread, which would have to win the GIL from the trainer. Instead, whoever
-takes a batch does steps 1 and 2 for a later one.
+takes a batch does steps 1 and 2 for a later one. Only the first batches may have had a head start.
 """
 
 import functools
 import math
+import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +24,8 @@ from loaders.loading.batches.finisher import make_finisher
 from loaders.loading.batches.skipping import SkipLimit, SkipLog
 from loaders.loading.checkpoint import Progress
 from loaders.loading.epoch_plan import EpochPlan
-from loaders.loading.feed import Feed, call_each
+from loaders.loading.feed import call_each
+from loaders.loading.head_start import NextEpoch
 from loaders.timeline import BatchTiming, now_ns
 
 
@@ -34,20 +36,28 @@ class Epoch:
     """
 
     def __init__(
-        self, plan: EpochPlan, progress: Progress, timeline: deque[BatchTiming], skipped: SkipLog
+        self,
+        plan: EpochPlan,
+        progress: Progress,
+        *,
+        timeline: deque[BatchTiming],
+        skipped: SkipLog,
+        next_epoch: NextEpoch,
     ) -> None:
         self._plan = plan
+        self._progress = progress
         self._timeline = timeline
         self._skipped = skipped
+        self._next_epoch = weakref.ref(next_epoch)  # With the Loader gone, there will be none.
+        self._has_prepared_next = False
         self.batches_taken = 0
         self._position = progress.begin_epoch(plan.share.world)
         self.number = self._position.epoch
         undo_if_unused = functools.partial(progress.undo_if_unused, self._position)
         try:
-            order = plan.sampling.of_epoch(self.number, self._position.shares)
-            self._feed = Feed(plan, self.number, order, self._position.samples_used)
+            self._feed = next_epoch.feed_for(plan, self._position)
             self._finisher = make_finisher(plan)
-            own_samples = math.ceil(order.length / plan.share.world)
+            own_samples = math.ceil(self._feed.order.length / plan.share.world)
             self._skip_limit = SkipLimit(own_samples, plan.settings.max_skipped_share)
             self._start(undo_if_unused)
         except BaseException:  # Or a second try would skip this epoch, and any position in it.
@@ -93,6 +103,8 @@ class Epoch:
                 self._note_timing(batch, requested_ns, awaited_ns)
             self.batches_taken += 1
             self._position.samples_used = self._feed.batches.used_before(self.batches_taken)
+            if not self._has_prepared_next and self._feed.is_all_made:
+                self._prepare_next()
             if not batch.is_empty:
                 return values
         raise StopIteration
@@ -101,6 +113,12 @@ class Epoch:
         self._feed.submit_until(end)
         while self._feed.submitted:
             self._finisher.put(self._feed.submitted.popleft())
+
+    def _prepare_next(self) -> None:
+        """Gives the cores, which this epoch no longer needs, to the next one's first batches."""
+        self._has_prepared_next = True
+        if next_epoch := self._next_epoch():
+            next_epoch.prepare(self._plan, self._progress.upcoming(self._plan.share.world))
 
     def _note_skipped(self, batch: Batch) -> None:
         for (index, _), error in batch.skipped.items():
@@ -133,4 +151,6 @@ class Epoch:
         self._finisher.discard_batches()
         if self.is_finished:
             self._free_memory.cancel()  # Another epoch is likely, and will use the memory again.
+        elif self._has_prepared_next and (next_epoch := self._next_epoch()):
+            next_epoch.discard()
         self._free_memory()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from loaders.interrupts import Finalizer
 from loaders.loading.batches.batch import Batch
+from loaders.loading.engine.threads import Engine
 from loaders.loading.epoch_plan import EpochPlan
 from loaders.loading.order.epoch_order import EpochOrder
 from loaders.loading.supply.opening import open_supply
@@ -29,17 +30,41 @@ class Feed:
         self._slots = plan.batches_ahead + 1
         self._count = 0
         self._supply = open_supply(plan, order, self.batches)
-        self._engine = plan.new_engine(self._sample_key, self._slots, plan.num_workers)
-        actions = [self._supply.close, self._engine.stop]
-        self.stop = Finalizer(self, call_each, actions, must_finish=True)
+        self._engine: Engine | None = None
+        self._stop_actions = [self._supply.close]
+        self.stop = Finalizer(self, call_each, self._stop_actions, must_finish=True)
 
     def start(self) -> None:
-        """Starts the engine's threads, and the first batches."""
-        self._engine.start()
+        """Starts the engine's threads and the first batches, as far as that has not been done."""
+        if self._engine is None:
+            self._engine = self._plan.new_engine(
+                self._sample_key, self._slots, self._plan.num_workers
+            )
+            self._stop_actions.append(self._engine.stop)
+            self._engine.start()
         self.submit_until(self._plan.batches_ahead)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the engine has done every batch that it has been given."""
+        return self._engine is None or all(map(self._engine.is_done, range(self._slots)))
+
+    @property
+    def is_all_made(self) -> bool:
+        """Whether the engine has done all of the epoch's batches."""
+        return self._count == self.length and self.is_idle
+
+    def rest(self) -> None:
+        """Ends all threads until the next `start`. The submitted batches keep their results."""
+        for batch in self.submitted:
+            batch.wait()
+        self._supply.rest()
+        self._stop_actions.pop()()
+        self._engine = None
 
     def submit_until(self, end: int) -> None:
         """Starts the batches before number `end` that have not been started."""
+        assert self._engine
         plan = self._plan
         for number in range(self._count, min(end, self.length)):
             positions = self.batches.positions(number)

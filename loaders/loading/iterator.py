@@ -10,7 +10,7 @@ from loaders.errors import LoaderError
 from loaders.loading.epoch import Epoch
 
 
-class EpochIterator(Iterator[tuple[Any, ...]]):
+class EpochIterator(Iterator[Any]):
     """Gives an epoch's batches, and closes the epoch after the last one or at an error.
 
     Several threads may take batches. They do so one at a time.
@@ -27,7 +27,7 @@ class EpochIterator(Iterator[tuple[Any, ...]]):
     def __len__(self) -> int:
         return self._length
 
-    def __next__(self) -> tuple[Any, ...]:
+    def __next__(self) -> Any:
         if self._is_in_a_fork():  # Checked first, since a fork may copy a held lock.
             raise LoaderError(
                 "An iterator does not survive a fork. Call iter(loader) in the child."

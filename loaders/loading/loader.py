@@ -23,6 +23,7 @@ from loaders.loading.batches.memory import MemoryPools
 from loaders.loading.batches.skipping import SkipLog
 from loaders.loading.epoch import Epoch
 from loaders.loading.epoch_plan import EpochPlan
+from loaders.loading.head_start import NextEpoch
 from loaders.loading.kept_indexes import KeptIndexes
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.loading.order.ranks import Ranks, Share, has_other_ranks
@@ -43,6 +44,7 @@ _NOT_PICKLED = (
     "_kept_indexes",
     "_latest_iterator",
     "_memory",
+    "_next_epoch",
     "_program",
     "_start_lock",
     "_timeline",
@@ -75,6 +77,8 @@ class Loader:
         read_concurrency: Threads that read, by default as many as the workers and at least 8,
             or 32 for object storage.
         batches_ahead: How many batches are prepared while the caller uses one.
+        head_start: Whether the next epoch's first batches are prepared as this one ends. They never
+            are if that would run a Python transform or a sampler of yours early.
         device: Where the batch's tensors are: "cpu", "cuda", "cuda:1", "mps", or a torch.device.
             They are ready on the stream that is current when the batch is taken.
         decode: "gpu" decodes and resizes JPEGs on an NVIDIA GPU, for hosts that are short of cores.
@@ -112,6 +116,7 @@ class Loader:
         num_workers: int | None = None,
         read_concurrency: int | None = None,
         batches_ahead: int = LoadSettings.batches_ahead,
+        head_start: bool = LoadSettings.head_start,
         device: Any = LoadSettings.device,
         decode: str = LoadSettings.decode,
         shuffle_bytes: int = LoadSettings.shuffle_bytes,
@@ -139,6 +144,7 @@ class Loader:
             num_workers=num_workers,
             read_concurrency=read_concurrency,
             batches_ahead=batches_ahead,
+            head_start=head_start,
             device=device,
             decode=decode,
             shuffle_bytes=shuffle_bytes,
@@ -184,6 +190,7 @@ class Loader:
             self._destination = Destination(settings.device, settings.channels_last, decodes_on_gpu)
         self._program = self._compile(settings)
         self._memory = MemoryPools()
+        self._next_epoch = NextEpoch()
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
         self._start_lock = threading.RLock()  # Two threads that call iter() each get an epoch.
         self._latest_iterator: Callable[[], MovableIterator | None] = lambda: None
@@ -268,11 +275,18 @@ class Loader:
                 stage_to=self._stage_to,
                 stage_bytes=self._stage_bytes,
             )
-            return Epoch(plan, self._progress, self._timeline, self._skipped)
+            return Epoch(
+                plan,
+                self._progress,
+                timeline=self._timeline,
+                skipped=self._skipped,
+                next_epoch=self._next_epoch,
+            )
 
     def set_epoch(self, epoch: int) -> None:
         """Sets the epoch of the next `iter()`. Later ones count on from there."""
         self._progress.set_epoch(checked_int("epoch", epoch, 0, MAX_SEED))
+        self._next_epoch.discard(unless_epoch=epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Gives the position after the last batch that was taken. It is the same on every rank."""
@@ -318,6 +332,7 @@ class Loader:
         settings = config.with_overrides(self._settings, {"transforms": transforms})
         self._program = self._compile(settings)  # First, so that an error changes nothing.
         self._settings = settings
+        self._next_epoch.discard()
 
     def explain(self) -> str:
         """Says which transforms are fused with decoding, which are native, and which are Python."""

@@ -158,6 +158,11 @@ class LoadSettings:
         check=number_between(0, 1),
         help="The most of an epoch's samples that may be skipped.",
     ).field()
+    head_start: bool = Setting(
+        default=True,
+        check=flag,
+        help="Prepare the next epoch's first batches as this one ends.",
+    ).field()
 
     def __post_init__(self) -> None:
         check_fields(self, LOAD_SETTINGS)

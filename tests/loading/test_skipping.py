@@ -202,7 +202,8 @@ facts = {"shared": train([next(batches) for _ in range(4)])}
 resumed.load_state_dict(state := shared.state_dict())
 facts["shared"] += train(batches)
 facts["resumed"] = train(resumed)
-facts["sampled"] = train(make(sampler=torch.utils.data.DistributedSampler(range(40), shuffle=False)))
+sampler = torch.utils.data.DistributedSampler(range(40), shuffle=False)
+facts["sampled"] = train(make(sampler=sampler))
 with open(f"{dist.get_rank()}.json", "w") as file:
     json.dump(facts | {"state": state, "skipped": len(shared.skipped)}, file)
 dist.destroy_process_group()

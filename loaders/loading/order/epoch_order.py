@@ -46,6 +46,9 @@ class EpochOrder(NamedTuple):
         occurrences[by_index] = np.arange(len(indices)) - ordered.searchsorted(ordered)
         return cls(len(indices), indices, occurrences if occurrences.any() else None)
 
+    def equals(self, other: Self) -> bool:
+        return all(map(np.array_equal, self, other))  # type: ignore[arg-type]
+
     def at(self, positions: np.ndarray) -> Samples:
         """Gives the samples at these positions."""
         indices = positions if self.indices is None else self.indices[positions].astype(np.int64)

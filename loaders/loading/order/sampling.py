@@ -1,10 +1,12 @@
 """Which samples make up an epoch, and in what order, before it is shared among ranks."""
 
+import copy
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from torch.utils import data
 
 from loaders.errors import LoaderError, check_index_range, check_length
 from loaders.loading.order.epoch_order import EpochOrder
@@ -15,6 +17,9 @@ from loaders.native import Entry, address_of, load_u32, store_u32
 from loaders.settings import LoadSettings
 from loaders.storage.checksum import digest
 from loaders.transforms.kernels.rng import ORDER_STREAM, derive_key, epoch_key, uniform
+
+_PURE_SAMPLERS = (list, tuple, range, np.ndarray, data.SequentialSampler, data.DistributedSampler)
+"""Going through one of these has no side effect. That is not known of their subclasses."""
 
 
 class Sampling:
@@ -102,6 +107,16 @@ class Sampling:
     def _set_sampler_epoch(self, epoch: int) -> None:
         if hasattr(self.sampler, "set_epoch"):
             self.sampler.set_epoch(epoch)
+
+    def for_looking_ahead(self) -> Self | None:
+        """Gives a twin that can tell a later epoch's order without any side effect, or None."""
+        if self.sampler is None:
+            return self
+        if type(self.sampler) not in _PURE_SAMPLERS:
+            return None
+        twin = copy.copy(self)
+        twin.sampler = copy.copy(self.sampler)
+        return twin
 
     def of_epoch(self, epoch: int, shares: Sequence[Sequence[int]] = ((0, 1),)) -> EpochOrder:
         """Gives an epoch's order. The quasi-random one also depends on its position's `shares`."""

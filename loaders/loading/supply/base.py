@@ -28,5 +28,8 @@ class Supply:
         """Gives a value that kernels could not read from its extent. Any thread may call it."""
         return self._reader.read(field, index)
 
+    def rest(self) -> None:
+        """Lets its threads end once they are done. Later reads start new ones."""
+
     def close(self) -> None:
         """Stops any reading in the background. It may be called more than once."""

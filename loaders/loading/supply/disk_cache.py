@@ -137,5 +137,8 @@ class CachedSupply(Supply):
         self._cache.store(field, index, data)
         return data
 
+    def rest(self) -> None:
+        self._source.rest()
+
     def close(self) -> None:
         self._source.close()

@@ -91,12 +91,22 @@ class ReadAhead(Supply):
         self._alive: weakref.WeakValueDictionary[int, _Block] = weakref.WeakValueDictionary()
         """The held blocks, and also those that only a batch under way still uses."""
         self.held_bytes = 0
-        self._pool = ThreadPool(threads, "loaders-read-ahead")
+        self._threads = threads
+        self._pools = [self._new_pool()]
+        """Only the last takes new work."""
         self._process_id = os.getpid()
+
+    def _new_pool(self) -> ThreadPool:
+        return ThreadPool(self._threads, "loaders-read-ahead")
+
+    def rest(self) -> None:
+        self._pools[-1].shutdown(wait=False)
+        self._pools.append(self._new_pool())
 
     def close(self) -> None:
         if os.getpid() == self._process_id:
-            self._pool.shutdown(wait=False, cancel_futures=True)
+            for pool in self._pools:
+                pool.shutdown(wait=False, cancel_futures=True)
 
     def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> list[_Block]:
         self._fill_memory()
@@ -154,7 +164,7 @@ class ReadAhead(Supply):
             if self.held_bytes + size_bytes > self._sizes.held_bytes:
                 self._waiting_for_room = upcoming
                 return
-            future = self._pool.submit(
+            future = self._pools[-1].submit(
                 _read_block, self._reader, self._fields, indices, os_cache=self._os_cache
             )
             self._held[number] = self._alive[number] = _Block(future, size_bytes)

@@ -92,6 +92,11 @@ class Program:
         """Runs the late transforms, on whatever device the values are."""
         return self._late.apply(values, epoch_key, draws) if self.late else values
 
+    @property
+    def has_python_steps(self) -> bool:
+        """Whether the workers call any function of the user's or of another library's."""
+        return any(plan.callers for plan in self._every_plan())
+
     def unrepeatable(self) -> list[str]:
         """The labels of the Python functions that draw from a global generator."""
         labels: set[str] = set()

@@ -131,8 +131,8 @@ def profile_notes(result: ProfileResult) -> list[str]:
     batches = result.epoch_batches
     if batches and batches < SHORT_EPOCH_BATCHES and result.bottleneck != "trainer":
         notes.append(
-            f"An epoch ends after batch {batches}, and each one starts with nothing prefetched. "
-            "That adds to the waits, so a larger dataset would load faster."
+            f"An epoch ends after batch {batches}, and the start of each one adds to the waits. "
+            "So a larger dataset would load faster."
         )
     if result.trainer == "sleep":
         notes.append(

@@ -1,0 +1,135 @@
+"""Making an epoch's first batches before it starts, so that the trainer does not wait for them.
+
+Nothing here changes the Loader or calls the user's code. An epoch that turns out to be another
+one than was foreseen simply starts afresh.
+"""
+
+import contextlib
+import os
+import threading
+import weakref
+
+from loaders.interrupts import Finalizer
+from loaders.loading.checkpoint import EpochPosition
+from loaders.loading.epoch_plan import EpochPlan
+from loaders.loading.feed import Feed
+from loaders.loading.order.sampling import Sampling
+
+_POLL_S = 0.01
+_JOIN_S = 2.0
+_in_use: "weakref.WeakSet[NextEpoch]" = weakref.WeakSet()
+
+
+class NextEpoch:
+    """Holds a Loader's head start, if it has one, and ends that when it is dropped."""
+
+    def __init__(self) -> None:
+        self._held: list[_HeadStart] = []
+        """A list, so that the finalizer can share it."""
+        Finalizer(self, _discard_each, self._held, must_finish=True)
+        _in_use.add(self)
+
+    def prepare(self, plan: EpochPlan, position: EpochPosition) -> None:
+        """Gives this epoch a head start, unless that is turned off or would run the user's code.
+
+        Such code may have side effects, draw from a global generator, or change between epochs.
+        """
+        self.discard()
+        if not (plan.settings.head_start and plan.num_workers and plan.blob_fields):
+            return
+        sampling = plan.sampling.for_looking_ahead()
+        if sampling is None or plan.program.has_python_steps:
+            return
+        self._held.append(head_start := _HeadStart(plan, position, sampling))
+        with contextlib.suppress(RuntimeError):  # The system has no thread to spare.
+            head_start.start()
+
+    def feed_for(self, plan: EpochPlan, position: EpochPosition) -> Feed:
+        """Gives the feed of an epoch that starts now, which is the head start's if that fits."""
+        feed = None
+        for head_start in self._held.copy():
+            if (head_start.plan, head_start.position) == (plan, position):
+                feed = head_start.hand_over()
+        self.discard()
+        if feed and plan.sampling.sampler is None:
+            return feed
+        order = plan.sampling.of_epoch(position.epoch, position.shares)
+        if feed and feed.order.equals(order):  # The head start saw only a copy of the sampler.
+            return feed
+        if feed:
+            feed.stop()
+        return Feed(plan, position.epoch, order, position.samples_used)
+
+    def discard(self, unless_epoch: int | None = None) -> None:
+        if all(held.position.epoch != unless_epoch for held in self._held.copy()):
+            _discard_each(self._held)
+
+
+class _HeadStart(threading.Thread):
+    """A thread that starts the Feed of the epoch that is expected to begin at `position`.
+
+    Once the first batches are made, it ends the feed's threads and itself. So a Loader that has
+    had its last epoch keeps no thread.
+    """
+
+    def __init__(self, plan: EpochPlan, position: EpochPosition, sampling: Sampling) -> None:
+        super().__init__(name="loaders-head-start", daemon=True)
+        self.plan = plan
+        self.position = position
+        self._sampling = sampling
+        self._feed: Feed | None = None
+        self._must_end = threading.Event()
+        self._process_id = os.getpid()
+
+    def run(self) -> None:
+        position = self.position
+        with contextlib.suppress(Exception):  # The epoch itself will meet the error, and raise it.
+            order = self._sampling.of_epoch(position.epoch, position.shares)
+            feed = Feed(self.plan, position.epoch, order, position.samples_used)
+            feed.start()
+            while not self._must_end.wait(_POLL_S):
+                if feed.is_idle:
+                    feed.rest()
+                    break
+            self._feed = feed
+
+    def hand_over(self) -> Feed | None:
+        """Ends the thread, and gives its feed. A failed read gets another try in a new feed."""
+        if not self._end(timeout_s=None):
+            return None
+        feed, self._feed = self._feed, None
+        if feed and any(batch.has_fatal_read for batch in feed.submitted):
+            feed.stop()
+            return None
+        return feed
+
+    def discard(self) -> None:
+        if self._end(_JOIN_S):
+            feed, self._feed = self._feed, None
+            if feed:
+                feed.stop()
+
+    def _end(self, timeout_s: float | None) -> bool:
+        """Ends the thread and gives True, unless this is a fork, which has no such thread."""
+        if os.getpid() != self._process_id:
+            return False
+        self._must_end.set()
+        if self.is_alive() and threading.current_thread() is not self:  # As in a collection.
+            self.join(timeout_s)
+        return True
+
+
+def _discard_each(held: list[_HeadStart]) -> None:
+    for head_start in held.copy():
+        head_start.discard()
+        with contextlib.suppress(ValueError):  # Another thread was quicker.
+            held.remove(head_start)
+
+
+def _discard_all() -> None:
+    for next_epoch in list(_in_use):
+        next_epoch.discard()
+
+
+# Before `atexit` has its turn, Python waits for all the reads that are queued in thread pools.
+threading._register_atexit(_discard_all)  # type: ignore[attr-defined]  # noqa: SLF001
