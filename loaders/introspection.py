@@ -3,7 +3,8 @@
 This module is not public API. It alone reads the private attributes of a Loader and a Dataset.
 """
 
-from collections import deque
+import itertools
+from collections import ChainMap, deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from loaders.loading.checkpoint import Progress
 from loaders.loading.engine.read_speed import Reading, time_reads
 from loaders.loading.kept_indexes import KeptIndexes
 from loaders.loading.loader import Loader
+from loaders.loading.order.epoch_order import EpochOrder
 from loaders.records.base import Reader, Stored
 from loaders.settings import LoadSettings
 from loaders.timeline import BatchTiming
@@ -44,6 +46,7 @@ __all__ = [
     "decoder_name",
     "describe",
     "every_transform",
+    "first_batches",
     "first_samples",
     "from_json",
     "functions_by_label",
@@ -97,31 +100,49 @@ def unwrap_front_end(loader: Any) -> Any:
 def attach_front_end(loader: Loader, front_end: FrontEnd) -> Loader:
     """Makes the loader give its batches in a front end's form, and returns it."""
     loader._front_end = front_end
-    loader._program = loader._compile(loader._settings)
+    loader._programs = loader._compile(loader._settings)
     return loader
 
 
 def transform_costs_s(loader: Loader) -> dict[str, float]:
     """The mean time per sample of each transform that makes its own pass over the pixels."""
-    return loader._program.step_costs_s()
+    return dict(ChainMap(*(program.step_costs_s() for program in loader._programs)))
+
+
+def _first_order(loader: Loader) -> EpochOrder:
+    with torch.random.fork_rng(devices=[]):  # A sampler may draw from torch's generator.
+        return loader._sampling.of_epoch(0)
+
+
+def first_batches(loader: Loader, samples: int) -> list[np.ndarray] | None:
+    """The first batches of the loader's `batch_sampler`, if it has one, up to these samples."""
+    if loader.batch_sampler is None:
+        return None
+    order = _first_order(loader)
+    assert order.edges is not None
+    edges = order.edges[: max(order.edges.searchsorted(samples, "right"), 2)]
+    return [order.at(np.arange(*span)).indices for span in itertools.pairwise(edges)]
 
 
 def first_samples(loader: Loader, count: int) -> np.ndarray:
-    """The distinct indices among the first `count` samples of this rank's first epoch.
+    """The indices of the first `count` samples of this rank's first epoch.
 
     For the quasi-random order, which depends on reading neighbours, they are the lowest in use.
     """
-    with torch.random.fork_rng(devices=[]):  # A sampler may draw from torch's generator.
-        order = loader._sampling.of_epoch(0)
+    order = _first_order(loader)
     if loader._settings.order == "quasi_random":
         return np.unique(order.indices)[:count]  # type: ignore[arg-type]
     rank, world = loader._ranks.share_if_known() or (0, 1)
-    indices = order.at(np.arange(rank, order.length, world)[:count]).indices
-    return np.array(list(dict.fromkeys(indices.tolist())))
+    return order.at(np.arange(rank, order.length, world)[:count]).indices
 
 
 def trial_loader(
-    reader: Reader, settings: LoadSettings, indexes: KeptIndexes | None = None, **overrides: Any
+    reader: Reader,
+    settings: LoadSettings,
+    indexes: KeptIndexes | None = None,
+    *,
+    batch_sampler: Any = None,
+    **overrides: Any,
 ) -> Loader:
     """Makes a Loader for a short timed run in this process alone.
 
@@ -129,8 +150,9 @@ def trial_loader(
     uses `indexes`, if they are given, which must be those of the reader's base. No epoch has a head
     start, whose work would be done before that epoch's clock starts, or its cache is made cold.
     """
-    settings = with_overrides(settings, overrides | {"head_start": False})
-    loader = Loader(reader, **vars(settings), distributed=False)
+    # A few samples may hold more than their share of the bad ones.
+    settings = with_overrides(settings, overrides | {"head_start": False, "max_skipped_share": 1})
+    loader = Loader(reader, **vars(settings), batch_sampler=batch_sampler, distributed=False)
     loader._kept_indexes = indexes or loader._kept_indexes
     sizes = loader._sampling.block_sizes
     if sizes and sizes.open_blocks > 2 * _TRIAL_OPEN_BLOCKS:

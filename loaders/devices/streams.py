@@ -80,6 +80,8 @@ class CudaDevice(Device):
         ended.
         """
         pinned = tensor.pin_memory() if self._pins_memory and tensor.numel() else tensor
+        if type(tensor) is not torch.Tensor:  # Such as torchvision's boxes, whose class `to` keeps.
+            return pinned.to(self.where, non_blocking=True)
         return torch.empty_like(tensor, device=self.where).copy_(pinned, non_blocking=True)
 
     def mark(self) -> Event:

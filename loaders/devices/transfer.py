@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from loaders.devices import nvjpeg
+from loaders.devices.nested import leaves, map_leaves
 from loaders.devices.resampling import best_resampler
 from loaders.devices.ring import PinnedRing
 from loaders.devices.streams import Device, Event
@@ -39,7 +40,7 @@ class HostImages:
 class Sent:
     """A batch on its way to the device, with the events before and after its work there."""
 
-    values: tuple[Any, ...]
+    values: Any
     started: Event
     ready: Event
 
@@ -60,25 +61,24 @@ class Uploader:
         # Each iterator has a thread, and none may queue work between another's drain and decode.
         self._lock = threading.Lock()
 
-    def send(self, values: Sequence[Any]) -> Sent:
+    def send(self, values: Any) -> Sent:
         """Queues a batch's copies and kernels. It blocks only if JPEGs are to be decoded."""
         with self._lock, self.device.side_stream():
             started = self.device.mark()
-            sent = tuple(map(self._send_value, values))
+            sent = map_leaves(self._send_value, values)
             return Sent(sent, started, self.device.mark())
 
-    def receive(self, sent: Sent) -> tuple[Any, ...]:
+    def receive(self, sent: Sent) -> Any:
         """Gives a sent batch's values, made safe to use on the stream that is current now."""
-        self.device.hand_over(sent.ready, _find_tensors(sent.values))
+        tensors = (leaf for leaf in leaves(sent.values) if isinstance(leaf, torch.Tensor))
+        self.device.hand_over(sent.ready, tensors)
         return sent.values
 
     def _send_value(self, value: Any) -> Any:
-        """Sends one column of a batch. What is neither images nor tensors stays on the host."""
+        """Sends one part of a batch. What is neither images nor tensors stays on the host."""
         if isinstance(value, HostImages):
             has_jpegs = value.gpu_jpegs is not None and value.gpu_jpegs["length"].any()
             return self._decode_and_finish(value) if has_jpegs else self._upload_and_finish(value)
-        if isinstance(value, list):
-            return list(map(self._send_value, value))
         return self.device.upload(value) if isinstance(value, torch.Tensor) else value
 
     def _upload_and_finish(self, images: HostImages) -> torch.Tensor:
@@ -156,12 +156,3 @@ class Uploader:
                 piece = images.decode_whole(row)[top : top + height, left : left + width]
                 sources[row] = self.device.upload(torch.from_numpy(piece.copy())).permute(2, 0, 1)
         return sources
-
-
-def _find_tensors(values: Sequence[Any]) -> Iterator[torch.Tensor]:
-    """Yields the tensors among a batch's values, at any depth of lists."""
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, list):
-            yield from _find_tensors(value)

@@ -16,7 +16,7 @@ class EpochPosition:
 
     epoch: int
     samples_used: int = 0
-    """How many samples all ranks together have been given."""
+    """How many samples all ranks together have had. Buckets and a batch_sampler count batches."""
     shares: list[list[int]] = field(default_factory=list)
     """A pair of `samples_used` and the number of ranks, for each time that this number changed."""
 
@@ -144,7 +144,7 @@ def _describe_order(settings: LoadSettings, sampling: Sampling, epoch: int) -> d
     facts = {"seed": settings.seed, "order": settings.order, "samples": sampling.length_of(epoch)}
     if sampling.block_sizes:
         facts["shuffle_bytes"] = settings.shuffle_bytes
-    return facts
+    return facts | sampling.facts()
 
 
 def _checked_shares(shares: Any, samples_used: int) -> list[list[int]]:

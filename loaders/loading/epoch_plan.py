@@ -40,7 +40,8 @@ class EpochPlan:
     share: Share
     has_other_ranks: bool
     """Whether other processes take a step for each batch, even if a sampler does the sharing."""
-    program: Program
+    programs: tuple[Program, ...]
+    """One for each bucket, or else a single one."""
     front_end: FrontEnd | None
     num_workers: int
     read_concurrency: int
@@ -51,6 +52,16 @@ class EpochPlan:
     memory: MemoryPools
     stage_to: Path | None
     stage_bytes: float | None
+
+    @property
+    def program(self) -> Program:
+        """The first program. The others differ from it only in their sizes."""
+        return self.programs[0]
+
+    @property
+    def calls_python_per_batch(self) -> bool:
+        """Whether finishing a batch runs functions of the user's."""
+        return bool(self.program.field_functions or self.settings.collate_fn)
 
     @property
     def batches_ahead(self) -> int:
@@ -83,10 +94,13 @@ class EpochPlan:
         return [name for name in self.reader.blobs if name in self.field_names]
 
     @functools.cached_property
-    def columns(self) -> list[Column]:
-        """The views of each blob field. Those of one field follow one another."""
+    def columns(self) -> list[list[Column]]:
+        """By bucket, the views of each blob field. Those of one field follow one another."""
         return [
-            Column(name, view, plan)
-            for name in self.blob_fields
-            for view, plan in enumerate(self.program.plans.get(name) or [None])
+            [
+                Column(name, view, plan)
+                for name in self.blob_fields
+                for view, plan in enumerate(program.plans.get(name) or [None])
+            ]
+            for program in self.programs
         ]

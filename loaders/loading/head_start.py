@@ -37,6 +37,8 @@ class NextEpoch:
         self.discard()
         if not (plan.settings.head_start and plan.num_workers and plan.blob_fields):
             return
+        if plan.stage_to:  # Between epochs, the folder is the user's to empty.
+            return
         sampling = plan.sampling.for_looking_ahead()
         if sampling is None or plan.program.has_python_steps:
             return

@@ -1,6 +1,7 @@
 """The Loader."""
 
 import copy
+import inspect
 import threading
 import weakref
 from collections import deque
@@ -14,7 +15,8 @@ from loaders.devices import streams
 from loaders.devices.destination import Destination
 from loaders.errors import LoaderError, check_choice, checked_int, checked_positive
 from loaders.imaging import turbo
-from loaders.loading import checkpoint, config_checks
+from loaders.loading import checkpoint, configured, programs
+from loaders.loading.adapters import dataloader
 from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.adapters.lightning import MovableIterator, SamplerStandIn
 from loaders.loading.adapters.numpy import NumpyBatches
@@ -25,27 +27,22 @@ from loaders.loading.epoch import Epoch
 from loaders.loading.epoch_plan import EpochPlan
 from loaders.loading.head_start import NextEpoch
 from loaders.loading.kept_indexes import KeptIndexes
-from loaders.loading.order.quasi_random import BlockSizes
+from loaders.loading.order.choosing import choose_sampling
 from loaders.loading.order.ranks import Ranks, Share, has_other_ranks
-from loaders.loading.order.sampling import Sampling
 from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
 from loaders.storage.files import PathLike, as_path
 from loaders.timeline import KEPT_BATCHES, BatchTiming
 from loaders.transforms.compiler.checking import Transforms
-from loaders.transforms.compiler.explaining import explain_program
-from loaders.transforms.compiler.plan import OutputLayout
 from loaders.transforms.compiler.program import Program
 
-_NOT_IN_CONFIGS = ("indices", "weights", "sampler", "distributed", "stage_to", "stage_bytes")
-"""The keywords that belong to one training run, and so are never in a `loader.toml`."""
 _NOT_PICKLED = (
     "_destination",
     "_kept_indexes",
     "_latest_iterator",
     "_memory",
     "_next_epoch",
-    "_program",
+    "_programs",
     "_start_lock",
     "_timeline",
     "_turbojpeg",
@@ -63,15 +60,22 @@ class Loader:
     Args:
         data: A path, a URL such as "s3://bucket/train", or a Dataset.
         batch_size: Samples per batch.
+        shuffle: True means order="random".
         transforms: A list for the image, or a dict of lists by field. It may hold those of
             `loaders.transforms`, torchvision and albumentations, and functions of a (height, width,
             channels) uint8 array. A parameter `rng` gets a NumPy generator seeded for the sample.
+            Any other field takes functions of one sample's value, whose results are stacked.
         fields: The entries of the batch, by default the data's own. "source_name",
             "source_position" and "sample_index" may be among them.
         order: "sequential", "random", or "quasi_random" for data that is larger than memory.
         seed: With the epoch, it decides the order and every random transform.
         drop_last: Whether to leave out a last batch that is short.
         channels_last: False gives images that are contiguous in (batch, channels, height, width).
+        ragged: True gives images and masks as lists, in which each has its own size.
+        buckets: The (height, width) pairs that a batch may have. Each image goes to the one nearest
+            its aspect ratio, and is cropped to that shape and resized before its transforms.
+        collate_fn: Makes the batch of a list of samples, as in a DataLoader. A sample is a tuple,
+            in which an image is a (channels, height, width) tensor of any size.
         num_workers: Threads that decode and transform, by default this rank's share of the usable
             cores. With 0 all work is done in the caller's thread.
         read_concurrency: Threads that read, by default as many as the workers and at least 8,
@@ -94,18 +98,21 @@ class Loader:
         indices: The samples to use, such as one fold. The default is all.
         weights: One per sample in use. Each epoch draws that many samples, with replacement.
         sampler: A torch Sampler, or any sized iterable of indices, in place of `order`.
+        batch_sampler: A sized iterable of lists of indices, in place of `batch_size` and `order`.
         distributed: True gives each rank of torch.distributed its own share of every epoch.
             The process group must exist by the first `len()` or `iter()`.
+        others: Any other keyword of a DataLoader gets an error that says what to use in its place.
     """
 
-    batch_sampler = None
-    """Lightning expects it beside `sampler`."""
-    _check_cores: config_checks.CoresCheck | None = None
+    batch_sampler: Any = None
+    """The one that was given, if any. Lightning expects it beside `sampler`."""
+    _check_cores: configured.CoresCheck | None = None
 
     def __init__(
         self,
         data: Any,
         batch_size: int = LoadSettings.batch_size,
+        shuffle: bool | None = None,
         *,
         transforms: Transforms = (),
         fields: Sequence[str] | None = None,
@@ -113,6 +120,9 @@ class Loader:
         seed: int = LoadSettings.seed,
         drop_last: bool = LoadSettings.drop_last,
         channels_last: bool = LoadSettings.channels_last,
+        ragged: bool = LoadSettings.ragged,
+        buckets: Sequence[Sequence[int]] | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
         num_workers: int | None = None,
         read_concurrency: int | None = None,
         batches_ahead: int = LoadSettings.batches_ahead,
@@ -129,18 +139,25 @@ class Loader:
         indices: Any = None,
         weights: Any = None,
         sampler: Any = None,
+        batch_sampler: Any = None,
         distributed: bool | None = None,
+        **others: Any,
     ) -> None:
+        if others:
+            dataloader.refuse_other_keywords(others, inspect.signature(Loader).parameters)
         if fields is None and isinstance(data, Dataset):
             fields = list(data.fields)
         self._settings = LoadSettings(
             batch_size=batch_size,
             transforms=transforms,
             fields=fields,
-            order=order,
+            order=dataloader.order_with_shuffle(order, shuffle),
             seed=seed,
             drop_last=drop_last,
             channels_last=channels_last,
+            ragged=ragged,
+            buckets=buckets,  # type: ignore[arg-type]
+            collate_fn=collate_fn,
             num_workers=num_workers,
             read_concurrency=read_concurrency,
             batches_ahead=batches_ahead,
@@ -159,19 +176,17 @@ class Loader:
         )
         self._reader = open_reader(data)
         self._field_names = chosen_fields(self._reader, self._settings.fields)
-        block_sizes = None
-        if order == "quasi_random":
-            block_sizes = BlockSizes.for_quasi_random(self._reader, self._settings.shuffle_bytes)
-        self._sampling = Sampling(
-            samples=len(self._reader),
-            order=order,
-            seed=self._settings.seed,
+        self._sampling = choose_sampling(
+            self._reader,
+            self._settings,
+            self._field_names,
             indices=indices,
             weights=weights,
             sampler=sampler,
-            block_sizes=block_sizes,
+            batch_sampler=batch_sampler,
         )
-        self._ranks = Ranks(distributed, sampler)
+        self.batch_sampler = batch_sampler
+        self._ranks = Ranks(distributed, self._sampling.source_of_chance)
         self._progress = checkpoint.Progress()
         self._skipped = SkipLog()
         self._front_end: FrontEnd | None = None
@@ -188,21 +203,23 @@ class Loader:
         self._destination = None
         if not settings.device.startswith("cpu"):
             self._destination = Destination(settings.device, settings.channels_last, decodes_on_gpu)
-        self._program = self._compile(settings)
+        self._programs = self._compile(settings)
         self._memory = MemoryPools()
         self._next_epoch = NextEpoch()
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
         self._start_lock = threading.RLock()  # Two threads that call iter() each get an epoch.
         self._latest_iterator: Callable[[], MovableIterator | None] = lambda: None
 
-    def _compile(self, settings: LoadSettings) -> Program:
-        host_fields = self._front_end.host_fields if self._front_end else frozenset()
-        layout = OutputLayout(settings.channels_last, bool(self._destination), host_fields)
-        return Program(settings.transforms, self._reader, self._field_names, layout)
+    def _compile(self, settings: LoadSettings) -> tuple[Program, ...]:
+        return programs.compile_programs(settings, self._reader, self._field_names, self._front_end)
+
+    @property
+    def _program(self) -> Program:
+        return self._programs[0]
 
     def _check_has_a_batch(self, share: Share) -> None:
         drop_last = self._settings.drop_last
-        if len(self._sampling) < (self.batch_size * share.world if drop_last else 1):
+        if not self._sampling.has_a_batch(self._settings, share):
             ranks = f" on each of {share.world} ranks" if share.world > 1 else ""
             raise LoaderError(
                 f"{self._reader.path} has {len(self._sampling)} samples in use, so with batch_size="
@@ -225,17 +242,13 @@ class Loader:
         """
         check_choice("split", split, ("train", "val"))
         tuned = config.read_config(path)
-        of_this_run = {name: overrides.pop(name) for name in _NOT_IN_CONFIGS if name in overrides}
-        settings = config.with_overrides(tuned.train if split == "train" else tuned.val, overrides)
-        transforms = config.with_functions(settings.transforms, functions)
-        settings = config.with_overrides(settings, {"transforms": transforms})
-        loader = cls(data, **vars(settings), **of_this_run)
+        loader = cls(data, **configured.keywords(getattr(tuned, split), overrides, functions))
         if tuned.write:
-            config_checks.warn_if_stored_otherwise(path, tuned.write, loader._reader)
+            configured.warn_if_stored_otherwise(path, tuned.write, loader._reader)
         if split == "val" and "transforms" not in overrides:
-            config_checks.warn_if_validation_is_random(path, loader._program.chains, loader._reader)
+            configured.warn_if_validation_is_random(path, loader._program.chains, loader._reader)
         if tuned.cores and "num_workers" not in overrides:
-            loader._check_cores = config_checks.CoresCheck(path, tuned.cores, tuned.ranks)
+            loader._check_cores = configured.CoresCheck(path, tuned.cores, tuned.ranks)
             if tuned.ranks == 1 or rank_and_world():  # Else the ranks may be yet to start.
                 loader._check_cores()
         return loader
@@ -243,7 +256,7 @@ class Loader:
     def __len__(self) -> int:
         return self._sampling.count_batches(self._settings, self._ranks.share())
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+    def __iter__(self) -> Iterator[Any]:
         iterator = MovableIterator(self._start_epoch())
         self._latest_iterator = weakref.ref(iterator)
         return iterator
@@ -264,7 +277,7 @@ class Loader:
                 sampling=self._sampling,
                 share=share,
                 has_other_ranks=share.world > 1 or has_other_ranks(),
-                program=self._program,
+                programs=self._programs,
                 front_end=self._front_end,
                 num_workers=self.num_workers,
                 read_concurrency=self.read_concurrency,
@@ -295,7 +308,8 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next `iter()` go on from a state, with any workers, batch size or ranks."""
         checkpoint.load_state(state, self._progress, self._settings, self._sampling)
-        checkpoint.warn_if_not_repeatable(self._program.unrepeatable(), self._sampling.sampler)
+        sampler = self._sampling.source_of_chance
+        checkpoint.warn_if_not_repeatable(self._program.unrepeatable(), sampler)
 
     @property
     def sampler(self) -> SamplerStandIn:
@@ -310,7 +324,8 @@ class Loader:
 
     def _count_own_samples(self) -> int:
         rank, world = self._ranks.share()
-        return len(range(rank, len(self._sampling), world))
+        samples = self._sampling.source_of_chance
+        return len(range(rank, len(self._sampling if samples is None else samples), world))
 
     @property
     def skipped(self) -> list[tuple[str, str]]:
@@ -330,13 +345,13 @@ class Loader:
     @transforms.setter
     def transforms(self, transforms: Transforms) -> None:
         settings = config.with_overrides(self._settings, {"transforms": transforms})
-        self._program = self._compile(settings)  # First, so that an error changes nothing.
+        self._programs = self._compile(settings)  # First, so that an error changes nothing.
         self._settings = settings
         self._next_epoch.discard()
 
     def explain(self) -> str:
         """Says which transforms are fused with decoding, which are native, and which are Python."""
-        return "\n".join(explain_program(self._program))
+        return "\n".join(programs.explain(self._program, self._settings))
 
     def numpy(self) -> NumpyBatches:
         """Gives the epochs as NumPy arrays, with images as (batch, height, width, channels)."""
@@ -344,7 +359,9 @@ class Loader:
             raise LoaderError(
                 "Batches for NumPy or TensorFlow must stay on the CPU. Leave device unset."
             )
-        return NumpyBatches(self)
+        if self._settings.collate_fn:
+            raise LoaderError("A collate_fn decides what a batch is, so let that make the arrays.")
+        return NumpyBatches(self, self._settings.ragged)
 
     def tf_dataset(self) -> Any:
         """Gives those arrays as a `tf.data.Dataset`, for Keras. Each pass over it is an epoch."""
@@ -356,13 +373,12 @@ class Loader:
         batches = self.numpy()
         twin: Loader = copy.copy(self)
         twin._progress = copy.deepcopy(self._progress)  # So that its example costs us no epoch.
-        is_sized = self._settings.on_error == "raise"  # Otherwise a whole batch may be left out.
-        return make_tf_dataset(batches, twin.numpy(), self.dataset.fields, is_sized)
+        return make_tf_dataset(batches, twin.numpy(), self.dataset.fields, self._settings)
 
     @property
-    def batch_size(self) -> int:
-        """The samples in a batch, on each rank."""
-        return self._settings.batch_size
+    def batch_size(self) -> int | None:
+        """The samples in a batch, on each rank. It is None with a `batch_sampler`."""
+        return self._settings.batch_size if self.batch_sampler is None else None
 
     @property
     def num_workers(self) -> int:
@@ -396,7 +412,7 @@ class Loader:
             count = self._sampling.count_batches(self._settings, share)
             batches = "1 batch" if count == 1 else f"{count:,} batches"
         workers = "1 worker" if self.num_workers == 1 else f"{self.num_workers} workers"
-        parts = [f"{batches} of {self.batch_size}", workers, self.decoder]
+        parts = [f"{batches} of {self.batch_size or 'a batch_sampler'}", workers, self.decoder]
         if self._destination:
             parts += [f"to {self._settings.device}", f"decode={self._settings.decode}"]
         return f"<Loader {self._reader.path.name}: {', '.join(parts)}>"

@@ -59,6 +59,6 @@ class ShardSampler:
         # give each shard another seed, so with several shards the seed is not used.
         seed = self.seed if self.num_shards == 1 else 0
         sampling = Sampling(self.samples, order, seed, indices=None, weights=None, sampler=None)
-        own, _ = sampling.of_epoch(self.epoch).at(np.array(self._positions()))
+        own = sampling.of_epoch(self.epoch).at(np.array(self._positions())).indices
         padded = np.pad(own, (0, self.padding), "edge" if self.pad_last_batch else "wrap")
         yield from padded[: len(self)].tolist()

@@ -1,11 +1,12 @@
 """The settings that say how a Loader makes batches."""
 
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, checked_int
 from loaders.settings.declaring import (
     LoadKnob,
     Setting,
@@ -24,6 +25,8 @@ from loaders.transforms.compiler.checking import Transforms, checked_chain
 ORDERS = ("sequential", "random", "quasi_random")
 MAX_THREADS = 512
 MAX_SEED = 2**63 - 1
+_MAX_BUCKETS = 1024
+_MAX_BUCKET_SIDE = 32768
 _MIN_LOCAL_READERS = 8
 _MIN_REMOTE_READERS = 32
 
@@ -39,6 +42,33 @@ def _transforms(_: str, transforms: Any) -> Transforms:
     if isinstance(transforms, Mapping):
         return {field: checked_chain(chain) for field, chain in transforms.items()}
     return checked_chain(() if transforms is None else transforms)
+
+
+def _function(name: str, function: Any) -> Any:
+    if not callable(function):
+        raise LoaderError(f"{name} must be a function, given in Python, not {function!r:.60}.")
+    return function
+
+
+def _buckets(name: str, given: Any) -> tuple[tuple[int, int], ...]:
+    try:
+        pairs = [(height, width) for height, width in itertools.islice(given, _MAX_BUCKETS + 1)]
+    except (TypeError, ValueError):
+        pairs = []
+    if not 0 < len(pairs) <= _MAX_BUCKETS:
+        raise LoaderError(
+            f"{name} must be a list of up to {_MAX_BUCKETS:,} pairs of height and width, such as "
+            f"[(512, 512), (448, 576), (576, 448)], not {given!r:.60}."
+        )
+    by_ratio: dict[float, tuple[int, int]] = {}
+    for pair in pairs:
+        height, width = (checked_int(f"A side in {name}", n, 1, _MAX_BUCKET_SIDE) for n in pair)
+        if (other := by_ratio.setdefault(height / width, (height, width))) != (height, width):
+            raise LoaderError(
+                f"The {name} {other} and {(height, width)} have the same aspect ratio, so one of "
+                "them would get no samples."
+            )
+    return tuple(by_ratio.values())
 
 
 def checked_field_names(names: Any) -> tuple[str, ...]:
@@ -163,6 +193,26 @@ class LoadSettings:
         check=flag,
         help="Prepare the next epoch's first batches as this one ends.",
     ).field()
+    collate_fn: Callable[[list[Any]], Any] | None = Setting(  # noqa: RUF009
+        default=None,
+        check=optional(_function),
+        help="A function that makes a batch of a list of samples.",
+    ).field()
+    ragged: bool = Setting(
+        default=False,
+        check=flag,
+        help="Give images and masks as lists, each at its own size.",
+    ).field()
+    buckets: tuple[tuple[int, int], ...] | None = Setting(
+        default=None,
+        check=optional(_buckets),
+        help="The heights and widths that a batch may have.",
+    ).field()
+
+    @property
+    def takes_samples_apart(self) -> bool:
+        """Whether a batch's images are handed on one by one, so that their sizes may differ."""
+        return self.ragged or self.collate_fn is not None
 
     def __post_init__(self) -> None:
         check_fields(self, LOAD_SETTINGS)

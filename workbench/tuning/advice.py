@@ -194,7 +194,9 @@ class _PipelineModel:
         """Advises storing the images as JPEG and then, if the profile was warm, as raw pixels."""
         modes = ["jpg", "raw"] if self.result.cache.asked == "warm" else ["jpg"]
         try:
-            cap = _cap_for(transforms if isinstance(transforms, tuple) else ())
+            has_buckets = runner.settings and runner.settings.buckets
+            chain = transforms if isinstance(transforms, tuple) else ()
+            cap = {} if has_buckets else _cap_for(chain)
             for mode in modes:
                 yield from self._conversion(runner, {"write_mode": mode} | cap)
         except LoaderError:

@@ -8,17 +8,26 @@ import numpy as np
 from loaders.errors import LoaderError, import_optional
 from loaders.fields import Field
 from loaders.loading.adapters.numpy import NumpyBatches
+from loaders.settings import LoadSettings
 
 
 def make_tf_dataset(
-    batches: NumpyBatches, examples: NumpyBatches, fields: Mapping[str, Field], is_sized: bool
+    batches: NumpyBatches,
+    examples: NumpyBatches,
+    fields: Mapping[str, Field],
+    settings: LoadSettings,
 ) -> Any:
     """Makes a dataset of which each pass is an epoch of `batches`.
 
     TensorFlow needs the shapes beforehand, so they are taken from the first batch of `examples`.
     """
     tf = import_optional("tensorflow", "tensorflow", "A tf.data.Dataset")
+    if settings.ragged or settings.buckets:
+        raise LoaderError("With ragged or buckets, the batches differ in shape. Use numpy().")
+    functions = settings.transforms if isinstance(settings.transforms, Mapping) else {}
     for name, field in fields.items():
+        if functions.get(name):  # What they give is known only from the example.
+            continue
         if field.kind in ("json", "boxes") or not getattr(field, "is_fixed", True):
             raise LoaderError(
                 f"The field {name!r} is not one tensor per batch. Leave it out of fields, or use "
@@ -28,6 +37,10 @@ def make_tf_dataset(
     def signature_of(value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return tf.TensorSpec((None, *value.shape[1:]), value.dtype)
+        if isinstance(value, Mapping):
+            return {key: signature_of(part) for key, part in value.items()}
+        if not isinstance(value[0], str | bytes | np.ndarray | Mapping):
+            raise LoaderError("A field's function gives no arrays. Change that, or use numpy().")
         if isinstance(value[0], str | bytes):
             return tf.TensorSpec([None], tf.string)
         return tuple(map(signature_of, value))
@@ -37,7 +50,7 @@ def make_tf_dataset(
 
     signature = signature_of(next(iter(examples)))
     dataset = tf.data.Dataset.from_generator(one_epoch, output_signature=signature)
-    if not is_sized:
+    if settings.on_error == "skip":  # A whole batch may be left out.
         return dataset
     return dataset.apply(tf.data.experimental.assert_cardinality(len(batches)))
 

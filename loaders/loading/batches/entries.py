@@ -1,15 +1,21 @@
 """Making a batch's entries, one for each field, out of what the engine has left."""
 
+import copy
+import functools
 from typing import Any
 
 import numpy as np
 import torch
 
 from loaders import fields
+from loaders.devices.nested import map_leaves
+from loaders.errors import LoaderError
 from loaders.loading.adapters.numpy import as_numpy
+from loaders.loading.batches.collating import collate_results
 from loaders.loading.batches.outputs import is_decoded_in_python
 from loaders.loading.batches.skipping import BadRows
 from loaders.loading.batches.submission import Submission
+from loaders.loading.epoch_plan import EpochPlan
 from loaders.records.base import Reader, SampleError
 
 Values = tuple[Any, ...]
@@ -18,15 +24,18 @@ ByRow = dict[int, Any]
 
 
 def collect_entries(submission: Submission, bad: BadRows, key: int) -> Values | None:
-    """Gives the entries of the good samples, or None if there is none. It adds to `bad`."""
+    """Gives the entries of the good samples, or None if there is none. It adds to `bad`.
+
+    The random draws of the fields' functions follow from `key`.
+    """
     plan = submission.plan
     for row, error in submission.failures():
         bad.add(row, error)
     _check_columns(submission, bad)
     singles = {
-        name: [_one_by_one(submission, name, view, bad) for view in range(len(getters))]
-        for name, getters in submission.getters.items()
-        if is_decoded_in_python(plan.reader.fields[name])
+        name: _one_by_one(submission, name, bad, key)
+        for name in plan.field_names
+        if name in plan.program.field_functions or _is_left_as_bytes(submission, name)
     }
     rows = bad.others()
     if not len(rows):
@@ -34,18 +43,23 @@ def collect_entries(submission: Submission, bad: BadRows, key: int) -> Values | 
 
     def entry(name: str) -> Any:
         if name in singles:
-            views = [[by_row[row] for row in rows.tolist()] for by_row in singles[name]]
-            views = [_joined(plan.reader.fields[name], values) for values in views]
+            kept = [[by_row[row] for row in rows.tolist()] for by_row in singles[name]]
+            views = [_joined(plan, name, values) for values in kept]
         elif name in submission.getters:
             views = [get(rows) for get in submission.getters[name]]
+            views = [list(view) for view in views] if plan.settings.ragged else views
         else:
             return _column(plan.reader, name, submission.samples.indices[rows])
-        return views if name in submission.program.listed else views[0]
+        return views if name in plan.program.listed else views[0]
 
     host_fields = plan.front_end.host_fields if plan.front_end else ()
     return tuple(
         as_numpy(entry(name)) if name in host_fields else entry(name) for name in plan.field_names
     )
+
+
+def _is_left_as_bytes(submission: Submission, name: str) -> bool:
+    return name in submission.getters and is_decoded_in_python(submission.plan.reader.fields[name])
 
 
 def _check_columns(submission: Submission, bad: BadRows) -> None:
@@ -54,7 +68,7 @@ def _check_columns(submission: Submission, bad: BadRows) -> None:
     indices = submission.samples.indices
 
     def check(some: np.ndarray) -> None:
-        submission.program.check_labels(some)
+        plan.program.check_labels(some)
         if plan.skips_bad_samples:  # Otherwise making the entries raises the error.
             for name in plan.field_names:
                 if name in plan.reader.fields and name not in submission.getters:
@@ -67,21 +81,47 @@ def _check_columns(submission: Submission, bad: BadRows) -> None:
         bad.try_each(lambda row: check(indices[row : row + 1]))
 
 
-def _one_by_one(submission: Submission, name: str, view: int, bad: BadRows) -> ByRow:
-    """Decodes a field's value for each good sample."""
+def _one_by_one(submission: Submission, name: str, bad: BadRows, key: int) -> list[ByRow]:
+    """For each view of a field, decodes each good sample's value and runs its functions on that."""
     reader = submission.plan.reader
-    indices = submission.samples.indices.tolist()
-    stored = submission.getters[name][view](np.arange(len(indices)))
-    return bad.try_each(lambda row: reader.decode(name, indices[row], stored[row]))
+    indices, draw_numbers = (array.tolist() for array in submission.samples)
+    functions = submission.plan.program.field_functions.get(name)
+    is_bytes = _is_left_as_bytes(submission, name)
+
+    def value_of(made: Any, row: int) -> Any:
+        if is_bytes:
+            value = reader.decode(name, indices[row], made[row])
+        elif made is not None:  # A mask, which has followed its image.
+            value = made[row].numpy()
+        else:  # A copy, or a function could change the index.
+            value = copy.copy(reader.value(name, indices[row]))
+        try:
+            return functions.apply(value, key, draw_numbers[row]) if functions else value
+        except LoaderError as error:
+            raise reader.error(indices[row], error) from error.__cause__
+
+    views = [get(np.arange(len(indices))) for get in submission.getters.get(name, ())]
+    return [bad.try_each(functools.partial(value_of, made)) for made in views or [None]]
 
 
-def _joined(field: fields.Field, values: list[Any]) -> Any:
-    """Makes one entry of the samples' decoded values."""
+def _joined(plan: EpochPlan, name: str, values: list[Any]) -> Any:
+    """Makes one entry of the samples' values."""
+    field = plan.reader.fields.get(name)
+    if name in plan.program.field_functions:
+        if plan.settings.collate_fn:
+            return values
+        if isinstance(field, fields.Boxes) or (plan.settings.ragged and name in plan.program.plans):
+            return [map_leaves(_as_tensor, value) for value in values]
+        return collate_results(name, values)
     if not isinstance(field, fields.Array | fields.Boxes):
         return values
     if isinstance(field, fields.Array) and field.is_fixed:
         return torch.from_numpy(np.stack(values))
     return [torch.from_numpy(array) for array in values]
+
+
+def _as_tensor(value: Any) -> Any:
+    return torch.from_numpy(value.copy()) if isinstance(value, np.ndarray) else value
 
 
 def _column(reader: Reader, name: str, indices: np.ndarray) -> Any:

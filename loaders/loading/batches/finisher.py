@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 from loaders.devices.transfer import Sent, Uploader
 from loaders.errors import LoaderError
 from loaders.loading.batches.batch import Batch
+from loaders.loading.batches.collating import call_collate_fn
 from loaders.loading.batches.entries import Values
 from loaders.loading.epoch_plan import EpochPlan
 from loaders.threads import ThreadPool
@@ -38,6 +39,7 @@ class Finisher(ABC, Generic[Prepared]):
 
     def __init__(self, plan: EpochPlan, *, blocks: bool) -> None:
         self._plan = plan
+        blocks = blocks or plan.calls_python_per_batch
         self._thread = ThreadPool(1, "loaders-finish") if blocks and plan.num_workers else None
         self._queue: deque[_Queued[Prepared]] = deque()
         self._process_id = os.getpid()
@@ -66,8 +68,10 @@ class Finisher(ABC, Generic[Prepared]):
         """Does the rest."""
 
     def _transform_batch(self, batch: Batch, values: Values) -> Any:
-        """Runs the transforms of a whole batch, such as MixUp, and then a front end's."""
+        """Runs the transforms of a whole batch, such as MixUp, and then any of the user's."""
         values = self._plan.program.finish(values, batch.key, batch.samples.draw_numbers)
+        if self._plan.settings.collate_fn:
+            return call_collate_fn(self._plan, values)
         front_end = self._plan.front_end
         return front_end.prepare(values) if front_end and front_end.prepare else values
 
@@ -94,18 +98,25 @@ class HostFinisher(Finisher[Any]):
 
 
 class DeviceFinisher(Finisher[Sent]):
-    """Copies batches to a device ahead, and transforms them there on the trainer's stream."""
+    """Copies batches to a device ahead, and transforms them there on the trainer's stream.
+
+    A batch of separate samples, for `collate_fn` or `ragged`, is finished before it is copied.
+    """
 
     def __init__(self, plan: EpochPlan, uploader: Uploader) -> None:
         super().__init__(plan, blocks=plan.decodes_on_gpu)  # As nvJPEG does.
         self._uploader = uploader
 
     def _prepare(self, batch: Batch, values: Values) -> Sent:
+        if self._plan.settings.takes_samples_apart:
+            values = self._transform_batch(batch, values)
         return self._uploader.send(values)
 
     def _complete(self, batch: Batch, prepared: Sent) -> Any:
         batch.device_events = (prepared.started, prepared.ready)
-        values = self._transform_batch(batch, self._uploader.receive(prepared))
+        values = self._uploader.receive(prepared)
+        if not self._plan.settings.takes_samples_apart:
+            values = self._transform_batch(batch, values)
         self._upload_next_if_ready()
         return values
 

@@ -23,10 +23,9 @@ class Submission:
     def __init__(self, plan: EpochPlan, supply: Supply, samples: Samples) -> None:
         self.plan = plan
         self.samples = samples
-        self.program = plan.program
         self.getters: dict[str, list[outputs.Getter]] = {}
         """By field and view, a function that gives what the engine made."""
-        self._columns = plan.columns
+        self._columns = plan.columns[plan.sampling.bucket_of(int(samples.indices[0]))]
         self._supply = supply
         self._values = np.zeros((len(samples.indices), len(self._columns)), VALUE)
         """The engine's work list, with a row for each sample."""

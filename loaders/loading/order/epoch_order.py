@@ -36,6 +36,8 @@ class EpochOrder(NamedTuple):
     """The index at each position. None stands for 0, 1, 2 and so on."""
     occurrences: np.ndarray | None = None
     """How often each position's sample has come before. It is None if none comes twice."""
+    edges: np.ndarray | None = None
+    """If the order is cut into batches already: where each starts, and where the last ends."""
 
     @classmethod
     def with_repeats(cls, indices: np.ndarray) -> Self:

@@ -13,12 +13,13 @@ from loaders.loading.order.epoch_order import EpochOrder
 from loaders.loading.order.quasi_random import BlockSizes, quasi_random
 from loaders.loading.order.rank_batches import RankBatches
 from loaders.loading.order.ranks import Share
+from loaders.loading.order.whole_batches import WholeBatches
 from loaders.native import Entry, address_of, load_u32, store_u32
 from loaders.settings import LoadSettings
 from loaders.storage.checksum import digest
 from loaders.transforms.kernels.rng import ORDER_STREAM, derive_key, epoch_key, uniform
 
-_PURE_SAMPLERS = (list, tuple, range, np.ndarray, data.SequentialSampler, data.DistributedSampler)
+PURE_SAMPLERS = (list, tuple, range, np.ndarray, data.SequentialSampler, data.DistributedSampler)
 """Going through one of these has no side effect. That is not known of their subclasses."""
 
 
@@ -100,19 +101,32 @@ class Sampling:
         return self._samples if self._indices is None else len(self._indices)
 
     def length_of(self, epoch: int) -> int:
-        """The number of samples in this epoch, which only a sampler can vary."""
+        """The position at this epoch's end, which only a sampler can vary."""
         self._set_sampler_epoch(epoch)
         return len(self)
 
+    @property
+    def source_of_chance(self) -> Any:
+        """The sampler that would have to be told the epoch, for an order that can be repeated."""
+        return self.sampler
+
     def _set_sampler_epoch(self, epoch: int) -> None:
-        if hasattr(self.sampler, "set_epoch"):
-            self.sampler.set_epoch(epoch)
+        if hasattr(self.source_of_chance, "set_epoch"):
+            self.source_of_chance.set_epoch(epoch)
+
+    def facts(self) -> dict[str, Any]:
+        """What a saved state must agree on, beyond what every Loader's must."""
+        return {}
+
+    def bucket_of(self, index: int) -> int:
+        """The number of the sample's bucket. Without buckets, that is 0."""
+        return 0
 
     def for_looking_ahead(self) -> Self | None:
         """Gives a twin that can tell a later epoch's order without any side effect, or None."""
         if self.sampler is None:
             return self
-        if type(self.sampler) not in _PURE_SAMPLERS:
+        if type(self.sampler) not in PURE_SAMPLERS:
             return None
         twin = copy.copy(self)
         twin.sampler = copy.copy(self.sampler)
@@ -135,13 +149,16 @@ class Sampling:
             return EpochOrder.with_repeats(order)
         return EpochOrder(len(self), order)
 
+    def has_a_batch(self, settings: LoadSettings, share: Share) -> bool:
+        return len(self) >= (settings.batch_size * share.world if settings.drop_last else 1)
+
     def count_batches(self, settings: LoadSettings, share: Share) -> int:
         """The number of batches that a rank has in a whole epoch."""
         return len(self.batches_of(EpochOrder(len(self), None), 0, settings, share))
 
     def batches_of(
         self, order: EpochOrder, used: int, settings: LoadSettings, share: Share
-    ) -> RankBatches:
+    ) -> RankBatches | WholeBatches:
         """Cuts a rank's batches from what is left of an epoch's order."""
         return RankBatches(
             length=order.length,

@@ -6,12 +6,13 @@ from loaders.loading.epoch_plan import EpochPlan
 from loaders.loading.order.epoch_order import EpochOrder
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.loading.order.rank_batches import RankBatches
+from loaders.loading.order.whole_batches import WholeBatches
 from loaders.loading.supply.base import Supply
 from loaders.loading.supply.disk_cache import CachedSupply, DiskCache
 from loaders.loading.supply.read_ahead import ReadAhead
 
 
-def open_supply(plan: EpochPlan, order: EpochOrder, batches: RankBatches) -> Supply:
+def open_supply(plan: EpochPlan, order: EpochOrder, batches: RankBatches | WholeBatches) -> Supply:
     """Gives the data itself, behind read-ahead and a disk cache where the plan calls for them."""
     reader = plan.reader
     is_sequential = order.indices is None and plan.share.world == 1
@@ -21,7 +22,7 @@ def open_supply(plan: EpochPlan, order: EpochOrder, batches: RankBatches) -> Sup
         return supply
 
     cache = DiskCache(reader, plan.stage_to, plan.stage_bytes) if plan.stage_to else None
-    if block_sizes := _block_sizes(plan):
+    if isinstance(batches, RankBatches) and (block_sizes := _block_sizes(plan)):
         indices = (
             np.arange(len(reader), dtype=np.uint32) if order.indices is None else order.indices
         )

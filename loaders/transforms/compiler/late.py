@@ -28,8 +28,12 @@ class LateTransforms:
         self._names = names
         self._listed = listed
         self._classes = len(source.classes) if source.classes else None
-        self._mixed_field: str | None = None
+        self.mixed_field: str | None = None
         self._class_counts: list[int] = []
+
+    @property
+    def changes_labels(self) -> bool:
+        return bool(self._class_counts)
 
     def add(self, name: str, views: list[NumberedTransforms], plans: Sequence[Plan]) -> None:
         """Checks a field's late transforms and keeps them. An annotation's are only checked."""
@@ -50,12 +54,12 @@ class LateTransforms:
         kind = name_of(transform)
         if name in self._listed or isinstance(self._source.fields[name], fields.Annotation):
             raise LoaderError(f"{kind} cannot be used with views, masks or boxes.")
-        if self._mixed_field not in (None, name):
+        if self.mixed_field not in (None, name):
             raise LoaderError(
-                f"{kind} cannot be used with both {self._mixed_field!r} and {name!r}, since the "
+                f"{kind} cannot be used with both {self.mixed_field!r} and {name!r}, since the "
                 "labels would be mixed twice."
             )
-        self._mixed_field = name
+        self.mixed_field = name
 
     def _check_label_field(self, transform: Batchwise) -> None:
         kind = name_of(transform)
@@ -107,8 +111,16 @@ class LateTransforms:
                     else:
                         assert isinstance(transform, AlsoOnFloats)  # As checked_chain made sure.
                         images = batch[name][view] if name in self._listed else batch[name]
-                        transform.apply_in_place(images, epoch_key, stream, draws)
+                        for part, own_draws in _stacks(images, draws):
+                            transform.apply_in_place(part, epoch_key, stream, own_draws)
         return tuple(batch.values())
+
+
+def _stacks(images: Any, draws: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+    """A batch with its draw numbers or, if its images are a list, each as a batch of one."""
+    if not isinstance(images, list):
+        return [(images, draws)]
+    return [(image[None], draws[row : row + 1]) for row, image in enumerate(images)]
 
 
 def _check_channels(name: str, transform: AlsoOnFloats, channels: int) -> None:

@@ -13,6 +13,7 @@ from loaders.records.base import Stored
 from loaders.transforms.base import Branching, Transform
 from loaders.transforms.batchwise import OneHot
 from loaders.transforms.compiler.annotations import check_can_follow, check_stays_in_place
+from loaders.transforms.compiler.field_functions import FieldFunctions
 from loaders.transforms.compiler.late import LABEL, LateTransforms
 from loaders.transforms.compiler.plan import OutputLayout, Plan, Size
 from loaders.transforms.compiler.views import NumberedTransforms, split_view, views_of
@@ -26,7 +27,8 @@ class Program:
     def __init__(
         self, transforms: Any, source: Stored, names: Sequence[str], layout: OutputLayout
     ) -> None:
-        self.chains = _chains_by_field(transforms, source, names)
+        self.chains, self.field_functions = _chains_by_field(transforms, source, names)
+        """The chains of the images and a label's OneHot, and the functions of the other fields."""
         self.plans: dict[str, list[Plan]] = {}
         """A plan per view, for each image and annotation."""
         self.listed: set[str] = set()
@@ -41,6 +43,11 @@ class Program:
         """The transforms that run on the finished batch, by field and view."""
         for name in names:
             self._add_field(name)
+        if LABEL in self.field_functions and self._late.changes_labels:
+            raise LoaderError(
+                "MixUp, CutMix and OneHot use the stored labels, so 'label' cannot have a function "
+                "too. Mix in a collate_fn, or store the labels that you want."
+            )
 
     def _add_field(self, name: str) -> None:
         field = self._source.fields.get(name)
@@ -93,6 +100,11 @@ class Program:
         return self._late.apply(values, epoch_key, draws) if self.late else values
 
     @property
+    def mixes_samples(self) -> bool:
+        """Whether a late transform needs the images of a batch in one tensor."""
+        return self._late.mixed_field is not None
+
+    @property
     def has_python_steps(self) -> bool:
         """Whether the workers call any function of the user's or of another library's."""
         return any(plan.callers for plan in self._every_plan())
@@ -131,25 +143,34 @@ def example_size(source: Stored, field: str) -> Size:
     return source.image_size(field, len(source) - 1)
 
 
-def _chains_by_field(
-    transforms: Any, source: Stored, names: Sequence[str]
-) -> dict[str, Sequence[Transform]]:
-    """The chain of each field that has one. A mask or boxes bring their image's into use."""
+def images_in_use(source: Stored, names: Sequence[str]) -> list[str]:
+    """The image fields among `names`. A mask or boxes bring their image into use."""
     used = {getattr(source.fields.get(name), "of", name) for name in names}
-    images = [
+    return [
         name
         for name, field in source.fields.items()
         if name in used and isinstance(field, fields.Image)
     ]
+
+
+def _chains_by_field(
+    transforms: Any, source: Stored, names: Sequence[str]
+) -> tuple[dict[str, Sequence[Transform]], dict[str, FieldFunctions]]:
+    """Divides the transforms into the chains to compile, and the functions of other fields."""
+    images = images_in_use(source, names)
     if not isinstance(transforms, Mapping):
         if transforms and len(images) != 1:
             raise LoaderError(
                 f"A list of transforms is for one image field, but the batch has {images}. Give a "
                 "dict with a list for each."
             )
-        return dict.fromkeys(images, transforms)
+        return dict.fromkeys(images, transforms), {}
+    chains, functions = {}, {}
     for name, chain in transforms.items():
-        is_for_labels = name == LABEL and all(isinstance(t, OneHot) for t in chain)
-        if not is_for_labels:
-            check_choice("A field in transforms", name, images)
-    return dict(transforms)
+        if name in images or (name == LABEL and all(isinstance(t, OneHot) for t in chain)):
+            chains[name] = chain
+            continue
+        check_choice("A field in transforms", name, list(dict.fromkeys([*images, *names])))
+        if chain:
+            functions[name] = FieldFunctions(name, chain)
+    return chains, functions

@@ -36,7 +36,9 @@ def index_as_an_epoch_would(reader: Reader, settings: LoadSettings, seconds: flo
 
     def indexer(samples: np.ndarray) -> Loader:
         one_pixel = {name: [T.CenterCrop(1)] for name in images}
-        cheapest = LoadSettings(_BATCH_SIZE, one_pixel, images, batches_ahead=1)
+        cheapest = LoadSettings(
+            _BATCH_SIZE, one_pixel, images, batches_ahead=1, on_error=settings.on_error
+        )
         return trial_loader(Subset(reader, samples), cheapest, indexes)
 
     if not images or reader.is_remote:  # There, requests set the pace, and each has a price.

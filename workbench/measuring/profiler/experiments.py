@@ -136,7 +136,8 @@ def conversion_costs(
     assert narrowed.settings
     original = Subset(narrowed.reader, evenly_spaced(len(narrowed.reader), _TRIED_SAMPLES))
     with tempfile.TemporaryDirectory() as folder:
-        written = write(original, Path(folder, "trial"), progress=False, **write_settings)
+        options = write_settings | {"on_error": narrowed.settings.on_error}
+        written = write(original, Path(folder, "trial"), progress=False, **options)
         converted = RecordReader(written.path)
         before = trial_loader(original, narrowed.settings, narrowed.indexes, **_IN_THIS_THREAD)
         after = trial_loader(converted, narrowed.settings, **_IN_THIS_THREAD)

@@ -15,6 +15,7 @@ from loaders.introspection import (
     KeptIndexes,
     attach_front_end,
     describe,
+    first_batches,
     first_samples,
     time_reads,
     trial_loader,
@@ -69,7 +70,8 @@ class NarrowedLoader:
         if facts.reader.blobs:
             return cls._around_our_loader(loader, cache_state)
         # A copy, so that the user's loader keeps its epoch.
-        return cls(trial_loader(facts.reader, facts.settings), cache_state)
+        batches = first_batches(loader, MAX_SAMPLES)
+        return cls(trial_loader(facts.reader, facts.settings, batch_sampler=batches), cache_state)
 
     @classmethod
     def _around_our_loader(cls, loader: Loader, cache_state: Cache | None) -> Self:
@@ -78,21 +80,31 @@ class NarrowedLoader:
         whole = facts.reader
         if cache_state and whole.is_remote:
             cache_state = "cold"
-        distinct = first_samples(loader, MAX_SAMPLES)  # A repeated sample would not be cold.
-        count = _affordable_count(Subset(whole, distinct), cache_state, loader.batch_size)
+        batches = first_batches(loader, MAX_SAMPLES)
+        firsts = np.concatenate(batches) if batches else first_samples(loader, MAX_SAMPLES)
+        distinct = np.array(list(dict.fromkeys(firsts.tolist())))  # A repeat would not be cold.
+        batch_size = max(map(len, batches)) if batches else facts.settings.batch_size
+        count = _affordable_count(Subset(whole, distinct), cache_state, batch_size)
         reader = Subset(whole, distinct[:count])
         indexes = None
         if cache_state:  # Otherwise reading the files now would change what is measured.
             indexes, indexed = index_as_an_epoch_would(reader, facts.settings, _MAX_INDEXING_S)
             if cache_state == "warm":
-                reader = Subset(whole, distinct[: max(indexed, MIN_BATCHES * loader.batch_size)])
+                reader = Subset(whole, distinct[: max(indexed, MIN_BATCHES * batch_size)])
 
         order = facts.settings.order
         if order != "quasi_random":
             order = "random" if facts.is_shuffled else "sequential"
-        drop_last = facts.settings.drop_last and len(reader) >= loader.batch_size
+        has_full_batches = len(reader) >= batch_size and not facts.settings.buckets
+        drop_last = facts.settings.drop_last and has_full_batches
         settings = with_overrides(facts.settings, {"order": order, "drop_last": drop_last})
-        copy = trial_loader(reader, settings, indexes)
+        if batches:
+            renumbered = _renumbered(batches, distinct[: len(reader)])
+            copy = trial_loader(reader, facts.settings, indexes, batch_sampler=renumbered)
+            # The experiments make up their own batches, whose samples may not fit together.
+            settings = with_overrides(settings, {"batch_size": batch_size, "collate_fn": list})
+        else:
+            copy = trial_loader(reader, settings, indexes)
         if facts.front_end:
             attach_front_end(copy, facts.front_end)
         return cls(
@@ -137,6 +149,14 @@ class NarrowedLoader:
         if indices is None:
             indices = np.arange(len(self.reader))
         return page_cache.prepare(self.reader, indices, self.cache_state)
+
+
+def _renumbered(batches: list[np.ndarray], chosen: np.ndarray) -> list[list[int]]:
+    """The first batches that hold only chosen samples, with each index as its place among them."""
+    places = {index: place for place, index in enumerate(chosen.tolist())}
+    lists = (batch.tolist() for batch in batches)
+    within = itertools.takewhile(lambda batch: all(index in places for index in batch), lists)
+    return [[places[index] for index in batch] for batch in within]
 
 
 def _first_batches(loader: Any) -> list[list[int]]:

@@ -99,7 +99,9 @@ def _time_warm(loader: Loader, batches: int, window_s: float, verified: bool) ->
             if number >= skipped + batches and time.perf_counter() - start_s >= window_s:
                 break
         cpu_s = time.process_time() - start_cpu_s
-    return _timing(recorder.waits()[skipped:], loader.batch_size, cpu_s, verified)
+    return _timing(
+        recorder.waits()[skipped:], describe(loader).settings.batch_size, cpu_s, verified
+    )
 
 
 def _time_cold(loader: Loader, window_s: float) -> Timing:
@@ -118,7 +120,7 @@ def _time_cold(loader: Loader, window_s: float) -> Timing:
         exhaust(recorder)
         cpu_s += time.process_time() - start_cpu_s
         waits += recorder.waits()
-    return _timing(waits, loader.batch_size, cpu_s, verified)
+    return _timing(waits, describe(loader).settings.batch_size, cpu_s, verified)
 
 
 def _timing(waits: list[Wait], batch_size: int, cpu_s: float, verified: bool) -> Timing:

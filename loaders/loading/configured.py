@@ -1,13 +1,16 @@
-"""Warnings for a `loader.toml` that does not fit the data, the host, or validation."""
+"""A Loader from a `loader.toml`: its keywords, and warnings where the file does not fit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from loaders import config
 from loaders.cores import default_workers, usable_cores
 from loaders.errors import warn
 from loaders.fields import Image
+from loaders.loading.order.choosing import DECIDED_BY_A_BATCH_SAMPLER
 from loaders.records.base import Reader
-from loaders.settings import WriteSettings
+from loaders.settings import LOAD_SETTINGS, LoadSettings, WriteSettings
 from loaders.storage.files import PathLike
 from loaders.transforms.adapters.behaviour import observe
 from loaders.transforms.base import Transform
@@ -15,6 +18,20 @@ from loaders.transforms.compiler.chains import every_transform
 from loaders.transforms.compiler.program import example_size
 from loaders.transforms.compiler.validation import random_transforms
 from loaders.transforms.function import Function
+
+
+def keywords(
+    stored: LoadSettings, overrides: Mapping[str, Any], functions: Sequence[Any]
+) -> dict[str, Any]:
+    """Gives a Loader's keywords: a config's settings with their functions, and the overrides."""
+    changes = {name: value for name, value in overrides.items() if name in LOAD_SETTINGS}
+    if overrides.get("batch_sampler") is not None:
+        changes = {n: getattr(LoadSettings, n) for n in DECIDED_BY_A_BATCH_SAMPLER} | changes
+    if overrides.get("shuffle") is False:
+        changes.setdefault("order", "sequential")
+    settings = config.with_overrides(stored, changes)
+    transforms = config.with_functions(settings.transforms, functions)
+    return {**overrides, **vars(settings), "transforms": transforms}
 
 
 def warn_if_stored_otherwise(path: PathLike, tuned: WriteSettings, reader: Reader) -> None:
