@@ -50,6 +50,7 @@ def _for_bucket(
     fit = RandomResizedCrop(size, _TOO_LARGE_A_SHARE, ratio=(width / height, width / height))
     fitted = {name: (fit, *chains.get(name, ())) for name in images_in_use(reader, names)}
     program = Program({**chains, **fitted}, reader, names, layout)
+    program.chains = {name: chains[name] for name in program.chains if name in chains}  # As given.
     for name, plans in program.plans.items():
         for plan in plans:
             plan.labels[0] = "the bucket's crop and resize"

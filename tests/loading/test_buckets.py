@@ -166,6 +166,7 @@ def test_training_under_torchrun_with_bad_samples(tmp_path):
     assert set(ranks[0] + ranks[1]) == set(range(3, 40))
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_config_holds_them(tmp_path):
     (config := tmp_path / "c.toml").write_text("[load]\nbuckets = [[8, 16], [16, 8]]\n")
     loader = Loader.from_config(config, VAL, split="val", batch_size=40)
