@@ -14,6 +14,7 @@ from loaders.transforms.compiler.plan import OutputLayout, Size
 from loaders.transforms.compiler.program import Program, images_in_use
 from loaders.transforms.function import Function
 
+_BUCKET_LABEL = "the bucket's crop and resize"
 _TOO_LARGE_A_SHARE = (4.0, 4.0)
 """No crop of this share of the area fits, which leaves the largest one in the centre."""
 
@@ -53,7 +54,6 @@ def _for_bucket(
     program.chains = {name: chains[name] for name in program.chains if name in chains}  # As given.
     for name, plans in program.plans.items():
         for plan in plans:
-            plan.labels[0] = "the bucket's crop and resize"
             if isinstance(plan.field, fields.Image) and plan.output_shape(*size).shape[-2:] != size:
                 raise LoaderError(
                     f"The bucket {size} sets the size of {name!r}, and then its transforms change "
@@ -64,7 +64,9 @@ def _for_bucket(
 
 def explain(program: Program, settings: LoadSettings) -> Iterator[str]:
     """Yields the lines of `Loader.explain`."""
-    yield from explain_program(program)
+    for line in explain_program(program):
+        is_first_pass = settings.buckets and line.startswith(("  fused with decoding", "  follows"))
+        yield line.replace("RandomResizedCrop", _BUCKET_LABEL, 1) if is_first_pass else line
     for name, chain in program.field_functions.items():
         yield f"{name}, after decoding:"
         for function in chain.functions:

@@ -62,4 +62,4 @@ def call_collate_fn(plan: EpochPlan, entries: tuple[Any, ...]) -> Any:
 def _by_sample(entry: Any, field: fields.Field) -> list[Any]:
     """Numbers become Python's, as a torchvision dataset gives its labels."""
     is_numbers = field.kind in fields.SCALAR_DTYPES and getattr(entry, "ndim", 0) == 1
-    return entry.tolist() if is_numbers else list(entry)  # type: ignore[no-any-return]
+    return entry.tolist() if is_numbers else list(entry)

@@ -136,7 +136,7 @@ def conversion_costs(
     assert narrowed.settings
     original = Subset(narrowed.reader, evenly_spaced(len(narrowed.reader), _TRIED_SAMPLES))
     with tempfile.TemporaryDirectory() as folder:
-        options = write_settings | {"on_error": narrowed.settings.on_error}
+        options: dict[str, Any] = write_settings | {"on_error": narrowed.settings.on_error}
         written = write(original, Path(folder, "trial"), progress=False, **options)
         converted = RecordReader(written.path)
         before = trial_loader(original, narrowed.settings, narrowed.indexes, **_IN_THIS_THREAD)
