@@ -15,7 +15,7 @@ from loaders.devices import streams
 from loaders.devices.destination import Destination
 from loaders.errors import LoaderError, check_choice, checked_int, checked_positive
 from loaders.imaging import turbo
-from loaders.loading import checkpoint, configured, programs
+from loaders.loading import checkpoint, configured, pickling, programs
 from loaders.loading.adapters import dataloader
 from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.adapters.lightning import MovableIterator, SamplerStandIn
@@ -35,19 +35,6 @@ from loaders.storage.files import PathLike, as_path
 from loaders.timeline import KEPT_BATCHES, BatchTiming
 from loaders.transforms.compiler.checking import Transforms
 from loaders.transforms.compiler.program import Program
-
-_NOT_PICKLED = (
-    "_destination",
-    "_kept_indexes",
-    "_latest_iterator",
-    "_memory",
-    "_next_epoch",
-    "_programs",
-    "_start_lock",
-    "_timeline",
-    "_turbojpeg",
-)
-"""The attributes that `_set_up_process` makes."""
 
 
 class Loader:
@@ -418,20 +405,8 @@ class Loader:
         return f"<Loader {self._reader.path.name}: {', '.join(parts)}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
+        return pickling.to_pickle(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_ranks" not in state:
-            _upgrade_from_first_release(state)
-        vars(self).update({"_skipped": SkipLog()} | state)
+        vars(self).update(pickling.from_pickle(state))
         self._set_up_process()
-
-
-def _upgrade_from_first_release(state: dict[str, Any]) -> None:
-    """Gives the attributes of a Loader that the first release pickled their present form."""
-    share = Share(state.pop("_rank"), state.pop("_world"))
-    state["_ranks"] = Ranks(distributed=share.world > 1, sampler=None, seen=share)
-    state["_field_names"] = state.pop("_names")
-    state["_front_end"] = state.pop("_front")
-    sampling = vars(state["_sampling"])
-    sampling["block_sizes"] = sampling.pop("run_sizes", None)

@@ -2,10 +2,14 @@
 
 import pytest
 import torch
+from torchvision import tv_tensors
 
 from loaders import Loader
 from loaders import transforms as T
 from loaders.devices import streams
+from loaders.devices.nested import leaves
+from tests.devices.conftest import NEEDS_GPU
+from tests.devices.stand_in import StandInCuda
 from tests.devices.test_transfer import JOB, is_right, on_cpu
 from tests.loading.damage import damaged_folder
 from tests.support import encoded, photo
@@ -48,3 +52,38 @@ def test_a_bad_sample_is_not_mixed_in(tmp_path, blocking_device):
     options = JOB | {"transforms": [T.RandomResizedCrop(16), T.MixUp()], "on_error": "skip"}
     got = list(Loader(folder, device="cuda", **options))
     torch.testing.assert_close(got, list(Loader(folder, **options)))
+
+
+def as_targets(samples):
+    images, labels = zip(*samples, strict=True)
+    return images, [{"label": torch.tensor([label])} for label in labels]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ragged": True, "transforms": [T.Resize(20), T.Normalize(0.5, 0.2), T.RandomErasing(1)]},
+        {"collate_fn": as_targets, "transforms": [T.Resize(20)]},
+        {"transforms": {"image": [T.CenterCrop(8)], "label": lambda n: {"twice": 2 * n}}},
+        {"buckets": [(16, 16), (12, 20)], "transforms": []},
+    ],
+)
+@pytest.mark.parametrize("device", ["stand-in", pytest.param("cuda", marks=NEEDS_GPU)])
+def test_every_tensor_of_a_batch_goes_to_the_device(records, request, options, device):
+    if device == "stand-in":
+        stand_in = request.getfixturevalue("stand_in")
+    loader, twin = (Loader(records, device=name, **JOB | options) for name in ("cuda", "cpu"))
+    for _ in range(2):
+        for got, wanted in zip(loader, twin, strict=True):
+            if device == "stand-in":
+                assert not torch.equal(*(list(leaves(batch))[-1] for batch in (got, wanted)))
+                stand_in.default_stream.synchronize()  # Only now are its copies made.
+            else:
+                assert all(tensor.is_cuda for tensor in leaves(got))
+            torch.testing.assert_close(got, wanted, check_device=False)
+
+
+def test_torchvisions_boxes_keep_their_class():
+    boxes = tv_tensors.BoundingBoxes([[1, 2, 3, 4]], format="XYXY", canvas_size=(9, 9))
+    sent = streams.CudaDevice(torch.device("cpu"), StandInCuda()).upload(boxes)
+    assert (sent.canvas_size, sent.tolist()) == ((9, 9), [[1, 2, 3, 4]])

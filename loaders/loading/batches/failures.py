@@ -36,7 +36,8 @@ def explain_failure(reader: Reader, column: Column, index: int, value: Struct) -
             index,
             f"it is {_image_size(reader, column.field, index)}, and does not come out at the "
             f"batch's {value['width']} x {value['height']}. End with a transform that fixes the "
-            "size, such as RandomResizedCrop(224), or Resize(256) and CenterCrop(224)",
+            "size, such as RandomResizedCrop(224), or Resize(256) and CenterCrop(224). To keep "
+            "their shapes, pass buckets or ragged=True",
         )
     reader.value(column.field, index)  # Reading and decoding it in Python raises the real cause.
     action = "read" if status == UNREADABLE else "decoded"

@@ -42,6 +42,8 @@ def allocate(epoch: EpochPlan, column: Column, indices: np.ndarray, values: np.n
         return lambda rows: [own.view_of(row, 1).tobytes() for row in rows.tolist()]
     if plan is None or is_decoded_in_python(plan.field):
         return _allocate_bytes(values)
+    if epoch.settings.takes_samples_apart and not (plan.fixed_size or epoch.program.mixes_samples):
+        return _allocate_each_at_its_size(plan, values)
 
     pool = epoch.memory.pool(name, view, is_pinned=plan.for_device)
     height, width = _common_size(epoch, name, indices, plan)
@@ -65,6 +67,20 @@ def allocate(epoch: EpochPlan, column: Column, indices: np.ndarray, values: np.n
         )
 
     return for_device
+
+
+def _allocate_each_at_its_size(plan: Plan, values: np.ndarray) -> Getter:
+    """Leaves it to the workers to make room for each image or mask. The getter gives a list."""
+    own = OwnOutputs(values)
+    pixel_bytes = plan.channels * plan.dtype.itemsize
+
+    def get_one(row: int) -> torch.Tensor | None:
+        pixels = own.view_of(row, pixel_bytes)
+        if not pixels.size:  # The sample has failed.
+            return None
+        return _as_tensor(torch.from_numpy(pixels.reshape(1, -1)), plan, *pixels.shape[:2])[0]
+
+    return lambda rows: list(map(get_one, rows.tolist()))
 
 
 def _keep_rows(stacked: torch.Tensor, rows: np.ndarray) -> torch.Tensor:

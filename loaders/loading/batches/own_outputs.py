@@ -1,8 +1,10 @@
 """Results whose size only the worker knows, and for which it reserves the memory."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
-from loaders.native import Scratch, address_of, memory_at
+from loaders.native import Scratch, address_of
 from loaders.transforms.kernels.results import OWN_OUTPUT, OWN_SIZE
 
 
@@ -18,12 +20,14 @@ class OwnOutputs:
         values["height"] = OWN_SIZE
 
     def view_of(self, row: int, element_bytes: int) -> np.ndarray:
-        """One result's bytes, as (height, width, element_bytes). They last as long as this object.
+        """One result's bytes, as (height, width, element_bytes). The array keeps them alive.
 
         A sample that failed has none.
         """
         address, height, width = self._rows[["address", "height", "width"]][row].item()
-        stored = np.asarray(
-            memory_at(address or self._buffers.address, height * width * element_bytes)
-        )
-        return stored.reshape(height, width, element_bytes)
+        interface = {
+            "data": (address or self._buffers.address, False),
+            "shape": (height, width, element_bytes),
+            "typestr": "|u1",
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self._buffers))

@@ -58,6 +58,7 @@ def checked_pipeline(pipelines: Any, fill_last_batch: bool, last_batch_padded: b
 
 def check_size(size: int, loader: Loader) -> None:
     """Raises a LoaderError if an iterator's `size` asks for another number of batches."""
+    assert loader.batch_size
     if size > 0 and math.ceil(size / loader.batch_size) != len(loader):
         raise LoaderError(
             f"size={size} is not supported: an epoch is the shard's {len(loader.sampler):,} "
