@@ -195,7 +195,8 @@ def test_every_keyword_of_a_dataloader_is_taken_at_its_default(records):
         {"batch_size": 4, "on_error": "skip", "buckets": [(32, 32), (24, 40)], "drop_last": True},
         {"batch_size": 4, "on_error": "skip", "ragged": True, "transforms": [T.Resize(30)]},
         {
-            "batch_sampler": BatchSampler(RandomSampler(range(1, 40)), 3, True),
+            "batch_sampler": BatchSampler(RandomSampler(range(40)), 3, True),
+            "on_error": "skip",
             "collate_fn": lambda samples: {"samples": samples},
             "transforms": {"label": lambda label: label + 1},
         },

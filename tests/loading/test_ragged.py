@@ -52,7 +52,7 @@ def test_each_image_and_mask_has_its_own_size(scenes, steps, channels_last):
 
 
 def test_sizes_may_be_drawn_for_each_sample(scenes):
-    steps = [T.RandomShortestSize(range(16, 64), max_size=200)]
+    steps = [T.RandomShortestSize(list(range(16, 64)), max_size=200)]
     loader = Loader(scenes, 5, ragged=True, transforms=steps)
     samples = samples_of(loader) + samples_of(loader)
     assert all(image.shape[1:] == mask.shape for image, mask, _ in samples)

@@ -1,8 +1,10 @@
 """on_error="skip". The reference is a loader over the good samples alone."""
 
 import errno
+import gc
 import os
 import pickle
+import threading
 import warnings
 
 import numpy as np
@@ -13,6 +15,7 @@ import loaders
 from loaders import Loader, LoaderError, LoaderWarning, fields
 from loaders import transforms as T
 from loaders.errors import StorageError
+from loaders.loading.batches.submission import Submission
 from tests.loading.damage import damage_records, damaged_folder
 from tests.support import AUGMENT, VAL, encoded, photo, run_ranks, write
 
@@ -129,6 +132,25 @@ def test_a_row_without_a_label_is_a_bad_sample(tmp_path, names):
     (tmp_path / "t.csv").write_text("file,label\na.jpg,cat\nb.jpg,\nc.jpg,dog\n")
     loader = Loader(loaders.Table(tmp_path / "t.csv", tmp_path), 3, fields=names, **SKIP)
     assert [batch[-1].tolist() for batch in loader] == [[0, 1]]
+
+
+def test_a_batch_with_bad_samples_is_freed_at_once(tmp_path):
+    folder = damaged_folder(tmp_path / "a", [0, 9, 18])
+    steps = {"image": [T.CenterCrop(8)], "label": lambda label: 1 / (label - 7)}
+    loader = Loader(folder, 8, transforms=steps, head_start=False, **SKIP)
+    (folder / loader._reader.name(30)).unlink()
+    gc.collect()
+    gc.disable()  # Reference counts alone must do it.
+    try:
+        assert sum(len(images) for images, _ in loader) == 31
+        for thread in threading.enumerate():
+            if thread.name.startswith("loaders-finish"):
+                thread.join(60)
+        assert not [
+            o for o in gc.get_objects() if type(o) is Submission and o.plan.reader is loader._reader
+        ]
+    finally:
+        gc.enable()
 
 
 def test_too_many_bad_samples_are_an_error(tmp_path):

@@ -16,6 +16,11 @@ def can_be_skipped(error: BaseException) -> bool:
     return isinstance(error, SampleError) and not is_outage
 
 
+def without_traceback(error: BaseException) -> SampleError:
+    """Copies a sample's error, whose frames would keep its batch's memory until a collection."""
+    return SampleError(*error.args)
+
+
 class BadRows:
     """The rows of a batch that are left out. Unless it `skips`, the first error is raised."""
 
@@ -27,8 +32,7 @@ class BadRows:
     def add(self, row: int, error: BaseException) -> None:
         if not (self._skips and can_be_skipped(error)):
             raise error
-        assert isinstance(error, SampleError)
-        self.errors[row] = SampleError(*error.args)  # Its traceback would keep the batch alive.
+        self.errors[row] = without_traceback(error)
 
     def others(self) -> np.ndarray:
         """The rows that are good so far."""

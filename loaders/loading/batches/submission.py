@@ -8,7 +8,7 @@ import numpy as np
 from loaders.errors import LoaderError
 from loaders.loading.batches import outputs
 from loaders.loading.batches.failures import explain_failure
-from loaders.loading.batches.skipping import can_be_skipped
+from loaders.loading.batches.skipping import can_be_skipped, without_traceback
 from loaders.loading.engine.thread_loops import VALUE
 from loaders.loading.engine.threads import Engine
 from loaders.loading.epoch_plan import Column, EpochPlan
@@ -64,8 +64,10 @@ class Submission:
         try:
             return self._supply.read(self._columns[column].field, int(self.samples.indices[row]))
         except LoaderError as error:
-            self._read_errors[number] = error
-            if not (self.plan.skips_bad_samples and can_be_skipped(error)):
+            if self.plan.skips_bad_samples and can_be_skipped(error):
+                self._read_errors[number] = without_traceback(error)
+            else:
+                self._read_errors[number] = error
                 self._fatal_reads.append(number)
             raise
 
