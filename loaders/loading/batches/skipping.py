@@ -1,6 +1,7 @@
 """Leaving bad samples out: of one batch, of an epoch, and in the Loader's record of them."""
 
 import math
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ def can_be_skipped(error: BaseException) -> bool:
 
 def without_traceback(error: BaseException) -> SampleError:
     """Copies a sample's error, whose frames would keep its batch's memory until a collection."""
+    traceback.clear_frames(error.__traceback__)  # They may refer to the error in turn.
     return SampleError(*error.args)
 
 
