@@ -105,3 +105,15 @@ def test_explain_says_why_a_step_stays_in_python(steps, reason):
     assert reason in loader.explain()
     assert "fused with decoding: CenterCrop" in loader.explain()
     assert len(next(iter(loader))[0]) == 4
+
+
+class OwnMixUp(v2.MixUp):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("mix", "reason"), [(Mixup(mode="half"), "cannot be 'half'"), (OwnMixUp(), "subclass of MixUp")]
+)
+def test_a_mix_without_a_translation_is_refused(mix, reason):
+    with pytest.raises(LoaderError, match=f"{reason}.*training loop"):
+        Loader(VAL, 4, transforms=[create_transform(32), mix])

@@ -37,6 +37,7 @@ _CASTS = {"ToDtype", "ConvertImageDtype"}
 _LEAVE_FLOATS_ALONE = {"ToPureTensor", "ToImage", "Identity"}
 _LEAVE_IMAGES_ALONE = {"SanitizeBoundingBoxes", "ClampBoundingBoxes"}
 _NEED_BOXES = {"RandomIoUCrop", *_LEAVE_IMAGES_ALONE}
+_MIXES = {"Mixup", "FastCollateMixup", "MixUp", "CutMix"}
 _TIMM_CONVERSIONS = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
 """The classes of torchvision that timm's do the same as, to a PIL image."""
 _FLOAT_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
@@ -47,6 +48,8 @@ def translate(given: Any) -> list[Any]:
     """The transforms of a list or a Compose, with ours in place of other libraries'."""
     flattened = list(_flatten(given, is_composed=False))
     transforms = [transform for transform, _ in flattened]
+    for transform in transforms:
+        _check_mix_has_counterpart(transform)
     form = _first_form(transforms)
     result: list[Any] = []
     for index, (transform, is_composed) in enumerate(flattened):
@@ -102,6 +105,19 @@ def _torchvision_name(transform: Any) -> str:
     if library_of(transform) == TIMM:
         return _TIMM_CONVERSIONS.get(name, "")
     return name if library_of(transform) == TORCHVISION else ""
+
+
+def _check_mix_has_counterpart(transform: Any) -> None:
+    """Refuses a mix that has no translation, since Python steps get one image at a time."""
+    base = libraries.library_base_of(transform)
+    if base and base.__name__ in _MIXES:
+        try:
+            counterparts(transform, FLOATS)
+        except LoaderError as error:
+            raise LoaderError(
+                f"The Loader cannot run this {type(transform).__name__}. {error} Call it on each "
+                "batch instead, in the training loop or in a collate_fn."
+            ) from error
 
 
 def _first_form(transforms: list[Any]) -> str:
