@@ -6,17 +6,16 @@ from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.copying import paint as paint
 from loaders.imaging.copying import transpose_pixels
 from loaders.imaging.decoder import decode_window, harmless_shrink
+from loaders.imaging.look_up import look_up as look_up
 from loaders.imaging.resample import resample
 from loaders.native import (
     Struct,
     copy_bytes,
     kernel,
     load_u8,
-    load_u16,
     load_u32,
     reserve,
     store_u8,
-    store_u16,
     store_u32,
 )
 
@@ -25,8 +24,6 @@ _BACKWARD_ROWS = 0b0_1101_1000
 _BACKWARD_COLUMNS = 0b1_1000_1100
 _MAX_PICKED_COLUMNS = 48
 """The widest image that is flipped pixel by pixel. The resampler's vectors are faster beyond it."""
-_LOOK_UP_PIXELS = 512
-"""Pixels looked up at a time: few enough that each channel's pass finds them still in cache."""
 
 
 @kernel
@@ -113,33 +110,3 @@ def _pick_nearest(window: Window, rows: Axis, columns: Axis, target: Pixels, scr
         else:
             for n in range(row_bytes):
                 store_u8(out + n, load_u8(row + load_u32(offsets + 4 * n)))
-
-
-@kernel
-def look_up(
-    source: int, pixels: int, channels: int, table: int, size: int, planar: int, target: int
-) -> None:
-    """Replaces each byte by one of its channel's 256 table entries, of `size` bytes each.
-
-    If `planar`, the target gets one channel after another. Otherwise they stay interleaved.
-    """
-    channel_stride = pixels * size if planar else size
-    pixel_stride = size if planar else channels * size
-    for start in range(0, pixels, _LOOK_UP_PIXELS):
-        end = min(start + _LOOK_UP_PIXELS, pixels)
-        for c in range(channels):
-            levels = source + c
-            entries = table + c * 256 * size
-            plane = target + c * channel_stride
-            if size == 4:
-                for i in range(start, end):
-                    entry = entries + 4 * load_u8(levels + i * channels)
-                    store_u32(plane + i * pixel_stride, load_u32(entry))
-            elif size == 2:
-                for i in range(start, end):
-                    entry = entries + 2 * load_u8(levels + i * channels)
-                    store_u16(plane + i * pixel_stride, load_u16(entry))
-            else:
-                for i in range(start, end):
-                    entry = entries + load_u8(levels + i * channels)
-                    store_u8(plane + i * pixel_stride, load_u8(entry))

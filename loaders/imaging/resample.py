@@ -14,6 +14,7 @@ from loaders.imaging.simd import (
     blend_64,
     blend_96,
     blend_signed_32,
+    blend_signed_64,
     prefetch,
     transpose_32x16,
     ycbcr_to_rgb,
@@ -58,8 +59,10 @@ def _blend_rows(
         _blend_exactly(source, stride, width, taps, first, end, target, target_stride)
         return
     outputs = (taps.firsts + 8 * first, taps.weights + 2 * first, 2 * taps.size, count, end - first)
-    for x in range(0, width, LANES if taps.is_signed else 3 * LANES):
-        if taps.is_signed:
+    for x in range(0, width, (2 if taps.is_signed else 3) * LANES):
+        if taps.is_signed and width - x > LANES:
+            blend_signed_64(source + x, stride, outputs, target + x, target_stride)
+        elif taps.is_signed:
             blend_signed_32(source + x, stride, outputs, target + x, target_stride)
         elif width - x > 2 * LANES:
             blend_96(source + x, stride, outputs, target + x, target_stride)

@@ -133,31 +133,36 @@ def _blend_unsigned(
 
 
 def _blend_signed(
-    b: ir.IRBuilder, source: Any, stride: Any, weight_of: Any, taps: Any, target: Any
+    vectors: int, b: ir.IRBuilder, source: Any, stride: Any, weight_of: Any, taps: Any, target: Any
 ) -> None:
     """Writes the sum of `taps` rows, weighted by int16s that add up to SIGNED_WEIGHT_UNIT.
 
-    The sums keep five bits of fraction.
+    Levels are centred on 0 to fit signed words, and the sums keep six bits of fraction.
     """
     wide = ir.VectorType(I32, _WORDS.count)
-    bias = splat(b, b.trunc(b.add(I64(16), b.lshr(taps, I64(1))), I16), _WORDS)
-    sums = _even_and_odd_sums(b, bias)
+    bias = splat(b, b.trunc(b.add(I64(128 * 64 + 32), b.lshr(taps, I64(1))), I16), _WORDS)
+    sums = [_even_and_odd_sums(b, bias) for _ in range(vectors)]
     with cgutils.for_range(b, taps) as loop:
-        weight = weight_of(loop.index)
-        words = b.load(pointer_at(b, source, stride, loop.index), align=1, typ=_WORDS)
-        halves = b.shl(words, _WORDS(7)), b.lshr(words, _WORDS(1))
-        for total, half in zip(sums, halves, strict=True):
-            product = b.mul(b.sext(b.and_(half, _WORDS(255 << 7)), wide), b.sext(weight, wide))
-            b.store(b.add(b.load(total), b.trunc(b.ashr(product, wide(16)), _WORDS)), total)
-    even, odd = (clamp_to_byte(b, b.ashr(b.load(total), _WORDS(5))) for total in sums)
-    b.store(b.or_(even, b.shl(odd, _WORDS(8))), pointer(b, target), align=1)
+        weight = b.sext(weight_of(loop.index), wide)
+        row = b.add(source, b.mul(stride, loop.index))
+        for n, pair in enumerate(sums):
+            levels = b.load(pointer_at(b, row, LANES, n), align=1, typ=_BYTES)
+            words = b.bitcast(b.xor(levels, _BYTES(-128)), _WORDS)
+            halves = b.shl(words, _WORDS(8)), b.and_(words, _WORDS(-256))
+            for total, half in zip(pair, halves, strict=True):
+                product = b.ashr(b.mul(b.sext(half, wide), weight), wide(16))
+                b.store(b.add(b.load(total), b.trunc(product, _WORDS)), total)
+    for n, pair in enumerate(sums):
+        even, odd = (clamp_to_byte(b, b.ashr(b.load(total), _WORDS(6))) for total in pair)
+        b.store(b.or_(even, b.shl(odd, _WORDS(8))), pointer_at(b, target, LANES, n), align=1)
 
 
 # The number in each name is the width of the rows, in bytes.
 blend_32 = _blender(functools.partial(_blend_unsigned, 1))
 blend_64 = _blender(functools.partial(_blend_unsigned, 2))
 blend_96 = _blender(functools.partial(_blend_unsigned, 3))
-blend_signed_32 = _blender(_blend_signed)
+blend_signed_32 = _blender(functools.partial(_blend_signed, 1))
+blend_signed_64 = _blender(functools.partial(_blend_signed, 2))
 
 
 @intrinsic

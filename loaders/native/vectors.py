@@ -276,6 +276,17 @@ def store(address: Vector, vector: Vector, end: Vector | None = None) -> None:
             cgutils.raw_memcpy(builder, target, spilled, (end - address).value, 1)
 
 
+def stream(address: Vector, vector: Vector) -> None:
+    """Stores a vector past the caches, at an address that is a multiple of its size.
+
+    Other threads are sure to see it only after this one's next atomic operation or lock.
+    """
+    builder = _BUILDER.get()
+    size_bytes = vector.lanes * vector.dtype.itemsize
+    written = builder.store(vector.value, pointer(builder, address.value), align=size_bytes)
+    written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+
 def loop(start: Any, stop: Vector, step: Any = 1) -> Iterator[Vector]:
     """Runs the body of a `for` at run time, as `range` would with a positive step."""
     builder = _BUILDER.get()

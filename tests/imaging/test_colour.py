@@ -7,6 +7,7 @@ from PIL import Image, ImageEnhance, ImageOps, ImageStat
 from torchvision.transforms.v2 import functional
 
 from loaders.imaging import colour
+from loaders.imaging.look_up import look_up
 from loaders.native import address_of
 from tests.imaging.kernels import SIZES, Guarded, compiled, errors, in_place, noise
 
@@ -97,3 +98,18 @@ def test_grey_levels_and_their_mean(images, channels):
         compiled(colour.to_grey)(source.picture, channels, target.address)
         assert np.array_equal(target.checked(), np.dstack([grey] * channels))
         assert compiled(colour.mean_luma)(source.picture) == int(ImageStat.Stat(grey).mean[0] + 0.5)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+@pytest.mark.parametrize("is_planar", [0, 1])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_looking_up_outputs(dtype, is_planar, channels):
+    table = np.random.default_rng(0).integers(1 << 32, size=(channels, 256)).astype(dtype)
+    for size in [*SIZES, (64, 64), (66, 70), (96, 96)]:
+        pixels = noise(*size, channels)
+        wanted = table[np.arange(channels), pixels]
+        wanted = np.ascontiguousarray(np.moveaxis(wanted, 2, 0) if is_planar else wanted)
+        source, target = Guarded(pixels), Guarded(np.zeros_like(wanted.view(np.uint8)))
+        entries = (address_of(table), table.itemsize, is_planar)
+        compiled(look_up)(source.address, size[0] * size[1], channels, *entries, target.address)
+        assert np.array_equal(target.checked().view(dtype), wanted)
