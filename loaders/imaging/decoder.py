@@ -12,12 +12,13 @@ import numpy as np
 import simplejpeg
 
 from loaders.errors import LoaderError
-from loaders.imaging import buffers, formats
+from loaders.imaging import buffers, formats, sharing
 from loaders.imaging.axis import BILINEAR, NEAREST, Axis, is_scaled
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.header import FOREIGN, HEADER, JPEG, RAW, describe_raw
 from loaders.imaging.jpeg.baseline import BaselineDecoder, answer, is_baseline, request_at
 from loaders.imaging.jpeg.entry_index import IndexCache
+from loaders.imaging.sharing import Crop
 from loaders.interrupts import Finalizer, called_from_c
 from loaders.native import (
     SLACK_BYTES,
@@ -36,13 +37,15 @@ from loaders.native import (
     reserve,
     store_i64,
     store_u32,
+    struct_reader,
 )
 
 DECODER = int_struct(
     "scratch header request handle to_planes to_pixels simplejpeg pillow draw "
-    "decode_ns python_calls gil_wait_ns"
+    "sharing shared_scratch decode_ns python_calls gil_wait_ns"
 )
 
+_header_at = struct_reader(HEADER)
 _call_to_planes = c_caller("iqqqqiqii")
 _call_to_pixels = c_caller("iqqqqiiiii")
 call_back = c_caller("iqqqqq")
@@ -69,12 +72,16 @@ class Decoder:
         """`failures` gets what a callback raises that is not the image's fault, such as Ctrl-C."""
         self.header = new_struct(HEADER)
         self._scratch = Scratch(buffers.BUFFER_COUNT)
+        self._shared_scratch = Scratch(buffers.BUFFER_COUNT)  # Where other decodes do not reach.
+        self._sharing = np.zeros(sharing.SHARING_BYTES // 8, np.int64)
         self._baseline = BaselineDecoder(hash_function, index_cache)
         self._simplejpeg = _callback(_decode_with_simplejpeg, failures)
         self._pillow = _callback(_Pillow(self.header).decode, failures)
         self.state = new_struct(
             DECODER,
             scratch=self._scratch.address,
+            shared_scratch=self._shared_scratch.address,
+            sharing=address_of(self._sharing),
             header=address_of(self.header.base),
             request=self._baseline.address,
             simplejpeg=function_address(self._simplejpeg),
@@ -153,14 +160,20 @@ def decode_with_pillow(address: int, length: int, channels: int, decoder: Struct
 
     The decoder's header then describes raw pixels.
     """
+    if sharing.recall_raw(decoder.sharing, _header_at(decoder.header, 0)):
+        return True
     start_ns = clock_ns(WALL_CLOCK)
     worked = in_python(decoder, decoder.pillow, (address, length, channels, 0, 0))
+    if worked:
+        sharing.keep_raw(decoder.sharing, _header_at(decoder.header, 0))
     decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
     return worked
 
 
 @kernel
-def harmless_shrink(header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct) -> int:
+def _harmless_shrink(
+    header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct
+) -> int:
     """The factor by which the JPEG can be decoded smaller: 1, 2, 4 or 8.
 
     Each plane stays at least twice the output's size.
@@ -176,41 +189,53 @@ def harmless_shrink(header: Struct, rows: Axis, columns: Axis, filter: int, deco
 
 
 @kernel
-def decode_window(
-    header: Struct, rows: Axis, columns: Axis, filter: int, shrink: int, decoder: Struct
-) -> Window:
-    """Decodes the pixels that the axes see, and perhaps more, `shrink` times smaller."""
-    if header.format == RAW:
-        pixels = Pixels(header.address, header.width * header.channels, header.channels)
-        return Window(pixels, 0, 0, 0, 0, 0, 1, 1)
-    start_ns = clock_ns(WALL_CLOCK)
+def crop_for(header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct) -> Crop:
+    """The rectangle that the axes need, and the fastest way to decode that."""
     # Planes are faster. RGB is exact where nothing is resized, and cheap where the crop is small.
     is_resized = (is_scaled(rows) or is_scaled(columns)) and filter != NEAREST
     is_small = max(abs(rows.step), abs(columns.step)) < 0.5
     as_planes = header.is_planar != 0 and is_resized and not is_small
-    if is_baseline(header):
-        window = _decode_baseline(header, rows, columns, as_planes, shrink, decoder)
-    elif as_planes and decoder.handle:
-        window = _decode_planes(header, shrink, decoder)
-    else:
-        window = _decode_pixels(header, decoder)
-    decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
-    return window
+    is_subsampled = header.mcu_height * header.mcu_width > 64
+    margin = UPSAMPLING_MARGIN if is_subsampled and not as_planes else 0
+    top, bottom = rows.low - margin, rows.high + margin
+    left, right = columns.low - margin, columns.high + margin
+    shrink = _harmless_shrink(header, rows, columns, filter, decoder)
+    return Crop(top, bottom, left, right, shrink, int(as_planes))
 
 
 @kernel
-def _decode_baseline(
-    header: Struct, rows: Axis, columns: Axis, as_planes: bool, shrink: int, decoder: Struct
-) -> Window:
-    """Decodes the blocks that the axes see, to planes or to interleaved pixels."""
+def decode_window(header: Struct, crop: Crop, decoder: Struct) -> tuple[Window, int]:
+    """Decodes a crop, and perhaps more. It also gives the factor by which that was shrunk."""
+    if header.format == RAW:
+        pixels = Pixels(header.address, header.width * header.channels, header.channels)
+        return Window(pixels, 0, 0, 0, 0, 0, 1, 1), 1
+    while True:  # A second time if the shared decode fails, perhaps outside this crop.
+        is_shared, wanted = sharing.shared_crop(decoder.sharing, header, crop)
+        window = sharing.kept_window(decoder.sharing)
+        if is_shared and window.pixels.address:
+            return window, wanted.shrink
+        start_ns = clock_ns(WALL_CLOCK)
+        scratch = decoder.shared_scratch if is_shared else decoder.scratch
+        if is_baseline(header):
+            window = _decode_baseline(header, wanted, scratch, decoder)
+        elif wanted.as_planes and decoder.handle:
+            window = _decode_planes(header, wanted.shrink, scratch, decoder)
+        else:
+            window = _decode_pixels(header, scratch, decoder)
+        decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns
+        if not is_shared:
+            return window, wanted.shrink
+        sharing.keep_window(decoder.sharing, window)
+
+
+@kernel
+def _decode_baseline(header: Struct, crop: Crop, scratch: int, decoder: Struct) -> Window:
+    """Decodes the blocks under a crop, to planes or to interleaved pixels."""
     request = request_at(decoder.request, 0)
-    is_subsampled = header.mcu_height * header.mcu_width > 64
-    margin = UPSAMPLING_MARGIN if is_subsampled and not as_planes else 0
-    request.top, request.bottom = rows.low - margin, rows.high + margin
-    request.left, request.right = columns.low - margin, columns.high + margin
+    request.top, request.bottom, request.left, request.right, shrink, as_planes = crop
     request.shrink = shrink
     request.pixel_bytes = 0 if as_planes else header.channels
-    worked = answer(decoder.request, decoder.header, decoder.scratch)
+    worked = answer(decoder.request, decoder.header, scratch)
     return Window(
         Pixels(request.pixels if worked else 0, request.stride, max(request.pixel_bytes, 1)),
         request.top // shrink,
@@ -224,13 +249,13 @@ def _decode_baseline(
 
 
 @kernel
-def _decode_planes(header: Struct, shrink: int, decoder: Struct) -> Window:
+def _decode_planes(header: Struct, shrink: int, scratch: int, decoder: Struct) -> Window:
     """Decodes a whole JPEG to Y, Cb and Cr planes, with TurboJPEG."""
     height, width = -(-header.height // shrink), -(-header.width // shrink)
     # Each plane has room for any subsampling, in case the library reads the header otherwise.
     stride = (width + 31) & -32
     plane_bytes = stride * ((height + 31) & -32)
-    table = reserve(decoder.scratch, buffers.DECODED, 64 + 3 * plane_bytes)
+    table = reserve(scratch, buffers.DECODED, 64 + 3 * plane_bytes)
     luma, strides = table + 64, table + 24
     for n in range(3):
         store_i64(table + 8 * n, luma + n * plane_bytes)
@@ -251,11 +276,11 @@ def _decode_planes(header: Struct, shrink: int, decoder: Struct) -> Window:
 
 
 @kernel
-def _decode_pixels(header: Struct, decoder: Struct) -> Window:
+def _decode_pixels(header: Struct, scratch: int, decoder: Struct) -> Window:
     """Decodes a whole JPEG to interleaved RGB or grey pixels, with TurboJPEG or simplejpeg."""
     channels = header.channels
     stride = header.width * channels
-    pixels = reserve(decoder.scratch, buffers.DECODED, header.height * stride)
+    pixels = reserve(scratch, buffers.DECODED, header.height * stride)
     if decoder.handle:
         layout = _TURBO_RGB if channels == 3 else _TURBO_GREY
         source = (decoder.handle, header.address, header.length)

@@ -1,12 +1,11 @@
 """Drawing finished pixels from a stored image and a pair of axes."""
 
-from loaders.imaging import buffers
+from loaders.imaging import buffers, sharing
 from loaders.imaging.axis import NEAREST, Axis, is_padded, is_scaled, mirrored, shrunk, trimmed
 from loaders.imaging.buffers import Pixels, Window
-from loaders.imaging.copying import paint as paint
-from loaders.imaging.copying import transpose_pixels
-from loaders.imaging.decoder import decode_window, harmless_shrink
-from loaders.imaging.look_up import look_up as look_up
+from loaders.imaging.copying import paint, transpose_pixels
+from loaders.imaging.decoder import crop_for, decode_window
+from loaders.imaging.header import JPEG
 from loaders.imaging.resample import resample
 from loaders.native import (
     Struct,
@@ -54,20 +53,14 @@ def render(
     corner = target.address + rows.first * target.stride + columns.first * channels
     target = Pixels(corner, target.stride, channels)
     drawn = target
-    rows = trimmed(rows, filter)
-    columns = trimmed(columns, filter)
+    rows, columns = _over_stored(header, rows, columns, filter)
     if is_sideways(header):
-        rows, columns = columns, rows
         stride = columns.size * channels
         sideways = reserve(decoder.scratch, buffers.SIDEWAYS, rows.size * stride)
         drawn = Pixels(sideways, stride, channels)
-    if (_BACKWARD_ROWS >> header.orientation) & 1:
-        rows = mirrored(rows, header.height)
-    if (_BACKWARD_COLUMNS >> header.orientation) & 1:
-        columns = mirrored(columns, header.width)
 
-    shrink = harmless_shrink(header, rows, columns, filter, decoder)
-    window = decode_window(header, rows, columns, filter, shrink, decoder)
+    crop = crop_for(header, rows, columns, filter, decoder)
+    window, shrink = decode_window(header, crop, decoder)
     rows = shrunk(rows, shrink)
     columns = shrunk(columns, shrink)
     if not window.pixels.address:
@@ -82,6 +75,28 @@ def render(
     if is_sideways(header):
         transpose_pixels(drawn, rows.size, columns.size, target)
     return True
+
+
+@kernel
+def expect_render(header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct) -> None:
+    """Notes what `render` will need for these axes, so that several views can share a decode."""
+    if header.format == JPEG and rows.first < rows.end and columns.first < columns.end:
+        rows, columns = _over_stored(header, rows, columns, filter)
+        sharing.expect(decoder.sharing, header, crop_for(header, rows, columns, filter, decoder))
+
+
+@kernel
+def _over_stored(header: Struct, rows: Axis, columns: Axis, filter: int) -> tuple[Axis, Axis]:
+    """Trims axes over the upright image, and turns them to the image as it is stored."""
+    rows = trimmed(rows, filter)
+    columns = trimmed(columns, filter)
+    if is_sideways(header):
+        rows, columns = columns, rows
+    if (_BACKWARD_ROWS >> header.orientation) & 1:
+        rows = mirrored(rows, header.height)
+    if (_BACKWARD_COLUMNS >> header.orientation) & 1:
+        columns = mirrored(columns, header.width)
+    return rows, columns
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Moving an image's pixels in ways that a pair of axes cannot describe."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from loaders.imaging.interpolation import mix
 from loaders.imaging.points import MARGIN, Points, locate
 from loaders.imaging.taps import OPENCV_SLOPE
 from loaders.imaging.words import CHANNEL_COUNTS, WORDS, levels_of, store_words, words_of
-from loaders.native import copy_bytes, kernel, load_u8, reserve, store_u8
+from loaders.native import kernel, reserve
 from loaders.native.vectors import (
     Vector,
     cases,
@@ -126,48 +125,3 @@ def transpose(source: Picture, target: Picture) -> None:
     _, height, width, channels = source
     rows = Pixels(source.address, width * channels, channels)
     transpose_pixels(rows, height, width, Pixels(target.address, height * channels, channels))
-
-
-@kernel
-def affine(image: Picture, to_x: Row, to_y: Row, is_smooth: bool, fill: int, spare: int) -> None:
-    """Applies an affine transform in place, as Pillow does.
-
-    `to_x` and `to_y` take an output pixel's (x, y, 1) to where it comes from. Pixels that come from
-    outside the image get `fill`. `spare` is the address of room for a copy of the image.
-    """
-    _, height, width, channels = image
-    stride = width * channels
-    copy_bytes(spare, image.address, height * stride)
-    for y in range(height):
-        for x in range(width):
-            out = image.address + y * stride + x * channels
-            from_x = to_x[0] * (x + 0.5) + to_x[1] * (y + 0.5) + to_x[2]
-            from_y = to_y[0] * (x + 0.5) + to_y[1] * (y + 0.5) + to_y[2]
-            if not (0 <= from_x < width and 0 <= from_y < height):
-                for c in range(channels):
-                    store_u8(out + c, (fill >> (8 * c)) & 255)
-            elif is_smooth:
-                original = Picture(spare, height, width, channels)
-                _interpolate(original, from_x - 0.5, from_y - 0.5, out)
-            else:
-                pixel = spare + int(from_y) * stride + int(from_x) * channels
-                for c in range(channels):
-                    store_u8(out + c, load_u8(pixel + c))
-
-
-@kernel
-def _interpolate(image: Picture, x: float, y: float, out: int) -> None:
-    """Writes the bilinear blend of the four pixels around (x, y) to the address `out`."""
-    left = math.floor(x)
-    top = math.floor(y)
-    stride = image.width * image.channels
-    upper = image.address + max(top, 0) * stride
-    lower = image.address + min(top + 1, image.height - 1) * stride
-    first = max(left, 0) * image.channels
-    second = min(left + 1, image.width - 1) * image.channels
-    for c in range(image.channels):
-        above = load_u8(upper + first + c)
-        below = load_u8(lower + first + c)
-        above += (load_u8(upper + second + c) - above) * (x - left)
-        below += (load_u8(lower + second + c) - below) * (x - left)
-        store_u8(out + c, int(above + (below - above) * (y - top)))

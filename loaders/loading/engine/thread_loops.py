@@ -9,6 +9,7 @@ unless an image needs a decoder that only Python can call.
 
 import numpy as np
 
+from loaders.imaging import sharing
 from loaders.imaging.jpeg.baseline import request_at
 from loaders.loading.engine.pipes import STOP, put, take
 from loaders.native import (
@@ -37,7 +38,7 @@ from loaders.storage.extents import (
     write_raw_header,
 )
 from loaders.timeline import JOB_TIMING
-from loaders.transforms.kernels.execute import PLAN, run_plan
+from loaders.transforms.kernels.execute import PLAN, expect_plan, run_plan
 from loaders.transforms.kernels.results import DONE, PAUSED
 from loaders.transforms.kernels.rng import derive_key
 
@@ -229,6 +230,8 @@ def _run_plans(
         has_paused = False
         for n in range(count):
             value = _value_at(values, n)
+            if is_first_round and not value.is_repeat:
+                _survey_views(values, n, count, buffer_start, epoch_key, header, decoder)
             is_due = value.status == DONE if is_first_round else value.status >= PAUSED
             if value.plan and is_due:
                 if has_failed and not is_first_round:  # The function would lack an input.
@@ -248,3 +251,27 @@ def _run_plans(
         if not has_paused:
             return
         is_first_round = False
+
+
+@kernel
+def _survey_views(
+    values: int,
+    first: int,
+    count: int,
+    buffer_start: int,
+    epoch_key: int,
+    header: Struct,
+    decoder: Struct,
+) -> None:
+    """Tells the decoder the crops of a value and its repeats, so that they can share a decode."""
+    end = first + 1
+    while end < count and _value_at(values, end).is_repeat:
+        end += 1
+    has_views = end - first > 1
+    sharing.start(decoder.sharing, has_views)
+    for n in range(first, end * has_views):
+        value = _value_at(values, n)
+        if value.plan and value.status == DONE:
+            stored = (buffer_start + value.buffered_at, value.length)
+            key = derive_key(epoch_key, value.draw_number)
+            expect_plan(_plan_at(value.plan, 0), stored, key, header, decoder)

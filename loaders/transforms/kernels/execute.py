@@ -8,7 +8,8 @@ from loaders.imaging.decoder import call_back, decode_with_pillow, in_python, ne
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.gpu_handoff import GPU_JPEG, leave_for_gpu
 from loaders.imaging.header import describe_raw, read_header
-from loaders.imaging.render import is_sideways, look_up, render
+from loaders.imaging.look_up import look_up
+from loaders.imaging.render import expect_render, is_sideways, render
 from loaders.native import (
     WALL_CLOCK,
     Struct,
@@ -111,6 +112,24 @@ def run_plan(
     if plan.kind == BOXES:
         return _write_boxes(header, stored[0], output)
     return _write_pixels(plan, header, output)
+
+
+@kernel
+def expect_plan(
+    plan: Struct, stored: tuple[int, int], key: int, header: Struct, decoder: Struct
+) -> None:
+    """Tells the decoder what `run_plan` will ask it for with these arguments."""
+    if plan.kind != IMAGE:
+        return
+    read_header(stored[0], stored[1], header)
+    if not needs_pillow(header, plan.channels):
+        if not plan.is_upright:
+            header.orientation = 1
+        status, _, rows, columns, filter, _ = _fuse_steps(
+            plan, next_step(plan, 0, key), key, header
+        )
+        if status == DONE:
+            expect_render(header, rows, columns, filter, decoder)
 
 
 @kernel
