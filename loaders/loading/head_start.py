@@ -8,6 +8,7 @@ import contextlib
 import os
 import threading
 import weakref
+from collections.abc import Iterable
 
 from loaders.interrupts import Finalizer
 from loaders.loading.checkpoint import EpochPosition
@@ -24,9 +25,10 @@ class NextEpoch:
     """Holds a Loader's head start, if it has one, and ends that when it is dropped."""
 
     def __init__(self) -> None:
-        self._held: list[_HeadStart] = []
-        """A list, so that the finalizer can share it."""
-        Finalizer(self, _discard_each, self._held, must_finish=True)
+        self._held: _HeadStart | None = None
+        # Held weakly, since a plan may lead back to the Loader through a user's function.
+        self._started: weakref.WeakSet[_HeadStart] = weakref.WeakSet()
+        Finalizer(self, _discard_each, self._started, must_finish=True)
         _in_use.add(self)
 
     def prepare(self, plan: EpochPlan, position: EpochPosition) -> None:
@@ -42,16 +44,16 @@ class NextEpoch:
         sampling = plan.sampling.for_looking_ahead()
         if sampling is None or plan.program.has_python_steps:
             return
-        self._held.append(head_start := _HeadStart(plan, position, sampling))
+        head_start = self._held = _HeadStart(plan, position, sampling)
+        self._started.add(head_start)
         with contextlib.suppress(RuntimeError):  # The system has no thread to spare.
             head_start.start()
 
     def feed_for(self, plan: EpochPlan, position: EpochPosition) -> Feed:
         """Gives the feed of an epoch that starts now, which is the head start's if that fits."""
-        feed = None
-        for head_start in self._held.copy():
-            if (head_start.plan, head_start.position) == (plan, position):
-                feed = head_start.hand_over()
+        held = self._held
+        is_expected = held and (held.plan, held.position) == (plan, position)
+        feed = held.hand_over() if held and is_expected else None
         self.discard()
         if feed and plan.sampling.sampler is None:
             return feed
@@ -63,8 +65,10 @@ class NextEpoch:
         return Feed(plan, position.epoch, order, position.samples_used)
 
     def discard(self, unless_epoch: int | None = None) -> None:
-        if all(held.position.epoch != unless_epoch for held in self._held.copy()):
-            _discard_each(self._held)
+        held = self._held
+        if held and held.position.epoch != unless_epoch:
+            self._held = None
+            held.discard()
 
 
 class _HeadStart(threading.Thread):
@@ -121,11 +125,9 @@ class _HeadStart(threading.Thread):
         return True
 
 
-def _discard_each(held: list[_HeadStart]) -> None:
-    for head_start in held.copy():
+def _discard_each(head_starts: Iterable[_HeadStart]) -> None:
+    for head_start in list(head_starts):
         head_start.discard()
-        with contextlib.suppress(ValueError):  # Another thread was quicker.
-            held.remove(head_start)
 
 
 def _discard_all() -> None:

@@ -118,6 +118,17 @@ def test_numpy_and_a_config_take_them(data, tmp_path):
     assert isinstance(tokens["ids"], np.ndarray)
 
 
+def test_tensorflow_takes_their_dicts(data):
+    pytest.importorskip("tensorflow")
+    steps = {"caption": lambda caption: dict(tokenise(caption)), "boxes": np.sum}
+    loader = Loader(data, 5, transforms=steps, fields=["caption", "boxes"])
+    with pytest.raises(LoaderError, match="not one tensor per batch"):
+        loader.tf_dataset()
+    loader = Loader(data, 5, transforms={"caption": steps["caption"]}, fields=["caption"])
+    [(tokens,)] = loader.tf_dataset()
+    assert tokens["ids"].numpy()[0].tolist() == [3, 4, 3, 0]
+
+
 @pytest.mark.parametrize(
     ("steps", "message"),
     [

@@ -4,6 +4,7 @@ import gc
 import pickle
 import random
 import threading
+import weakref
 
 import psutil
 import pytest
@@ -174,6 +175,23 @@ def test_no_thread_or_pipe_is_left_after_the_last_epoch(records, order):
         assert not [t for t in threading.enumerate() if t.name.startswith("loaders-work")]
     finally:
         gc.enable()
+
+
+def test_a_loader_in_a_cycle_with_its_collate_fn_is_freed(records):
+    class DataModule:
+        def __init__(self):
+            self.loader = Loader(records, collate_fn=self.collate, **JOB)
+
+        def collate(self, samples):
+            return len(samples)
+
+    module = DataModule()
+    list(module.loader)
+    settle()
+    alive = weakref.ref(module)
+    del module
+    gc.collect()
+    assert alive() is None
 
 
 def test_a_fork_and_an_exit_are_harmless(records):

@@ -12,14 +12,18 @@ from pathlib import Path
 
 import fsspec
 import pytest
+import torch
 from PIL import Image
 
 import loaders
 import workbench as wb
 from loaders import Dataset, Loader, LoaderError
+from loaders import transforms as T
+from loaders.errors import StorageError
 from loaders.storage import requests
 from loaders.storage.locations import open_binary, open_file
 from loaders.storage.remote import Url
+from tests.loading.test_head_start import settle
 from tests.storage.common import contents, epoch
 from tests.storage.conftest import SECRET
 from tests.support import AUGMENT, ROOT, TRAIN, VAL, encoded, run_python, write
@@ -76,6 +80,27 @@ def test_signed_urls_are_a_short_cut_that_may_be_refused(server, remote, records
     server.fault = note
     assert epoch(remote, order="random", num_workers=0) == epoch(records, order="random")
     assert sum(signed) == 8 if refused else sum(signed) > 160
+
+
+@pytest.mark.parametrize("order", ["sequential", "quasi_random", "random"])
+def test_a_head_start_changes_no_batch(remote, records, order):
+    options = {"transforms": [T.RandomResizedCrop(8)], "order": order, "indices": range(60)}
+    there, here = (Loader(data, 12, **options) for data in (remote, records))
+    for _ in range(2):
+        torch.testing.assert_close(list(there), list(here), rtol=0, atol=0)
+        settle()
+
+
+def test_a_missing_object_is_skipped_and_an_outage_is_not(server, s3, bucket):
+    upload(s3, VAL, f"{bucket}/val")
+    loader = Loader(f"{bucket}/val", 8, transforms=AUGMENT, on_error="skip", head_start=False)
+    s3.delete_object(Bucket=bucket.removeprefix("s3://"), Key="val/astronaut/00.jpg")
+    with pytest.warns(loaders.LoaderWarning, match="astronaut/00.jpg"):
+        assert sum(len(images) for images, _ in loader) == 39
+    server.fault = lambda _: (503, "SlowDown", "Busy")
+    with pytest.raises(StorageError, match="Cannot read"):
+        list(loader)
+    assert len(loader.skipped) == 1
 
 
 def test_requests_overlap(server, remote):

@@ -26,9 +26,8 @@ def make_tf_dataset(
         raise LoaderError("With ragged or buckets, the batches differ in shape. Use numpy().")
     functions = settings.transforms if isinstance(settings.transforms, Mapping) else {}
     for name, field in fields.items():
-        if functions.get(name):  # What they give is known only from the example.
-            continue
-        if field.kind in ("json", "boxes") or not getattr(field, "is_fixed", True):
+        varies = field.kind == "json" or not getattr(field, "is_fixed", True)
+        if field.kind == "boxes" or (varies and not functions.get(name)):
             raise LoaderError(
                 f"The field {name!r} is not one tensor per batch. Leave it out of fields, or use "
                 "numpy()."
