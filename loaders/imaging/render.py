@@ -10,6 +10,7 @@ from loaders.imaging.resample import resample
 from loaders.native import (
     Struct,
     copy_bytes,
+    inlined,
     kernel,
     load_u8,
     load_u32,
@@ -31,7 +32,7 @@ def is_sideways(header: Struct) -> bool:
     return bool(header.orientation > 4)
 
 
-@kernel
+@inlined
 def render(
     header: Struct,
     rows: Axis,

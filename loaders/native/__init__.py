@@ -4,7 +4,7 @@ Kernels run without the GIL and pass addresses as int64. Whoever hands an addres
 keeps its owner alive, because numba cannot see that the memory is in use.
 """
 
-from loaders.native.compiling import Callback, Entry, intrinsic, kernel
+from loaders.native.compiling import Callback, Entry, inlined, intrinsic, kernel
 from loaders.native.ffi import THREAD_CPU_CLOCK, WALL_CLOCK, c_caller, clock_ns, function_address
 from loaders.native.memory import (
     I8,
@@ -63,6 +63,7 @@ __all__ = [
     "count_down",
     "fill_bytes",
     "function_address",
+    "inlined",
     "int_struct",
     "intrinsic",
     "kernel",

@@ -24,6 +24,15 @@ def kernel(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy", _nrt=False)(function))
 
 
+def inlined(function: Function) -> Function:
+    """Makes a kernel that is compiled as a part of its caller. Python must not call it.
+
+    numba optimises all that a kernel calls once more for that kernel. So this saves seconds for
+    one that has a single caller, and much code below it.
+    """
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Defines a function for kernels by the LLVM IR that it emits. It is numba's, with types."""
     return cast(Callable[..., Any], _intrinsic(definition))

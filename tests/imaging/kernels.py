@@ -10,7 +10,7 @@ from loaders.imaging.buffers import Picture, Pixels
 from loaders.imaging.decoder import Decoder, needs_pillow
 from loaders.imaging.header import read_header
 from loaders.imaging.render import render
-from loaders.native import SLACK_BYTES, Entry, Scratch, address_of, function_address
+from loaders.native import SLACK_BYTES, Entry, Scratch, address_of, function_address, memory_at
 from loaders.storage.checksum import native_hash
 
 SIZES = [(1, 1), (1, 9), (9, 1), (2, 2), (3, 5), (17, 33), (64, 32), (75, 131)]
@@ -48,6 +48,18 @@ def in_place(kernel, pixels, *arguments):
     image = Guarded(pixels)
     compiled(kernel)(image.picture, *arguments)
     return image.checked()
+
+
+def stays_within_working(work):
+    """Whether a function of a scratch's address writes only as much of WORKING as it reserves."""
+    scratch = Scratch(buffers.BUFFER_COUNT)
+    work(scratch.address)
+    _, start, capacity = memory_at(scratch.address + 24 * buffers.WORKING, 24).cast("q")
+    reserved = -(-2 * (capacity - 64) // 3)  # `reserve` adds a half, and 64 bytes.
+    beyond = np.frombuffer(memory_at(start + reserved, capacity - reserved), np.uint8)
+    beyond[:] = _GUARD
+    work(scratch.address)
+    return (beyond == _GUARD).all()
 
 
 def by_channel(operation, pixels):

@@ -1,5 +1,7 @@
 """Blurs against OpenCV, torchvision and Pillow."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -9,15 +11,23 @@ from torchvision.transforms.v2 import functional
 
 from loaders.imaging import blur
 from loaders.native import address_of
-from tests.imaging.kernels import SCRATCH, SIZES, by_channel, errors, in_place, noise
+from tests.imaging.kernels import (
+    SCRATCH,
+    SIZES,
+    by_channel,
+    errors,
+    in_place,
+    noise,
+    stays_within_working,
+)
 
 every_channel_count = pytest.mark.parametrize("channels", [1, 2, 3, 4])
 
 
-def convolved(pixels, across, down):
+def convolved(pixels, across, down, scratch=SCRATCH.address):
     across, down = (np.float32(weights / weights.sum()) for weights in (across, down))
     taps = (address_of(across), len(across), address_of(down), len(down))
-    return in_place(blur.convolve, pixels, *taps, SCRATCH.address)
+    return in_place(blur.convolve, pixels, *taps, scratch)
 
 
 @every_channel_count
@@ -64,3 +74,12 @@ def test_box_gaussian_is_pillows_blur(channels, radius):
         )
         got = in_place(blur.box_gaussian, pixels, radius, SCRATCH.address)
         assert np.array_equal(got, wanted)
+
+
+@every_channel_count
+@pytest.mark.parametrize("taps", [3, 151])
+def test_blurs_stay_within_their_memory(channels, taps):
+    for size in SIZES:
+        pixels = noise(*size, channels)
+        assert stays_within_working(partial(convolved, pixels, np.ones(taps), np.ones(taps)))
+        assert stays_within_working(partial(in_place, blur.box_gaussian, pixels, taps / 2))

@@ -83,12 +83,13 @@ def test_crops_share_only_if_their_union_is_cheaper(tmp_path, monkeypatch, side,
     decoders = []
     monkeypatch.setattr(threads, "Decoder", lambda *a: decoders.append(Decoder(*a)) or decoders[-1])
     views_of(stored(tmp_path, [jpeg((400, 400), "4:2:0")]), [T.FiveCrop(side)])
-    (decoder,) = decoders
-    own, shared = (
-        any(memory_at(decoder.state[name], 24 * buffers.PLANES + 8)[-8:])
-        for name in ("scratch", "shared_scratch")
-    )
-    assert (own, shared) == (not is_shared, is_shared)
+
+    def has_planes(scratch):
+        entries = (memory_at(d.state[scratch] + 24 * buffers.PLANES, 8) for d in decoders)
+        return any(map(any, entries))
+
+    assert has_planes("shared_scratch") == is_shared
+    assert has_planes("scratch") != is_shared
 
 
 def test_damage_between_the_crops_harms_none_of_them(tmp_path):

@@ -1,5 +1,6 @@
 """Warps, padding and transposing, against Pillow, OpenCV, torchvision and NumPy."""
 
+import functools
 import itertools
 import math
 
@@ -12,7 +13,16 @@ from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional
 
 from loaders.imaging import axis, warp
-from tests.imaging.kernels import SCRATCH, SIZES, Guarded, by_channel, compiled, errors, noise
+from tests.imaging.kernels import (
+    SCRATCH,
+    SIZES,
+    Guarded,
+    by_channel,
+    compiled,
+    errors,
+    noise,
+    stays_within_working,
+)
 
 FILL = (200, 30, 90, 255)
 FILTERS = [axis.NEAREST, axis.BILINEAR, axis.BICUBIC, axis.LINEAR, axis.CUBIC]
@@ -27,13 +37,11 @@ BORDERS = [*OPENCV_BORDERS, warp.CLIPPED, warp.FADED]
 every_channel_count = pytest.mark.parametrize("channels", [1, 2, 3, 4])
 
 
-def warped(pixels, size, matrix, filter, border):
+def warped(pixels, size, matrix, filter, border, scratch=SCRATCH.address):
     source, target = Guarded(pixels), Guarded(noise(*size, pixels.shape[2], seed=1))
     to_x, to_y = (tuple(map(float, row)) for row in matrix)
     fill = int.from_bytes(bytes(FILL), "little")
-    compiled(warp.warp)(
-        source.picture, target.picture, to_x, to_y, filter, border, fill, SCRATCH.address
-    )
+    compiled(warp.warp)(source.picture, target.picture, to_x, to_y, filter, border, fill, scratch)
     assert np.array_equal(source.checked(), pixels)
     return target.checked()
 
@@ -137,6 +145,13 @@ def test_wild_matrices_show_only_the_image_and_the_fill(filter, border):
         got = warped(pixels, (5, 19), random.choice(entries, (2, 3)), filter, border)
         if border != warp.FADED:  # That darkens the edge.
             assert (got == FILL[:3]).all()
+
+
+@every_channel_count
+@pytest.mark.parametrize("filter", FILTERS[:3])
+def test_warps_stay_within_their_memory(channels, filter):
+    for case, border in itertools.product(cases(channels), BORDERS):
+        assert stays_within_working(functools.partial(warped, *case, filter, border))
 
 
 @every_channel_count

@@ -20,6 +20,7 @@ from loaders.native import (
     c_caller,
     clock_ns,
     count_down,
+    inlined,
     int_struct,
     kernel,
     load_i64,
@@ -215,7 +216,7 @@ def work_on_jobs(
             put(shared.done, slot, token_memory)
 
 
-@kernel
+@inlined
 def _run_plans(
     values: int, count: int, buffer_start: int, epoch_key: int, header: Struct, decoder: Struct
 ) -> None:
@@ -253,7 +254,7 @@ def _run_plans(
         is_first_round = False
 
 
-@kernel
+@inlined
 def _survey_views(
     values: int,
     first: int,

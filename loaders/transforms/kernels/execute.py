@@ -15,6 +15,7 @@ from loaders.native import (
     Struct,
     clock_ns,
     copy_bytes,
+    inlined,
     kernel,
     load_u32,
     reserve,
@@ -63,7 +64,7 @@ _TRANSPOSED_ORIENTATIONS = (0, 5, 8, 7, 6, 1, 4, 3, 2)
 _gpu_jpeg_at = struct_reader(GPU_JPEG)
 
 
-@kernel
+@inlined
 def run_plan(
     plan: Struct,
     stored: tuple[int, int],
@@ -114,7 +115,7 @@ def run_plan(
     return _write_pixels(plan, header, output)
 
 
-@kernel
+@inlined
 def expect_plan(
     plan: Struct, stored: tuple[int, int], key: int, header: Struct, decoder: Struct
 ) -> None:
@@ -156,7 +157,7 @@ def _describe_stored(
     return True
 
 
-@kernel
+@inlined
 def _run_pass(
     plan: Struct,
     first: int,
