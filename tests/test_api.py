@@ -55,6 +55,7 @@ def test_the_public_names():
         "HueSaturationValue",
         "InvertImg",
         "LongestMaxSize",
+        "MaskDtype",
         "MedianBlur",
         "MixUp",
         "MotionBlur",

@@ -13,7 +13,11 @@ from loaders.imaging.formats import as_pil_image, file_bytes
 from loaders.loading.loader import Loader
 from loaders.sources.catalogue import FILE_RANGE, FileReader
 from loaders.storage.strings import Strings
-from loaders.transforms.compiler.checking import TransformList
+from loaders.transforms.base import Branching
+from loaders.transforms.compiler.chains import every_transform
+from loaders.transforms.compiler.checking import TransformList, checked_chain
+from loaders.transforms.compiler.program import plans_of
+from loaders.transforms.function import Function
 
 
 class _InMemory(FileReader):
@@ -40,7 +44,7 @@ def _encoded(image: Any, channels: int) -> bytes:
 
 
 def transform_batch(
-    images: Iterable[Any], transforms: TransformList, seed: int, channels: int
+    images: Iterable[Any], transforms: TransformList, seed: int, channels: int, ragged: bool = False
 ) -> Any:
     """Gives the batch that a Loader would make of these images."""
     stored = [_encoded(image, channels) for image in images]
@@ -50,6 +54,7 @@ def transform_batch(
         len(stored),
         transforms=transforms,
         seed=seed,
+        ragged=ragged,
         num_workers=0,
         distributed=False,
         entry_index_bytes=0,
@@ -62,5 +67,10 @@ def transform(image: Any, transforms: TransformList, *, seed: int = 0, channels:
 
     `image` is a path, a file's bytes, a PIL image, or a uint8 array or tensor.
     """
-    batch = transform_batch([image], transforms, seed, channels)
-    return [view[0] for view in batch] if isinstance(batch, list) else batch[0]
+    chain = checked_chain(transforms)
+    is_native = not any(isinstance(t, Function) for t in every_transform(chain))
+    plans = plans_of(chain, fields.Image(channels), (1, 1)) if is_native else []
+    is_ragged = any(plan.draws_size for plan in plans)
+    batch = transform_batch([image], chain, seed, channels, is_ragged)
+    has_views = any(isinstance(t, Branching) for t in chain)
+    return [view[0] for view in batch] if has_views else batch[0]

@@ -7,6 +7,7 @@ only the crop.
 from loaders.transforms.base import Transform
 from loaders.transforms.batchwise import CutMix, MixUp, OneHot
 from loaders.transforms.choosing import RandomApply, RandomChoice
+from loaders.transforms.masks import MaskDtype
 from loaders.transforms.multiview import FiveCrop, TenCrop, Views
 from loaders.transforms.normalize import Normalize
 from loaders.transforms.photometric import (
@@ -103,6 +104,7 @@ __all__ = [
     "HueSaturationValue",
     "InvertImg",
     "LongestMaxSize",
+    "MaskDtype",
     "MedianBlur",
     "MixUp",
     "MotionBlur",

@@ -1,17 +1,21 @@
 """RandomApply and RandomChoice around any steps."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
+from timm.data import Mixup
 from torchvision.transforms import v2
 
-from loaders import Loader, LoaderError
+from loaders import Loader, LoaderError, transform
 from loaders import transforms as T
 from loaders.introspection import (
     cap_changes_crops,
     crop_box,
     from_json,
     to_json,
+    transform_costs_s,
     without_randomness,
 )
 from loaders.transforms.compiler.checking import checked_chain
@@ -95,3 +99,27 @@ def test_the_tuner_sees_the_crops_inside_a_choice():
 def test_what_cannot_be_chosen_is_refused(records, steps, message):
     with pytest.raises(LoaderError, match=message):
         Loader(records, transforms=steps())
+
+
+def test_one_image_may_come_out_at_a_random_size():
+    image = np.zeros((40, 60, 3), np.uint8)
+    sizes = {transform(image, [T.RandomResize(20, 22)], seed=n).shape[1:] for n in range(12)}
+    assert sizes == {(20, 30), (21, 31)}
+    views = transform(image, [T.Views([[T.Transpose()]] * 12)])
+    assert {view.shape for view in views} == {(3, 40, 60), (3, 60, 40)}
+
+
+def test_a_steps_cost_is_spread_over_the_images_that_skip_it(zeros, monkeypatch):
+    monkeypatch.setattr("time.perf_counter", itertools.count().__next__)  # Each call takes 1 s.
+    recipe = [T.RandomApply([np.copy], 0.25)]
+    loader = Loader(zeros, SAMPLES, transforms=recipe, sampler=[0] * SAMPLES, num_workers=0)
+    list(loader)
+    assert transform_costs_s(loader) == {"copy": pytest.approx(0.25, abs=0.03)}
+
+
+def test_mixing_can_be_switched_off_between_epochs(records):
+    mixup = Mixup(num_classes=8, label_smoothing=0)
+    loader = Loader(records, 16, shuffle=True, transforms=[*AUGMENT, mixup])
+    assert any(labels.amax(1).min() < 1 for _, labels in list(loader))
+    mixup.mixup_enabled = False
+    assert all(labels.amax(1).min() == 1 for _, labels in loader)

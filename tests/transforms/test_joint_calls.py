@@ -205,3 +205,39 @@ def test_a_plain_function_that_moves_pixels_gets_a_warning(scenes, function):
 def test_one_that_moves_none_does_not(scenes, function):
     with warnings.catch_warnings(action="error"):
         assert "in Python" in Loader(scenes, transforms=[function]).explain()
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_torchvisions_segmentation_recipe_is_native_and_gives_long_masks(scenes, ragged):
+    dtypes = {tv_tensors.Image: torch.float32, tv_tensors.Mask: torch.int64, "others": None}
+    fill = {tv_tensors.Mask: 255, "others": 0}
+    steps = [v2.ToImage(), v2.RandomResize(40, 120), v2.RandomHorizontalFlip()]
+    steps += [v2.RandomCrop(64, pad_if_needed=True, fill=fill)] * (not ragged)
+    recipe = v2.Compose([*steps, v2.ToDtype(dtypes, scale=True), v2.Normalize([0.5], [0.5])])
+    loader = Loader(scenes, SAMPLES, transforms=recipe, ragged=ragged)
+    assert "Python" not in loader.explain()
+    [(images, masks, _)] = loader
+    for image, mask in zip(images, masks, strict=True):
+        assert mask.dtype == torch.int64
+        assert ((image[0] > 0) != (mask == 1)).float().mean() < 0.02
+    assert any(255 in mask for mask in masks) != ragged
+
+
+def test_a_detection_recipe_may_leave_images_at_their_own_sizes(scenes):
+    recipe = v2.Compose([v2.ToImage(), v2.RandomIoUCrop(), v2.SanitizeBoundingBoxes()])
+    torch.manual_seed(0)
+    [samples] = Loader(scenes, SAMPLES, transforms=recipe, collate_fn=list, num_workers=0)
+    assert len({image.shape for image, _, _ in samples}) > SAMPLES / 2
+    for image, mask, boxes in samples:
+        assert torch.equal(image[0] == 255, mask == 1)
+        assert [box[:4].tolist() for box in boxes if box[4] == 7] in ([], [box_around(mask)])
+
+
+def test_a_sample_whose_joint_call_fails_can_be_skipped(scenes):
+    recipe = [Picky(), T.Resize((48, 48))]
+    loader = Loader(scenes, SAMPLES, transforms=recipe, on_error="skip", max_skipped_share=0.5)
+    with pytest.warns(LoaderWarning, match="too wide"):
+        [(images, masks, boxes)] = loader
+    assert (len(images), len(masks), len(boxes), len(loader.skipped)) == (30, 30, 30, 10)
+    for mask, (box, _) in zip(masks, boxes, strict=True):
+        assert box[:4].tolist() == pytest.approx(box_around(mask), abs=1)

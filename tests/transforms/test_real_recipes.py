@@ -10,7 +10,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from benchmarks.recipes import RECIPES, for_our_loader
-from loaders import Loader
+from loaders import Loader, LoaderError
 from loaders import transforms as T
 from loaders.introspection import (
     describe,

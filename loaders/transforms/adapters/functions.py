@@ -105,12 +105,10 @@ class FunctionChain:
             self._first_result = signature
         return signature if isinstance(signature, Finished) else result.shape
 
-    def costs_s(self) -> dict[str, float]:
-        """The mean time per image of each function, by its label, once they have run."""
-        if not self._calls:
-            return {}
+    def spent_s(self) -> list[tuple[str, float]]:
+        """Each function's label with all the time that it has taken, once they have run."""
         timed = zip(self.functions, self._spent_s, strict=True)
-        return {function.label: spent_s / self._calls for function, spent_s in timed}
+        return [(function.label, spent_s) for function, spent_s in timed if self._calls]
 
     def _as_pixels_or_tensor(self, value: Any) -> np.ndarray | torch.Tensor:
         """The last function's result as a uint8 image's array, or else as a plain tensor."""

@@ -17,6 +17,7 @@ from loaders.transforms.choosing import (
 )
 from loaders.transforms.compiler.views import views_of
 from loaders.transforms.function import Function, name_of
+from loaders.transforms.masks import MaskDtype
 from loaders.transforms.normalize import Normalize
 from loaders.transforms.photometric import AlsoOnFloats
 from loaders.transforms.translations.composing import translate
@@ -24,6 +25,8 @@ from loaders.transforms.translations.composing import translate
 TransformList = Sequence[Transform | Callable[..., Any]] | Callable[..., Any]
 Transforms = TransformList | Mapping[str, TransformList]
 """A list or a Compose for the image, or one per field."""
+_LATE = (Batchwise, AlsoOnFloats, MaskDtype)
+"""What may follow Normalize."""
 
 
 def checked_chain(given: Any) -> tuple[Transform, ...]:
@@ -81,17 +84,17 @@ def _check_order(view: list[Transform]) -> None:
                 f"{name_of(transform)} must come last, because it works on the whole batch. Move "
                 f"{following!r} before it."
             )
+        if (
+            isinstance(transform, MaskDtype)
+            and not is_normalised
+            and not works_on_batches(following)
+        ):
+            raise LoaderError(f"MaskDtype must come last. Move {following!r} before it.")
         if isinstance(transform, Normalize):
             is_normalised = True
-        if is_normalised and not (
-            works_on_batches(following) or isinstance(following, AlsoOnFloats)
-        ):
-            allowed = sorted(name for name, kind in BY_NAME.items() if _can_follow_normalize(kind))
+        if is_normalised and not (works_on_batches(following) or isinstance(following, _LATE)):
+            allowed = sorted(name for name, kind in BY_NAME.items() if issubclass(kind, _LATE))
             raise LoaderError(
                 f"Normalize must come last, but {following!r} comes after it. Only these can: "
                 f"{', '.join(allowed)}."
             )
-
-
-def _can_follow_normalize(kind: type) -> bool:
-    return issubclass(kind, Batchwise | AlsoOnFloats)

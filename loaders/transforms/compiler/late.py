@@ -12,6 +12,7 @@ from loaders.transforms.batchwise import Batchwise, OneHot
 from loaders.transforms.compiler.plan import Plan
 from loaders.transforms.compiler.views import NumberedTransforms
 from loaders.transforms.function import name_of
+from loaders.transforms.masks import MaskDtype
 from loaders.transforms.photometric import AlsoOnFloats
 
 LABEL = "label"
@@ -36,7 +37,7 @@ class LateTransforms:
         return bool(self._class_counts)
 
     def add(self, name: str, views: list[NumberedTransforms], plans: Sequence[Plan]) -> None:
-        """Checks a field's late transforms and keeps them. An annotation's are only checked."""
+        """Checks a field's late transforms and keeps those that act on that field."""
         field = self._source.fields.get(name)
         for view, transforms in enumerate(views):
             for _, transform in transforms:
@@ -47,7 +48,9 @@ class LateTransforms:
                         self._check_mixing(name, transform)
                 elif isinstance(transform, AlsoOnFloats) and isinstance(field, fields.Image):
                     _check_channels(name, transform, plans[view].channels)
-        if any(views) and not isinstance(field, fields.Annotation):
+        is_mask = isinstance(field, fields.Mask)
+        views = [[pair for pair in v if isinstance(pair[1], MaskDtype) == is_mask] for v in views]
+        if any(views) and not isinstance(field, fields.Boxes):
             self.by_field[name] = views
 
     def _check_mixing(self, name: str, transform: Batchwise) -> None:
@@ -108,6 +111,11 @@ class LateTransforms:
                         batch[name], batch[LABEL] = transform.apply(
                             batch[name], batch[LABEL], self._classes, rng
                         )
+                    elif isinstance(transform, MaskDtype):
+                        if name in self._listed:
+                            batch[name][view] = transform.apply(batch[name][view])
+                        else:
+                            batch[name] = transform.apply(batch[name])
                     else:
                         assert isinstance(transform, AlsoOnFloats)  # As checked_chain made sure.
                         images = batch[name][view] if name in self._listed else batch[name]

@@ -1,5 +1,6 @@
 """What the workers do to one view of one field."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from loaders.native import address_of, new_struct
 from loaders.transforms.adapters.callers import FunctionCaller
 from loaders.transforms.adapters.functions import Finished
 from loaders.transforms.compiler.step_sizes import Size as Size
-from loaders.transforms.compiler.step_sizes import size_after_steps
+from loaders.transforms.compiler.step_sizes import fixed_size_after, size_after_steps
 from loaders.transforms.compiler.steps import (
     AnnotationCompiler,
     Compiled,
@@ -23,6 +24,8 @@ from loaders.transforms.compiler.views import NumberedTransforms
 from loaders.transforms.kernels import execute
 from loaders.transforms.kernels.layout import JOINT_FUNCTION, STEP
 from loaders.transforms.normalize import Normalize, factors_and_offsets, lookup_table
+
+_OBLONG_SIZE = (1000, 1500)
 
 
 class OutputLayout(NamedTuple):
@@ -113,6 +116,12 @@ class Plan:
         self._struct = np.array([row], execute.PLAN)
         self.address = address_of(self._struct)
 
+    @property
+    def draws_size(self) -> bool:
+        """Whether its native steps may bring two images of one size to different sizes."""
+        is_open = not (self.fixed_size or self.callers)
+        return is_open and fixed_size_after(self.steps, _OBLONG_SIZE) is None
+
     def output_size(self, height: int, width: int) -> Size:
         """The height and width that an input of this size comes out at."""
         if self.fixed_size:
@@ -131,13 +140,15 @@ class Plan:
 
     def step_costs_s(self) -> dict[str, float]:
         """The mean time per image of each step that has a pass of its own, by its label."""
-        costs_s = {}
+        spent_s: dict[str, float] = defaultdict(float)
         for step, row in zip(self.steps, self.rows, strict=True):
-            if row.calls:
-                costs_s[step.label] = row.spent_ns / row.calls / 1e9
+            if row.spent_ns:
+                spent_s[step.label] += row.spent_ns / 1e9
             if step.caller and isinstance(self.field, fields.Image):
-                costs_s |= step.caller.chain.costs_s()
-        return costs_s
+                for label, function_s in step.caller.chain.spent_s():
+                    spent_s[label] += function_s
+        runs = int(self._struct["runs"][0])
+        return {label: total_s / runs for label, total_s in spent_s.items() if runs}
 
 
 def _kind_and_channels(field: Any) -> tuple[int, int]:

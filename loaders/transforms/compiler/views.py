@@ -8,6 +8,7 @@ from loaders.transforms.base import Branching, Transform
 from loaders.transforms.batchwise import Batchwise
 from loaders.transforms.choosing import Choosing, as_batchwise, works_on_batches
 from loaders.transforms.kernels.rng import derive_key
+from loaders.transforms.masks import MaskDtype
 from loaders.transforms.normalize import Normalize
 
 NumberedTransforms = list[tuple[int, Transform]]
@@ -43,6 +44,6 @@ def split_view(view: NumberedTransforms) -> tuple[NumberedTransforms, NumberedTr
     for index, (_, transform) in enumerate(view):
         if isinstance(transform, Normalize):
             return view[: index + 1], view[index + 1 :]
-        if isinstance(transform, Batchwise):
+        if isinstance(transform, Batchwise | MaskDtype):
             return view[:index], view[index:]
     return view, []

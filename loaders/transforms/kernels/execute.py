@@ -53,6 +53,7 @@ PLAN = struct(
     table_entry_bytes="i8",
     is_planar="i8",
     is_finished_in_python="i8",
+    runs="i8",  # A race may lose one, as it may a step's time. A mean can bear that.
 )
 IMAGE = 0
 MASK = 1
@@ -81,6 +82,7 @@ def run_plan(
     """
     number = 0
     is_stored = status < PAUSED and plan.kind != BOXES  # Then the first pass has to decode it.
+    plan.runs += status < PAUSED
     if status >= PAUSED:
         number = status - PAUSED + 1
         if not _call_python(step_at(plan.steps, number - 1), key, output, decoder, True):
@@ -273,8 +275,7 @@ def _call_kernel(address: int, key: int, header: Struct, decoder: Struct) -> boo
     arguments = (decoder.header, step_key, address, decoder.scratch, _free_buffer(header, decoder))
     if height * width > MAX_PIXELS or not call_back(step.callback, arguments):
         return False
-    step.spent_ns += clock_ns(WALL_CLOCK) - start_ns  # A race may lose a call. A mean can bear it.
-    step.calls += 1
+    step.spent_ns += clock_ns(WALL_CLOCK) - start_ns
     return True
 
 

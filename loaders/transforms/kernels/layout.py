@@ -77,7 +77,6 @@ STEP = struct(
     callback="i8",
     arguments="i8",  # The address of a pixel op's own struct.
     spent_ns="i8",
-    calls="i8",
     # For a branch:
     probability="f8",  # A flip's too.
     draw="i8",

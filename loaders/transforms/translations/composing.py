@@ -16,8 +16,9 @@ from loaders.transforms.adapters import libraries, probing
 from loaders.transforms.adapters.libraries import TIMM, TORCHVISION, library_of
 from loaders.transforms.base import Transform
 from loaders.transforms.choosing import RandomChoice, as_one, with_chance, works_on_batches
-from loaders.transforms.forms import FLOATS, PIL, PREVIOUS, TENSOR, entry_for_image
+from loaders.transforms.forms import FLOATS, PIL, PREVIOUS, TENSOR, entry_for_image, entry_for_mask
 from loaders.transforms.function import Function
+from loaders.transforms.masks import MaskDtype
 from loaders.transforms.normalize import Normalize
 from loaders.transforms.photometric import AlsoOnFloats
 from loaders.transforms.photometric.erasing import Erasing
@@ -148,6 +149,13 @@ def _scaled_dtype(transform: Any) -> torch.dtype | None:
     return _dtype_of(transform) if scales and _dtype_of(transform) in _FLOAT_DTYPES else None
 
 
+def _mask_casts(cast: Any) -> list[Transform]:
+    """What a ToDtype with a dict does to masks."""
+    by_class = getattr(cast, "dtype", None)
+    dtype = entry_for_mask(by_class) if isinstance(by_class, Mapping) else None
+    return [] if dtype in (None, torch.uint8) else [MaskDtype(dtype)]
+
+
 def _translate_on_uint8(theirs: Any, form: str) -> list[Transform]:
     """Ours, or else a Function. A LoaderError means that ours could not follow that Function."""
     if isinstance(theirs, Transform):
@@ -186,7 +194,7 @@ def _translate_on_floats(transforms: list[Any], form: str) -> list[Transform]:
     scaling, *rest = transforms
     before: list[Transform] = []
     normalize = Normalize(0, 1, dtype=_scaled_dtype(scaling))
-    after: list[Transform] = []
+    after = _mask_casts(scaling)
     can_put_off = True
     for transform in rest:
         name = _torchvision_name(transform)
@@ -216,7 +224,7 @@ def _translate_on_floats(transforms: list[Any], form: str) -> list[Transform]:
 
 
 def _is_late(ours: Transform) -> bool:
-    return isinstance(ours, AlsoOnFloats) or works_on_batches(ours)
+    return isinstance(ours, AlsoOnFloats | MaskDtype) or works_on_batches(ours)
 
 
 def _late_counterparts(theirs: Any) -> list[Transform]:
