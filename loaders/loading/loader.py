@@ -27,7 +27,7 @@ from loaders.loading.epoch import Epoch
 from loaders.loading.epoch_plan import EpochPlan
 from loaders.loading.head_start import NextEpoch
 from loaders.loading.kept_indexes import KeptIndexes
-from loaders.loading.order.choosing import choose_sampling
+from loaders.loading.order.choosing import check_has_a_batch, choose_sampling
 from loaders.loading.order.ranks import Ranks, Share, has_other_ranks
 from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
 from loaders.sources import open_reader
@@ -205,13 +205,7 @@ class Loader:
         return self._programs[0]
 
     def _check_has_a_batch(self, share: Share) -> None:
-        drop_last = self._settings.drop_last
-        if not self._sampling.has_a_batch(self._settings, share):
-            ranks = f" on each of {share.world} ranks" if share.world > 1 else ""
-            raise LoaderError(
-                f"{self._reader.path} has {len(self._sampling)} samples in use, so with batch_size="
-                f"{self.batch_size}{ranks} and drop_last={drop_last} there would be no batch."
-            )
+        check_has_a_batch(self._sampling, self._settings, share, self._reader)
 
     @classmethod
     def from_config(

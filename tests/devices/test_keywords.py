@@ -4,7 +4,7 @@ import pytest
 import torch
 from torchvision import tv_tensors
 
-from loaders import Loader
+from loaders import Loader, LoaderError
 from loaders import transforms as T
 from loaders.devices import streams
 from loaders.devices.nested import leaves
@@ -87,3 +87,8 @@ def test_torchvisions_boxes_keep_their_class():
     boxes = tv_tensors.BoundingBoxes([[1, 2, 3, 4]], format="XYXY", canvas_size=(9, 9))
     sent = streams.CudaDevice(torch.device("cpu"), StandInCuda()).upload(boxes)
     assert (sent.canvas_size, sent.tolist()) == ((9, 9), [[1, 2, 3, 4]])
+
+
+def test_separate_samples_are_not_decoded_on_the_gpu(records, stand_in):
+    with pytest.raises(LoaderError, match="use decode='cpu'"):
+        Loader(records, device="cuda", decode="gpu", ragged=True)

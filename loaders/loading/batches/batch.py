@@ -106,7 +106,7 @@ class Batch:
         bad = BadRows(len(samples.indices), self._plan.skips_bad_samples)
         try:
             values = collect_entries(self._submission, bad, self.key)
-            self.samples = samples.take(bad.others())
+            self.samples = samples.take(bad.others()) if bad.errors else samples
             return None if values is None else use(values)
         except SampleError:
             # A bad sample may have set the batch's size, or its damage shows only on the GPU.

@@ -31,7 +31,8 @@ def collect_entries(submission: Submission, bad: BadRows, key: int) -> Values | 
     plan = submission.plan
     for row, error in submission.failures():
         bad.add(row, error)
-    _check_columns(submission, bad)
+    if plan.skips_bad_samples or plan.program.late:
+        _check_columns(submission, bad)
     singles = {
         name: _one_by_one(submission, name, bad, key)
         for name in plan.field_names

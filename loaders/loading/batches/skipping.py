@@ -28,7 +28,7 @@ class BadRows:
 
     def __init__(self, rows: int, skips: bool) -> None:
         self.errors: dict[int, SampleError] = {}
-        self._rows = rows
+        self._all = np.arange(rows)
         self._skips = skips
 
     def add(self, row: int, error: BaseException) -> None:
@@ -38,8 +38,7 @@ class BadRows:
 
     def others(self) -> np.ndarray:
         """The rows that are good so far."""
-        rows = np.arange(self._rows)
-        return np.delete(rows, list(self.errors)) if self.errors else rows
+        return np.delete(self._all, list(self.errors)) if self.errors else self._all
 
     def try_each(self, function: Callable[[int], Any]) -> dict[int, Any]:
         """Gives a function's result for each good row. The rows that it fails for are now bad."""

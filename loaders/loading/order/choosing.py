@@ -7,6 +7,7 @@ from loaders.errors import LoaderError
 from loaders.loading.order.batch_sampler import BatchSampling
 from loaders.loading.order.buckets import BucketSampling
 from loaders.loading.order.quasi_random import BlockSizes
+from loaders.loading.order.ranks import Share
 from loaders.loading.order.sampling import Sampling
 from loaders.records.base import Reader
 from loaders.settings import LoadSettings
@@ -59,3 +60,17 @@ def choose_sampling(
             BlockSizes.for_quasi_random(reader, settings.shuffle_bytes) if is_quasi_random else None
         ),
     )
+
+
+def check_has_a_batch(
+    sampling: Sampling, settings: LoadSettings, share: Share, reader: Reader
+) -> None:
+    """Refuses settings with which an epoch would be empty."""
+    if not sampling.has_a_batch(settings, share):
+        ranks = f" on each of {share.world} ranks" if share.world > 1 else ""
+        buckets = " in its buckets" if settings.buckets else ""
+        raise LoaderError(
+            f"{reader.path} has {len(sampling)} samples in use{buckets}, so with batch_size="
+            f"{settings.batch_size}{ranks} and drop_last={settings.drop_last} there would be no "
+            "batch."
+        )
