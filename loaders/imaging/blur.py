@@ -1,33 +1,35 @@
 """Blurring an image in place. Both blurs use `buffers.WORKING`."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from loaders.imaging import buffers
 from loaders.imaging.borders import REFLECT, source_index
 from loaders.imaging.buffers import Picture
-from loaders.imaging.simd import LANES
+from loaders.imaging.simd import LANES, WEIGHT_UNIT
 from loaders.imaging.warp import transpose
-from loaders.imaging.words import to_levels
+from loaders.imaging.words import CHANNEL_COUNTS
 from loaders.native import (
-    fill_bytes,
     kernel,
     load_f32,
+    load_i64,
     reserve,
-    store_f32,
     store_i64,
+    store_u16,
 )
 from loaders.native.vectors import (
     Variable,
     Vector,
+    cases,
     constant,
     load,
     loop,
     maximum,
     minimum,
     multiply_add,
+    repeat,
     store,
     vectorised,
     when,
@@ -35,10 +37,22 @@ from loaders.native.vectors import (
 
 _NEGLIGIBLE_WEIGHT = 2.0**-12
 """Dropping taps that weigh this much in all changes no result by more than 1/16 of a level."""
-_FLOATS = 64
-"""The sums that are made at once. So many hide the latency of a multiply-add."""
+_SUMS = 64
+"""The sums that are made at once."""
+_MAX_FIXED_POINT_TAPS = 63
+"""With more taps, the rounding of 16-bit products could add up to half a level."""
 _BOX_UNIT = 1 << 24
 _MAX_RADIUS = 1e6
+
+
+class _Filter(NamedTuple):
+    """A weighted sum of lines, whose levels are uint16s with 8 bits of fraction."""
+
+    taps: int
+    weights: int
+    lines: int
+    fixed_weights: int
+    """These are the addresses of float32 weights, the lines' addresses, and uint16 weights."""
 
 
 @kernel
@@ -50,96 +64,116 @@ def convolve(
     `across` and `down` are the addresses of an odd number of float32 weights, which add up to 1.
     """
     address, height, width, channels = image
-    across, across_taps, across_total = _trimmed(across, across_taps)
-    down, down_taps, down_total = _trimmed(down, down_taps)
+    across, across_taps = _trimmed(across, across_taps)
+    down, down_taps = _trimmed(down, down_taps)
     if across_taps == down_taps == 1:
         return
     stride = width * channels
     margin, reach = across_taps // 2, down_taps // 2
-    # A ring holds the rows that are blurred across, as floats, for as long as they are needed.
+    # A ring holds the rows that are blurred across, for as long as they are needed.
     ring_rows = min(down_taps, height)
-    row_bytes = 4 * ((stride + _FLOATS - 1) & -_FLOATS)
-    line_bytes = row_bytes + 8 * margin * channels
-    taps = across_taps + down_taps
-    ring = reserve(scratch, buffers.WORKING, ring_rows * row_bytes + line_bytes + 12 * taps)
+    row_bytes = 2 * _SUMS * -(-stride // _SUMS)
+    line_bytes = row_bytes + 4 * margin * channels
+    filter_bytes = 10 * (across_taps + down_taps)
+    ring = reserve(scratch, buffers.WORKING, ring_rows * row_bytes + line_bytes + filter_bytes)
     line = ring + ring_rows * row_bytes
-    shifted_lines = line + line_bytes
-    rows = shifted_lines + 8 * across_taps
-    weights = rows + 8 * down_taps
-    fill_bytes(line, 0, line_bytes)  # Leftover bytes may be denormal floats, which are slow.
+    across_filter = _make_filter(across, across_taps, line + line_bytes)
+    down_filter = _make_filter(down, down_taps, line + line_bytes + 10 * across_taps)
     for k in range(across_taps):
-        store_i64(shifted_lines + 8 * k, line + 4 * k * channels)
-        store_f32(weights + 4 * k, load_f32(across + 4 * k) / (across_total * down_total))
-    first_pixel = line + 4 * margin * channels
+        store_i64(across_filter.lines + 8 * k, line + 2 * k * channels)
+    first_pixel = line + 2 * margin * channels
     for y in range(-min(reach, height), height):
         ahead = y + min(reach, height)
         if ahead < height:
-            _to_floats(address + ahead * stride, stride, first_pixel)
+            _widen(address + ahead * stride, stride, first_pixel)
             for n in range(2 * margin):
                 x = n - margin if n < margin else n - margin + width
-                pixel = first_pixel + 4 * channels * source_index(x, width, REFLECT)
-                _copy_floats(pixel, channels, first_pixel + 4 * channels * x)
-            row = ring + ahead % ring_rows * row_bytes
-            _sum_to_floats(shifted_lines, weights, across_taps, stride, row)
+                pixel = first_pixel + 2 * channels * source_index(x, width, REFLECT)
+                _copy_wide_pixel(first_pixel + 2 * channels * x, pixel, channels)
+            _sum_to_line(across_filter, stride, ring + ahead % ring_rows * row_bytes)
         if y >= 0:
             for k in range(down_taps):
-                slot = source_index(y + k - reach, height, REFLECT) % ring_rows
-                store_i64(rows + 8 * k, ring + slot * row_bytes)
-            _sum_to_levels(rows, down, down_taps, stride, address + y * stride)
+                entry = down_filter.lines + 8 * k
+                if y and k < down_taps - 1:
+                    store_i64(entry, load_i64(entry + 8))
+                else:
+                    slot = source_index(y + k - reach, height, REFLECT) % ring_rows
+                    store_i64(entry, ring + slot * row_bytes)
+            _sum_to_levels(down_filter, stride, address + y * stride)
 
 
 @kernel
-def _trimmed(weights: int, taps: int) -> tuple[int, int, float]:
-    """Drops negligible taps from both ends. Gives the address, count and total of the rest."""
+def _trimmed(weights: int, taps: int) -> tuple[int, int]:
+    """Drops negligible taps from both ends, and gives the address and the count of the rest."""
     dropped = 0.0
     while taps > 1:
-        ends = load_f32(weights) + load_f32(weights + 4 * (taps - 1))
-        if dropped + ends > _NEGLIGIBLE_WEIGHT:
+        dropped += load_f32(weights) + load_f32(weights + 4 * (taps - 1))
+        if dropped > _NEGLIGIBLE_WEIGHT:
             break
-        weights, taps, dropped = weights + 4, taps - 2, dropped + ends
-    return weights, taps, 1 - dropped
+        weights, taps = weights + 4, taps - 2
+    return weights, taps
+
+
+@kernel
+def _make_filter(weights: int, taps: int, memory: int) -> _Filter:
+    """Makes a filter in 10 bytes of memory for each tap. Its lines are still to be written."""
+    filter = _Filter(taps, weights, memory, memory + 8 * taps)
+    total = 0.0
+    for k in range(taps):
+        total += load_f32(weights + 4 * k)
+    running = 0.0
+    given = 0
+    for k in range(taps):  # The running total is rounded, so that the weights add up exactly.
+        running += load_f32(weights + 4 * k)
+        weight = int(running / total * WEIGHT_UNIT + 0.5) - given
+        store_u16(filter.fixed_weights + 2 * k, weight)
+        given += weight
+    return filter
 
 
 @vectorised
-def _to_floats(levels: Vector, count: Vector, floats: Vector) -> None:
-    for n in loop(0, count, _FLOATS):
-        store(
-            floats + 4 * n, load(levels + n, np.uint8, _FLOATS).astype(np.int32).astype(np.float32)
-        )
+def _widen(levels: Vector, count: Vector, line: Vector) -> None:
+    for n in loop(0, count, _SUMS):
+        store(line + 2 * n, load(levels + n, np.uint8, _SUMS).astype(np.uint16) << 8)
 
 
 @vectorised
-def _copy_floats(source: Vector, count: Vector, target: Vector) -> None:
-    for n in range(4):
-        with when(count > n):
-            store(target + 4 * n, load(source + 4 * n, np.float32))
+def _copy_wide_pixel(target: Vector, source: Vector, channels: Vector) -> None:
+    for count in cases(channels, CHANNEL_COUNTS):
+        store(target, load(source, np.uint16, count))
 
 
 @vectorised
-def _sum_to_floats(
-    lines: Vector, weights: Vector, taps: Vector, count: Vector, target: Vector
-) -> None:
-    for n in loop(0, count, _FLOATS):
-        store(target + 4 * n, _weighted_sum(lines, weights, taps, n, 0))
+def _sum_to_line(filter: Any, count: Vector, target: Vector) -> None:
+    for n in loop(0, count, _SUMS):
+        store(target + 2 * n, _weighted_sum(filter, n))
 
 
 @vectorised
-def _sum_to_levels(
-    lines: Vector, weights: Vector, taps: Vector, count: Vector, target: Vector
-) -> None:
-    for n in loop(0, count, _FLOATS):
-        levels = to_levels(_weighted_sum(lines, weights, taps, n, 0.5))
-        store(target + n, levels.astype(np.uint8), target + count)
+def _sum_to_levels(filter: Any, count: Vector, target: Vector) -> None:
+    for n in loop(0, count, _SUMS):
+        store(target + n, (_weighted_sum(filter, n) + 128 >> 8).astype(np.uint8), target + count)
 
 
-def _weighted_sum(
-    lines: Vector, weights: Vector, taps: Vector, first: Vector, bias: float
-) -> Vector:
-    """Sums floats from `first` on, of the lines whose addresses are in the array `lines`."""
-    total = Variable(constant([bias] * _FLOATS, np.float32))
-    for k in loop(0, taps):
-        floats = load(load(lines + 8 * k, np.int64) + 4 * first, np.float32, _FLOATS)
-        total.set(multiply_add(floats, load(weights + 4 * k, np.float32), total.get()))
+def _weighted_sum(filter: Any, first: Vector) -> Vector:
+    """The filter's sums of the levels from `first` on."""
+
+    def levels(k: Vector) -> Vector:
+        return load(load(filter.lines + 8 * k, np.int64) + 2 * first, np.uint16, _SUMS)
+
+    # On average, each product loses half a unit.
+    total = Variable(repeat((filter.taps + 1 >> 1).astype(np.uint16), _SUMS))
+    with when(filter.taps <= _MAX_FIXED_POINT_TAPS):
+        for k in loop(0, filter.taps):
+            weight = repeat(load(filter.fixed_weights + 2 * k, np.uint16), _SUMS)
+            product = levels(k).astype(np.uint32) * weight.astype(np.uint32)
+            total.set(total.get() + (product >> 16).astype(np.uint16))
+    with when(filter.taps > _MAX_FIXED_POINT_TAPS):
+        exact = Variable(constant([0.5] * _SUMS, np.float32))
+        for k in loop(0, filter.taps):
+            weight = load(filter.weights + 4 * k, np.float32)
+            exact.set(multiply_add(levels(k).astype(np.float32), weight, exact.get()))
+        total.set(exact.get().astype(np.int32).astype(np.uint16))
     return total.get()
 
 
