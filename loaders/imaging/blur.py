@@ -133,8 +133,12 @@ def _make_filter(weights: int, taps: int, memory: int) -> _Filter:
 
 @vectorised
 def _widen(levels: Vector, count: Vector, line: Vector) -> None:
+    """Writes levels to a line, with the half that rounds the result.
+
+    Added this early, the half also makes black lose as much in the products as other levels do.
+    """
     for n in loop(0, count, _SUMS):
-        store(line + 2 * n, load(levels + n, np.uint8, _SUMS).astype(np.uint16) << 8)
+        store(line + 2 * n, load(levels + n, np.uint8, _SUMS).astype(np.uint16) << 8 | 128)
 
 
 @vectorised
@@ -152,7 +156,7 @@ def _sum_to_line(filter: Any, count: Vector, target: Vector) -> None:
 @vectorised
 def _sum_to_levels(filter: Any, count: Vector, target: Vector) -> None:
     for n in loop(0, count, _SUMS):
-        store(target + n, (_weighted_sum(filter, n) + 128 >> 8).astype(np.uint8), target + count)
+        store(target + n, (_weighted_sum(filter, n) >> 8).astype(np.uint8), target + count)
 
 
 def _weighted_sum(filter: Any, first: Vector) -> Vector:
