@@ -38,7 +38,7 @@ def make_tf_dataset(
             return tf.TensorSpec((None, *value.shape[1:]), value.dtype)
         if isinstance(value, Mapping):
             return {key: signature_of(part) for key, part in value.items()}
-        if not isinstance(value[0], str | bytes | np.ndarray | Mapping):
+        if not (isinstance(value, list | tuple) and value):
             raise LoaderError("A field's function gives no arrays. Change that, or use numpy().")
         if isinstance(value[0], str | bytes):
             return tf.TensorSpec([None], tf.string)
