@@ -58,7 +58,7 @@ def test_results_are_collated_as_a_dataloader_would(data):
     torch.testing.assert_close(dict(tokens), dict(wanted))
     assert only(data, "label", lambda label: label / 2)[0].tolist() == [0.5, 1, 1.5, 2, 2.5]
     assert only(data, "caption", str.split) == [[caption.split() for caption in CAPTIONS[1:]]]
-    assert only(data, "source_name", lambda name: int(name))[0].tolist() == list(range(5))
+    assert only(data, "source_name", int)[0].tolist() == list(range(5))
     assert only(data, "bands", torch.nn.Flatten(0))[0].shape == (5, 260)
 
 

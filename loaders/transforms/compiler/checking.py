@@ -48,7 +48,9 @@ def _as_transform(given: Any) -> Transform:
         return _with_checked_parts(given)
     if isinstance(given, Transform) and type(given) in BY_NAME.values():
         return given
-    if not callable(given) or isinstance(given, type):
+    # A class such as int converts a value. One whose instances transform was meant to be called.
+    is_class = isinstance(given, type) and given.__module__ not in ("builtins", "numpy")
+    if not callable(given) or is_class:
         raise LoaderError(
             f"The loader cannot run the transform {given!r}. It runs instances from "
             "loaders.transforms, torchvision and albumentations, and functions of a uint8 array."
