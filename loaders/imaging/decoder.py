@@ -13,11 +13,11 @@ import simplejpeg
 
 from loaders.errors import LoaderError
 from loaders.imaging import buffers, formats, sharing
-from loaders.imaging.axis import BILINEAR, NEAREST, Axis, is_scaled
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.header import FOREIGN, HEADER, JPEG, RAW, describe_raw
 from loaders.imaging.jpeg.baseline import BaselineDecoder, answer, is_baseline, request_at
 from loaders.imaging.jpeg.entry_index import IndexCache
+from loaders.imaging.resampling.axis import BILINEAR, NEAREST, Axis, is_scaled
 from loaders.imaging.sharing import Crop
 from loaders.interrupts import Finalizer, called_from_c
 from loaders.native import (

@@ -1,8 +1,8 @@
 """Setting a JPEG's crop aside for a GPU to decode."""
 
-from loaders.imaging.axis import BILINEAR, Axis, is_padded, trimmed
 from loaders.imaging.decoder import UPSAMPLING_MARGIN
 from loaders.imaging.header import JPEG, is_complete
+from loaders.imaging.resampling.axis import BILINEAR, Axis, is_padded, trimmed
 from loaders.imaging.splice import splice
 from loaders.native import Struct, copy_bytes, kernel, reserve, struct
 

@@ -1,12 +1,20 @@
 """Drawing finished pixels from a stored image and a pair of axes."""
 
 from loaders.imaging import buffers, sharing
-from loaders.imaging.axis import NEAREST, Axis, is_padded, is_scaled, mirrored, shrunk, trimmed
 from loaders.imaging.buffers import Pixels, Window
-from loaders.imaging.copying import paint, transpose_pixels
 from loaders.imaging.decoder import crop_for, decode_window
 from loaders.imaging.header import JPEG
-from loaders.imaging.resample import resample
+from loaders.imaging.pixels.copying import paint, transpose_pixels
+from loaders.imaging.resampling.axis import (
+    NEAREST,
+    Axis,
+    is_padded,
+    is_scaled,
+    mirrored,
+    shrunk,
+    trimmed,
+)
+from loaders.imaging.resampling.resample import resample
 from loaders.native import (
     Struct,
     copy_bytes,

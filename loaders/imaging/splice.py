@@ -7,8 +7,8 @@ of their own, which decodes to exactly the same coefficients.
 from typing import NamedTuple
 
 from loaders.imaging import buffers
-from loaders.imaging.axis import Axis
 from loaders.imaging.header import END_OF_IMAGE, FIRST_RESTART
+from loaders.imaging.resampling.axis import Axis
 from loaders.imaging.simd import lowest_bit, markers_in_64
 from loaders.native import (
     Struct,

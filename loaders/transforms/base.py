@@ -13,6 +13,7 @@ from loaders.errors import LoaderError, check_choice, checked_float, checked_int
 
 MAX_SIDE = 32_768
 _MAX_RANGE_END = 1e6
+_PILLOW_INTERPOLATIONS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 _TORCHVISION_INTERPOLATIONS = {
     "area": "bilinear",
     "linear": "bilinear",
@@ -128,6 +129,9 @@ class Transform:
         would have been given: `forms.PIL`, `forms.TENSOR` or `forms.FLOATS`.
         """
         values = {f.name: getattr(theirs, f.name, None) for f in dataclasses.fields(cls)}
+        if "interpolation" in values:  # It may be an enum, a name, or one of Pillow's numbers.
+            given = getattr(values["interpolation"], "value", values["interpolation"])
+            values["interpolation"] = _PILLOW_INTERPOLATIONS.get(given, given)
         return {name: value for name, value in values.items() if value is not None}
 
     def with_chance(self, probability: float) -> Self | None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loaders.errors import LoaderError
-from loaders.imaging import axis
+from loaders.imaging.resampling import axis
 from loaders.transforms.base import Transform
 from loaders.transforms.kernels.layout import Step
 

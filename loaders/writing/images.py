@@ -15,7 +15,7 @@ from loaders.imaging.encode import encode_compressed, encode_raw
 from loaders.imaging.formats import as_pil_image, file_bytes
 from loaders.imaging.jpeg.whole import WholeJpegs
 from loaders.imaging.lossless import with_markers
-from loaders.imaging.resizing import empty_pixels, resize_image
+from loaders.imaging.resampling.resizing import empty_pixels, resize_image
 from loaders.native import function_address
 from loaders.settings import WriteSettings
 from loaders.storage.checksum import native_hash

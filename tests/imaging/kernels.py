@@ -5,11 +5,12 @@ import functools
 import numba
 import numpy as np
 
-from loaders.imaging import axis, buffers
+from loaders.imaging import buffers
 from loaders.imaging.buffers import Picture, Pixels
 from loaders.imaging.decoder import Decoder, needs_pillow
 from loaders.imaging.header import read_header
 from loaders.imaging.render import render
+from loaders.imaging.resampling import axis
 from loaders.native import SLACK_BYTES, Entry, Scratch, address_of, function_address, memory_at
 from loaders.storage.checksum import native_hash
 

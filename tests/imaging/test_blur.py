@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageFilter
 from torchvision.transforms.v2 import functional
 
-from loaders.imaging import blur
+from loaders.imaging.pixels import blur
 from loaders.native import address_of
 from tests.imaging.kernels import (
     SCRATCH,

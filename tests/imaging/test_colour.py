@@ -6,8 +6,8 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps, ImageStat
 from torchvision.transforms.v2 import functional
 
-from loaders.imaging import colour
-from loaders.imaging.look_up import look_up
+from loaders.imaging.pixels import colour
+from loaders.imaging.pixels.look_up import look_up
 from loaders.native import address_of
 from tests.imaging.kernels import SIZES, Guarded, compiled, errors, in_place, noise
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 from PIL import Image
 
-from loaders.imaging import axis
-from loaders.imaging.resizing import empty_pixels, resize_image
+from loaders.imaging.resampling import axis
+from loaders.imaging.resampling.resizing import empty_pixels, resize_image
 from tests.imaging.baseline import SUBSAMPLINGS, jpeg
 from tests.imaging.kernels import SIZES, Renderer, errors, noise
 from tests.support import psnr_db

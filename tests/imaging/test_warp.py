@@ -12,7 +12,8 @@ from PIL import Image
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms.v2 import functional
 
-from loaders.imaging import axis, warp
+from loaders.imaging.pixels import warp
+from loaders.imaging.resampling import axis
 from tests.imaging.kernels import (
     SCRATCH,
     SIZES,

@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 import torch
+from PIL import Image
 from timm.data import Mixup, create_transform
 from torchvision import transforms as v1
 from torchvision.transforms import v2
@@ -117,3 +118,10 @@ class OwnMixUp(v2.MixUp):
 def test_a_mix_without_a_translation_is_refused(mix, reason):
     with pytest.raises(LoaderError, match=f"{reason}.*training loop"):
         Loader(VAL, 4, transforms=[create_transform(32), mix])
+
+
+@pytest.mark.parametrize("m", [v1, v2])
+@pytest.mark.parametrize("bicubic", [3, Image.BICUBIC, v2.InterpolationMode.BICUBIC])
+def test_an_interpolation_may_be_one_of_pillows_numbers(m, bicubic):
+    steps = [m.RandomResizedCrop(32, interpolation=bicubic), m.RandomRotation(9, bicubic)]
+    assert [t.interpolation for t in Loader(VAL, transforms=steps).transforms] == ["bicubic"] * 2

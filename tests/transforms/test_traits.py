@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 from loaders import Loader, LoaderError, fields
 from loaders import transforms as T
-from loaders.imaging import colour
+from loaders.imaging.pixels import colour
 from loaders.transforms.adapters.to_torchvision import TorchvisionBaseline
 from loaders.transforms.base import BY_NAME
 from loaders.transforms.batchwise import Batchwise

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loaders.imaging.axis import BILINEAR, Axis, trimmed, whole
+from loaders.imaging.resampling.axis import BILINEAR, Axis, trimmed, whole
 from loaders.transforms.base import Transform
 from loaders.transforms.choosing import Choosing
 from loaders.transforms.compiler.step_sizes import steps_taken

@@ -8,7 +8,7 @@ import numpy as np
 
 from loaders import fields
 from loaders.errors import LoaderError
-from loaders.imaging.axis import whole
+from loaders.imaging.resampling.axis import whole
 from loaders.native import address_of
 from loaders.transforms.adapters.callers import IMAGE, FunctionCaller
 from loaders.transforms.adapters.functions import Finished

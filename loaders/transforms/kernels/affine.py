@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from loaders.imaging.warp import Row
+from loaders.imaging.pixels.warp import Row
 from loaders.native import Struct, kernel
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.rng import uniform, uniform_in

@@ -1,6 +1,6 @@
 """Moving boxes as a step moves their image. A box is a row of float32s, its four sides first."""
 
-from loaders.imaging.axis import Axis, whole
+from loaders.imaging.resampling.axis import Axis, whole
 from loaders.native import Struct, kernel, load_f32, store_f32
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.affine import Warp, is_warp, warp_of

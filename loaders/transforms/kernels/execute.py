@@ -2,14 +2,14 @@
 
 from loaders.imaging import buffers
 from loaders.imaging.annotations import SIZE_BYTES, has_size, unpack_mask
-from loaders.imaging.axis import BILINEAR, NEAREST, Axis, is_padded, is_scaled, whole
 from loaders.imaging.buffers import Pixels
 from loaders.imaging.decoder import call_back, decode_with_pillow, in_python, needs_pillow
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.gpu_handoff import GPU_JPEG, leave_for_gpu
 from loaders.imaging.header import describe_raw, read_header
-from loaders.imaging.look_up import look_up
+from loaders.imaging.pixels.look_up import look_up
 from loaders.imaging.render import expect_render, is_sideways, render
+from loaders.imaging.resampling.axis import BILINEAR, NEAREST, Axis, is_padded, is_scaled, whole
 from loaders.native import (
     WALL_CLOCK,
     Struct,

@@ -5,7 +5,15 @@ Python calls these kernels too, to learn sizes and to explain a plan.
 
 import math
 
-from loaders.imaging.axis import NEAREST, Axis, cropped, flipped, is_scaled, nudged, resized
+from loaders.imaging.resampling.axis import (
+    NEAREST,
+    Axis,
+    cropped,
+    flipped,
+    is_scaled,
+    nudged,
+    resized,
+)
 from loaders.native import Struct, kernel
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.rng import integer_in, log_uniform_in, uniform, uniform_in

@@ -84,9 +84,9 @@ STEP = struct(
     # For all geometry:
     height="i8",
     width="i8",
-    filter="i8",  # One of imaging.axis's.
+    filter="i8",  # One of imaging.resampling.axis's.
     fill_levels="i8",  # A byte per channel.
-    padding_mode="i8",  # One of imaging.warp's borders.
+    padding_mode="i8",  # One of imaging.pixels.warp's borders.
     # For padding. A pair is for the rows and the columns.
     padding=("i8", 4),  # Left, top, right and bottom.
     pads_to_fit="i8",  # Whether it pads further, on both sides, by what `height` and `width` lack.

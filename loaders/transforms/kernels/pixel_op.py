@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loaders.imaging import buffers, colour
+from loaders.imaging import buffers
 from loaders.imaging.buffers import Picture
 from loaders.imaging.header import HEADER, describe_raw
+from loaders.imaging.pixels import colour
 from loaders.native import Callback, Struct, kernel, reserve, struct, struct_reader
 from loaders.transforms.kernels.layout import PIXEL_OP, Step, new_step, step_at
 

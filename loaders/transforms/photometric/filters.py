@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from loaders.errors import LoaderError, check_flag, checked_int
-from loaders.imaging.filters import MAX_MEDIAN_SIZE
+from loaders.imaging.pixels.filters import MAX_MEDIAN_SIZE
 from loaders.transforms.kernels.layout import Step
 from loaders.transforms.kernels.ops import filters
 from loaders.transforms.native import MIN_RATIO, PixelFormat

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from loaders.errors import check_flag
-from loaders.imaging import warp
+from loaders.imaging.pixels import warp
 from loaders.transforms.kernels.layout import Step
 from loaders.transforms.kernels.ops import listed_policies as listed
 from loaders.transforms.kernels.ops import policies

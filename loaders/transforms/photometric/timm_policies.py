@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from loaders.errors import LoaderError, check_choice, checked_float
-from loaders.imaging import warp
+from loaders.imaging.pixels import warp
 from loaders.transforms.base import MAX_SIDE
 from loaders.transforms.kernels.layout import Step
 from loaders.transforms.kernels.ops import listed_policies as listed

@@ -9,7 +9,8 @@ import numpy as np
 
 from loaders import fields
 from loaders.errors import LoaderError, checked_int
-from loaders.imaging import axis, warp
+from loaders.imaging.pixels import warp
+from loaders.imaging.resampling import axis
 from loaders.transforms.base import MAX_SIDE
 from loaders.transforms.forms import PIL, entry_for_image, entry_for_mask
 from loaders.transforms.kernels.branching import one_of
@@ -84,14 +85,15 @@ class Resampling(Spatial, abstract=True):
 
     @classmethod
     def arguments_from_torchvision(cls, theirs: Any, form: str) -> dict[str, Any]:
-        name = getattr(theirs.interpolation, "value", theirs.interpolation)
+        arguments = super().arguments_from_torchvision(theirs, form)
+        name = arguments["interpolation"]
         if name == "nearest-exact":
             name = "nearest"
         elif form != PIL and name == "nearest":
             name = "nearest-corner"
         elif form != PIL and not theirs.antialias:
             name = _WITHOUT_ANTIALIASING.get(name, name)
-        return super().arguments_from_torchvision(theirs, form) | {"interpolation": name}
+        return arguments | {"interpolation": name}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from loaders.errors import check_flag, checked_float
-from loaders.imaging import warp
+from loaders.imaging.pixels import warp
 from loaders.transforms.base import MAX_SIDE, Transform
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.layout import Step

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from loaders.errors import LoaderError
-from loaders.imaging import warp
+from loaders.imaging.pixels import warp
 from loaders.transforms.base import MAX_SIDE, Transform
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.layout import Step, new_step

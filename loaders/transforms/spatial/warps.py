@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from loaders.errors import LoaderError, check_flag, checked_float
-from loaders.imaging import warp
+from loaders.imaging.pixels import warp
 from loaders.transforms.base import MAX_SIDE, Transform
 from loaders.transforms.forms import PIL
 from loaders.transforms.kernels import layout
@@ -82,8 +82,7 @@ class TorchvisionWarping(Warping, abstract=True):
     @classmethod
     def arguments_from_torchvision(cls, theirs: Any, form: str) -> dict[str, Any]:
         arguments = super().arguments_from_torchvision(theirs, form)
-        name = getattr(theirs.interpolation, "value", theirs.interpolation)
-        fades_edges = form != PIL and name == "bilinear"
+        fades_edges = form != PIL and arguments["interpolation"] == "bilinear"
         if fades_edges and theirs.fill is None:
             raise LoaderError("On tensors, fill=None has other edges than any fill.")
         return arguments | {"fades_edges": fades_edges}

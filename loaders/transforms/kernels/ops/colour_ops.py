@@ -1,7 +1,7 @@
 """Pixel ops that change colours."""
 
-from loaders.imaging import colour
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels import colour
 from loaders.native import Struct, kernel
 from loaders.transforms.kernels.pixel_op import Workspace, pixel_op
 from loaders.transforms.kernels.rng import derive_key, uniform, uniform_in

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from loaders.imaging.buffers import Picture, Pixels
-from loaders.imaging.copying import paint
+from loaders.imaging.pixels.copying import paint
 from loaders.native import Entry, Struct, int_struct, kernel, load_i64, struct_reader
 from loaders.transforms.kernels.geometry import BOX_TRIES, DRAWS_PER_TRY, Box, random_sides
 from loaders.transforms.kernels.pixel_op import Workspace, pixel_op

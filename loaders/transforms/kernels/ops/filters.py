@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from loaders.imaging import blur, buffers, filters, tones
+from loaders.imaging import buffers
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels import blur, filters, tones
 from loaders.native import Struct, array_at, fill_bytes, kernel, reserve, store_f32
 from loaders.transforms.kernels.pixel_op import Workspace, pixel_op
 from loaders.transforms.kernels.rng import derive_key, uniform, uniform_in

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from loaders.imaging import hues, tones
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels import hues, tones
 from loaders.native import Struct, array_at, kernel, load_u8, store_u8
 from loaders.transforms.kernels.pixel_op import Workspace, pixel_op
 from loaders.transforms.kernels.rng import derive_key, uniform, uniform_in

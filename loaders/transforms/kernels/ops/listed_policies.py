@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from loaders.imaging import axis, blur, buffers, colour
+from loaders.imaging import buffers
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels import blur, colour
+from loaders.imaging.resampling import axis
 from loaders.native import Struct, array_at, copy_bytes, kernel, reserve, store_u8, struct
 from loaders.transforms.kernels import distributions
 from loaders.transforms.kernels.ops import operations as ops

@@ -1,8 +1,8 @@
 """The steps that move pixels in ways that a pair of axes cannot describe."""
 
-from loaders.imaging import warp as warping
 from loaders.imaging.buffers import Picture
 from loaders.imaging.header import describe_raw
+from loaders.imaging.pixels import warp as warping
 from loaders.native import Callback, reserve
 from loaders.transforms.kernels.affine import inverse_of, warp_of
 from loaders.transforms.kernels.layout import step_at

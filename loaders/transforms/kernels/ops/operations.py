@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from loaders.imaging import colour, warp
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels import colour, warp
 from loaders.native import copy_bytes, kernel
 from loaders.transforms.kernels.pixel_op import Workspace
 

@@ -1,7 +1,7 @@
 """The pixel op of RandAugment and TrivialAugmentWide, with torchvision's fourteen operations."""
 
-from loaders.imaging import warp
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels import warp
 from loaders.native import Struct, kernel
 from loaders.transforms.kernels.ops import operations as ops
 from loaders.transforms.kernels.pixel_op import Workspace, pixel_op

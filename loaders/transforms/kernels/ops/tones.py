@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from loaders.imaging import buffers, colour, hues, tones
+from loaders.imaging import buffers
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels import colour, hues, tones
 from loaders.native import Struct, reserve, store_u8
 from loaders.transforms.kernels.pixel_op import Workspace, pixel_op
 from loaders.transforms.kernels.rng import uniform, uniform_in

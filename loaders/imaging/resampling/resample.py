@@ -6,8 +6,9 @@ sums. YCbCr planes are resized as they are, and become RGB at the output's size.
 """
 
 from loaders.imaging import buffers
-from loaders.imaging.axis import AREA, BILINEAR, Axis
 from loaders.imaging.buffers import Pixels, Window
+from loaders.imaging.resampling.axis import AREA, BILINEAR, Axis
+from loaders.imaging.resampling.taps import Taps, make_taps, through_upsampling
 from loaders.imaging.simd import (
     LANES,
     blend_32,
@@ -19,7 +20,6 @@ from loaders.imaging.simd import (
     transpose_32x16,
     ycbcr_to_rgb,
 )
-from loaders.imaging.taps import Taps, make_taps, through_upsampling
 from loaders.native import (
     copy_bytes,
     fill_bytes,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from loaders.imaging.buffers import Pixels
-from loaders.imaging.words import CHANNEL_COUNTS, WORDS, load_words, store_words
+from loaders.imaging.pixels.words import CHANNEL_COUNTS, WORDS, load_words, store_words
 from loaders.native import copy_bytes, kernel, store_u8
 from loaders.native.vectors import (
     Vector,

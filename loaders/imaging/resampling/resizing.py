@@ -3,9 +3,9 @@
 import numpy as np
 
 from loaders.imaging import buffers
-from loaders.imaging.axis import Axis
 from loaders.imaging.buffers import Pixels, Window
-from loaders.imaging.resample import resample
+from loaders.imaging.resampling.axis import Axis
+from loaders.imaging.resampling.resample import resample
 from loaders.native import SLACK_BYTES, Entry, Scratch, address_of
 
 

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from loaders.imaging.buffers import Picture
-from loaders.imaging.simd import LANES
-from loaders.imaging.words import (
+from loaders.imaging.pixels.words import (
     CHANNEL_COUNTS,
     WORDS,
     levels_of,
@@ -21,6 +20,7 @@ from loaders.imaging.words import (
     to_levels,
     words_of,
 )
+from loaders.imaging.simd import LANES
 from loaders.native import copy_bytes, fill_bytes, kernel, load_u32, store_u8
 from loaders.native.vectors import (
     Variable,

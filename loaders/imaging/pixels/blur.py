@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loaders.imaging import buffers
-from loaders.imaging.borders import REFLECT, source_index
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels.borders import REFLECT, source_index
+from loaders.imaging.pixels.warp import transpose
+from loaders.imaging.pixels.words import CHANNEL_COUNTS
 from loaders.imaging.simd import LANES, WEIGHT_UNIT
-from loaders.imaging.warp import transpose
-from loaders.imaging.words import CHANNEL_COUNTS
 from loaders.native import (
     kernel,
     load_f32,

@@ -4,15 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from loaders.imaging import buffers, interpolation
-from loaders.imaging.axis import BICUBIC, CUBIC, NEAREST
-from loaders.imaging.borders import CLIPPED, CONSTANT, EDGE, FADED, REFLECT, SYMMETRIC, WRAP, pad
+from loaders.imaging import buffers
 from loaders.imaging.buffers import Picture, Pixels
-from loaders.imaging.copying import paint, transpose_pixels
-from loaders.imaging.interpolation import mix
-from loaders.imaging.points import MARGIN, Points, locate
-from loaders.imaging.taps import OPENCV_SLOPE
-from loaders.imaging.words import CHANNEL_COUNTS, WORDS, levels_of, store_words, words_of
+from loaders.imaging.pixels import interpolation
+from loaders.imaging.pixels.borders import (
+    CLIPPED,
+    CONSTANT,
+    EDGE,
+    FADED,
+    REFLECT,
+    SYMMETRIC,
+    WRAP,
+    pad,
+)
+from loaders.imaging.pixels.copying import paint, transpose_pixels
+from loaders.imaging.pixels.interpolation import mix
+from loaders.imaging.pixels.points import MARGIN, Points, locate
+from loaders.imaging.pixels.words import CHANNEL_COUNTS, WORDS, levels_of, store_words, words_of
+from loaders.imaging.resampling.axis import BICUBIC, CUBIC, NEAREST
+from loaders.imaging.resampling.taps import OPENCV_SLOPE
 from loaders.native import kernel, reserve
 from loaders.native.vectors import (
     Vector,

@@ -1,7 +1,7 @@
 """What lies beyond an image's edge, and padding an image with that."""
 
 from loaders.imaging.buffers import Picture
-from loaders.imaging.copying import copy_pixel
+from loaders.imaging.pixels.copying import copy_pixel
 from loaders.native import copy_bytes, kernel
 
 # The padding modes, with torchvision's meanings.

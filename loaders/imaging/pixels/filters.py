@@ -8,10 +8,10 @@ from numba import types
 from numba.core import cgutils
 
 from loaders.imaging import buffers
-from loaders.imaging.borders import EDGE, REFLECT, source_index
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels.borders import EDGE, REFLECT, source_index
+from loaders.imaging.pixels.tones import to_level
 from loaders.imaging.simd import LANES, pointer_at, splat
-from loaders.imaging.tones import to_level
 from loaders.native import (
     I8,
     I64,

@@ -8,8 +8,8 @@ import math
 import numpy as np
 
 from loaders.imaging import buffers
-from loaders.imaging.borders import REFLECT, source_index
 from loaders.imaging.buffers import Picture
+from loaders.imaging.pixels.borders import REFLECT, source_index
 from loaders.native import array_at, fill_bytes, kernel, load_u8, reserve, store_u8
 
 _LEVELS = 256

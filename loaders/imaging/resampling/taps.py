@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loaders.imaging.axis import AREA, BICUBIC, BILINEAR, CUBIC, LINEAR, Axis
+from loaders.imaging.resampling.axis import AREA, BICUBIC, BILINEAR, CUBIC, LINEAR, Axis
 from loaders.imaging.simd import SIGNED_WEIGHT_UNIT, WEIGHT_UNIT
 from loaders.native import (
     array_at,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32
 
 from loaders.imaging.buffers import Picture
-from loaders.imaging.tones import level_count, to_level
+from loaders.imaging.pixels.tones import level_count, to_level
 from loaders.native import array_at, kernel
 
 HUES = 180

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from loaders.imaging.words import WORDS, to_levels
+from loaders.imaging.pixels.words import WORDS, to_levels
 from loaders.native.vectors import (
     Variable,
     Vector,

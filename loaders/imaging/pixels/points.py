@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loaders.imaging.borders import CLIPPED, FADED, REFLECT, SYMMETRIC, WRAP
-from loaders.imaging.words import WORDS
+from loaders.imaging.pixels.borders import CLIPPED, FADED, REFLECT, SYMMETRIC, WRAP
+from loaders.imaging.pixels.words import WORDS
 from loaders.native.vectors import (
     Variable,
     Vector,

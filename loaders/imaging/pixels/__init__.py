@@ -1,0 +1,1 @@
+"""Kernels that work on finished pixels: colours, blurs, warps and padding."""

@@ -1,0 +1,1 @@
+"""Resizing: where each output pixel comes from, and with what weights."""
