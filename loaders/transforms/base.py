@@ -112,9 +112,11 @@ class Transform:
     def for_validation(self) -> list["Transform"]:
         """The transforms, none of them random, that stand in for it in validation.
 
-        A random one is left out. One that also resizes cannot be, and must define this.
+        A random one is left out, unless it always acts and does the same. One that also resizes
+        cannot be left out, and must define this.
         """
-        return [] if self.is_random else [self]
+        is_preparation = self.is_certain() and vars(self).get("p", 1) == 1
+        return [self] if is_preparation or not self.is_random else []
 
     # Its counterpart in torchvision.
 
@@ -130,7 +132,7 @@ class Transform:
         """
         values = {f.name: getattr(theirs, f.name, None) for f in dataclasses.fields(cls)}
         if "interpolation" in values:  # It may be an enum, a name, or one of Pillow's numbers.
-            given = getattr(values["interpolation"], "value", values["interpolation"])
+            given: Any = getattr(values["interpolation"], "value", values["interpolation"])
             values["interpolation"] = _PILLOW_INTERPOLATIONS.get(given, given)
         return {name: value for name, value in values.items() if value is not None}
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from loaders.errors import LoaderError
+
 ARRAY = "array"
 """A uint8 array of (height, width, channels)."""
 PIL = "pil"
@@ -24,6 +26,18 @@ Annotations = dict[str, np.ndarray]
 def is_boxes(annotation: np.ndarray) -> bool:
     """Whether an annotation is rows of boxes. A mask has whole numbers."""
     return annotation.dtype.kind == "f"
+
+
+def as_mask(result: Any, dtype: np.dtype) -> np.ndarray:
+    """What a Python transform made of a mask, in the stored dtype, which must hold it."""
+    given = np.asarray(result)
+    mask = given.astype(dtype)
+    if not np.array_equal(mask, given):
+        raise LoaderError(
+            f"it gave a mask values that its {dtype} cannot hold. To compute such values, give the "
+            "mask's field a function of its own"
+        )
+    return mask
 
 
 def entry_for_image(by_class: Mapping[Any, Any], form: str) -> Any:

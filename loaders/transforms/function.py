@@ -31,6 +31,8 @@ class Function(Transform):
     function: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
     reason: str = field(default="", compare=False, repr=False)
     """Why another library's transform was not translated."""
+    pipeline: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
+    """The albumentations pipeline that it is a part of, if its label cannot say all about it."""
 
     resizes = False
     fixes_size = False
@@ -42,7 +44,8 @@ class Function(Transform):
 
     @property
     def moves_pixels(self) -> bool:
-        return libraries.may_move_pixels(self.function)
+        # With bbox_params a pipeline clips and drops boxes, so it needs them whatever it holds.
+        return libraries.may_move_pixels(self.function) or bool(box_params_of(self.function))
 
     @property
     def followed_by(self) -> tuple[type[fields.Annotation], ...]:
@@ -71,7 +74,7 @@ class Function(Transform):
             return cls(f"albumentations({names})", takes=ALBUMENTATIONS, function=function)
         if library == libraries.TORCHVISION:
             inner = getattr(function, "lambd", None)
-            label = f"Lambda({cls.of(inner).label})" if inner else one_line_repr(function)
+            label = f"Lambda({cls.of(inner).label})" if inner else " ".join(repr(function).split())
             return cls(label, takes=takes or PIL, function=function)
         usual_form = TENSOR if isinstance(function, torch.nn.Module) else ARRAY
         return cls(_label_of(function), _takes_rng(function), takes or usual_form, function)
@@ -80,11 +83,6 @@ class Function(Transform):
 def name_of(transform: Transform) -> str:
     """What messages call a transform: a function's label, or else the name of its class."""
     return getattr(transform, "label", type(transform).__name__)
-
-
-def one_line_repr(transform: Any) -> str:
-    """A label with all of the arguments of another library's transform."""
-    return " ".join(repr(transform).split())
 
 
 def _label_of(function: Any) -> str:

@@ -44,9 +44,26 @@ class Normalize(Transform):
         check_choice(self._label("dtype"), dtype, FLOAT_DTYPES)
         self._set(mean=mean, std=std, dtype=dtype)
 
+    def per_channel(self, values: Any, channels: int) -> Sequence[float]:
+        """The mean or the std, with one value for each channel."""
+        if len(values) not in (1, channels):
+            raise LoaderError(f"{self!r} does not fit images of {channels} channel(s).")
+        return tuple(np.broadcast_to(values, channels))
+
     def to_torchvision(self, v2: Any) -> list[Callable[..., Any]]:
         to_floats = v2.ToDtype(getattr(torch, self.dtype), scale=True)
         return [to_floats, v2.Normalize(self.mean, self.std)]
+
+
+@dataclass(frozen=True)
+class LenientNormalize(Normalize):
+    """Normalize as albumentations has it, whose values need not be as many as the channels.
+
+    It takes the first values if there are too many, and the first for all if there are too few.
+    """
+
+    def per_channel(self, values: Any, channels: int) -> Sequence[float]:
+        return super().per_channel(values[: channels if len(values) >= channels else 1], channels)
 
 
 def lookup_table(normalize: Normalize | None, channels: int) -> torch.Tensor:
@@ -72,6 +89,4 @@ def factors_and_offsets(normalize: Normalize | None, channels: int) -> torch.Ten
 
 def _mean_and_std(normalize: Normalize, channels: int) -> np.ndarray:
     rows = (normalize.mean, normalize.std)
-    if any(np.size(row) not in (1, channels) for row in rows):
-        raise LoaderError(f"{normalize!r} does not fit images of {channels} channel(s).")
-    return np.array([np.broadcast_to(row, channels) for row in rows], np.float32)
+    return np.array([normalize.per_channel(row, channels) for row in rows], np.float32)

@@ -170,7 +170,7 @@ class OwnCompose(A.Compose):
         (A.Resize(20, 30, area_for_downscale="image"), "area_for_downscale='image'"),
         (A.Rotate((9, 9), crop_border=True, p=1), "crop_border=True"),
         (A.Normalize(normalization="min_max"), "normalization='min_max'"),
-        (A.ToFloat(), "becomes floats"),
+        (A.ToFloat(), "may be floats"),
     ],
 )
 def test_what_is_not_understood_keeps_its_meaning_in_python(tmp_path, step, reason):

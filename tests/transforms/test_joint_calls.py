@@ -15,6 +15,7 @@ from torchvision.transforms import v2
 from loaders import Loader, LoaderError, LoaderWarning, fields
 from loaders import transforms as T
 from tests.support import write
+from tests.transforms.common import python_steps
 from tests.transforms.test_annotations import TYPES, square
 
 SAMPLES = 40
@@ -241,3 +242,57 @@ def test_a_sample_whose_joint_call_fails_can_be_skipped(scenes):
     assert (len(images), len(masks), len(boxes), len(loader.skipped)) == (30, 30, 30, 10)
     for mask, (box, _) in zip(masks, boxes, strict=True):
         assert box[:4].tolist() == pytest.approx(box_around(mask), abs=1)
+
+
+ON_FLOATS = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+
+
+@pytest.mark.parametrize(
+    "functions",
+    [
+        [lambda image: image.flip(-1)],
+        [lambda image: image.numpy(), lambda planes: planes[:, ::-1].copy()],
+        [lambda image: image[:, 8:], lambda image: torch.nn.functional.pad(image, (0, 0, 0, 8))],
+    ],
+)
+def test_a_function_that_moves_floats_gets_a_warning(scenes, functions):
+    with pytest.warns(LoaderWarning, match="moves pixels, and 'mask'"):
+        Loader(scenes, transforms=v2.Compose([v2.Resize((48, 48)), *ON_FLOATS, *functions]))
+
+
+def test_one_that_only_changes_their_levels_does_not(scenes):
+    recipe = v2.Compose([v2.Resize((48, 48)), *ON_FLOATS, lambda image: image.sqrt() * 2 - 1])
+    with warnings.catch_warnings(action="error"):
+        assert "in Python" in Loader(scenes, transforms=recipe).explain()
+
+
+def test_a_crop_of_the_image_alone_is_refused_before_a_joint_call(scenes):
+    recipe = v2.Compose([*ON_FLOATS, lambda image: image[:, 8:], v2.Resize((48, 48))])
+    with pytest.raises(LoaderError, match="changes the image's size"):
+        Loader(scenes, transforms=recipe)
+
+
+@pytest.mark.filterwarnings("ignore:Got processor for bboxes")
+def test_bbox_params_drop_boxes_though_no_step_moves_pixels(scenes):
+    pipeline = A.Compose([A.InvertImg(p=1)], A.BboxParams("pascal_voc", min_area=50))
+    loader = Loader(scenes, SAMPLES, transforms=pipeline, ragged=True)
+    assert "InvertImg" not in str(python_steps(pipeline))
+    [(_, _, boxes)] = loader
+    assert {tuple(rows[:, 4].tolist()) for rows in boxes} == {(7,)}
+
+
+def test_a_mask_is_not_rounded_back_to_its_dtype(scenes):
+    def scaled(mask, **_):
+        return mask / 255
+
+    pipeline = A.Compose([A.Resize(32, 32), A.Lambda(mask=scaled)], A.BboxParams("pascal_voc"))
+    with pytest.raises(LoaderError, match="values that its uint8 cannot hold"):
+        list(Loader(scenes, transforms=pipeline))
+
+
+@pytest.mark.parametrize("fill", [9, 9.0])
+def test_one_fill_of_v2_fills_the_mask_too(scenes, fill):
+    recipe = v2.Compose([v2.Resize((32, 32)), v2.Pad(4, fill)])
+    _, masks, _ = next(iter(Loader(scenes, 2, transforms=recipe)))
+    theirs = recipe(tv_tensors.Mask(torch.zeros(40, 40, dtype=torch.uint8)))
+    assert masks[0, 0, 0] == theirs[0, 0] == 9

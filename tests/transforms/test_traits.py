@@ -23,6 +23,7 @@ from loaders.transforms.function import Function
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.pixel_op import pixel_op
 from loaders.transforms.kernels.rng import uniform
+from loaders.transforms.normalize import LenientNormalize
 from loaders.transforms.photometric import Photometric
 from loaders.transforms.spatial import CenterResizedCrop, FittedResize, PlacedCrop, Spatial
 from loaders.transforms.spatial.crops import StrictCenterCrop
@@ -34,6 +35,7 @@ EXAMPLES = {
         CenterResizedCrop(24, 0.8),
         FittedResize(24, 24),
         Function.of(np.copy),
+        LenientNormalize(0, 1 / 255),
         PlacedCrop(24, (0.5, 1)),
         T.CLAHE(tile_grid_size=(1, 1)),
         T.AutoAugment("cifar10"),  # ImageNet's equalizes often, which is coarse on few pixels.
@@ -245,6 +247,7 @@ def test_a_transform_is_exported_unless_only_adapters_make_it():
         "CenterResizedCrop",
         "FittedResize",
         "Function",
+        "LenientNormalize",
         "PlacedCrop",
         "StrictCenterCrop",
     }

@@ -1,17 +1,22 @@
 """Calling an albumentations pipeline from many threads. The library itself is not imported."""
 
 import copy
+import inspect
 import threading
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from loaders.errors import LoaderError
-from loaders.transforms.forms import Annotations, is_boxes
+from loaders.transforms.adapters import libraries
+from loaders.transforms.forms import Annotations, as_mask, is_boxes
 
 PIXEL_CORNERS = "pascal_voc"
 """The library's name for the format of our boxes."""
+LEFT_OUT = "..."
+"""Stands in a label for what words cannot hold, such as a function's code."""
 _CHOOSERS = ("OneOf", "SomeOf", "OneOrOther", "RandomOrder")
 """The containers that run only some of their parts."""
 
@@ -53,6 +58,36 @@ def certain_parts(pipeline: Any) -> list[str]:
     return [found for part in parts for found in certain_parts(part)]
 
 
+def label_of(value: Any) -> str:
+    """Words for a step and those arguments that were set. They are the same in every process.
+
+    The library's own repr holds addresses, and raises for a Lambda that has no name.
+    """
+    if value is None or isinstance(value, Number | str):
+        return repr(value)
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(label_of, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {label_of(item)}" for key, item in value.items()) + "}"
+    name = getattr(value, "__name__", type(value).__name__)
+    if libraries.library_of(value) != libraries.ALBUMENTATIONS:
+        return f"{name}({LEFT_OUT})"
+    # A Compose and a Lambda keep some of their arguments under other names.
+    held = vars(value) | {"bbox_params": box_params_of(value)}
+    held |= {k: f for k, f in held.get("custom_apply_fns", {}).items() if not _is_no_op(f)}
+    arguments = [
+        f"{key}={label_of(held[key])}"
+        for key, parameter in inspect.signature(type(value)).parameters.items()
+        if held.get(key) is not None and label_of(held[key]) != label_of(parameter.default)
+    ]
+    return f"{name}({', '.join(arguments)})"
+
+
+def _is_no_op(function: Any) -> bool:
+    """Whether it is what a Lambda holds for a target that it was given no function for."""
+    return getattr(function, "__name__", "") == "noop"
+
+
 class SeededPipeline:
     """Runs a pipeline with a seed for each call. Each thread has its own copy of it."""
 
@@ -84,8 +119,11 @@ class SeededPipeline:
                 pipeline.add_targets({keyword: keyword.partition("_")[0]})
         result = pipeline(**given)
         for name, value in annotations.items():
-            moved = np.asarray(result[keywords[name]], value.dtype)
-            annotations[name] = moved.reshape(-1, value.shape[1]) if is_boxes(value) else moved
+            moved = result[keywords[name]]
+            if is_boxes(value):
+                annotations[name] = np.asarray(moved, value.dtype).reshape(-1, value.shape[1])
+            else:
+                annotations[name] = as_mask(moved, value.dtype)
         return result["image"]
 
     def _own_copy(self) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from loaders.errors import LoaderError
-from loaders.transforms.forms import Annotations, is_boxes
+from loaders.transforms.forms import Annotations, as_mask, is_boxes
 
 
 def as_image(pixels: torch.Tensor) -> torch.Tensor:
@@ -42,7 +42,7 @@ def call_with_annotations(transform: Any, image: Any, annotations: Annotations) 
         if is_boxes(value):
             annotations[name] = _rows(target, suffixes[name], value.shape[1])
         else:
-            annotations[name] = np.asarray(target[f"masks{suffixes[name]}"]).astype(value.dtype)
+            annotations[name] = as_mask(target[f"masks{suffixes[name]}"], value.dtype)
     return image
 
 

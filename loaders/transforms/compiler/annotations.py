@@ -4,6 +4,8 @@ import contextlib
 from typing import Any
 
 import numpy as np
+import torch
+from PIL import Image
 
 from loaders import fields
 from loaders.errors import LoaderError, warn
@@ -15,7 +17,7 @@ from loaders.transforms.choosing import Choosing
 from loaders.transforms.compiler.chains import every_transform
 from loaders.transforms.compiler.steps import TriedCall
 from loaders.transforms.compiler.views import NumberedTransforms
-from loaders.transforms.forms import ALBUMENTATIONS, PREVIOUS
+from loaders.transforms.forms import ALBUMENTATIONS, PIL, PREVIOUS, TENSOR
 from loaders.transforms.function import Function, name_of
 
 _MARKED_TRIES = 12
@@ -56,21 +58,33 @@ def check_stays_in_place(annotations: dict[str, fields.Annotation], call: TriedC
     size: Any = call.input_size
     with probing.preserving_global_rng():
         for n, function in enumerate(chain.functions):
-            if not chain.is_joint[n] and _is_seen_to_move_pixels(chain, n, value):
+            moves = not chain.is_joint[n] and _is_seen_to_move_pixels(chain, n, value)
+            value = chain.call(n, value, 0, examples)
+            if chain.is_joint[n]:
+                size = _size_of(value)
+            elif _size_of(value) not in (size, None):
+                if not _is_passed_to_plain_function(chain, n):
+                    raise LoaderError(
+                        f"The field {name!r} cannot follow {function.label}, which changes the "
+                        "image's size."
+                    )
+                moves = True  # The next one may restore the size, but not what was cut off.
+            if moves:
                 warn(
                     f"The transform {function.label} moves pixels, and {name!r} does not move with "
                     "them. Use a transform of loaders, torchvision's v2 or albumentations for that."
                 )
-            value = chain.call(n, value, 0, examples)
-            # What the next function takes as it is need not be an image.
-            is_passed_on = [f.takes for f in chain.functions[n + 1 : n + 2]] == [PREVIOUS]
-            if chain.is_joint[n]:
-                size = planes_of(value).shape[-2:]
-            elif not is_passed_on and planes_of(value).shape[-2:] != size:
-                raise LoaderError(
-                    f"The field {name!r} cannot follow {function.label}, which changes the "
-                    "image's size."
-                )
+
+
+def _size_of(value: Any) -> tuple[int, ...] | None:
+    """An image's height and width. What one function passes to the next need not be an image."""
+    is_image = isinstance(value, Image.Image | np.ndarray | torch.Tensor)
+    return planes_of(value).shape[-2:] if is_image else None
+
+
+def _is_passed_to_plain_function(chain: FunctionChain, n: int) -> bool:
+    is_last = n + 1 == len(chain.functions)
+    return not is_last and chain.functions[n + 1].takes == PREVIOUS and not chain.is_joint[n + 1]
 
 
 def _is_seen_to_move_pixels(chain: FunctionChain, n: int, given: Any) -> bool:
@@ -79,28 +93,40 @@ def _is_seen_to_move_pixels(chain: FunctionChain, n: int, given: Any) -> bool:
     Each try makes the same draws twice. A change of levels or a blur leaves most of the difference
     in the patch.
     """
-    pixels = probing.pixels_of(given)
-    if pixels is None or chain.functions[n].takes == PREVIOUS:
+    if _size_of(given) is None or planes_of(given).ndim != 3:
         return False
-    height, width, _ = pixels.shape
+    channels, height, width = planes_of(given).shape
     if min(height, width) < _MIN_MARKED_SIDE:
         return False
     # The patch lies on no axis of symmetry. Both images have the same levels at their extremes.
     patch = (slice(height // 8, 3 * height // 8), slice(width // 2, 7 * width // 8))
-    plain = pixels // 4 + 32
+    plain = probing.noise(height, width, channels) // 4 + 32
     plain[0, 0], plain[-1, -1] = 0, 255
     marked = plain.copy()
     marked[patch] += 128
     with contextlib.suppress(LoaderError):  # It may refuse such an image.
         for key in range(0, _MARKED_TRIES * _KEY_SPACING, _KEY_SPACING):
             with probing.preserving_global_rng():
-                first = planes_of(chain.call(n, plain.copy(), key)).astype(np.float32)
-            second = planes_of(chain.call(n, marked.copy(), key))
+                first = planes_of(chain.call(n, _like(given, plain), key)).astype(np.float32)
+            second = planes_of(chain.call(n, _like(given, marked), key))
             if first.shape != second.shape or first.shape[-2:] != (height, width):
                 return False
             if _lies_outside(np.abs(first - second).reshape(-1, height, width).sum(0), patch):
                 return True
     return False
+
+
+def _like(example: Any, pixels: np.ndarray) -> Any:
+    """A copy of an image in the class and dtype of an example. Floats run from 0 to 1."""
+    if isinstance(example, Image.Image):
+        return probing.in_form(pixels.copy(), PIL)
+    if isinstance(example, torch.Tensor):
+        planes = probing.in_form(pixels.copy(), TENSOR)
+        return (planes / 255 if example.is_floating_point() else planes).to(example.dtype)
+    levels = pixels / 255 if example.dtype.kind == "f" else pixels
+    is_channels_first = example.ndim == 3 and example.shape != pixels.shape
+    laid_out = levels.transpose(2, 0, 1) if is_channels_first else levels.reshape(example.shape)
+    return laid_out.astype(example.dtype)
 
 
 def _lies_outside(difference: np.ndarray, patch: tuple[slice, slice]) -> bool:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from loaders.errors import LoaderError
+from loaders.transforms.adapters.albumentations import label_of
 from loaders.transforms.adapters.libraries import TORCHVISION, library_of
 from loaders.transforms.base import Transform
 from loaders.transforms.choosing import Choosing, as_one
 from loaders.transforms.forms import ALBUMENTATIONS
-from loaders.transforms.function import Function, one_line_repr
+from loaders.transforms.function import Function
 from loaders.transforms.multiview import Views
 
 
@@ -48,15 +49,18 @@ def functions_by_label(transforms: Any) -> dict[str, Function]:
         if not isinstance(transform, Function):
             continue
         first = found.setdefault(transform.label, transform)
-        # These labels hold all of the arguments, so equal labels mean equal work.
-        is_described = library_of(transform.function) == TORCHVISION or (
-            transform.takes == ALBUMENTATIONS
-            and transform.label == one_line_repr(transform.function)
+        is_same = first.function == transform.function or (
+            first.pipeline is not None and first.pipeline is transform.pipeline
         )
-        if first.function != transform.function and (
-            not is_described or "Lambda" in transform.label
-        ):
+        if not (is_same or _label_says_all(transform)):
             raise LoaderError(
                 f"Two different functions are called {transform.label}. Give each its own name."
             )
     return found
+
+
+def _label_says_all(function: Function) -> bool:
+    """Whether its label holds all of its arguments, so that equal labels mean equal work."""
+    if function.takes == ALBUMENTATIONS:
+        return function.label == label_of(function.function)
+    return library_of(function.function) == TORCHVISION and "Lambda" not in function.label

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from loaders.errors import LoaderError, checked_float, checked_int
-from loaders.transforms.base import Transform
 from loaders.transforms.native import PixelFormat
 from loaders.transforms.photometric.base import Photometric
 
@@ -34,9 +33,6 @@ class Occasional(Photometric, abstract=True):
 
     def is_certain(self) -> bool:
         return self.p == 0 or (self.p == 1 and not self._draws_amounts())
-
-    def for_validation(self) -> list[Transform]:
-        return [self] if self.p == 1 and self.is_certain() else []
 
     def with_chance(self, probability: float) -> Self:
         changes: dict[str, Any] = {"p": self.p * probability}

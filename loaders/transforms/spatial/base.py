@@ -120,13 +120,14 @@ class Filling(Spatial, abstract=True):
 
     @classmethod
     def arguments_from_torchvision(cls, theirs: Any, form: str) -> dict[str, Any]:
-        fill, mask_fill = theirs.fill, 0
+        fill = theirs.fill
+        mask_fill: Any = 0
         if isinstance(fill, Mapping):  # By the class of the input, as v2 allows.
             fill, mask_fill = entry_for_image(fill, form), entry_for_mask(fill) or 0
-        elif ".v2." in type(theirs).__module__ and isinstance(fill, int):
+        elif ".v2." in type(theirs).__module__ and isinstance(fill, int | float):
             mask_fill = fill
         levels = np.atleast_1d(fill or 0)
         if (levels % 1).any():
             raise LoaderError(f"Its fill of {fill} is not a level of a uint8 image.")
-        fills = {"fill": levels.astype(int).tolist(), "mask_fill": mask_fill}
+        fills = {"fill": levels.astype(int).tolist(), "mask_fill": int(np.ravel(mask_fill)[0])}
         return super().arguments_from_torchvision(theirs, form) | fills

@@ -69,7 +69,7 @@ class Turn(Spatial, abstract=True):
         return self.p == 0
 
     def for_validation(self) -> list[Transform]:
-        return []
+        return super().for_validation()  # No other transform needs to stand in for its size.
 
     def to_torchvision(self, v2: Any) -> list[Callable[..., Any]]:
         return [v2.RandomApply([lambda image: image.transpose(1, 2).contiguous()], self.p)]
@@ -81,9 +81,6 @@ class Transpose(Turn):
 
     def is_certain(self) -> bool:
         return self.p in (0, 1)
-
-    def for_validation(self) -> list[Transform]:
-        return [self] if self.p == 1 else []  # The model has then seen no other shape.
 
     def to_steps(self, pixels: PixelFormat) -> list[Step]:
         return sometimes([new_step(layout.TRANSPOSE)], self.p)

@@ -9,7 +9,7 @@ import numpy as np
 
 from loaders.errors import LoaderError, check_flag, checked_float
 from loaders.imaging.pixels import warp
-from loaders.transforms.base import MAX_SIDE, Transform
+from loaders.transforms.base import MAX_SIDE
 from loaders.transforms.forms import PIL
 from loaders.transforms.kernels import layout
 from loaders.transforms.kernels.branching import sometimes
@@ -21,6 +21,7 @@ from loaders.transforms.spatial.base import BORDER_NUMBERS, Filling
 _MAX_DEGREES = 1e6
 _MAX_SHEAR_DEGREES = 89.9
 _MAX_SCALE = 1e3
+_DRAWN_RANGES = ("degrees_range", "shear_ranges", "scale_ranges", "shift_ranges")
 PerAxis = float | Sequence[float] | Mapping[str, float | Sequence[float]]
 """A number or a range for both axes, or a dict with one for "x" and one for "y"."""
 
@@ -38,8 +39,11 @@ class Warping(Filling, abstract=True):
         looks: dict[str, Any] = {"filter": filter, "fill_levels": fill, "padding_mode": border}
         return new_step(kind, moving.warp, **looks, **ranges)
 
-    def for_validation(self) -> list[Transform]:
-        return []
+    def is_certain(self) -> bool:
+        steps = self.to_steps(PixelFormat(len(vars(self)["fill"])))
+        ranges = [step.row[name] for step in steps for name in _DRAWN_RANGES]
+        # A chance to act adds a branch to the steps.
+        return len(steps) <= 1 and not any(np.ptp(ends, axis=-1).any() for ends in ranges)
 
 
 @dataclass(frozen=True)
@@ -245,9 +249,6 @@ class Affine(Warping):
         if len(ends) not in (1, 2):
             raise LoaderError(f"{self._label(name)} takes a number or a range, not {given!r}.")
         return tuple(sorted(checked_float(self._label(name), ends[n], low, high) for n in (0, -1)))
-
-    def is_certain(self) -> bool:
-        return self.p == 0
 
     def with_chance(self, probability: float) -> Self:
         return dataclasses.replace(self, p=self.p * probability)

@@ -50,6 +50,8 @@ def _filling(theirs: Any) -> dict[str, Any]:
         return {"padding_mode": mode}
     # OpenCV rounds a fill. A mask has one channel, and so takes the first number.
     levels = np.round(np.atleast_1d(theirs.fill)).astype(int).tolist()
+    if len(set(levels)) == 1:  # It then fits any number of channels, as it does there.
+        levels = levels[:1]
     return {"fill": levels, "mask_fill": round(np.ravel(theirs.fill_mask)[0])}
 
 

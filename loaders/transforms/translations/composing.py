@@ -16,7 +16,15 @@ from loaders.transforms.adapters import libraries, probing
 from loaders.transforms.adapters.libraries import TIMM, TORCHVISION, library_of
 from loaders.transforms.base import Transform
 from loaders.transforms.choosing import RandomChoice, as_one, with_chance, works_on_batches
-from loaders.transforms.forms import FLOATS, PIL, PREVIOUS, TENSOR, entry_for_image, entry_for_mask
+from loaders.transforms.forms import (
+    ARRAY,
+    FLOATS,
+    PIL,
+    PREVIOUS,
+    TENSOR,
+    entry_for_image,
+    entry_for_mask,
+)
 from loaders.transforms.function import Function
 from loaders.transforms.masks import MaskDtype
 from loaders.transforms.normalize import Normalize
@@ -34,6 +42,7 @@ _FORM_AFTER = {
 }
 """torchvision's classes that change no level, with the form that they give, if it is a new one."""
 _MAKE_TENSORS = {"ToImage", "PILToTensor", "ToTensor"}
+_CONTAINERS = {"Compose", "RandomApply", "RandomChoice"}
 _CASTS = {"ToDtype", "ConvertImageDtype"}
 _LEAVE_FLOATS_ALONE = {"ToPureTensor", "ToImage", "Identity"}
 _LEAVE_IMAGES_ALONE = {"SanitizeBoundingBoxes", "ClampBoundingBoxes"}
@@ -72,6 +81,9 @@ def translate(given: Any) -> list[Any]:
             result += _late_counterparts(transform) or [transform]
         elif _scaled_dtype(transform):
             return result + _translate_on_floats(transforms[index:], form)
+        elif _draws_channels(transform, form):
+            reason = "The number of channels depends on what it draws."
+            return result + _keep_in_python(transforms[index:], form, reason)
         else:
             try:
                 result += _translate_on_uint8(transform, form)
@@ -176,7 +188,7 @@ def _counterparts(theirs: Any, form: str) -> list[Transform]:
     if isinstance(theirs, Transform):
         return [theirs]
     name = _torchvision_name(theirs)
-    if name not in ("Compose", "RandomApply", "RandomChoice"):
+    if name not in _CONTAINERS:
         return counterparts(theirs, form)
     translate_part = _counterparts if form == FLOATS else _translate_on_uint8
     parts = [translate_part(part, form) for part in theirs.transforms]
@@ -265,3 +277,24 @@ def _keeps_form(transform: Any, form: str) -> bool:
         is_image = probing.pixels_of(result) is not None
         return is_image and isinstance(result, Image.Image if form == PIL else torch.Tensor)
     return False
+
+
+def _draws_channels(theirs: Any, form: str) -> bool:
+    """Whether a container gives an RGB image more or fewer channels, by what it draws."""
+    name = _torchvision_name(theirs)
+    if name not in _CONTAINERS:
+        return False
+    parts = list(theirs.transforms)
+    if name == "RandomChoice":
+        alternatives = [[part] for part in parts]
+    else:
+        alternatives = [parts, []] if getattr(theirs, "p", 1) < 1 else [parts]
+    counts = set()
+    for alternative in alternatives:
+        # One that raises is a transform of ours, or needs boxes or a larger image.
+        with contextlib.suppress(Exception), probing.preserving_global_rng():
+            image = probing.in_form(probing.noise(_PROBE_SIDE, _PROBE_SIDE, 3), form)
+            for part in alternative:
+                image = part(image)
+            counts.add(probing.in_form(image, ARRAY).shape[2])
+    return len(counts) > 1 or any(_draws_channels(part, form) for part in parts)

@@ -1,19 +1,27 @@
 """Translating an albumentations pipeline, step by step. A step without a counterpart runs alone."""
 
-import contextlib
 import copy
+import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
 
 from loaders.errors import LoaderError
 from loaders.transforms.adapters import libraries, probing
-from loaders.transforms.adapters.albumentations import parts_of, walk
+from loaders.transforms.adapters.albumentations import (
+    LEFT_OUT,
+    box_params_of,
+    certain_parts,
+    label_of,
+    parts_of,
+    walk,
+)
 from loaders.transforms.base import Transform
-from loaders.transforms.choosing import RandomChoice, as_one, with_chance
+from loaders.transforms.choosing import Choosing, RandomChoice, as_one, with_chance
 from loaders.transforms.forms import ALBUMENTATIONS, ARRAY
-from loaders.transforms.function import Function, one_line_repr
-from loaders.transforms.normalize import Normalize
+from loaders.transforms.function import Function
+from loaders.transforms.normalize import LenientNormalize, Normalize
 from loaders.transforms.photometric import AlsoOnFloats
 from loaders.transforms.translations.registry import check_version, counterparts, translates
 
@@ -25,7 +33,7 @@ _PROBE_SIDE = 256
 def _normalize(theirs: Any, form: str) -> Transform:
     to_our_scale = theirs.max_pixel_value / 255
     mean, std = (np.multiply(values, to_our_scale).tolist() for values in (theirs.mean, theirs.std))
-    return Normalize(mean, std)
+    return LenientNormalize(mean, std)
 
 
 def translate_pipeline(pipeline: Any) -> list[Transform]:
@@ -34,6 +42,22 @@ def translate_pipeline(pipeline: Any) -> list[Transform]:
         check_version(libraries.ALBUMENTATIONS)
     except LoaderError as error:
         return [Function.of(pipeline).because(error)]
+    numbers = itertools.count(1)
+
+    def with_unique_labels(ours: Transform) -> Transform:
+        """A config finds a function again by its label, and two Lambdas may look alike."""
+        if isinstance(ours, Choosing):
+            parts = [with_unique_labels(part) for part in ours.transforms]
+            return dataclasses.replace(ours, transforms=parts)
+        if not (isinstance(ours, Function) and LEFT_OUT in ours.label):
+            return ours
+        label = f"{ours.label} #{next(numbers)} of {Function.of(pipeline).label}"
+        return dataclasses.replace(ours, label=label, pipeline=pipeline)
+
+    return [with_unique_labels(ours) for ours in _translate(pipeline)]
+
+
+def _translate(pipeline: Any) -> list[Transform]:
     if _name_of(pipeline) != "Compose":
         return _translate_steps([pipeline], pipeline)
     if not pipeline.processors or pipeline.p < 1:
@@ -42,17 +66,16 @@ def translate_pipeline(pipeline: Any) -> list[Transform]:
     # The library adds and drops boxes by its own rules, so all that touches them makes one call.
     steps = list(pipeline.transforms)
     moving = [n for n, step in enumerate(steps) if libraries.may_move_pixels(step)]
-    if not moving:
+    if not (moving or box_params_of(pipeline)):
         return _translate_steps(steps, pipeline)
-    before, after = steps[: moving[0]], steps[moving[-1] + 1 :]
-    if not all(map(_keeps_uint8, steps[: moving[-1] + 1])):
-        before, after = [], []
-    joint = _in_python(_part_of(pipeline, steps[len(before) : len(steps) - len(after)]))
+    start, end = (moving[0], moving[-1] + 1) if moving else (0, 0)
+    if not all(map(_keeps_format, steps[:end])):
+        start, end = 0, len(steps)
     reason = "With bbox_params or keypoint_params, the steps that move pixels make one call."
     return [
-        *_translate_steps(before, pipeline),
-        joint.because(reason),
-        *_translate_steps(after, pipeline),
+        *_translate_steps(steps[:start], pipeline),
+        _in_python(_part_of(pipeline, steps[start:end])).because(reason),
+        *_translate_steps(steps[end:], pipeline),
     ]
 
 
@@ -74,8 +97,11 @@ def _translate_steps(steps: list[Any], pipeline: Any) -> list[Transform]:
     for index, step in enumerate(steps):
         if _is_last_conversion(steps, index):
             break
-        if _name_of(step) == "Normalize" or not _keeps_uint8(step):
+        if _name_of(step) == "Normalize":
             return result + _translate_on_floats(steps[index:], pipeline)
+        if not _keeps_format(step):
+            reason = "From here on the image may be floats, or differ in its number of channels."
+            return [*result, _in_one_call(steps[index:], pipeline).because(reason)]
         result += _translate_step(step, is_alone=step is pipeline)
     return result
 
@@ -120,9 +146,11 @@ def _translate_on_floats(steps: list[Any], pipeline: Any) -> list[Transform]:
         reason = "Only dropout is native after the image has become floats."
     except LoaderError as error:
         reason = f"The image becomes floats here, and a step from there on stays in Python. {error}"
-    if steps == [pipeline]:
-        return [Function.of(pipeline).because(reason)]
-    return [_in_python(_part_of(pipeline, steps)).because(reason)]
+    return [_in_one_call(steps, pipeline).because(reason)]
+
+
+def _in_one_call(steps: list[Any], pipeline: Any) -> Function:
+    return Function.of(pipeline) if steps == [pipeline] else _in_python(_part_of(pipeline, steps))
 
 
 def _part_of(pipeline: Any, steps: list[Any]) -> Any:
@@ -133,25 +161,25 @@ def _part_of(pipeline: Any, steps: list[Any]) -> Any:
 
 
 def _in_python(step: Any) -> Function:
-    return Function(one_line_repr(step), takes=ALBUMENTATIONS, function=step)
+    return Function(label_of(step), takes=ALBUMENTATIONS, function=step)
 
 
-def _keeps_uint8(step: Any) -> bool:
-    """Whether a step gives a uint8 array, whatever it draws. Any that is in doubt is tried."""
+def _keeps_format(step: Any) -> bool:
+    """Whether a step gives uint8 with the same number of channels, whatever it draws."""
     for part in walk(step):
-        if parts_of(part) or _is_native(part):
+        if parts_of(part):
             continue
-        # One that raises needs a mask, boxes or a larger image, as only a crop does.
-        with contextlib.suppress(Exception), probing.preserving_global_rng():
-            pixels = probing.noise(_PROBE_SIDE, _PROBE_SIDE, 3)
-            result = copy.deepcopy(_forced(part))(image=pixels)["image"]
-            if not isinstance(result, np.ndarray) or probing.pixels_of(result) is None:
-                return False
+        try:
+            with probing.preserving_global_rng():
+                pixels = probing.noise(_PROBE_SIDE, _PROBE_SIDE, 3)
+                result = copy.deepcopy(_forced(part))(image=pixels)["image"]
+        except Exception:
+            # The library's crops may need a mask, boxes or a larger image, and keep the format.
+            if _name_of(part) not in ("", "Lambda") and libraries.may_move_pixels(part):
+                continue
+            return False
+        if not isinstance(result, np.ndarray) or probing.pixels_of(result) is None:
+            return False
+        if result.shape[2:] != (3,) and type(part).__name__ not in certain_parts(step):
+            return False
     return True
-
-
-def _is_native(step: Any) -> bool:
-    """Whether a step has a counterpart that gives uint8."""
-    with contextlib.suppress(LoaderError):
-        return not any(isinstance(ours, Normalize) for ours in counterparts(step, ARRAY))
-    return False
