@@ -102,7 +102,13 @@ def save_state(progress: Progress, settings: LoadSettings, sampling: Sampling) -
     """Gives a Loader's state: its position, and what its order follows from."""
     position = progress.position
     order = _describe_order(settings, sampling, position.epoch)
-    return asdict(position) | order | {"selection": sampling.selection}
+    state = asdict(position) | order | {"selection": sampling.selection}
+    if sampling.bucket_digest:
+        state["bucket_digest"] = sampling.bucket_digest
+    seen_epoch, seen_length = sampling.seen_length or (None, None)
+    if seen_epoch == position.epoch and seen_length != order["samples"]:
+        state["seen_length"] = seen_length
+    return state
 
 
 def load_state(state: Any, progress: Progress, settings: LoadSettings, sampling: Sampling) -> None:
@@ -111,20 +117,39 @@ def load_state(state: Any, progress: Progress, settings: LoadSettings, sampling:
         raise LoaderError(f"Expected what a Loader's state_dict() gave, not {state!r:.80}.")
     epoch = checked_int("The state's epoch", state["epoch"], 0)
     order = _describe_order(settings, sampling, epoch)
+    # A repaired or damaged image may have changed its bucket, and so the number of batches.
+    has_other_buckets = state.get("bucket_digest", "") != sampling.bucket_digest
     for name, value in order.items():
-        if state.get(name) != value:
+        if state.get(name) != value and not (has_other_buckets and name == "samples"):
             raise LoaderError(
                 f"The state was saved with {name}={state.get(name)!r}, and this loader has "
                 f"{value!r}."
             )
-    used = checked_int("The state's samples_used", state["samples_used"], 0, order["samples"])
+    length = checked_int("The state's length", state.get("seen_length", state.get("samples")), 0)
+    used = checked_int("The state's samples_used", state["samples_used"], 0, length)
     position = EpochPosition(epoch, used, _checked_shares(state["shares"], used))
-    progress.resume(position, order["samples"])
+    if has_other_buckets:
+        position = _in_other_buckets(position, length, order["samples"])
+        length = order["samples"]
+    sampling.seen_length = epoch, length
+    progress.resume(position, length)
     if state.get("selection", "") != sampling.selection:
         warn(
             "The state was saved with other indices or weights, so the resumed run draws "
             "other samples. If they come from a random split, give it a seed."
         )
+
+
+def _in_other_buckets(saved: EpochPosition, saved_batches: int, batches: int) -> EpochPosition:
+    """The position from which no sample is lost, in an epoch that is now cut into other batches."""
+    if saved.samples_used == saved_batches:
+        return EpochPosition(saved.epoch, batches)
+    if saved.samples_used:
+        warn(
+            "Some images are in other buckets than when the state was saved, so its epoch starts "
+            "again from the beginning."
+        )
+    return EpochPosition(saved.epoch)
 
 
 def warn_if_not_repeatable(unseeded_transforms: list[str], sampler: Any) -> None:

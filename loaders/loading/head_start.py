@@ -100,11 +100,11 @@ class _HeadStart(threading.Thread):
             self._feed = feed
 
     def hand_over(self) -> Feed | None:
-        """Ends the thread, and gives its feed. A failed read gets another try in a new feed."""
+        """Ends the thread, and gives its feed. A failed sample gets another try in a new feed."""
         if not self._end(timeout_s=None):
             return None
         feed, self._feed = self._feed, None
-        if feed and any(batch.has_fatal_read for batch in feed.submitted):
+        if feed and any(batch.has_failed for batch in feed.submitted):
             feed.stop()
             return None
         return feed

@@ -190,3 +190,20 @@ def test_a_config_holds_them(tmp_path):
 def test_what_cannot_work_is_refused(options, message):
     with pytest.raises(LoaderError, match=message):
         Loader(TRAIN, **JOB | options)
+
+
+@pytest.mark.filterwarnings("ignore:.*It is left out")
+def test_no_sample_is_lost_if_a_repair_changes_the_buckets(tmp_path):
+    shapes = [nearest(*image.shape[:2]) for image, _ in loaders.Dataset(VAL)]
+    oblong = next(n for n, (height, width) in enumerate(shapes) if height != width)
+    before = Loader(damaged_folder(tmp_path / "a", [oblong]), 4, True, on_error="skip", **JOB)
+    states = [before.state_dict() for _ in before]
+    repaired = Loader(VAL, 4, True, **JOB)
+    with pytest.warns(LoaderWarning, match="starts again from the beginning"):
+        repaired.load_state_dict(states[2])
+    assert sorted(np.concatenate(indices_of(repaired))) == list(range(40))
+    epoch_1 = indices_of(repaired)
+    repaired.load_state_dict(before.state_dict())
+    assert indices_of(repaired) == epoch_1
+    with pytest.raises(LoaderError, match="images=40"):
+        Loader(TRAIN, 4, True, **JOB).load_state_dict(states[2])

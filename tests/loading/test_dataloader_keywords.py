@@ -207,3 +207,55 @@ def test_a_loader_with_these_keywords_can_be_profiled(tmp_path, options):
     seen = []
     assert wb.profile(loader, step=seen.append, seconds=0.05).images_per_s > 0
     assert {type(batch) for batch in seen} == {type(next(iter(loader)))}
+
+
+class Estimating:
+    """A sampler whose length is a guess."""
+
+    def __init__(self, items, length):
+        self.items, self.length = items, length
+
+    def __iter__(self):
+        return iter(self.items)
+
+    def __len__(self):
+        return self.length
+
+    def set_epoch(self, epoch):
+        pass
+
+
+@pytest.mark.parametrize("length", [3, 7])
+@pytest.mark.parametrize("keyword", ["sampler", "batch_sampler"])
+def test_a_sampler_whose_length_is_a_guess_resumes_exactly(records, keyword, length):
+    batches = [[n] for n in range(5)]
+
+    def make():
+        if keyword == "sampler":
+            return Loader(records, 1, sampler=Estimating(range(5), length), **INDICES)
+        return Loader(records, batch_sampler=Estimating(batches, length), **INDICES)
+
+    first = make()
+    for taken, state in enumerate([first.state_dict() for _ in first], 1):
+        second, third = make(), make()
+        second.load_state_dict(state)
+        third.load_state_dict(second.state_dict())
+        assert indices_of(second) == indices_of(third) == (batches[taken:] or batches)
+
+
+def test_a_state_of_a_batch_sampler_with_another_batch_size_is_refused(records):
+    fours, fives = (
+        Loader(records, batch_sampler=BatchSampler(range(12), n, False)) for n in (4, 5)
+    )
+    with pytest.raises(LoaderError, match="batch_size=4"):
+        fives.load_state_dict(fours.state_dict())
+
+
+def test_resuming_warns_of_a_batch_sampler_that_may_shuffle_its_list(records):
+    class Shuffling(BatchSampler):
+        def __iter__(self):
+            return iter(torch.randperm(12).view(3, 4).tolist())
+
+    loader = Loader(records, batch_sampler=Shuffling(range(12), 4, False))
+    with pytest.warns(LoaderWarning, match="Shuffling"):
+        loader.load_state_dict(loader.state_dict())

@@ -142,3 +142,16 @@ def test_tensorflow_takes_their_dicts(data):
 def test_what_cannot_work_is_refused(data, steps, message):
     with pytest.raises(LoaderError, match=message):
         list(Loader(data, 5, transforms=steps))
+
+
+def test_mask_dtype_casts_what_a_masks_function_gives(data):
+    def load(function, **options):
+        transforms = {"image": [T.MaskDtype("int64")], "mask": function}
+        return next(
+            iter(Loader(data, 2, transforms=transforms, fields=["image", "mask"], **options))
+        )
+
+    (_, mask), _ = load(lambda mask: mask[:, ::-1] > 0, collate_fn=list)
+    assert (mask.dtype, mask[0].tolist()) == (torch.int64, [1] * 7 + [0])
+    with pytest.raises(LoaderError, match="function gave a dict"):
+        load(lambda mask: {"classes": mask})

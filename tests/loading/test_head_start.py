@@ -209,3 +209,16 @@ def test_a_fork_and_an_exit_are_harmless(records):
     assert (result.returncode, result.stderr) == (0, "")
     one, other = result.stdout.split()
     assert one == other
+
+
+def test_a_file_that_was_absent_only_between_epochs_is_not_skipped(tmp_path):
+    folder = damaged_folder(tmp_path / "a", [])
+    loader = Loader(folder, 4, transforms=STEPS, on_error="skip")
+    first_file = min(folder.glob("*/*"))
+    batches = iter(loader)
+    next(batches)
+    first_file.rename(tmp_path / "away")
+    list(batches)
+    settle()
+    (tmp_path / "away").rename(first_file)
+    assert sum(len(labels) for _, labels in loader) == 40

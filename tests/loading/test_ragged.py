@@ -103,5 +103,5 @@ def test_torchvisions_detection_collate_fn_feeds_its_models(scenes):
 def test_what_cannot_work_is_refused():
     with pytest.raises(LoaderError, match="cannot be mixed"):
         Loader(VAL, ragged=True, transforms=[T.CenterCrop(8), T.MixUp()])
-    with pytest.raises(LoaderError, match="buckets or ragged=True"):
+    with pytest.raises(LoaderError, match="ragged=True, or buckets"):
         list(Loader(VAL, 8))

@@ -65,9 +65,9 @@ class Batch:
         return place is None or place[0].is_done(place[1])
 
     @property
-    def has_fatal_read(self) -> bool:
-        """Whether storage has given an error that `collect` will raise."""
-        return bool(self._submit_error) or self._submission.has_fatal_read
+    def has_failed(self) -> bool:
+        """Whether there is an error already, for which `collect` will raise or skip a sample."""
+        return bool(self._submit_error) or self._submission.has_failed
 
     @property
     def is_empty(self) -> bool:

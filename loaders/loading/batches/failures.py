@@ -37,7 +37,7 @@ def explain_failure(reader: Reader, column: Column, index: int, value: Struct) -
             f"it is {_image_size(reader, column.field, index)}, and does not come out at the "
             f"batch's {value['width']} x {value['height']}. End with a transform that fixes the "
             "size, such as RandomResizedCrop(224), or Resize(256) and CenterCrop(224). To keep "
-            "their shapes, pass buckets or ragged=True",
+            "their shapes, pass ragged=True, or buckets with transforms that keep the size",
         )
     reader.value(column.field, index)  # Reading and decoding it in Python raises the real cause.
     action = "read" if status == UNREADABLE else "decoded"

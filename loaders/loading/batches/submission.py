@@ -72,8 +72,9 @@ class Submission:
             raise
 
     @property
-    def has_fatal_read(self) -> bool:
-        return bool(self._fatal_reads)
+    def has_failed(self) -> bool:
+        """Whether any value has failed so far."""
+        return bool(self._read_errors or self._values["status"].any())
 
     def failures(self) -> Iterator[tuple[int, BaseException]]:
         """Yields the row and the error of each value that failed, once the engine is done.

@@ -29,11 +29,17 @@ class BatchSampling(Sampling):
 
     @property
     def source_of_chance(self) -> Any:
-        is_wrapper = hasattr(self.sampler, "sampler") and not hasattr(self.sampler, "set_epoch")
-        return self.sampler.sampler if is_wrapper else self.sampler
+        if hasattr(self.sampler, "set_epoch") or not hasattr(self.sampler, "sampler"):
+            return self.sampler
+        # One that holds a fixed list, and goes through it in its own way, may be shuffling it.
+        has_own_way = type(self.sampler).__iter__ is not data.BatchSampler.__iter__
+        may_shuffle = has_own_way and isinstance(self.sampler.sampler, Sequence)
+        return self.sampler if may_shuffle else self.sampler.sampler
 
     def facts(self) -> dict[str, Any]:
-        return {"order": "batch_sampler"}
+        batch_size = getattr(self.sampler, "batch_size", None)
+        is_plain = isinstance(batch_size, int)
+        return {"order": "batch_sampler", "batch_size": batch_size if is_plain else None}
 
     def for_looking_ahead(self) -> Self | None:
         is_wrapper = type(self.sampler) is data.BatchSampler
@@ -50,6 +56,7 @@ class BatchSampling(Sampling):
         batches = [self._checked_indices("A batch_sampler's batch", one) for one in self.sampler]
         if not all(map(len, batches)):
             raise LoaderError("The batch_sampler gave a batch with no samples.")
+        self.seen_length = epoch, len(batches)
         indices = np.concatenate([np.zeros(0, np.int64), *batches])
         edges = np.cumsum([0, *map(len, batches)])
         return EpochOrder.with_repeats(indices)._replace(edges=edges)

@@ -13,6 +13,7 @@ from loaders.loading.order.sampling import Sampling
 from loaders.loading.order.whole_batches import WholeBatches, count_steps
 from loaders.records.base import Reader
 from loaders.settings import LoadSettings
+from loaders.storage.checksum import digest
 from loaders.transforms.kernels.rng import ORDER_STREAM, epoch_key, uniform
 
 
@@ -28,6 +29,7 @@ class BucketSampling(Sampling):
         in_use = np.arange(len(reader)) if self._indices is None else self._indices
         self._buckets = np.zeros(len(reader), np.uint16)
         self._buckets[in_use] = _nearest(image_sizes(reader, field, in_use), np.array(self._sizes))
+        self.bucket_digest = digest(self._buckets)
         counts = np.bincount(self._buckets[in_use])
         whole, rest = np.divmod(counts, self._batch_size)
         self._batch_count = int(whole.sum() + (0 if self._drop_last else np.count_nonzero(rest)))
@@ -51,6 +53,7 @@ class BucketSampling(Sampling):
         return {
             "order": f"{'random' if self.is_random else 'sequential'} in buckets",
             "buckets": str(list(self._sizes)),
+            "images": len(self),
             "batch_size": self._batch_size,
             "drop_last": self._drop_last,
         }

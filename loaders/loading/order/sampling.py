@@ -29,6 +29,11 @@ class Sampling:
     The quasi-random order also needs `block_sizes`.
     """
 
+    seen_length: tuple[int, int] | None = None
+    """An epoch, and how long its sampler turned out to be. A sampler's `len` may be an estimate."""
+    bucket_digest = ""
+    """A digest of which sample is in which bucket, if there are buckets."""
+
     def __init__(
         self,
         samples: int,
@@ -137,6 +142,7 @@ class Sampling:
         if self.sampler is not None:
             self._set_sampler_epoch(epoch)
             indices = self._checked_indices("The sampler's indices", list(self.sampler))
+            self.seen_length = epoch, len(indices)
             return EpochOrder.with_repeats(indices)
 
         key = epoch_key(self._seed, epoch, ORDER_STREAM)
