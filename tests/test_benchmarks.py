@@ -66,6 +66,13 @@ def test_throughput_times_and_scores_first_and_later_epochs(run):
     assert all(float(row["PSNR, dB"]) > 40 and row["img/s"] for row in rows.values())
 
 
+@pytest.mark.parametrize("recipe", ["dino", "albumentations"])
+def test_throughput_gives_a_recipe_to_both_loaders(run, recipe):
+    rows = rows_of(run("throughput", VAL, *BRIEF, "--samples", 128, "--jobs", recipe))
+    assert float(rows["loaders, no conversion"]["img/s"].replace(",", "")) > 0
+    assert rows["torchvision"]["Against torchvision, median"].startswith("1.00")
+
+
 def test_throughput_compares_a_writer_with_its_twin(run):
     if subprocess.run(["git", "cat-file", "-e", FIRST_RELEASE], cwd=ROOT).returncode:
         pytest.skip("this checkout lacks the first release's commit")

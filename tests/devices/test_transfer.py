@@ -18,6 +18,7 @@ from loaders import transforms as T
 from loaders.devices import nvjpeg, streams
 from tests.devices import stand_in as fakes
 from tests.devices.conftest import NEEDS_GPU
+from tests.loading.test_head_start import settle
 from tests.support import AUGMENT, TRAIN, encoded, photo, psnr_db, write
 from workbench.measuring.profiler import clocks
 from workbench.tuning import grid
@@ -207,7 +208,9 @@ def test_the_ring_stays_small_and_abandoning_stops_the_threads(
     loader = Loader(records, device="cuda", decode=decode, **JOB)
     for _ in range(2):
         list(loader)
-    assert 0 < len(blocks) <= 3 + 1 + 3  # Ahead, being taken, and resting. An epoch has 20.
+    # Ahead, being taken, resting, and the next epoch's head start. An epoch has 20.
+    assert 0 < len(blocks) <= 3 + 1 + 3 + 3
+    settle()
 
     threads_before = set(threading.enumerate())
     batches = iter(loader)

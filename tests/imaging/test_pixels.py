@@ -67,9 +67,10 @@ def test_jpegs_of_any_shape_match_pillow(tmp_path, decoder, size, subsampling, c
     image = Image.open(io.BytesIO(data)).convert("RGB")
     for index, got in enumerate(load(stored(tmp_path, [data] * 4), [step])):
         wanted = reference(image, [step], index)
+        may_be_decoded_smaller = (4 * np.array(got.shape[:2]) <= image.size[::-1]).all()
         if isinstance(step, T.CenterCrop | T.RandomHorizontalFlip):
             assert np.array_equal(got, wanted)
-        elif subsampling in ("grey", "4:1:1"):
+        elif subsampling in ("grey", "4:1:1") and not may_be_decoded_smaller:
             assert largest_difference(got, wanted) <= 2
         else:  # Chroma is resized before it is upsampled.
             assert got.shape == wanted.shape

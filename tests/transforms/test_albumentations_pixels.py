@@ -168,9 +168,9 @@ def impulse():
 
 
 SWATCHES = np.repeat(
-    np.array([[[60, 90, 120]], [[180, 100, 70]], [[90, 160, 60]]], np.uint8), 32, 1
+    np.array([[[60, 90, 120]], [[180, 100, 70]], [[90, 160, 60]]], np.uint8), 64, 1
 )
-"""Its width suits OpenCV's vector code."""
+"""Its width suits OpenCV's vector code, even that for AVX-512."""
 DRAWN = [
     (A.RandomBrightnessContrast(), SWATCHES),
     (A.RandomBrightnessContrast(0.4, (0.1, 0.5), False, p=0.8), SWATCHES),

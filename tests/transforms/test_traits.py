@@ -50,7 +50,7 @@ EXAMPLES = {
         T.RandomApply([T.RandomHorizontalFlip(1)]),
         T.RandomResize(30, 50),
         T.RandomRotation(15),
-        T.RandomScale((-0.3, -0.1)),
+        T.RandomScale((-0.3, -0.1), p=1),
         T.RandomShortestSize([30, 50]),
         T.RandomSizedCrop((20, 30), 24),
         T.ResizeKeepRatio(32),
@@ -125,10 +125,10 @@ def marked(tmp_path, height, width):
     return write(samples, tmp_path / f"{height}x{width}", fields=TYPES, write_mode="raw")
 
 
-def load(path, transforms, seed=0, names=("image", "label")):
+def load(path, transforms, seed=0, names=("image", "label"), canvas_scale=1):
     """One batch of all the samples, with the last view of each field that has several."""
     if any(isinstance(transform, SIZED_AT_RANDOM) for transform in transforms):
-        transforms = [*transforms, T.CenterCrop(CANVAS)]
+        transforms = [*transforms, T.CenterCrop(np.multiply(CANVAS, canvas_scale))]
     [batch] = Loader(path, SAMPLES, transforms=transforms, fields=names, seed=seed, num_workers=0)
     if isinstance(batch[0], list):
         return [v[-1] if n != "label" else v for n, v in zip(names, batch, strict=True)]
@@ -210,9 +210,10 @@ def filled(box, size):
 
 
 def test_twice_the_size_matters_only_if_it_is_measured_in_pixels(tmp_path, transform):
+    paths = {scale: marked(tmp_path, *np.multiply(SIZE, scale)) for scale in (1, 2)}
+    only_turns = isinstance(transform, T.Transpose | T.RandomRotate90)
     small, large = (
-        load(marked(tmp_path, scale * SIZE[0], scale * SIZE[1]), [transform])[0].float()
-        for scale in (1, 2)
+        load(paths[n], [transform], canvas_scale=n if only_turns else 1)[0].float() for n in paths
     )
     large = torch.nn.functional.adaptive_avg_pool2d(large, small.shape[-2:])
     differing_share = ((small - large).abs() > 30).float().mean()

@@ -76,7 +76,8 @@ class Program:
     def _plan_image(self, name: str, transforms: NumberedTransforms) -> Plan:
         """Plans one view of an image, and checks that the batch's annotations can follow it."""
         types: Any = self._source.fields
-        annotations = {n: types[n] for n in self._names if getattr(types.get(n), "of", "") == name}
+        followers = [n for n in self._names if getattr(types.get(n), "of", None) == name]
+        annotations = {n: types[n] for n in followers}
         for annotation in annotations.items():
             check_can_follow(*annotation, transforms)
         is_sent = self._layout.for_device and name not in self._layout.host_fields
