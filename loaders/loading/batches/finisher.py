@@ -16,6 +16,7 @@ from loaders.errors import LoaderError
 from loaders.loading.batches.batch import Batch
 from loaders.loading.batches.collating import call_collate_fn
 from loaders.loading.batches.entries import Values
+from loaders.loading.engine.pipes import Queue
 from loaders.loading.epoch_plan import EpochPlan
 from loaders.threads import ThreadPool
 
@@ -41,18 +42,25 @@ class Finisher(ABC, Generic[Prepared]):
         self._plan = plan
         blocks = blocks or plan.calls_python_per_batch
         self._thread = ThreadPool(1, "loaders-finish") if blocks and plan.num_workers else None
+        # Waiting on a Future would have its thread wake the trainer while holding the GIL. The
+        # system then often sets that thread aside for milliseconds. A pipe is written without it.
+        self._done = Queue() if self._thread else None
         self._queue: deque[_Queued[Prepared]] = deque()
         self._process_id = os.getpid()
 
     def put(self, batch: Batch) -> None:
         """Queues a batch that has been submitted to the engine."""
         prepared = self._thread.submit(self._collect, batch) if self._thread else None
+        if prepared and (done := self._done):
+            prepared.add_done_callback(lambda _: done.put([0]))
         self._queue.append(_Queued(batch, prepared))
 
     def take(self) -> tuple[Batch, Any]:
         """Waits for the oldest batch, and gives it with its finished values, if it has any."""
         queued = self._queue.popleft()
         batch = queued.batch
+        if self._done:
+            self._done.take()
         prepared: Any = queued.prepared.result() if queued.prepared else self._collect(batch)
         return batch, None if batch.is_empty else self._complete(batch, prepared)
 

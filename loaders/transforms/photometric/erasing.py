@@ -1,6 +1,7 @@
 """Transforms that fill random rectangles."""
 
 import dataclasses
+import functools
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from loaders.transforms.native import MIN_RATIO, PixelFormat
 from loaders.transforms.photometric.base import AlsoOnFloats, Photometric
 
 _MAX_RECTANGLES = 1000
+_NATIVE_NOISES = {"rand": erasing.RANDOM_PER_BOX, "pixel": erasing.RANDOM_PER_PIXEL}
+"""RandomErasing's "random" is not among them, since a seed must keep the noise that torch gave."""
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,33 @@ class Erasing(AlsoOnFloats, abstract=True):
             (address_of(draws), len(draws)),
             address_of(boxes),
         )
+        is_native = not self.fills_with_noise() or self._values_or_noise() in _NATIVE_NOISES
+        if is_native and images.is_cpu and images.element_size() in (2, 4):
+            self._fill_natively(images, boxes[:count])
+        else:
+            self._fill_with_torch(images, boxes[:count])
+
+    def _fill_natively(self, images: torch.Tensor, boxes: np.ndarray) -> None:
+        """Fills all in one call, where torch would hold the GIL for each rectangle."""
+        values = self._values_or_noise()
+        channels = images.shape[1]
+        if isinstance(values, str):
+            table, choice = _normal_quantiles(images.dtype), _NATIVE_NOISES[values]
+        else:
+            table = torch.from_numpy(np.resize(values, channels)).to(images.dtype)
+            choice = erasing.OF_CHANNEL
+        erasing.fill_erased_boxes(
+            (address_of(boxes), len(boxes)),
+            (images.data_ptr(), channels, images.element_size()),
+            images.stride(),
+            table.data_ptr(),
+            choice,
+        )
+
+    def _fill_with_torch(self, images: torch.Tensor, boxes: np.ndarray) -> None:
         values = self._values_or_noise()
         generator = torch.Generator(images.device) if self.fills_with_noise() else None
-        for n, key, top, left, height, width in boxes[:count].tolist():
+        for n, key, top, left, height, width in boxes.tolist():
             patch = images[n, :, top : top + height, left : left + width]
             if generator:
                 self._fill_with_noise(patch, generator.manual_seed(key))
@@ -109,6 +136,14 @@ class Erasing(AlsoOnFloats, abstract=True):
     def _check_values(self, name: str) -> None:
         values = self._values(name, 1, 3, 4)
         self._set(**{name: tuple(checked_float(self._label(name), n) for n in values)})
+
+
+@functools.cache
+def _normal_quantiles(dtype: torch.dtype) -> torch.Tensor:
+    """Evenly spaced quantiles, so that a random one is a draw from the standard Gaussian."""
+    shares = (np.arange(erasing.RANDOM_ENTRIES) + 0.5) / erasing.RANDOM_ENTRIES
+    quantiles: torch.Tensor = torch.special.ndtri(torch.from_numpy(shares))
+    return quantiles.to(dtype)
 
 
 @dataclass(frozen=True)
@@ -179,7 +214,6 @@ class TimmErasing(Erasing):
 
     def _fill_with_noise(self, patch: torch.Tensor, generator: torch.Generator) -> None:
         channels, height, width = patch.shape
-        # torch makes noise several times faster in memory of its own than in a part of a tensor.
         shape = (height, width, channels) if self.mode == "pixel" else (1, 1, channels)
         patch.copy_(torch.randn(shape, generator=generator, device=patch.device).permute(2, 0, 1))
 

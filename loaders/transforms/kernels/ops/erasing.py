@@ -4,7 +4,18 @@ from collections.abc import Sequence
 
 from loaders.imaging.buffers import Picture, Pixels
 from loaders.imaging.pixels.copying import paint
-from loaders.native import Entry, Struct, int_struct, kernel, load_i64, struct_reader
+from loaders.native import (
+    Entry,
+    Struct,
+    int_struct,
+    kernel,
+    load_i64,
+    load_u16,
+    load_u32,
+    store_u16,
+    store_u32,
+    struct_reader,
+)
 from loaders.transforms.kernels.geometry import BOX_TRIES, DRAWS_PER_TRY, Box, random_sides
 from loaders.transforms.kernels.pixel_op import Workspace, pixel_op
 from loaders.transforms.kernels.rng import derive_key, integer_in, uniform, uniform_in
@@ -123,3 +134,45 @@ def draw_erased_boxes(
             box.top, box.left, box.height, box.width = sides
             total += box.height * box.width > 0
     return total
+
+
+# Which entry of a table of values a level takes.
+OF_CHANNEL = 0
+RANDOM_PER_BOX = 1
+"""A random one for each channel of a rectangle."""
+RANDOM_PER_PIXEL = 2
+RANDOM_ENTRIES = 1 << 15
+_NOISE_DRAW = 1 << 20
+"""Beyond the draws of an image's rectangles."""
+
+
+@Entry
+def fill_erased_boxes(
+    boxes: tuple[int, int],
+    batch: tuple[int, int, int],
+    strides: tuple[int, int, int, int],
+    table_address: int,
+    choice: int,
+) -> None:
+    """Fills rectangles of a batch of floats from a table of values that have the same dtype.
+
+    `boxes` has an address and a count. `batch` has an address, the channels, and a value's bytes,
+    which are 2 or 4. `strides` are in values.
+    """
+    batch_address, channels, value_bytes = batch
+    for n in range(boxes[1]):
+        box = _erased_box_at(boxes[0], n)
+        for c in range(channels):
+            key = derive_key(box.key, _NOISE_DRAW + c)
+            entry = c if choice == OF_CHANNEL else key & (RANDOM_ENTRIES - 1)
+            for y in range(box.top, box.top + box.height):
+                row_key = derive_key(key, y)
+                row = box.sample * strides[0] + c * strides[1] + y * strides[2]
+                for x in range(box.left, box.left + box.width):
+                    if choice == RANDOM_PER_PIXEL:
+                        entry = derive_key(row_key, x) & (RANDOM_ENTRIES - 1)
+                    target = batch_address + (row + x * strides[3]) * value_bytes
+                    if value_bytes == 4:
+                        store_u32(target, load_u32(table_address + 4 * entry))
+                    else:
+                        store_u16(target, load_u16(table_address + 2 * entry))
