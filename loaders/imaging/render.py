@@ -18,7 +18,6 @@ from loaders.imaging.resampling.resample import resample
 from loaders.native import (
     Struct,
     copy_bytes,
-    inlined,
     kernel,
     load_u8,
     load_u32,
@@ -40,7 +39,7 @@ def is_sideways(header: Struct) -> bool:
     return bool(header.orientation > 4)
 
 
-@inlined
+@kernel
 def render(
     header: Struct,
     rows: Axis,

@@ -92,8 +92,8 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.given:
             self.given = True
             print(
-                "loaders: compiling the image kernels for this CPU. This takes about half a "
-                "minute, once; later runs load them from disk.",
+                "loaders: compiling the image kernels for this CPU. This takes under a minute, "
+                "once; later runs load them from disk.",
                 file=sys.stderr,
                 flush=True,
             )

@@ -254,7 +254,7 @@ def _run_plans(
         is_first_round = False
 
 
-@inlined
+@kernel
 def _survey_views(
     values: int,
     first: int,

@@ -117,7 +117,7 @@ def run_plan(
     return _write_pixels(plan, header, output)
 
 
-@inlined
+@kernel
 def expect_plan(
     plan: Struct, stored: tuple[int, int], key: int, header: Struct, decoder: Struct
 ) -> None:
