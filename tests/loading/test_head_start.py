@@ -14,6 +14,7 @@ from torch.utils.data import DistributedSampler, RandomSampler
 from loaders import Loader, LoaderError
 from loaders import transforms as T
 from loaders.introspection import describe, trial_loader
+from loaders.loading.supply.base import Supply
 from loaders.timeline import now_ns
 from tests.loading.damage import damaged_folder
 from tests.support import run_python
@@ -127,14 +128,19 @@ def test_the_users_sampler_keeps_its_epoch(records):
     assert sampler.epoch == 0
 
 
+def run_an_epoch_whose_head_start_misses(loader, file, elsewhere):
+    """Runs an epoch, and moves the file away once that has read it."""
+    batches = iter(loader)
+    next(batches)
+    file.rename(elsewhere)
+    list(batches)
+
+
 def test_a_read_that_failed_early_is_tried_again(tmp_path):
     folder = damaged_folder(tmp_path / "a", [])
     loader = Loader(folder, **JOB | {"batch_size": 8, "batches_ahead": 1})
     file = folder / loader._reader.name(0)
-    batches = iter(loader)
-    next(batches)
-    file.rename(tmp_path / "away")
-    list(batches)
+    run_an_epoch_whose_head_start_misses(loader, file, tmp_path / "away")
     settle()
     (tmp_path / "away").rename(file)
     assert len(list(loader)) == 5
@@ -215,10 +221,28 @@ def test_a_file_that_was_absent_only_between_epochs_is_not_skipped(tmp_path):
     folder = damaged_folder(tmp_path / "a", [])
     loader = Loader(folder, 4, transforms=STEPS, on_error="skip")
     first_file = min(folder.glob("*/*"))
-    batches = iter(loader)
-    next(batches)
-    first_file.rename(tmp_path / "away")
-    list(batches)
+    run_an_epoch_whose_head_start_misses(loader, first_file, tmp_path / "away")
     settle()
     (tmp_path / "away").rename(first_file)
     assert sum(len(labels) for _, labels in loader) == 40
+
+
+def test_a_read_that_is_still_under_way_does_not_void_the_head_start(tmp_path, monkeypatch):
+    folder = damaged_folder(tmp_path / "a", [])
+    loader = Loader(folder, 4, transforms=STEPS)
+    reads, has_begun, may_end = [], threading.Event(), threading.Event()
+
+    def read_slowly(supply, field, index):  # Python is asked for a file that the kernel misses.
+        reads.append(index)
+        has_begun.set()
+        may_end.wait(60)
+        return (tmp_path / "away").read_bytes()
+
+    monkeypatch.setattr(Supply, "read", read_slowly)
+    run_an_epoch_whose_head_start_misses(loader, min(folder.glob("*/*")), tmp_path / "away")
+    assert has_begun.wait(60)
+    batches = iter(loader)
+    may_end.set()
+    next(batches)
+    batches.close()
+    assert reads == [0]

@@ -74,7 +74,8 @@ class Submission:
     @property
     def has_failed(self) -> bool:
         """Whether any value has failed so far."""
-        return bool(self._read_errors or self._values["status"].any())
+        # A value is UNREADABLE while it is being read too, so only a read's error counts.
+        return bool(self._read_errors or (self._values["status"] > DONE).any())
 
     def failures(self) -> Iterator[tuple[int, BaseException]]:
         """Yields the row and the error of each value that failed, once the engine is done.
