@@ -1,7 +1,7 @@
 """How far a Loader has come, where its next `iter()` starts, and its `state_dict`."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -152,11 +152,8 @@ def _in_other_buckets(saved: EpochPosition, saved_batches: int, batches: int) ->
     return EpochPosition(saved.epoch)
 
 
-def warn_if_not_repeatable(unseeded_transforms: list[str], sampler: Any) -> None:
+def warn_if_not_repeatable(names: list[str]) -> None:
     """Names the transforms and the sampler that would draw other numbers in a resumed run."""
-    names = list(unseeded_transforms)
-    if not (sampler is None or hasattr(sampler, "set_epoch") or isinstance(sampler, Sequence)):
-        names.append(type(sampler).__name__)
     if names:
         warn(
             "The resumed run will not be exact, since these do not follow the loader's seed: "

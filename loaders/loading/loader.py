@@ -289,8 +289,8 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next `iter()` go on from a state, with any workers, batch size or ranks."""
         checkpoint.load_state(state, self._progress, self._settings, self._sampling)
-        sampler = self._sampling.source_of_chance
-        checkpoint.warn_if_not_repeatable(self._program.unrepeatable(), sampler)
+        unrepeatable = [*self._program.unrepeatable(), *self._sampling.unrepeatable()]
+        checkpoint.warn_if_not_repeatable(unrepeatable)
 
     @property
     def sampler(self) -> SamplerStandIn:

@@ -259,3 +259,4 @@ def test_resuming_warns_of_a_batch_sampler_that_may_shuffle_its_list(records):
     loader = Loader(records, batch_sampler=Shuffling(range(12), 4, False))
     with pytest.warns(LoaderWarning, match="Shuffling"):
         loader.load_state_dict(loader.state_dict())
+    assert len(loader.sampler) == 12

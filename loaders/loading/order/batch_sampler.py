@@ -29,12 +29,16 @@ class BatchSampling(Sampling):
 
     @property
     def source_of_chance(self) -> Any:
-        if hasattr(self.sampler, "set_epoch") or not hasattr(self.sampler, "sampler"):
-            return self.sampler
+        is_wrapper = hasattr(self.sampler, "sampler") and not hasattr(self.sampler, "set_epoch")
+        return self.sampler.sampler if is_wrapper else self.sampler
+
+    def unrepeatable(self) -> list[str]:
         # One that holds a fixed list, and goes through it in its own way, may be shuffling it.
-        has_own_way = type(self.sampler).__iter__ is not data.BatchSampler.__iter__
-        may_shuffle = has_own_way and isinstance(self.sampler.sampler, Sequence)
-        return self.sampler if may_shuffle else self.sampler.sampler
+        source = self.source_of_chance
+        holds_list = source is not self.sampler and isinstance(source, Sequence)
+        if holds_list and type(self.sampler).__iter__ is not data.BatchSampler.__iter__:
+            return [type(self.sampler).__name__]
+        return super().unrepeatable()
 
     def facts(self) -> dict[str, Any]:
         batch_size = getattr(self.sampler, "batch_size", None)

@@ -115,6 +115,12 @@ class Sampling:
         """The sampler that would have to be told the epoch, for an order that can be repeated."""
         return self.sampler
 
+    def unrepeatable(self) -> list[str]:
+        """The name of the sampler, if a resumed run may get another order from it."""
+        source = self.source_of_chance
+        repeats = source is None or hasattr(source, "set_epoch") or isinstance(source, Sequence)
+        return [] if repeats else [type(source).__name__]
+
     def _set_sampler_epoch(self, epoch: int) -> None:
         if hasattr(self.source_of_chance, "set_epoch"):
             self.source_of_chance.set_epoch(epoch)
