@@ -32,7 +32,7 @@ def as_mask(result: Any, dtype: np.dtype) -> np.ndarray:
     """What a Python transform made of a mask, in the stored dtype, which must hold it."""
     given = np.asarray(result)
     mask = given.astype(dtype)
-    if not np.array_equal(mask, given):
+    if given.dtype != dtype and not np.array_equal(mask, given):
         raise LoaderError(
             f"it gave a mask values that its {dtype} cannot hold. To compute such values, give the "
             "mask's field a function of its own"

@@ -197,19 +197,20 @@ def test_the_decoder_gets_only_the_spliced_crop(records, stand_in, monkeypatch):
     assert np.max(sizes) <= 128
 
 
+@pytest.mark.parametrize("head_start", [False, True])
 @pytest.mark.parametrize("decode", ["cpu", "gpu"])
 def test_the_ring_stays_small_and_abandoning_stops_the_threads(
-    records, stand_in, monkeypatch, decode
+    records, stand_in, monkeypatch, decode, head_start
 ):
     blocks, allocate = [], streams.CudaDevice.host_memory
     monkeypatch.setattr(
         streams.CudaDevice, "host_memory", lambda *call: blocks.append(call) or allocate(*call)
     )
-    loader = Loader(records, device="cuda", decode=decode, **JOB)
+    loader = Loader(records, device="cuda", decode=decode, head_start=head_start, **JOB)
     for _ in range(2):
         list(loader)
     # Ahead, being taken, resting, and the next epoch's head start. An epoch has 20.
-    assert 0 < len(blocks) <= 3 + 1 + 3 + 3
+    assert 0 < len(blocks) <= 3 + 1 + 3 + 3 * head_start
     settle()
 
     threads_before = set(threading.enumerate())

@@ -93,9 +93,10 @@ def _is_seen_to_move_pixels(chain: FunctionChain, n: int, given: Any) -> bool:
     Each try makes the same draws twice. A change of levels or a blur leaves most of the difference
     in the patch.
     """
-    if _size_of(given) is None or planes_of(given).ndim != 3:
+    planes = planes_of(given)
+    if planes.ndim != 3:
         return False
-    channels, height, width = planes_of(given).shape
+    channels, height, width = planes.shape
     if min(height, width) < _MIN_MARKED_SIDE:
         return False
     # The patch lies on no axis of symmetry. Both images have the same levels at their extremes.
