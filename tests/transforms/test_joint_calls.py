@@ -208,6 +208,18 @@ def test_one_that_moves_none_does_not(scenes, function):
         assert "in Python" in Loader(scenes, transforms=[function]).explain()
 
 
+def test_noise_that_no_seed_repeats_is_never_taken_for_a_move(scenes):
+    rng = np.random.default_rng(0)
+
+    def add_noise(image):
+        return image ^ rng.integers(0, 256, image.shape, np.uint8)
+
+    with warnings.catch_warnings(action="error"):
+        assert all(
+            "in Python" in Loader(scenes, transforms=[add_noise]).explain() for _ in range(99)
+        )
+
+
 @pytest.mark.parametrize("ragged", [False, True])
 def test_torchvisions_segmentation_recipe_is_native_and_gives_long_masks(scenes, ragged):
     dtypes = {tv_tensors.Image: torch.float32, tv_tensors.Mask: torch.int64, "others": None}

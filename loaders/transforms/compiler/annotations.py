@@ -132,6 +132,8 @@ def _like(example: Any, pixels: np.ndarray) -> Any:
 
 def _lies_outside(difference: np.ndarray, patch: tuple[slice, slice]) -> bool:
     """Whether the strong part of a difference is of the patch's size, and largely not in it."""
+    if np.median(difference) > difference.max() / 8:  # It adds noise that no seed repeats.
+        return False
     is_strong = difference > difference.max() / 2
     count = is_strong.sum()
     is_like_patch = is_strong[patch].size / 4 < count < 2 * is_strong[patch].size
