@@ -79,7 +79,9 @@ def test_batches_of_a_file_in_class_order_mix_nearly_as_well_as_at_random():
 
 @pytest.mark.parametrize("workers", [0, 3])
 def test_it_reads_long_blocks_once_within_its_memory(numbered, monkeypatch, workers):
-    loader, reads, read = Loader(numbered, 50, num_workers=workers, **QUASI), [], OpenFile.read
+    # A head start would move some reads from one epoch into the one before it.
+    loader = Loader(numbered, 50, num_workers=workers, head_start=False, **QUASI)
+    reads, read = [], OpenFile.read
     indices_of(loader)  # Which loads the index.
     monkeypatch.setattr(OpenFile, "read", lambda *call: reads.append(call[1:]) or read(*call))
     held, locate = [], ReadAhead.locate
