@@ -15,11 +15,13 @@ from loaders.dataset import Dataset
 from loaders.devices.streams import check_device
 from loaders.imaging import turbo
 from loaders.loading.adapters.front_end import FrontEnd, WrapsLoader
+from loaders.loading.batches.memory import MemoryPools
 from loaders.loading.checkpoint import Progress
 from loaders.loading.engine.read_speed import Reading, time_reads
 from loaders.loading.kept_indexes import KeptIndexes
 from loaders.loading.loader import Loader
 from loaders.loading.order.epoch_order import EpochOrder
+from loaders.native.compiling import compiling_s
 from loaders.records.base import Reader, Stored
 from loaders.settings import LoadSettings
 from loaders.timeline import BatchTiming
@@ -37,11 +39,13 @@ __all__ = [
     "Function",
     "KeptIndexes",
     "LoaderFacts",
+    "MemoryPools",
     "Reading",
     "TorchvisionBaseline",
     "attach_front_end",
     "cap_changes_crops",
     "check_device",
+    "compiling_s",
     "crop_box",
     "decoder_name",
     "describe",
@@ -142,18 +146,20 @@ def trial_loader(
     indexes: KeptIndexes | None = None,
     *,
     batch_sampler: Any = None,
+    memory: MemoryPools | None = None,
     **overrides: Any,
 ) -> Loader:
     """Makes a Loader for a short timed run in this process alone.
 
     Its quasi-random order keeps few blocks open, so that reads soon reach their steady pace. It
-    uses `indexes`, if they are given, which must be those of the reader's base. No epoch has a head
-    start, whose work would be done before that epoch's clock starts, or its cache is made cold.
+    uses `memory` and `indexes` if they are given, and those must be of the reader's base. No epoch
+    has a head start, whose work would be done before its clock starts, or its cache is made cold.
     """
     # A few samples may hold more than their share of the bad ones.
     settings = with_overrides(settings, overrides | {"head_start": False, "max_skipped_share": 1})
     loader = Loader(reader, **vars(settings), batch_sampler=batch_sampler, distributed=False)
     loader._kept_indexes = indexes or loader._kept_indexes
+    loader._memory = memory or loader._memory
     sizes = loader._sampling.block_sizes
     if sizes and sizes.open_blocks > 2 * _TRIAL_OPEN_BLOCKS:
         held_bytes = sizes.held_bytes * 2 * _TRIAL_OPEN_BLOCKS // sizes.open_blocks

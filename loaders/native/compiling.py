@@ -5,6 +5,7 @@ import functools
 import hashlib
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -84,11 +85,18 @@ class Callback:
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Tells the user, once per process, why the first batch takes so long."""
+    """Tells the user, once per process, why the first batch takes so long, and times that."""
 
     given = False
+    depth = 0
+    """One function's compilation includes that of the functions that it calls."""
+    start_s = 0.0
+    spent_s = 0.0
 
     def on_start(self, _: object) -> None:
+        if not self.depth:
+            self.start_s = time.monotonic()
+        self.depth += 1
         if not self.given:
             self.given = True
             print(
@@ -99,11 +107,19 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
             )
 
     def on_end(self, _: object) -> None:
-        pass
+        self.depth -= 1
+        if not self.depth:
+            self.spent_s += time.monotonic() - self.start_s
 
 
 _COMPILE_NOTICE = _CompileNotice()
 _COMPILING = threading.Lock()
+
+
+def compiling_s() -> float:
+    """The time that this process has spent on compiling kernels, with any that is under way."""
+    notice = _COMPILE_NOTICE
+    return notice.spent_s + (time.monotonic() - notice.start_s if notice.depth else 0)
 
 
 @functools.cache
