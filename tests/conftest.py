@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 import loaders
 from loaders.imaging import turbo
 from tests.support import TRAIN
-from workbench.measuring.trials import timing
+from workbench.measuring.trials import interleaving
 from workbench.measuring.trials.process import TrialProcess
 from workbench.results.study import Timing
 
@@ -63,5 +63,5 @@ def in_this_process(monkeypatch):
 @pytest.fixture
 def untimed(in_this_process, monkeypatch):
     """For tests of what happens around the trials."""
-    for name in ("time_loader", "time_torchvision"):
-        monkeypatch.setattr(timing, name, lambda *_: Timing(images=1, seconds=1))
+    monkeypatch.setattr(interleaving, "open_timer", lambda *_: None)
+    monkeypatch.setattr(interleaving, "run_pass", lambda *_: Timing(images=10, seconds=10))

@@ -7,6 +7,7 @@ import loaders
 import workbench
 from tests.support import ROOT, run_python
 from workbench.api.study import SweepPlan, TrialRecord
+from workbench.views.ladder import Rung
 
 
 def test_the_public_names():
@@ -122,6 +123,7 @@ def test_the_public_names():
         "load",
         "profile",
         "sample_data",
+        "samples_of",
         "sweep",
         "watch",
     ]
@@ -144,7 +146,7 @@ def test_the_manual_lists_every_public_name():
     names = [*loaders.__all__, *workbench.__all__]
     for kind in (loaders.Loader, workbench.Profile, workbench.Study, workbench.Recommendation):
         names += [name for name in vars(kind) if not name.startswith(("_", "internal_"))]
-    for record in (workbench.Goal, workbench.SweepProgress, SweepPlan, TrialRecord):
+    for record in (workbench.Goal, workbench.SweepProgress, SweepPlan, TrialRecord, Rung):
         names += [field.name for field in dataclasses.fields(record)]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from workbench.api.study import Study, SweepProgress
     from workbench.api.sweep import sweep
     from workbench.api.watching import watch
+    from workbench.measuring.dataloaders.examining import samples_of
     from workbench.widgets.workbench import Workbench
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "load",
     "profile",
     "sample_data",
+    "samples_of",
     "sweep",
     "watch",
 ]
@@ -40,6 +42,7 @@ _MODULE_OF = {
     "load": "api.opening",
     "profile": "api.profile",
     "sample_data": "api.samples",
+    "samples_of": "measuring.dataloaders.examining",
     "sweep": "api.sweep",
     "watch": "api.watching",
 }

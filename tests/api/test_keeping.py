@@ -16,7 +16,7 @@ from loaders import LoaderError, LoaderWarning
 from tests.made_up import made_up_study
 from tests.support import BRIEF, VAL, photo
 from workbench.api.saving import claim_study_file
-from workbench.measuring.trials import timing
+from workbench.measuring.trials import interleaving
 from workbench.views import pages
 
 SMALL = {"write_mode": "raw", "num_workers": 1, "crop_size": 32, **BRIEF}
@@ -131,7 +131,7 @@ def test_an_earlier_study_is_moved_aside_only_for_a_result(tmp_path, untimed, mo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(timing, "time_loader", interrupt)
+        patch.setattr(interleaving, "run_pass", interrupt)
         stopped = wb.sweep(VAL, **options)
     assert (os.listdir(tmp_path), path.read_bytes()) == (["study.json"], earlier)
     stopped.resume(progress=False)

@@ -19,7 +19,7 @@ import loaders
 import workbench as wb
 from loaders import Loader, LoaderError
 from tests.support import AUGMENT, TRAIN, VAL
-from workbench.measuring.profiler import flame
+from workbench.measuring.profiler import py_spy
 from workbench.measuring.profiler.recorder import count_samples
 from workbench.measuring.system import page_cache
 from workbench.measuring.system.machine import storage_of
@@ -188,11 +188,31 @@ def test_the_flame_graph_shows_the_users_function(records):
     assert any("spin (" in stack for stack in profile._result.flame.stacks)
 
 
+def test_the_flame_graph_names_the_kernels_stages_and_agrees_with_the_verdict(records):
+    blurred = [loaders.transforms.RandomResizedCrop(400), loaders.transforms.MedianBlur(p=1)]
+    profile = wb.profile(Loader(records, 8, transforms=blurred), flame_graph=True, **BRIEF)
+    stacks = profile._result.flame.stacks
+    assert max(stacks, key=stacks.get).startswith(f"{profile.bottleneck};MedianBlur")
+    decoding = sum(weight for stack, weight in stacks.items() if stack.startswith("decode;"))
+    wanted = profile.stall_s["decode"] / sum(profile.stall_s.values())
+    assert decoding / sum(stacks.values()) == pytest.approx(wanted, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    "wait", ["read (libc.so.6)", "__syscall_cancel_arch (libc.so.6)", "read (libpthread.so.0)"]
+)
+def test_idle_threads_are_left_out_whatever_the_c_library(wait):
+    kernel = "Engine._run (loaders/threads.py);Entry.__call__ (loaders/native/compiling.py)"
+    lines = [f"{kernel};0x7f3a (?);{wait} 90", f"{kernel};blur (train.py) 10"]
+    assert py_spy.called_by_kernels(py_spy._count_stacks(lines)) == {"blur (train.py)": 10}
+
+
 def test_where_py_spy_may_not_attach_the_rest_still_works(records, tmp_path, monkeypatch):
     (tmp_path / "py-spy").write_text("#!/bin/sh\necho 'Permission Denied' >&2; exit 1")
     (tmp_path / "py-spy").chmod(0o755)
-    monkeypatch.setattr(flame.shutil, "which", lambda *_, **__: str(tmp_path / "py-spy"))
-    profile = wb.profile(records, flame_graph=True, **BRIEF)
+    monkeypatch.setattr(py_spy.shutil, "which", lambda *_, **__: str(tmp_path / "py-spy"))
+    loader = Loader(records, 4, transforms=[*AUGMENT, slow])
+    profile = wb.profile(loader, flame_graph=True, **BRIEF)
     assert "Permission Denied" in repr(profile)
     assert "SYS_PTRACE" in profile._repr_html_()
     assert profile.images_per_s > 0

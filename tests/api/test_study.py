@@ -95,7 +95,7 @@ def test_another_thread_stops_a_sweep_in_the_middle_of_a_trial(planned, tmp_path
         finally:
             planned.stop()
         assert sweeping.result() is planned
-    assert (planned.status, planned.trials) == ("unfinished", [])
+    assert (planned.status, len(planned.trials)) == ("unfinished", 1)  # That of the source.
     assert sorted(path.name for path in tmp_path.iterdir()) == ["begun", "study.json"]
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import random
 import shutil
 import signal
 import subprocess
@@ -22,10 +23,12 @@ import loaders
 import workbench as wb
 from loaders import LoaderError
 from loaders import transforms as T
+from loaders.native import compiling
 from tests.made_up import made_up_study
 from tests.support import AUGMENT, BRIEF, TRAIN, VAL, photo, run_python, write
-from workbench.measuring.trials import timing
-from workbench.results.study import StudyResult
+from workbench.measuring.trials import interleaving, timing
+from workbench.measuring.trials.process import TrialProcess
+from workbench.results.study import StudyResult, Timing
 
 
 def test_a_sweep_leads_to_a_snippet_that_runs_as_it_stands(tmp_path, monkeypatch):
@@ -125,18 +128,18 @@ def test_a_save_that_fails_loses_no_trial(tmp_path, untimed, monkeypatch):
 
 
 def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_process, monkeypatch):
-    calls, time_loader = [], timing.time_loader
+    calls, close_timers = [], interleaving.close_timers
 
     def interrupted(*arguments):
         calls.append(None)
         if len(calls) == 3:
             raise KeyboardInterrupt
-        return time_loader(*arguments)
+        return close_timers(*arguments)
 
     def same(image):
         return image
 
-    monkeypatch.setattr(timing, "time_loader", interrupted)
+    monkeypatch.setattr(interleaving, "close_timers", interrupted)
     path = tmp_path / "study.json"
     stopped = wb.sweep(
         VAL, write_mode="jpg", transforms=[*AUGMENT, same], scratch=tmp_path, save=path, **BRIEF
@@ -224,23 +227,54 @@ def test_a_python_dataset_of_small_grey_images_with_the_default_grid(tmp_path, i
     assert "RandomResizedCrop(28)" in repr(study.recommend())
 
 
-def test_a_cold_pass_reads_no_sample_twice_and_a_window_spans_five_queues(records, monkeypatch):
-    reader, passes = loaders.Dataset(records)._source, [[]]
-    locate, prepare = reader.locate, timing.page_cache.prepare
-    monkeypatch.setattr(
-        reader, "locate", lambda f, i, e: passes[-1].extend(i.tolist()) or locate(f, i, e)
-    )
-    monkeypatch.setattr(
-        timing.page_cache, "prepare", lambda *call: (prepare(*call), passes.append([]))[0]
-    )
-    monkeypatch.setattr(timing.page_cache, "resident_share", lambda *_: 0)
+def test_a_cold_pass_reads_no_sample_twice_and_a_pass_spans_a_full_queue(records, monkeypatch):
+    reader, located = loaders.Dataset(records)._source, []
     settings = loaders.settings.LoadSettings(64, AUGMENT, order="random")
-    cold = timing.time_loader(reader, settings, "cold", 0.2, 1e5)
-    assert all(sorted(indices) == list(range(160)) for indices in passes[1:])
-    assert cold.images == 160 * len(passes[1:])
-    warm = timing.time_loader(reader, settings, "warm", 0.001, 1e6)
-    assert (160 // cold.batch_size, warm.batch_size) == (16, 64)
-    assert warm.images >= 5 * 3 * 64
+    lengths = {"pass_s": 0.001, "max_pass_s": 1, "rate_hint": 1e5}
+    cold, warm = (timing.LoaderTimer(reader, settings, c, **lengths) for c in ("cold", "warm"))
+    cold.run_pass()
+    locate = reader.locate
+    monkeypatch.setattr(reader, "locate", lambda f, i, e: located.extend(i) or locate(f, i, e))
+    monkeypatch.setattr(timing.page_cache, "resident_share", lambda *_: 0)
+    timed = cold.run_pass()
+    assert len(set(located)) == len(located) == timed.images >= 4 * timed.batch_size
+    timed = warm.run_pass()
+    assert (timed.batch_size, timed.images) == (64, 4 * 64)
+
+
+def test_the_passes_of_a_round_alternate(tmp_path, untimed, monkeypatch):
+    keys = []
+    monkeypatch.setattr(
+        interleaving, "run_pass", lambda key: keys.append(key) or Timing(images=1, seconds=0.25)
+    )
+    jobs = dict.fromkeys(range(3), interleaving.Job(None, seconds=1))
+    together = interleaving.Interleaving(TrialProcess(bool), jobs, random.Random(0))
+    together.run()
+    assert [sorted(keys[turn : turn + 3]) for turn in range(0, 12, 3)] == [[0, 1, 2]] * 4
+    assert [timing.images for timing in together.outcomes().values()] == [4, 4, 4]
+
+
+def test_compiling_does_not_count_against_the_time_budget(tmp_path, untimed, monkeypatch):
+    def compile_for_an_hour(progress):
+        if progress.activity == "cropping the originals":
+            monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + 3600)
+            monkeypatch.setattr(
+                compiling._COMPILE_NOTICE, "spent_s", compiling.compiling_s() + 3600
+            )
+
+    options = {"write_mode": "raw", "sample_size": 4, "scratch": tmp_path, **BRIEF}
+    assert wb.sweep(VAL, time_budget_s=600, on_progress=compile_for_an_hour, **options).is_finished
+
+
+def test_there_is_a_result_before_any_variant_is_written(tmp_path, untimed):
+    activities = []
+
+    def note(progress):
+        if progress.done and not activities:
+            activities.append([v.dataset_bytes for v in progress.study._result.variants[1:]])
+
+    wb.sweep(VAL, write_mode="raw", sample_size=4, scratch=tmp_path, on_progress=note, **BRIEF)
+    assert activities == [[None]]
 
 
 def test_an_error_in_the_users_transform_is_raised_at_once(tmp_path):
@@ -320,7 +354,7 @@ def test_a_crop_without_a_resize_gets_no_cap_unasked():
 
     flip, crop = T.RandomHorizontalFlip(), T.RandomCrop(64)
     assert planned(flip, crop) == ({None}, [])
-    assert planned(flip, T.Resize(72), crop) == ({72, 88, 128, None}, [])
+    assert planned(flip, T.Resize(72), crop) == ({72, 88, 128, 184, 256, None}, [])
     assert "show more of its picture" in planned(crop, max_short_side=100)[1][0]
 
 

@@ -15,7 +15,7 @@ from loaders.sources import SourceOptions
 from tests.made_up import made_up_study
 from tests.support import VAL, run_python
 from workbench import cli
-from workbench.measuring.trials import timing
+from workbench.measuring.trials import interleaving, timing
 
 
 @pytest.fixture
@@ -147,13 +147,59 @@ def test_ctrl_c_ends_tune_and_resume_finishes_it(run, untimed, monkeypatch):
 
     made_up_study().save("out/study.json")
     with monkeypatch.context() as patch:
-        patch.setattr(timing, "time_loader", interrupt)
+        patch.setattr(interleaving, "run_pass", interrupt)
         assert "is still the earlier study" in run(*command, status=130)
     with monkeypatch.context() as patch:
-        patch.setattr(timing, "time_torchvision", interrupt)
+        patch.setattr(timing, "time_storage", interrupt)
         assert "with --resume" in run(*command, status=130)
     assert "out/loader.toml" in run(*command, "--resume")
     assert wb.load("out/study.json").is_finished
+
+
+TRAIN_PY = """
+import torch, torchvision
+from torchvision.transforms import v2
+
+def flip(image):
+    return image[::-1]
+
+augment = [v2.RandomResizedCrop(24), flip]
+model = torch.nn.Flatten()
+
+def step(images, labels):
+    assert images.shape[1:] == (3, 24, 24)
+
+def make_loader():
+    steps = v2.Compose([v2.RandomResizedCrop(24), v2.ToImage()])
+    return torch.utils.data.DataLoader(torchvision.datasets.ImageFolder({folder!r}, steps), 5)
+"""
+
+
+def test_the_commands_take_python_objects(run, untimed, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    script = tmp_path / "train.py"
+    script.write_text(TRAIN_PY.format(folder=str(VAL)))
+    brief = ["--jpeg-quality=20", "--sample-size=4", "--rounds=1", "--quiet"]
+    own = [f"--transforms={script}:augment", f"--step={script}:step"]
+    assert "Assumes RandomResizedCrop(24), flip" in run("tune", VAL, "--out=a", *own, *brief)
+    assert "DataLoader of ImageFolder" in run("profile", f"{script}:make_loader()", "--seconds=0.1")
+    assert "flip" in run("profile", VAL, *own, "--seconds=0.1")
+
+    checking = ["--check-accuracy", f"--model={script}:model"]
+    printed = run("tune", f"{script}:make_loader()", "--out=b", *checking, *brief)
+    assert all(text in printed for text in ("1. Change the DataLoader's", "linear probe"))
+    assert "your Flatten" in run("accuracy", "a/study.json", checking[1], "--quiet")
+    assert len(wb.load("a/study.json")._result.accuracy) == 1
+    assert "smallest" in run("report", "a/study.json", "--prefer=smallest")
+
+    (tmp_path / "script.py").write_text("raise SystemExit('usage')")
+    for name, message in {
+        f"{script}:agument": "Did you mean 'augment'",
+        "absent.py:augment": "there is no file absent.py",
+        "train.py": "such as train.py:augment",
+        "script.py:augment": "__main__",
+    }.items():
+        assert message in run("tune", VAL, "--out=c", "--transforms", name, status=2)
 
 
 def options_of(command):

@@ -60,8 +60,10 @@ def test_data_with_restart_markers_is_taken_whole(records):
 
 
 def test_the_sweep_times_a_loader_whose_samples_are_indexed(folder, monkeypatch):
-    monkeypatch.setattr(timing, "_time_warm", lambda loader, *_: loader)
-    loader = timing.time_loader(folder, LoadSettings(8, AUGMENT), "warm", 10, 100)
+    monkeypatch.setattr(timing, "_MAX_INDEXING_S", 60)
+    lengths = {"pass_s": 0.01, "max_pass_s": 1, "rate_hint": None}
+    timer = timing.LoaderTimer(folder, LoadSettings(8, AUGMENT), "warm", **lengths)
+    loader = timer._loader(np.arange(len(folder)))
     reader = describe(loader).reader
     assert share_indexed(loader._kept_indexes, reader.base_indices(np.arange(len(reader)))) == 1
 

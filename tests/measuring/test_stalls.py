@@ -15,6 +15,7 @@ from workbench.measuring.profiler.experiments import Conversion
 from workbench.measuring.system.machine import this_machine
 from workbench.results.profile import CacheState, ProfileResult, StorageProbe, Subject
 from workbench.tuning.advice import advise
+from workbench.views.words import profile_verdict
 
 MS = 1_000_000
 
@@ -98,6 +99,23 @@ def test_steady_states(read, decode, transform, step, wanted, bottleneck):
     batches = pipeline(read, decode, transform, step)
     assert all(stall_ms(wait) == wanted for wait in stalls.attribute(batches, 1, 3)[20:40])
     assert result_of(batches).bottleneck == bottleneck
+
+
+def test_a_bottleneck_that_has_not_the_largest_share_comes_with_its_reason():
+    finding, *_ = profile_verdict(result_of(pipeline(100, 56, 14, 20)))
+    assert "is reading from storage. More of the time goes to decoding (40% against 30%)" in finding
+    assert "More of the time" not in profile_verdict(result_of(pipeline(100, 20, 5, 40)))[0]
+
+
+def test_a_trainer_that_wakes_late_loses_nothing_while_the_workers_are_the_limit():
+    jobs = [job((0, 0), (10 * n, 10 * n + 10), 10) for n in range(3)]
+    batches = [
+        batch(0, 13, 13, jobs[:1]),
+        batch(13, 23, 23, jobs[1:2]),
+        batch(23, 33, 33, jobs[2:]),
+    ]
+    waits = [stall_ms(wait) for wait in stalls.attribute(batches, 1, 3)]
+    assert waits == [{"decode": 13}, {"decode": 10}, {"decode": 7, "other": 3}]
 
 
 @given(*[st.integers(1, 100)] * 4)

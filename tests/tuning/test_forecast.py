@@ -1,7 +1,6 @@
 """Forecasts and choices, from timings that the tests choose."""
 
 import itertools
-import math
 import random
 from collections import OrderedDict
 
@@ -12,10 +11,10 @@ from hypothesis import strategies as st
 
 from loaders import LoaderError
 from tests.made_up import JPG, SAMPLES, VARIANTS, made_up_study
-from workbench.results.study import Estimate, Goal, Timing, Trial
+from workbench.results.study import Estimate, Goal
 from workbench.tuning import grid
 from workbench.tuning.forecast import Forecaster, Scenario, hit_shares
-from workbench.tuning.statistics import estimate_total, fit_rates
+from workbench.tuning.statistics import estimate_total
 
 
 def near(value):
@@ -26,18 +25,21 @@ def chosen(recommendation):
     return recommendation.write, recommendation.load["num_workers"]
 
 
-def test_with_no_demand_the_fastest_above_the_floor_wins():
-    recommendation = made_up_study().recommend()
+def test_the_fastest_above_the_floor_can_be_preferred():
+    recommendation = made_up_study().recommend(prefer="fastest")
     assert chosen(recommendation) == (VARIANTS[4][0], 4)
     assert recommendation.images_per_s == near(32_000)
     assert "fastest" in recommendation.reason
 
 
 def test_too_little_memory_reverses_the_ranking():
-    assert chosen(made_up_study(memory_gb=64).recommend()) == (VARIANTS[2][0], 4)
-    assert chosen(made_up_study().recommend(memory_bytes=64e9)) == (VARIANTS[2][0], 4)
-    assert chosen(made_up_study(memory_gb=64).recommend(samples=1000)) == (VARIANTS[4][0], 4)
-    fast_disk = made_up_study(memory_gb=64).recommend(storage_mb_per_s=5000)
+    def fastest(memory_gb, **what_if):
+        return made_up_study(memory_gb).recommend(prefer="fastest", **what_if)
+
+    assert chosen(fastest(64)) == (VARIANTS[2][0], 4)
+    assert chosen(fastest(1000, memory_bytes=64e9)) == (VARIANTS[2][0], 4)
+    assert chosen(fastest(64, samples=1000)) == (VARIANTS[4][0], 4)
+    fast_disk = fastest(64, storage_mb_per_s=5000)
     assert fast_disk.write == VARIANTS[4][0]
 
 
@@ -47,7 +49,7 @@ def test_too_little_memory_reverses_the_ranking():
         ({"demand": 400}, None, 1),
         ({"demand": 900}, None, 4),  # 1,000 is too close to be safe.
         ({"demand": 2500}, VARIANTS[2][0], 2),  # As faithful as q90 uncapped, and smaller.
-        ({"demand": 2500, "min_psnr_db": 39.9}, JPG, 2),
+        ({"demand": 2400, "min_psnr_db": 39.9}, JPG, 2),
         ({"demand": 10_000}, VARIANTS[4][0], 2),
         ({"demand": 400, "max_bytes": 50e9}, VARIANTS[2][0], 1),
         ({"demand": 10_000, "max_bytes": 50e9, "min_psnr_db": 25}, VARIANTS[3][0], 4),
@@ -95,7 +97,8 @@ def test_the_frame_follows_the_model():
     assert (row.warm_images_per_s, row.cold_images_per_s) == near((6000, 1667))
     assert row.first_epoch_images_per_s == near(1667)
     assert row.images_per_s == near(1667 / (1 - (least + most) / 2))
-    assert (row.images_per_s_low, row.images_per_s_high) == near((1667 / (1 - least), 1667 / 0.5))
+    ends = (1667 / (1 - least) / 1.04, 1667 / 0.5 * 1.04)  # With the margin of a sample.
+    assert (row.images_per_s_low, row.images_per_s_high) == near(ends)
     assert (row.psnr_db, row.dataset_bytes, row.conversion_s) == near((40, 60e9, 1100))
 
 
@@ -133,32 +136,6 @@ def test_the_least_hit_share_is_that_of_a_real_lru_cache(share):
     assert hit_shares(share, "random")[0] == pytest.approx(hits / 2 / count, abs=0.01)
 
 
-def trial(candidate, round_, rate):
-    return Trial(
-        candidate=candidate,
-        phase="screen",
-        round=round_,
-        cache="warm",
-        timing=Timing(images=1, seconds=1 / rate),
-    )
-
-
-def test_drift_in_rounds_that_only_some_ran_favours_nobody():
-    runs = [trial(n, round_, 100) for n in (0, 1) for round_ in (0, 1)] + [trial(0, 2, 200)]
-    rates = fit_rates(runs)
-    assert rates[0].value == pytest.approx(rates[1].value)
-
-
-def test_rate_intervals_cover_the_truth_95_times_in_100():
-    rng, covered = random.Random(0), []
-    for _ in range(300):
-        rates = fit_rates(
-            trial(n, r, rng.lognormvariate(math.log(100), 0.1)) for n in range(5) for r in range(3)
-        )
-        covered += [rate.low < 100 < rate.high for rate in rates.values()]
-    assert np.mean(covered) == pytest.approx(0.95, abs=0.02)
-
-
 def test_size_intervals_cover_the_truth_95_times_in_100():
     rng, survey = np.random.default_rng(0), made_up_study()._result.survey
     source = np.sort(rng.lognormal(11, 0.8, 10_000))
@@ -189,7 +166,7 @@ def test_settings_that_do_nothing_make_no_duplicates():
     ("size", "crop", "caps"),
     [
         ((375, 500), 224, {256, 320, None}),
-        ((3000, 4000), 224, {256, 320, 448}),
+        ((3000, 4000), 224, {256, 320, 448, 640, 896}),
         ((32, 32), 32, {None}),
     ],
 )
@@ -200,7 +177,7 @@ def test_the_default_grid_follows_the_data_and_the_crop(size, crop, caps):
 
 
 @pytest.mark.parametrize(
-    ("size", "cap"), [((375, 500), {}), ((3000, 4000), {"max_short_side": 448})]
+    ("size", "cap"), [((375, 500), {}), ((3000, 4000), {"max_short_side": 896})]
 )
 def test_the_default_grid_tries_full_colour_once_at_its_largest_size(size, cap):
     survey = made_up_study()._result.survey.model_copy(update={"sizes": [size]})
@@ -261,7 +238,7 @@ def test_a_study_that_ran_out_of_time_says_what_it_never_tried():
     result.status = "out of time"
     result.trials = [trial for trial in result.trials if trial.candidate in (0, 1, 2, 3, 6)]
     said = repr(study.recommend())
-    assert "fastest measured setting above 33 dB. The study measured only 5 of its 15" in said
+    assert "the accuracy check. The study measured only 5 of its 15" in said
     assert (
         "Never tried: jpg q90 with 2 workers or 4 workers; jpg q90 short 320 with 2 workers or 4 "
         "workers; jpg q50 short 256; raw short 256; torchvision."

@@ -24,6 +24,7 @@ HOSTILE = "=cmd|'<script>alert(1)</script>\"\n"
 def study():
     study = made_up_study()
     result = study._result
+    result.goal.prefer = "fastest"
     result.survey.problems = {1: (HOSTILE, HOSTILE)}
     result.survey.place.path = HOSTILE
     result.survey.origin = Opening(path=HOSTILE)
@@ -130,7 +131,7 @@ def test_every_write_mode_has_a_marker_and_a_rule_for_ffcv():
 
 def test_ffcv_is_not_offered_a_write_mode_that_it_does_not_know(monkeypatch):
     monkeypatch.delitem(ffcv_snippet.FFCV_WRITES_MODE, "raw")
-    code = made_up_study().recommend().ffcv_snippet()
+    code = made_up_study().recommend(prefer="fastest").ffcv_snippet()
     assert "no counterpart of write_mode='raw'" in code
     assert not ast.parse(code).body
 

@@ -6,13 +6,17 @@ import threading
 import ipywidgets
 import numpy as np
 import pytest
+import torch
+from torch.utils.data import DataLoader
+from torchvision.transforms import v2
 
 import loaders
 import workbench as wb
+from benchmarks.own_datasets import PillowDataset
 from loaders.settings import KNOBS
 from tests.made_up import VARIANTS, made_up_study
 from tests.support import AUGMENT, VAL, run_python, write
-from workbench.measuring.trials import timing
+from workbench.measuring.trials import interleaving
 from workbench.measuring.trials.process import TrialError, TrialProcess
 
 
@@ -164,6 +168,7 @@ def test_a_study_from_another_machine_answers_the_sliders(opened, tmp_path):
     made_up_study().save(tmp_path / "study.json")
     bench = opened(tmp_path / "study.json")
     choose = bench.choose
+    choose._prefer.value = "fastest"
     assert (bench.recommendation.write, len(choose._plot.points)) == (VARIANTS[4][0], 15)
     choose._memory.value = 60e9
     assert bench.recommendation.write == VARIANTS[2][0]
@@ -292,7 +297,7 @@ def test_a_run_without_a_result_leaves_the_earlier_results(swept, tmp_path, monk
     elif ending == "failed":
         sweep._scratch.value = str(tmp_path / "out" / "study.json" / "below a file")
     else:
-        monkeypatch.setattr(timing, "time_loader", fail)
+        monkeypatch.setattr(interleaving, "run_pass", fail)
     swept._state.background.wait()
     press(swept, sweep._run)
     said = {"stopped": "results stay", "failed": "Not a directory"}.get(ending, "No memory")
@@ -322,3 +327,33 @@ def test_convert_never_replaces_its_source(opened, tmp_path, untimed):
     press(bench, shown(bench, "export")._convert)
     assert "is the source" in bench.export._message.value
     assert source.read_bytes() == before
+
+
+def test_a_dataloader_leads_to_a_ladder_and_an_accuracy_check(opened, untimed):
+    steps = []
+    recipe = v2.Compose([v2.RandomResizedCrop(16), v2.ToImage()])
+    bench = opened(
+        DataLoader(PillowDataset(VAL, recipe), 5),
+        step=steps.append,
+        model=torch.nn.Flatten(),
+        jpeg_quality=30,
+        rounds=1,
+    )
+    assert "The label is item[1]" in bench.data._summary.value
+    measured = len(steps)
+    shown(bench, "sweep")._boxes["num_workers"].value = "1"
+    bench._state.background.wait()
+    press(bench, bench.sweep._run)
+    assert len(steps) == measured > 0
+    assert "Swap in loaders.Loader" in shown(bench, "choose")._verdict.value
+    assert bench.choose._demand.value == bench.study.goal.demand > 0
+    assert bench.recommendation.load["batch_size"] == 5
+
+    bench.choose._prefer.value = "smallest"
+    assert (bench._state.goal.prefer, bench._state.goal.demand) == (
+        "smallest",
+        bench.study.goal.demand,
+    )
+    assert not bench.recommendation.internal_summary.goal.has_own_floor
+    press(bench, shown(bench, "quality")._check)
+    assert "jpg q30" in bench.quality._accuracy.value

@@ -1,11 +1,18 @@
 """What a recommendation is asked to meet."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
 from loaders import LoaderError
-from loaders.errors import checked_float, checked_positive
+from loaders.errors import check_choice, checked_float, checked_positive
 from workbench.results import study as stored
+
+
+class _DefaultFloor(float):
+    """The fidelity floor that nobody asked for. It has a type of its own, to be told by that."""
+
+
+_DEFAULT_FLOOR_DB = _DefaultFloor(stored.DEFAULT_MIN_PSNR_DB)
 
 
 @dataclass(frozen=True)
@@ -13,22 +20,26 @@ class Goal:
     """What a recommendation should meet.
 
     Args:
-        demand: The img/s that one rank's trainer can take, or a Profile of its step. None asks for
-            the fastest setting.
+        demand: The img/s that one rank's trainer can take, or a Profile of its step.
         max_bytes: A limit on the dataset's size.
         min_psnr_db: The fidelity floor.
+        prefer: "balanced", "fastest", "smallest", "lossless" or "faithful". See `Study.recommend`.
     """
 
     demand: float | None = None
     max_bytes: float | None = None
-    min_psnr_db: float = stored.DEFAULT_MIN_PSNR_DB
+    min_psnr_db: float = _DEFAULT_FLOOR_DB
+    prefer: str = "balanced"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "demand", _images_per_s(self.demand))
         for name in ("demand", "max_bytes"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, checked_positive(name, getattr(self, name)))
-        object.__setattr__(self, "min_psnr_db", checked_float("min_psnr_db", self.min_psnr_db, 0))
+        if not isinstance(self.min_psnr_db, _DefaultFloor):
+            floor_db = checked_float("min_psnr_db", self.min_psnr_db, 0)
+            object.__setattr__(self, "min_psnr_db", floor_db)
+        check_choice("prefer", self.prefer, get_args(stored.Preference))
 
 
 def _images_per_s(demand: Any) -> Any:
@@ -42,17 +53,17 @@ def _images_per_s(demand: Any) -> Any:
     return demand.demand
 
 
-def override_goal(
-    goal: Goal, *, demand: Any, max_bytes: float | None, min_psnr_db: float | None
-) -> Goal:
+def override_goal(goal: Goal, **parts: Any) -> Goal:
     """Gives the goal with those parts replaced that are not None."""
-    return Goal(
-        demand=goal.demand if demand is None else demand,
-        max_bytes=goal.max_bytes if max_bytes is None else max_bytes,
-        min_psnr_db=goal.min_psnr_db if min_psnr_db is None else min_psnr_db,
-    )
+    return replace(goal, **{name: part for name, part in parts.items() if part is not None})
 
 
 def to_stored_goal(goal: Goal) -> stored.Goal:
     """Converts a goal to the form that a study's document holds."""
-    return stored.Goal(**vars(goal))
+    is_floor_given = not isinstance(goal.min_psnr_db, _DefaultFloor)
+    return stored.Goal(**vars(goal), is_floor_given=is_floor_given)
+
+
+def from_stored_goal(goal: stored.Goal) -> Goal:
+    floor_db = goal.min_psnr_db if goal.has_own_floor else _DEFAULT_FLOOR_DB
+    return Goal(goal.demand, goal.max_bytes, floor_db, goal.prefer)

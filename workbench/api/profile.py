@@ -30,8 +30,6 @@ _PLOTS = {
     "stages": profile_plots.capacities,
     "timeline": profile_plots.timeline,
 }
-_MIN_PYTHON_CALLS = 0.05
-"""Calls into Python per image, above which the flame graph is of workers that run Python."""
 
 
 class Profile:
@@ -47,7 +45,7 @@ class Profile:
 
     @property
     def bottleneck(self) -> str:
-        """What sets the pace: "read", "decode", "transform", "transfer", "other" or "trainer"."""
+        """What sets the pace: "trainer", or a key of `stall_s`."""
         return self._result.bottleneck
 
     @property
@@ -77,7 +75,11 @@ class Profile:
 
     @property
     def stall_s(self) -> dict[str, float]:
-        """The trainer's waits by cause. They add up to all of its waiting."""
+        """The trainer's waits by cause. They add up to all of its waiting.
+
+        The causes are "read", "decode", "transform", "transfer" and "other". A DataLoader may also
+        have "collate", "handover" and "startup".
+        """
         return self._result.stall_s
 
     @property
@@ -178,7 +180,7 @@ def profile(
         cache: "warm" first reads the data into the page cache, and "cold" drops it from there.
             None leaves the cache as it is.
         seconds: How long to measure.
-        flame_graph: Whether to run for 3 s more under py-spy.
+        flame_graph: Whether to add one. Python that was not timed is run for 3 s under py-spy.
     """
     if step is not None and step_ms is not None:
         raise LoaderError("Give step or step_ms, not both.")
@@ -195,12 +197,7 @@ def profile(
     result = runner.profile(loader, on_batch, _trainer_kind(step, step_ms), seconds)
     result.advice = advise(result, runner)
     if flame_graph:
-
-        def run_until(is_done: Callable[[], bool]) -> None:
-            runner.run(on_batch, lambda *_: is_done())
-
-        calls_python = bool(result.costs and result.costs.python_calls > _MIN_PYTHON_CALLS)
-        result.flame = record_flame(run_until, calls_python)
+        result.flame = record_flame(result, runner, on_batch)
     return Profile(result)
 
 

@@ -13,14 +13,16 @@ from loaders.errors import warn
 from loaders.introspection import trial_loader
 from loaders.sources import Subset, open_reader, open_source
 from loaders.storage import PathLike, as_path, location
+from workbench.api.job import data_in
 from workbench.api.profile import Profile, profile
 from workbench.api.saving import write_config
-from workbench.api.summaries import study_html, write_report
+from workbench.api.summaries import study_html, summarise, write_report
 from workbench.measuring.data.changes import change_in
 from workbench.measuring.data.survey import open_studied
 from workbench.measuring.trials.scratch import scratch_folder
 from workbench.results.units import printable
 from workbench.views import words
+from workbench.views.ladder import Rung
 from workbench.views.summary import StudySummary
 
 _MIN_WARM_EPOCH_SAMPLES = 20_000
@@ -47,6 +49,27 @@ class Recommendation:
         self.images_per_s = row.images_per_s.value
         self.dataset_bytes = row.dataset_bytes.value
         self.psnr_db = row.psnr_db
+
+    @property
+    def ladder(self) -> list[Rung]:
+        """The cures for your DataLoader, from the least effort to the most.
+
+        It is empty unless the sweep was given a DataLoader, as its source or as its baseline.
+        """
+        return self._summary.rungs
+
+    @property
+    def alternatives(self) -> dict[str, "Recommendation"]:
+        """What prefer="fastest", "smallest" and "lossless" give, for those that have a choice."""
+        summary = self._summary
+        found = {}
+        for prefer in summary.alternatives:
+            goal = summary.goal.model_copy(update={"prefer": prefer})
+            other = summarise(
+                summary.study, summary.rows, goal=goal, scenario=summary.scenario, picked=None
+            )
+            found[str(prefer)] = Recommendation(other)
+        return found
 
     @property
     def internal_summary(self) -> StudySummary:
@@ -81,7 +104,7 @@ class Recommendation:
             raise LoaderError(
                 "This recommendation is to load the data as it is, so there is nothing to convert."
             )
-        return write(source, path, **self.write | options)
+        return write(data_in(source), path, **self.write | options)
 
     def profile(
         self, source: Any, *, functions: Sequence[Callable[..., Any]] = (), **options: Any
@@ -92,7 +115,7 @@ class Recommendation:
         `workbench.profile`.
         """
         study = self._summary.study
-        opened = open_studied(source, study.survey)
+        opened = open_studied(data_in(source), study.survey)
         change = change_in(opened, study.survey)
         if change:
             warn(f"This is not the data that the study was made of: {change}.")
@@ -114,9 +137,7 @@ class Recommendation:
             return profile(trial_loader(sample, settings, transforms=transforms), **options)
 
     def __repr__(self) -> str:
-        summary = self._summary
-        lines = [f"{summary.headline()}.", *summary.verdict(), *summary.warnings()]
-        return printable("\n".join(lines))
+        return printable(self._summary.as_text())
 
     def _repr_html_(self) -> str:
         return study_html(self._summary, is_fragment=True)

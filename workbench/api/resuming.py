@@ -8,12 +8,12 @@ from loaders.fields import Image
 from loaders.introspection import plans_of
 from loaders.sources import Source, exists
 from loaders.storage import URL
+from workbench.api.job import data_in, examined, functions_in
 from workbench.measuring.data.changes import change_at_origin, change_in
 from workbench.measuring.data.survey import open_studied
 from workbench.measuring.system.machine import this_machine
 from workbench.results.study import Opening, StudyResult, Survey
-from workbench.tuning.planning import USERS_LOADER
-from workbench.tuning.sweep import SweepInputs
+from workbench.tuning.jobs import SweepInputs
 
 
 def restore_inputs(
@@ -27,17 +27,30 @@ def restore_inputs(
     """Puts together again what the trials of a study need, after it was opened from a file."""
     _check_machine_is_the_same(study)
     survey = study.survey
-    if source is None and survey.origin is None:
-        raise LoaderError("The study was of a Python dataset. Pass it again: resume(dataset).")
-    needs_baseline = any(candidate.baseline == USERS_LOADER for candidate in study.candidates)
-    if needs_baseline and baseline is None:
+    found_transform = None
+    if study.present and study.present.is_source:
+        if source is None:
+            raise LoaderError("The study was of your DataLoader. Pass it again: resume(loader).")
+        stored = None if study.present.transform_code else study.load_settings({}).transforms
+        if job := examined(source, stored and config.with_functions(stored, functions)):
+            source, baseline, found_transform = job.source, job.loader, job.found_transform
+            functions = functions_in(job.transforms)
+    if baseline is None and any(candidate.is_users for candidate in study.candidates):
         raise LoaderError("The study compares with your own loader. Pass it again as baseline.")
-    if source is None and survey.origin:
-        source = survey.origin.open()
-    opened = open_studied(source, survey)
+    opened = open_data_of(study, source)
     transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
     plans_of(transforms, Image(survey.channels), survey.sizes[0])  # Names any missing function.
-    return SweepInputs(opened, transforms, baseline, model)
+    return SweepInputs(opened, transforms, baseline, model, found_transform)
+
+
+def open_data_of(study: StudyResult, source: Any) -> Source:
+    """Opens the data that a study was made of. `source` may be None if the study knows its path."""
+    origin = study.survey.origin
+    if source is None and origin is None:
+        raise LoaderError("The study was of a Python dataset. Pass it again, as the source.")
+    return open_studied(
+        origin.open() if origin and source is None else data_in(source), study.survey
+    )
 
 
 def _check_machine_is_the_same(study: StudyResult) -> None:

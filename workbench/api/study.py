@@ -12,20 +12,25 @@ import pandas as pd
 from tqdm import tqdm
 
 from loaders import LoaderError
-from loaders.errors import check_choice, did_you_mean, warn
+from loaders.errors import check_choice, checked_positive, did_you_mean, warn
 from loaders.storage import PathLike, as_path, write_text
-from workbench.api.goal import Goal, override_goal, to_stored_goal
+from loaders.writing import ProgressCallback
+from workbench.api.accuracy import AccuracyCheck, checked_storage, shortlist
+from workbench.api.goal import Goal, from_stored_goal, override_goal, to_stored_goal
 from workbench.api.profile import Profile
 from workbench.api.recommendation import Recommendation
-from workbench.api.resuming import check_data_is_the_same, restore_inputs
-from workbench.api.saving import StudySaver
+from workbench.api.resuming import check_data_is_the_same, open_data_of, restore_inputs
+from workbench.api.saving import StudySaver, holds_other_work
 from workbench.api.summaries import study_html, summarise, write_report
+from workbench.measuring.quality.accuracy import check_accuracy
+from workbench.measuring.quality.features import Backbone
 from workbench.results.base import Cache
 from workbench.results.study import Phase, StudyResult
 from workbench.results.units import printable
 from workbench.tuning.forecast import Forecaster, Row, Scenario
+from workbench.tuning.jobs import SweepInputs
 from workbench.tuning.planning import planned_trials
-from workbench.tuning.sweep import Sweep, SweepInputs
+from workbench.tuning.sweep import Sweep
 from workbench.views import study_plots, tables
 from workbench.views.figures import Plot
 from workbench.views.summary import StudySummary
@@ -142,7 +147,7 @@ class Study:
 
         Assign a Goal to change it. Finalists that have been picked already stay.
         """
-        return Goal(**self._result.goal.model_dump())
+        return from_stored_goal(self._result.goal)
 
     @goal.setter
     def goal(self, goal: Goal) -> None:
@@ -164,9 +169,9 @@ class Study:
         """Runs the trials that are left, with a fresh time budget, and gives this study.
 
         A file holds no Python object, so a study that was opened from one needs again any
-        dataset, `functions`, `baseline` and `model` that `sweep` was given. It is saved to that
-        file after every trial, unless `save` names another. `progress` and `on_progress` are as
-        in `sweep`. Ctrl-C or `stop` ends it early, and keeps the finished trials.
+        DataLoader, dataset, `functions`, `baseline` and `model` that `sweep` was given. It is saved
+        to that file after every trial, unless `save` names another. `progress` and `on_progress`
+        are as in `sweep`. Ctrl-C or `stop` ends it early, and keeps the finished trials.
         """
         check_on_progress(on_progress)
         if self.is_finished:
@@ -264,19 +269,71 @@ class Study:
         *,
         max_bytes: float | None = None,
         min_psnr_db: float | None = None,
+        prefer: str | None = None,
         **what_if: Any,
     ) -> Recommendation:
-        """Chooses the most faithful setting that safely meets the demand, or else the fastest.
+        """Chooses a setting for a goal. What is not given is taken from `goal`.
 
         Args:
             demand: The img/s that one rank's trainer can take, or a Profile of its step.
             max_bytes: A limit on the dataset's size.
             min_psnr_db: The fidelity floor.
-
-        What is not given is taken from `goal`.
+            prefer: "balanced" takes the fastest setting that is no larger than the source and keeps
+                38 dB, or with a demand the most faithful of those that meet it. "fastest",
+                "smallest", "lossless" and "faithful" favour that one quality.
         """
-        goal = override_goal(self.goal, demand=demand, max_bytes=max_bytes, min_psnr_db=min_psnr_db)
+        goal = override_goal(
+            self.goal, demand=demand, max_bytes=max_bytes, min_psnr_db=min_psnr_db, prefer=prefer
+        )
         return Recommendation(self.internal_summary(goal, _scenario(what_if)))
+
+    def check_accuracy(
+        self,
+        model: Any = None,
+        *,
+        storage: Any = None,
+        source: Any = None,
+        time_budget_s: float = 150,
+        progress: ProgressCallback = True,
+    ) -> AccuracyCheck:
+        """Fits a linear probe on the labels, with the originals and with each way of storing.
+
+        Later recommendations accept a storage that it clears, and avoid one that it flags. The
+        results are saved to the study's file, if it has one. A probe is not a full training run.
+
+        Args:
+            model: Your torch model, or the name of a pretrained one that timm fetches. The default
+                is the sweep's `model`, or else a ResNet-18.
+            storage: A list of dicts of `loaders.write`'s keywords. The default is the three lossy
+                settings that matter most to the choice.
+            source: The data or the DataLoader, if the study has neither them nor their path.
+            time_budget_s: It uses as many images as fit in this time, up to 2,000.
+            progress: Whether to show a progress bar, or a function of (done, total).
+        """
+        result = self._result
+        seconds = checked_positive("time_budget_s", time_budget_s)
+        is_listed = storage is not None
+        writes = (
+            checked_storage(storage) if is_listed else shortlist(self.internal_summary(self.goal))
+        )
+        inputs = self._inputs
+        opened = inputs.source if inputs and source is None else open_data_of(result, source)
+        if model is None and inputs:
+            model = inputs.model
+        with self._as_only_sweep():
+            checks = check_accuracy(
+                result,
+                opened,
+                writes,
+                lambda: Backbone.of(model, result.val_transforms()),
+                seconds=seconds,
+                progress=progress,
+            )
+            result.accuracy = [old for old in result.accuracy if old.write not in writes] + checks
+            self._forecaster = None
+            if self._file and not holds_other_work(self._file, result):
+                result.save(self._file)
+        return AccuracyCheck(checks)
 
     def pick(self, id: int, **what_if: Any) -> Recommendation:
         """Chooses any row of `to_frame()` in place of the recommended one."""
@@ -361,8 +418,11 @@ class Study:
         return {n: value for n, value in vars(self).items() if n not in ("_running", "_stop")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Takes from a new study whatever the pickle lacks. Earlier releases stored less."""
-        vars(self).update(vars(Study(state["_result"])) | state)
+        """Takes from a new study whatever the pickle lacks. Earlier releases stored less.
+
+        Their fit is dropped, since they made it in another way.
+        """
+        vars(self).update(vars(Study(state["_result"])) | state | {"_forecaster": None})
 
     def __repr__(self) -> str:
         name = printable(self._result.survey.name)

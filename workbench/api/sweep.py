@@ -1,5 +1,6 @@
 """Trying storage and loader settings on a sample."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
@@ -8,12 +9,16 @@ from loaders.errors import checked_int, checked_positive
 from loaders.settings import KNOBS, MAX_SEED
 from loaders.storage import PathLike, as_location, as_path
 from workbench.api.goal import Goal, override_goal, to_stored_goal
+from workbench.api.job import examined, take_demand_from_step
 from workbench.api.study import Study, SweepProgress, check_on_progress
 from workbench.measuring.data.splits import open_training
+from workbench.measuring.dataloaders.examining import describe_dataloader, is_dataloader
 from workbench.measuring.profiler.recorder import check_loader
+from workbench.measuring.profiler.runner import as_step
+from workbench.results.units import printable
 from workbench.tuning.grid import checked_grid
+from workbench.tuning.jobs import SweepInputs
 from workbench.tuning.planning import Request, plan_study
-from workbench.tuning.sweep import SweepInputs
 
 Value = TypeVar("Value")
 Values: TypeAlias = Iterable[Value | None] | Value | None
@@ -43,8 +48,10 @@ def sweep(
     val_transforms: Any = None,
     crop_size: int | None = None,
     demand: Any = None,
+    step: Callable[..., object] | None = None,
     max_bytes: float | None = None,
     min_psnr_db: float | None = None,
+    prefer: str | None = None,
     baseline: Any = None,
     model: Any = None,
     ranks: int = 1,
@@ -68,20 +75,23 @@ def sweep(
     ends it early, and gives the study so far.
 
     Args:
-        source: Anything that `loaders.write` takes, with one image per sample. Of several
-            splits, the training one is used.
+        source: Your torch DataLoader, from which the samples, the transforms and the batch size
+            are taken, and which is the baseline. Or anything that `loaders.write` takes, with one
+            image per sample. Of several splits, the training one is used.
         transforms: The training transforms. The default is a random resized crop and a flip.
         val_transforms: For the exported config. The default is derived from `transforms`.
         crop_size: The size of the default crop: 224, or less for small images.
-        demand, max_bytes, min_psnr_db: The goal, as in `Study.recommend`. It picks the finalists.
+        demand, max_bytes, min_psnr_db, prefer: The goal, as in `Study.recommend`.
+        step: Your training step, in place of `demand`. It takes a batch or its parts, and really
+            runs, for about a second.
         baseline: Your present loader, to compare with. The default is torchvision's DataLoader.
         model: A classifier, whose predictions on stored images are compared with the originals'.
         ranks: The training processes that will share this host.
         scratch: A folder or URL on the storage where the dataset will live. Trial files go there.
         sample_size: By default up to 1,000 images, as the budgets allow.
-        time_budget_s: By default 165 s for the default grid, and no limit for yours.
+        time_budget_s: The default grid aims for 90 s and may take 165. Yours has no limit.
         scratch_budget_bytes: By default 4 GB, or half of the free space.
-        rounds: How often each configuration is screened, as time allows.
+        rounds: How often a configuration is screened, while time allows and the choice is open.
         window_s: The shortest time that a trial measures for.
         seed: Decides the sample and the order of the trials.
         save: A file that the study is saved to after every trial. Another study there is renamed.
@@ -95,17 +105,33 @@ def sweep(
     grid = checked_grid({name: arguments[name] for name in KNOBS})
     if transforms is not None and crop_size is not None:
         raise LoaderError("Give transforms or crop_size, not both.")
+    if step is not None and demand is not None:
+        raise LoaderError("Give step or demand, not both.")
+    as_step(step, None)
     if baseline is not None:
         check_loader("baseline", baseline)
     check_on_progress(on_progress)
-    goal = override_goal(Goal(), demand=demand, max_bytes=max_bytes, min_psnr_db=min_psnr_db)
+    goal = override_goal(
+        Goal(), demand=demand, max_bytes=max_bytes, min_psnr_db=min_psnr_db, prefer=prefer
+    )
+    present = describe_dataloader(baseline) if is_dataloader(baseline) else None
+    if job := examined(source, transforms):
+        if baseline is not None or crop_size is not None:
+            raise LoaderError("A DataLoader is its own baseline, and has its own crop_size.")
+        source, transforms, baseline, present = job.source, job.transforms, job.loader, job.present
+        grid.setdefault("batch_size", [job.batch_size])
+        if not present.is_shuffled:
+            grid.setdefault("order", ["sequential"])
+        if progress and start:
+            print(printable("\n".join(present.findings)), file=sys.stderr)
     request = Request(
         grid=grid,
         transforms=transforms,
         val_transforms=val_transforms,
         crop_size=None if crop_size is None else checked_int("crop_size", crop_size, 1),
         goal=to_stored_goal(goal),
-        has_baseline=baseline is not None,
+        baseline=baseline,
+        present=present,
         ranks=checked_int("ranks", ranks, 1),
         scratch=as_location("scratch", scratch).absolute(),
         sample_size=None if sample_size is None else checked_int("sample_size", sample_size, 2),
@@ -118,7 +144,9 @@ def sweep(
     file = None if save is None else as_path("save", save)
     opened = open_training(source)
     result, checked_transforms = plan_study(opened, request)
-    inputs = SweepInputs(opened, checked_transforms, baseline, model)
+    inputs = SweepInputs(opened, checked_transforms, baseline, model, job and job.found_transform)
+    if step is not None:
+        take_demand_from_step(result, inputs, step)
     study = Study(result, inputs=inputs, file=file)
     if start:
         study.resume(progress=progress, on_progress=on_progress)

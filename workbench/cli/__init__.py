@@ -16,7 +16,7 @@ from typer.core import TyperGroup
 from workbench.cli.datasets import inspect, join, verify, write
 from workbench.cli.options import EXIT_BAD_INPUT, expand_option_groups
 from workbench.cli.profiling import profile
-from workbench.cli.tuning import report, tune
+from workbench.cli.tuning import accuracy, report, tune
 
 
 def lab(
@@ -31,7 +31,7 @@ def lab(
 
 _COMMANDS: dict[str, Any] = {
     command.__name__: command
-    for command in (tune, write, join, profile, report, inspect, verify, lab)
+    for command in (tune, write, join, profile, report, accuracy, inspect, verify, lab)
 }
 _TAKES_ANY_OPTION = {"allow_extra_args": True, "ignore_unknown_options": True}
 

@@ -18,6 +18,13 @@ EXIT_INTERRUPTED = 130
 Data = Annotated[
     str, Argument(help="A folder, a record file, a table, or shards such as 'a-*.tar'. Or a URL.")
 ]
+DataOrLoader = Annotated[
+    str,
+    Argument(
+        help="A folder, a record file, a table, shards such as 'a-*.tar', or a URL. Or your "
+        "DataLoader, as train.py:loader."
+    ),
+]
 Config = Annotated[Path | None, Option(help="A loader.toml. Other options override it.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress bar.")]

@@ -10,10 +10,11 @@ import typer
 from typer import Option
 
 import workbench as wb
+from workbench.cli.objects import load_object, open_data
 from workbench.cli.options import (
     EXIT_CHECK_FAILED,
     Config,
-    Data,
+    DataOrLoader,
     Json,
     OptionGroup,
     SourceOptions,
@@ -35,9 +36,15 @@ def _loader_options() -> list[Parameter]:
 
 def profile(
     *,
-    data: Data,
+    data: DataOrLoader,
     config: Config = None,
     step_ms: Annotated[float | None, Option(help="The time of a training step.")] = None,
+    step: Annotated[
+        str | None, Option(metavar="FILE:NAME", help="Your training step, such as train.py:step.")
+    ] = None,
+    transforms: Annotated[
+        str | None, Option(metavar="FILE:NAME", help="Your transforms, such as train.py:augment.")
+    ] = None,
     cache: Annotated[str, Option(help="warm or cold.")] = "warm",
     seconds: float = 5.0,
     loader_settings: Annotated[dict[str, Any], OptionGroup(_loader_options)],
@@ -50,20 +57,18 @@ def profile(
     source_options: SourceOptions,
 ) -> None:
     """Say why a trainer would wait for this data."""
-    from loaders import Loader
     from loaders.errors import checked_float
-    from workbench.api.profile import default_loader
-    from workbench.measuring.data.splits import open_training
 
     min_rate = checked_float("--min-rate", min_rate or 0, 0)
-    crop_size = loader_settings.pop("crop_size")
-    source = open_training(data, **source_options)
-    if config:
-        loader = Loader.from_config(config, source, **loader_settings)
-    else:
-        loader = default_loader(source, crop_size, **loader_settings)
+    if transforms:
+        loader_settings["transforms"] = load_object("--transforms", transforms)
     result = wb.profile(
-        loader, step_ms=step_ms, cache=cache, seconds=seconds, flame_graph=flame_graph
+        _loader_of(open_data(data, source_options), config, loader_settings),
+        step=load_object("--step", step) if step else None,
+        step_ms=step_ms,
+        cache=cache,
+        seconds=seconds,
+        flame_graph=flame_graph,
     )
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)
     if save:
@@ -78,3 +83,18 @@ def profile(
             file=sys.stderr,
         )
         raise typer.Exit(EXIT_CHECK_FAILED)
+
+
+def _loader_of(source: Any, config: Path | None, settings: dict[str, Any]) -> Any:
+    from loaders import Loader, LoaderError
+    from workbench.api.profile import default_loader
+    from workbench.measuring.dataloaders.examining import is_dataloader
+
+    crop_size = settings.pop("crop_size")
+    if is_dataloader(source):
+        if config or settings:
+            raise LoaderError("A DataLoader is profiled as it is, so it takes no loader settings.")
+        return source
+    if config:
+        return Loader.from_config(config, source, **settings)
+    return default_loader(source, crop_size, **settings)

@@ -1,4 +1,4 @@
-"""The commands `tune` and `report`."""
+"""The commands `tune`, `report` and `accuracy`."""
 
 from inspect import Parameter
 from pathlib import Path
@@ -8,9 +8,10 @@ import typer
 from typer import Argument, Option
 
 import workbench as wb
+from workbench.cli.objects import load_object, names_an_object, open_data
 from workbench.cli.options import (
     EXIT_INTERRUPTED,
-    Data,
+    DataOrLoader,
     OptionGroup,
     Quiet,
     SourceOptions,
@@ -22,6 +23,12 @@ from workbench.cli.options import (
 Demand = Annotated[float | None, Option(help="The img/s that one rank's trainer can take.")]
 MaxSize = Annotated[str | None, Option(help="A limit on the dataset's size, such as 80GB.")]
 MinPsnr = Annotated[float | None, Option(help="The fidelity floor.")]
+Prefer = Annotated[
+    str | None, Option(help="balanced (the default), fastest, smallest, lossless or faithful.")
+]
+Model = Annotated[
+    str | None, Option(help="For the accuracy check: a name in timm, or yours as train.py:model.")
+]
 Private = Annotated[bool, Option("--private", help="Leave pictures and names out of the report.")]
 
 
@@ -41,13 +48,36 @@ def _parse_grid(texts: dict[str, Any]) -> dict[str, Any]:
     return {name: parse_values(name, text) for name, text in texts.items()}
 
 
+def _object_options() -> list[Parameter]:
+    helps = {
+        "transforms": "Your training transforms, such as train.py:augment.",
+        "val_transforms": "Your validation transforms.",
+        "step": "Your training step, in place of --demand.",
+    }
+    return [option(name, str, metavar="FILE:NAME", help=text) for name, text in helps.items()]
+
+
+def _load_objects(texts: dict[str, Any]) -> dict[str, Any]:
+    return {name: load_object(f"--{name.replace('_', '-')}", text) for name, text in texts.items()}
+
+
+def _model_named(text: str | None) -> Any:
+    return load_object("--model", text) if text and names_an_object(text) else text
+
+
 def tune(
     *,
-    source: Data,
+    source: DataOrLoader,
     out: Annotated[Path, Option(help="The folder for study.json, report.html and loader.toml.")],
     demand: Demand = None,
     max_size: MaxSize = None,
     min_psnr_db: MinPsnr = None,
+    prefer: Prefer = None,
+    objects: Annotated[dict[str, Any], OptionGroup(_object_options, _load_objects)],
+    check_accuracy: Annotated[
+        bool, Option("--check-accuracy", help="Also run the accuracy check on the shortlist.")
+    ] = False,
+    model: Model = None,
     crop_size: Annotated[int | None, Option(help="The size of the default random crop.")] = None,
     config: Annotated[
         Path | None, Option(help="A loader.toml whose transforms and batch size to use.")
@@ -72,17 +102,21 @@ def tune(
     source_options: SourceOptions,
 ) -> None:
     """Try storage and loader settings on a sample, and recommend one."""
+    from loaders import LoaderError
     from loaders.storage import as_path
     from workbench.api.opening import warn_if_data_changed
     from workbench.api.saving import STUDY_NAME, claim_study_file
-    from workbench.measuring.data.splits import open_training
 
+    if model and not check_accuracy:
+        raise LoaderError("--model is for --check-accuracy.")
+    backbone = _model_named(model)
     saved = as_path("--out", out) / STUDY_NAME
     from_config = _sweep_keywords_in(config) if config and not resume else {}
     options = without_none(
         demand=demand,
         max_bytes=size_bytes(max_size),
         min_psnr_db=min_psnr_db,
+        prefer=prefer,
         crop_size=crop_size,
         ranks=ranks,
         scratch_budget_bytes=size_bytes(scratch_budget),
@@ -96,17 +130,29 @@ def tune(
             study = _open_study(saved)
             if study.is_finished:  # Otherwise resuming looks at the data.
                 warn_if_data_changed(study)
-            study.resume(open_training(source, **source_options), save=saved, progress=not quiet)
+            data = open_data(source, source_options)
+            study.resume(data, functions=_functions_in(objects), save=saved, progress=not quiet)
         else:
             _refuse_unfinished_study(saved)
+            data = open_data(source, source_options)
             study = wb.sweep(
-                open_training(source, **source_options),
+                data,
                 scratch=scratch or out,
                 save=saved,
                 progress=not quiet,
-                **from_config | grid | options,
+                **from_config | grid | options | objects,
             )
-        _export(study, saved, private)
+        try:
+            if check_accuracy and study.status != "unfinished":
+                print(study.check_accuracy(backbone, source=data, progress=not quiet))
+        finally:  # The sweep's results do not depend on the check.
+            _export(study, saved, private)
+
+
+def _functions_in(objects: dict[str, Any]) -> list[Any]:
+    from workbench.api.job import functions_in
+
+    return functions_in(objects.get("transforms", ()))
 
 
 def _sweep_keywords_in(config: Path) -> dict[str, Any]:
@@ -161,6 +207,7 @@ def report(
     demand: Demand = None,
     max_size: MaxSize = None,
     min_psnr_db: MinPsnr = None,
+    prefer: Prefer = None,
     export: Annotated[Path | None, Option(help="Also write this choice as a loader.toml.")] = None,
     private: Private = False,
 ) -> None:
@@ -169,7 +216,9 @@ def report(
     from loaders.storage import is_same
     from workbench.api.saving import REPORT_NAME
 
-    goal = without_none(demand=demand, max_bytes=size_bytes(max_size), min_psnr_db=min_psnr_db)
+    goal = without_none(
+        demand=demand, max_bytes=size_bytes(max_size), min_psnr_db=min_psnr_db, prefer=prefer
+    )
     out = out or saved.with_name(REPORT_NAME)
     if any(path and is_same(path, saved) for path in (out, export)):
         raise LoaderError(f"{saved} would be overwritten. Write to another path.")
@@ -185,6 +234,28 @@ def report(
     print(f"{recommendation}\n\nReport: {recommendation.report(out, private=private)}")
     if export:
         print(f"Config: {recommendation.export(export)}")
+
+
+def accuracy(
+    *,
+    saved: Annotated[
+        Path, Argument(metavar="STUDY", help="A saved study. The results go into it.")
+    ],
+    model: Model = None,
+    source: Annotated[
+        str | None, Option(help="The data, if the study has no path to it, as train.py:loader.")
+    ] = None,
+    time_budget_s: float | None = None,
+    quiet: Quiet = False,
+) -> None:
+    """Check whether a study's shortlisted storage settings cost accuracy."""
+    from workbench.api.saving import claim_study_file
+
+    with claim_study_file(saved):
+        study = _open_study(saved)
+        options = without_none(time_budget_s=time_budget_s, source=source and open_data(source, {}))
+        print(study.check_accuracy(_model_named(model), progress=not quiet, **options))
+        print(f"\n{study.recommend()}")
 
 
 def _open_study(path: Path) -> "wb.Study":

@@ -13,8 +13,12 @@ from loaders.storage import PathLike, as_path, reporting_os_errors, write_text
 VERSION = 1
 _PEEKED_BYTES = 64
 
-Cause = Literal["read", "decode", "transform", "transfer", "other"]
+Cause = Literal[
+    "read", "decode", "transform", "transfer", "other", "collate", "handover", "startup"
+]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
+COMMON_CAUSES = CAUSES[:5]
+"""The causes that every profile lists. Only a DataLoader has the others."""
 Cache = Literal["warm", "cold"]
 Positive = Annotated[float, Field(gt=0)]
 Count = Annotated[int, Field(gt=0)]
@@ -35,6 +39,14 @@ class Result(BaseModel):
         """Gives their defaults to the fields that a pickle from an earlier release lacks."""
         values = vars(self.model_construct(**state["__dict__"]))
         super().__setstate__(state | {"__dict__": values})
+
+
+class Estimate(Result):
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
 
 
 class Machine(Result):

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from workbench.results.base import (
     CAUSES,
+    COMMON_CAUSES,
     Cache,
     Cause,
     Count,
@@ -50,10 +51,21 @@ class Span(Result):
     """A stretch of one thread's time, for a trace."""
 
     thread: str
-    stage: Literal["read", "decode", "transform", "wait", "step"]
+    stage: Literal["read", "decode", "transform", "collate", "wait", "step"]
     start_s: float
     end_s: float
     batch: int
+
+
+class Part(Result):
+    """The time per image that a DataLoader's dataset spends in one place."""
+
+    stage: Cause
+    line: Text
+    """A line of the user's code, or nothing."""
+    step: Text
+    """A library's transform or function, or nothing."""
+    seconds: float
 
 
 class Costs(Result):
@@ -65,13 +77,18 @@ class Costs(Result):
     decode_s: float
     transform_s: float
     work_cpu_s: float
-    """The CPU time of decoding and transforming together."""
+    """The CPU time of all but reading."""
     gil_wait_s: float
     python_calls: float
     device_s: float = 0
     """The time of copying to the GPU and of the work there, by CUDA events."""
     steps_s: dict[Text, float] = {}
     """The parts of `transform_s` that are not fused with decoding, by the transform's label."""
+    collate_s: float = 0
+    handover_s: float = 0
+    """The time for which a DataLoader's worker stands still while a batch is pickled."""
+    parts: list[Part] = []
+    """Where in a DataLoader's dataset the time goes, slowest first."""
 
     @property
     def slowest_step(self) -> str | None:
@@ -81,10 +98,14 @@ class Costs(Result):
             return label
         return None
 
+    def slowest_part(self, stage: str) -> Part | None:
+        """The slowest line or step of a stage, if it can be named."""
+        return next((p for p in self.parts if p.stage == stage and (p.line or p.step)), None)
+
     @property
     def work_s(self) -> float:
         """The workers' time."""
-        return self.decode_s + self.transform_s
+        return self.decode_s + self.transform_s + self.collate_s + self.handover_s
 
 
 class Subject(Result):
@@ -136,7 +157,7 @@ class Flame(Result):
     """The data of a flame graph, and a note on anything that is missing from it."""
 
     stacks: dict[Text, Count] = {}
-    """The number of samples by call stack, whose frames are joined with semicolons."""
+    """A weight for each stack of frames, which are joined with semicolons."""
     note: Text = ""
 
 
@@ -157,6 +178,8 @@ class ProfileResult(Document):
     storage: StorageProbe | None = None
     advice: Advice | None = None
     flame: Flame | None = None
+    others_cpu_share: float = 0
+    """The share of the cores that other programs took meanwhile."""
 
     @property
     def images(self) -> int:
@@ -168,7 +191,14 @@ class ProfileResult(Document):
 
     @property
     def stall_s(self) -> dict[str, float]:
-        return {cause: sum(wait.stall_s.get(cause, 0) for wait in self.waits) for cause in CAUSES}
+        totals_s = {c: sum(wait.stall_s.get(c, 0) for wait in self.waits) for c in CAUSES}
+        return {c: total_s for c, total_s in totals_s.items() if total_s or c in COMMON_CAUSES}
+
+    @property
+    def stall_shares(self) -> dict[str, float]:
+        """Each cause's share of the elapsed time."""
+        elapsed_s = self.elapsed_s
+        return {cause: seconds / elapsed_s for cause, seconds in self.stall_s.items()}
 
     @property
     def elapsed_s(self) -> float:
@@ -192,14 +222,14 @@ class ProfileResult(Document):
         """The main cause of the waiting, or "trainer" if there is hardly any."""
         if self.trainer != "none" and self.stall_share < NEGLIGIBLE_STALL_SHARE:
             return "trainer"
-        shares = {cause: seconds / self.elapsed_s for cause, seconds in self.stall_s.items()}
         waits_on_storage = bool(self.subject.read_concurrency) and not self.is_from_memory
-        return main_cause(shares, waits_on_storage)
+        return main_cause(self.stall_shares, waits_on_storage)
 
     @property
     def is_from_memory(self) -> bool:
         """Whether reads only copied from the page cache, which is work for the CPU."""
-        if self.cache.asked == "warm":
+        # A DataLoader's dataset may also wait for something other than its files.
+        if self.cache.asked == "warm" and self.subject.kind == "loaders":
             return self.cache.verified
         return self.costs is not None and self.costs.read_cpu_s > self.costs.read_s / 2
 
@@ -218,7 +248,8 @@ class ProfileResult(Document):
             capacity["read"] = readers / costs.read_s
         cpu_bound_rate = self.machine.cores / max(costs.work_cpu_s, 1e-9)
         workers_rate = min(workers / costs.work_s, cpu_bound_rate)
-        for stage, seconds in (("decode", costs.decode_s), ("transform", costs.transform_s)):
+        stages_s = {"decode": costs.decode_s, "transform": costs.transform_s}
+        for stage, seconds in (stages_s | {"collate": costs.collate_s}).items():
             if seconds > 0:
                 capacity[stage] = workers_rate * costs.work_s / seconds
         capacity["decode and transform"] = workers_rate

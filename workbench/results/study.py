@@ -6,9 +6,21 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from loaders import Dataset, config, introspection
-from loaders.settings import CAPS, LoadSettings, WriteSettings, short_name
+from loaders.settings import CAPS, LoadSettings, WriteSettings, default_readers, short_name
 from loaders.sources import SourceOptions
-from workbench.results.base import Cache, Cause, Count, Document, Positive, Result, Storage, Text
+from workbench.results.accuracy import Accuracy
+from workbench.results.base import (
+    Cache,
+    Cause,
+    Count,
+    Document,
+    Estimate,
+    Positive,
+    Result,
+    Storage,
+    Text,
+)
+from workbench.results.present import PresentLoader
 
 Picture = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 """A WebP image in base 64."""
@@ -18,15 +30,16 @@ SOURCE_VARIANT = 0
 """The number of the variant that is the source as it is, unconverted."""
 DEFAULT_MIN_PSNR_DB = 33.0
 """The fidelity floor. docs/benchmarks.md has the measurement that it comes from."""
+USUAL_MIN_PSNR_DB = 38.0
+"""What a recommendation keeps unless the user sets a floor, or an accuracy check clears it."""
+Preference = Literal["balanced", "fastest", "smallest", "lossless", "faithful"]
 _GOLDEN_RATIO_FRACTION = 0.6180339887
 
-
-class Estimate(Result):
-    """A figure with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
+# The names of the baselines. Saved studies hold them.
+TORCHVISION = "torchvision"
+USERS_LOADER = "your loader"
+USERS_RETUNED = "your loader with other arguments"
+OVER_RECORDS = "a DataLoader over records"
 
 
 class Goal(Result):
@@ -35,6 +48,13 @@ class Goal(Result):
     demand: Positive | None = None
     max_bytes: Positive | None = None
     min_psnr_db: float = DEFAULT_MIN_PSNR_DB
+    is_floor_given: bool = False
+    prefer: Preference = "balanced"
+
+    @property
+    def has_own_floor(self) -> bool:
+        """Whether the user set `min_psnr_db`. The first release kept only its value."""
+        return self.is_floor_given or self.min_psnr_db != DEFAULT_MIN_PSNR_DB
 
 
 class Thumbnail(Result):
@@ -137,6 +157,8 @@ class Variant(_Outcome):
     write_images_per_s: Positive | None = None
     storage_images_per_s: Positive | None = None
     """The rate of cold reads alone, many at once."""
+    read_latency_s: Positive | None = None
+    """The time of one cold read, with no other under way."""
     fidelity: Fidelity | None = None
     error: Text | None = None
 
@@ -163,6 +185,26 @@ class Candidate(Result):
     """The keywords of `loaders.Loader`."""
     baseline: Text | None = None
     """The name of the other loader, if this is not ours."""
+    prefetch_factor: Count | None = None
+    """That of a DataLoader. None is torch's default."""
+
+    @property
+    def is_users(self) -> bool:
+        """Whether it is the user's own loader, as it is or with other arguments."""
+        return self.baseline in (USERS_LOADER, USERS_RETUNED)
+
+    @property
+    def family(self) -> tuple[Any, ...]:
+        """Is the same for candidates that differ only in their workers."""
+        by_workers = (
+            ("num_workers", "read_concurrency") if self.has_usual_readers else ("num_workers",)
+        )
+        others = sorted(item for item in self.load.items() if item[0] not in by_workers)
+        return self.variant, self.is_users or self.baseline, self.prefetch_factor, *others
+
+    @property
+    def has_usual_readers(self) -> bool:
+        return self.load.get("read_concurrency") == default_readers(self.num_workers)
 
     @property
     def settings(self) -> LoadSettings:
@@ -185,11 +227,15 @@ class Timing(Result):
     images: Count
     seconds: Positive
     batch_size: int = 0
-    """The batch size used. It is below the candidate's if the trial has too little time or too few
-    samples for 5 x `batches_ahead` batches of that size."""
+    """The batch size used. It is below the candidate's if a prefetch queue of that size would have
+    taken too much time, or too many samples."""
     cpu_s: float = 0
     stall_s: dict[Cause, float] = {}
     cache_verified: bool = False
+    startup_s: float = 0
+    """What it takes a DataLoader to start its workers, which is not in `seconds`."""
+    pass_images_per_s: list[Positive] = []
+    """The rate in each of its passes. Other trials of its group ran theirs in between."""
 
     @property
     def images_per_s(self) -> float:
@@ -203,8 +249,17 @@ class Trial(_Outcome):
     phase: Phase
     round: int
     cache: Cache
+    group: int | None = None
+    """Is the same for trials whose passes alternated. The first release ran them one by one."""
     timing: Timing | None = None
     error: Text | None = None
+    others_cpu_share: float = 0
+    """The share of the cores that other programs took while its group ran."""
+
+    @property
+    def drift_key(self) -> int | tuple[str, int]:
+        """Trials with the same key met the machine in the same state."""
+        return (self.phase, self.round) if self.group is None else self.group
 
 
 class Recipe(Result):
@@ -232,6 +287,8 @@ class Budget(Result):
     scratch_bytes: Positive
     rounds: Count
     window_s: Positive
+    aim_s: Positive | None = None
+    """Rounds that only add precision are left out to end by this time. None stands for `time_s`."""
 
 
 class StudyResult(Document):
@@ -247,7 +304,11 @@ class StudyResult(Document):
     scratch: Storage
     variants: list[Variant]
     candidates: list[Candidate]
+    present: PresentLoader | None = None
+    """The user's DataLoader, if the sweep was given one."""
     trials: list[Trial] = []
+    accuracy: list[Accuracy] = []
+    """The latest accuracy check of each way of storing that has had one."""
     finalists: list[int] | None = None
     winner: int | None = None
     status: Literal["unfinished", "out of time", "finished"] = "unfinished"

@@ -4,8 +4,8 @@ import math
 
 _TIME_UNITS = (
     # Each is used below a limit: (limit in seconds, the unit in seconds, its name).
-    (1e-3, 1e-6, "µs"),
-    (1, 1e-3, "ms"),
+    (0.995e-3, 1e-6, "µs"),
+    (0.995, 1e-3, "ms"),
     (120, 1, "s"),
     (7200, 60, "min"),
 )

@@ -12,7 +12,7 @@ import numpy as np
 
 from loaders import LoaderError
 from loaders.fields import Image
-from loaders.introspection import cap_changes_crops, observe, plans_of
+from loaders.introspection import Function, cap_changes_crops, every_transform, observe, plans_of
 from loaders.settings import MAX_THREADS, default_readers
 from workbench.measuring.profiler.runner import ProfileRunner
 from workbench.measuring.quality.fidelity import seen_size
@@ -32,18 +32,24 @@ _UNPROBED_READER_FACTOR = 4
 _MAX_PROCESSES_PER_CORE = 8
 _IGNORED_PART_OF_A_PROCESS = 0.2
 _USUAL_IMAGE_SIZE = (375, 500)
+_OVERHEAD_CURES = {
+    "other": "Use larger batches or a lighter collate function: handing over takes the time",
+    "collate": "Make collate_fn cheaper, or move its work to the GPU",
+    "handover": "Send less between the processes: give each batch as a few uint8 tensors, not as "
+    "arrays, lists or floats, and convert it on the GPU",
+    "startup": "Set persistent_workers=True",
+}
 
 
 def advise(result: ProfileResult, runner: ProfileRunner | None = None) -> Advice:
     """Finds the next step. With a runner, remedies are tried on a few samples where they can be."""
     if result.bottleneck == "trainer":
         return Advice(step="Leave the loader as it is: tuning it will not help")
-    if not result.capacity_images_per_s or result.bottleneck == "other":
-        if result.costs:
-            step = "Use larger batches or a lighter collate function: handing over takes the time"
-        else:
-            step = "Profile it as a loaders.Loader, or a DataLoader over an ImageFolder, to see why"
+    if not result.capacity_images_per_s:
+        step = "Profile the torch DataLoader or the loaders.Loader inside it, to see why"
         return Advice(step=step, images_per_s=result.demand, is_upper_bound=True)
+    if result.bottleneck in _OVERHEAD_CURES:
+        return _without_overhead(result)
     demand = result.demand or math.inf
     if result.bottleneck == "transfer":
         step = "Try the other decode= setting, or larger batches: the device's stages take the time"
@@ -55,6 +61,21 @@ def advise(result: ProfileResult, runner: ProfileRunner | None = None) -> Advice
         if advice.images_per_s >= min(WORTHWHILE_GAIN * result.images_per_s, demand):
             return advice
     return model.last_resort()
+
+
+def _without_overhead(result: ProfileResult) -> Advice:
+    """Gives the cure for a bottleneck that is no stage of a sample, and the rate if it all went."""
+    cause = result.bottleneck
+    rate = result.images_per_s / max(1 - result.stall_shares[cause], 1e-3)
+    assert result.costs
+    samples_s = result.costs.decode_s + result.costs.transform_s
+    rate = min(rate, result.machine.cores / min(samples_s, result.costs.work_cpu_s or samples_s))
+    return Advice(
+        step=_OVERHEAD_CURES[cause],
+        load={"persistent_workers": True} if cause == "startup" else {},
+        images_per_s=max(min(rate, result.demand or math.inf), result.images_per_s),
+        is_upper_bound=True,
+    )
 
 
 def _has_a_request_per_sample(runner: ProfileRunner) -> bool:
@@ -116,8 +137,15 @@ class _PipelineModel:
             yield from self._more_readers(self.readers)
         elif self.workers < self.cores or not self.readers:
             yield self._more_workers(runner)
-        if runner and runner.reader and runner.settings:
+        if runner and runner.reader and runner.settings and not self._stays_in_python(runner):
             yield from self._conversions(runner, runner.settings.transforms)
+
+    def _stays_in_python(self, runner: ProfileRunner) -> bool:
+        """Whether a DataLoader is held up by transforms that our Loader would run in Python."""
+        if self.is_ours or self.result.bottleneck != "transform" or not runner.settings:
+            return False
+        chain: Any = runner.settings.transforms
+        return any(isinstance(step, Function) for step in every_transform(chain))
 
     def _install_turbojpeg(self) -> Iterator[Advice]:
         """Advises the library if it is decoding, and no transform, that waits for the GIL."""
@@ -172,7 +200,9 @@ class _PipelineModel:
 
         Such a worker reads and decodes in turn, so more workers than cores also hide the reads.
         """
-        image_s = self.costs.read_s + self.costs.work_s
+        # Where every core has a worker, some of the workers' time is spent queueing for one.
+        is_crowded = self.workers >= self.cores
+        image_s = self.costs.read_s + (self.costs.work_cpu_s if is_crowded else self.costs.work_s)
         needed = math.ceil(self.cores * image_s / self.cpu_s - _IGNORED_PART_OF_A_PROCESS)
         workers = min(needed, _MAX_PROCESSES_PER_CORE * self.cores)
         present = self.result.subject.num_workers or 0
@@ -181,13 +211,15 @@ class _PipelineModel:
         rate = min(workers / image_s, self.cpu_bound_rate)
         if present:  # Collating and handing over take their share.
             rate *= min(self.result.images_per_s * image_s / present, 1)
-        if runner and self.waits_on_storage:  # Only trying shows how many reads it will bear.
+        if (
+            runner and runner.reader and self.waits_on_storage
+        ):  # Only trying shows how many reads it will bear.
             rate = min(rate, runner.try_dataloader_workers(workers))
         yield Advice(
             step=f"Set num_workers={workers}",
             load={"num_workers": workers},
             images_per_s=rate,
-            is_upper_bound=runner is None,
+            is_upper_bound=runner is None or (self.waits_on_storage and not runner.reader),
         )
 
     def _conversions(self, runner: ProfileRunner, transforms: object) -> Iterator[Advice]:
@@ -223,10 +255,13 @@ class _PipelineModel:
             reading = runner.read_rate(self.readers or default_readers(self.cores), size_ratio)
             rate = min(rate, reading.images_per_s / max(size_ratio, 1))
         arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
-        then = "" if self.is_ours else " and load it with loaders.Loader"
+        then = ""
+        more = "workbench.sweep shows what that costs in fidelity"
+        if not self.is_ours:
+            then = " and load it with loaders.Loader"
+            more = "workbench.sweep(loader) gives the code, and tries cures that take less effort"
         yield Advice(
-            step=f"Convert the data with loaders.write({arguments}){then}; workbench.sweep shows "
-            "what that costs in fidelity",
+            step=f"Convert the data with loaders.write({arguments}){then}; {more}",
             write=settings,
             images_per_s=rate,
         )
@@ -241,12 +276,17 @@ class _PipelineModel:
         elif self.waits_on_storage:
             step = "Move the data to faster storage, or give it room in the page cache"
             rate = self.work_rate
-        elif self.result.bottleneck == "transform" and costs.decode_s:
-            step = f"Make {costs.slowest_step or 'the transforms'} cheaper, or use more cores"
+        elif self.result.bottleneck == "transform" and costs.decode_s > 0:
+            part = costs.slowest_part("transform")
+            slowest = (part.step or "that line") if part else costs.slowest_step
+            step = f"Make {slowest or 'the transforms'} cheaper, or use more cores"
             rate = min(self.work_rate * costs.work_s / costs.decode_s, self.read_rate)
         else:
-            step = "Use more cores, or find a cheaper format with workbench.sweep"
-            rate = self.read_rate
+            step = "Use more cores, or find a cheaper format"
+            step += " with workbench.sweep" if self.is_ours else ""
+            rate = self.read_rate if self.is_ours else math.inf
+        if not self.is_ours:
+            step += ". workbench.sweep(loader) tries loaders.Loader and other formats on it"
         rate = min(rate, self.demand)
         return Advice(
             step=step, images_per_s=rate if rate < math.inf else None, is_upper_bound=True

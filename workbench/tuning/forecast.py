@@ -1,15 +1,26 @@
 """From timings on a sample to what each configuration will do on the whole dataset."""
 
 import math
+import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import WriteSettings
+from workbench.results.accuracy import Accuracy
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
-from workbench.results.study import SOURCE_VARIANT, Candidate, Fidelity, StudyResult, Trial, psnr_db
-from workbench.tuning.statistics import Rate, fit_rates
+from workbench.results.study import (
+    SOURCE_VARIANT,
+    USERS_LOADER,
+    Candidate,
+    Fidelity,
+    StudyResult,
+    Trial,
+    psnr_db,
+)
+from workbench.tuning.rates import fit_cold, fit_warm
+from workbench.tuning.statistics import Rate
 
 _STORAGE_BOUND_BELOW = 0.8
 """A cold rate below this share of the warm one is taken to have been limited by the storage."""
@@ -80,6 +91,10 @@ class Row(NamedTuple):
     cold: Rate | None
     fidelity: Fidelity | None
     trials: list[Trial]
+    size_ratio: float | None = None
+    """Its size over the source's, if that is known."""
+    accuracy: Accuracy | None = None
+    prefetch_factor: int | None = None
 
     @property
     def write_settings(self) -> WriteSettings | None:
@@ -94,6 +109,12 @@ class Row(NamedTuple):
     @property
     def batch_size(self) -> int:
         return int(self.load["batch_size"])
+
+    @property
+    def startup_s(self) -> float:
+        """What it takes a DataLoader to start its workers."""
+        timings = [trial.timing for trial in self.trials if trial.timing]
+        return statistics.median(timing.startup_s for timing in timings)
 
     @property
     def psnr_db(self) -> float:
@@ -139,8 +160,8 @@ class Forecaster:
         self.study = study
         # The winner's last trials are a check on the forecast, so they stay out of it.
         used = [trial for trial in study.trials if trial.phase != "confirm"]
-        self._warm = fit_rates(trial for trial in used if trial.cache == "warm")
-        self._cold = fit_rates(trial for trial in used if trial.cache == "cold")
+        self._warm = fit_warm(study, used)
+        self._cold = fit_cold(study, used, self._warm)
         variants = range(len(study.variants))
         self._decoded_bytes = [_max_decoded_bytes(study, variant) for variant in variants]
         self._storage_bytes_per_s = [self._measured_bytes_per_s(variant) for variant in variants]
@@ -168,6 +189,7 @@ class Forecaster:
         steady, first_epoch = self._epoch_rates(number, scenario, speed_up, cached_share)
         host_cores = scenario.cores_per_rank(study) * scenario.ranks_of(study)
         core_ratio = host_cores / study.machine.cores
+        source_bytes = _dataset_bytes(study, SOURCE_VARIANT, scenario).value
         return Row(
             id=number,
             variant=candidate.variant,
@@ -186,6 +208,9 @@ class Forecaster:
             cold=self._cold.get(number),
             fidelity=variant.fidelity,
             trials=self._trials[number],
+            prefetch_factor=candidate.prefetch_factor,
+            size_ratio=dataset_bytes.value / source_bytes if source_bytes else None,
+            accuracy=next((a for a in study.accuracy if a.write == variant.write), None),
         )
 
     def _epoch_rates(
@@ -284,7 +309,7 @@ class Forecaster:
 def _load_for_cores(study: StudyResult, candidate: Candidate, scenario: Scenario) -> dict[str, Any]:
     """Returns the candidate's loader settings, with threads in proportion to a rank's cores."""
     load = dict(candidate.load)
-    if not candidate.num_workers:
+    if not candidate.num_workers or candidate.baseline == USERS_LOADER:
         return load
     cores = scenario.cores_per_rank(study)
     workers = max(round(candidate.num_workers * cores * study.ranks / study.machine.cores), 1)

@@ -32,11 +32,15 @@ DEFAULT_BATCH_SIZE: int = LOAD_KNOBS["batch_size"].sweep_default
 _MAX_COMBINATIONS = 2000
 _JPEG_BLOCK_PX = 8
 _USUAL_CAP_RATIO = 320 / 224
-_CAP_RATIOS = (256 / 224, _USUAL_CAP_RATIO, 2)
-"""The caps of the default grid, as multiples of the crop's size."""
+_CAP_RATIOS = (256 / 224, _USUAL_CAP_RATIO, 2, 640 / 224, 4)
+"""The caps of the default grid, as multiples of the crop's size.
+
+At the last, even the smallest box of a usual RandomResizedCrop has as many pixels as the crop.
+"""
+_MAX_LOW_QUALITY_CAPS = 3
 _MIN_SHRINK_RATIO = 1.05
 """A cap that shrinks the usual image by less than this is not worth a variant."""
-_MAX_UNCAPPED_RATIO = 3
+_MAX_UNCAPPED_RATIO = 4.2
 """Images that are more than this many times the crop's size are tried only with a cap."""
 _WORDS = {"none": None, "true": True, "false": False}
 
@@ -131,9 +135,13 @@ def _default_variants(survey: Survey, crop: int, may_cap: bool) -> list[dict[str
     if usual_short_side <= _MAX_UNCAPPED_RATIO * crop:
         caps.append(None)
     jpeg_caps = caps or [None]
-    variants = _combinations(
-        {"write_mode": ["jpg"], "jpeg_quality": [75, 90], "max_short_side": jpeg_caps}
-    )
+    # Of many caps, only the higher ones leave a middling quality any chance to be faithful.
+    low_quality_caps = jpeg_caps[-_MAX_LOW_QUALITY_CAPS:]
+    variants = [
+        {"write_mode": "jpg", "jpeg_quality": quality, "max_short_side": cap}
+        for quality, its_caps in ((75, low_quality_caps), (90, jpeg_caps))
+        for cap in its_caps
+    ]
     # Saturated colours can keep all of those under the fidelity floor, so one has full colour.
     if survey.channels == 3:
         variants.append(

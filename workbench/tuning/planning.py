@@ -9,18 +9,24 @@ import numpy as np
 from loaders import LoaderError, fields
 from loaders.cores import usable_cores
 from loaders.imaging import check_can_add_markers
-from loaders.introspection import time_reads
+from loaders.introspection import compiling_s, time_reads
 from loaders.settings import CAPS, WRITE_KNOBS, WriteSettings
 from loaders.sources import Reader, Source
 from loaders.storage import Location, Url
 from loaders.writing import random_fields, store_image
 from workbench.measuring.data.changes import digests_of
 from workbench.measuring.data.survey import Population, image_field, image_value
+from workbench.measuring.dataloaders.copying import dataloader_in, is_indexed
+from workbench.measuring.dataloaders.files import shards_of
 from workbench.measuring.system import page_cache
 from workbench.measuring.system.machine import storage_of, this_machine, timestamp
 from workbench.measuring.trials.scratch import free_bytes
+from workbench.results.present import PresentLoader
 from workbench.results.study import (
     SOURCE_VARIANT,
+    TORCHVISION,
+    USERS_LOADER,
+    USERS_RETUNED,
     Budget,
     Candidate,
     Goal,
@@ -32,14 +38,13 @@ from workbench.tuning.grid import Grid, load_variants, write_variants
 from workbench.tuning.recipe import Chain, ExaminedTransforms, examine_transforms
 
 DEFAULT_TIME_BUDGET_S = 165
+_DEFAULT_AIM_S = 90
 DEFAULT_SAMPLE_SIZE = 1000
 FINALISTS = 3
+_MAX_FINALISTS = FINALISTS + 7
+"""With the other preferences' choices, the source as it is, and the baselines."""
 FINAL_ROUNDS = 2
 CONFIRM_ROUNDS = 3
-
-# The names of the baselines.
-TORCHVISION = "torchvision"
-USERS_LOADER = "your loader"
 
 _PILOT_SIZE = 24
 """The images of a first, small survey, from which the grid and the sample's size are chosen."""
@@ -47,13 +52,18 @@ _COSTED_IMAGES = 6
 _MIN_SAMPLE_SIZE = 32
 _MAX_SCRATCH_BYTES = 4e9
 _FILLED_SHARE_OF_SCRATCH = 0.8
-_WRITING_SHARE_OF_TIME = 0.2
+_WRITING_SHARE_OF_TIME = 0.1
 _UNLIMITED_TIME_S = 3 * DEFAULT_TIME_BUDGET_S
 """Stands for the time budget in choosing the sample's size, where there is no budget."""
 
 _PROCESS_START_S = 4.0
 _WRITING_OVERHEAD = 1.5
 _TRIAL_OVERHEAD = 1.4
+_USUAL_SHARE_OF_TRIALS = 0.45
+"""Most trials that a study could have are not needed."""
+
+_MAX_PROCESSES = 64
+_TORCH_PREFETCH_FACTOR = 2
 
 _LATENCY_PROBES = 8
 _SLOW_READ_S = 0.001
@@ -69,7 +79,8 @@ class Request:
     val_transforms: Any
     crop_size: int | None
     goal: Goal
-    has_baseline: bool
+    baseline: Any
+    present: PresentLoader | None
     ranks: int
     scratch: Location
     sample_size: int | None
@@ -89,7 +100,7 @@ class _WriteCost(NamedTuple):
 
 def plan_study(source: Source, request: Request) -> tuple[StudyResult, Chain]:
     """Plans a study. Also returns the checked transforms, with any Python functions in them."""
-    start_s = time.monotonic()
+    start_s = working_clock_s()
     image_type = _repeatable_image_type(source)
     population = Population(source, request.seed, request.sample_size or DEFAULT_SAMPLE_SIZE)
     pilot = population.survey(_PILOT_SIZE)
@@ -120,7 +131,8 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Chain]:
         scratch=storage_of(request.scratch),
         variants=variants,
         candidates=_candidates(source, request, survey, len(variants)),
-        elapsed_s=time.monotonic() - start_s,
+        present=request.present,
+        elapsed_s=working_clock_s() - start_s,
         expected_scratch_bytes=sample_size * cost.size_bytes,
     )
     study.notes += population.notes
@@ -129,9 +141,14 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Chain]:
     return study, examined.transforms
 
 
+def working_clock_s() -> float:
+    """Reads a clock that stands still while kernels are compiled, so that no budget pays for it."""
+    return time.monotonic() - compiling_s()
+
+
 def planned_trials(study: StudyResult) -> int:
-    """Counts the trials that a study has at most. Each round has a warm and a cold one."""
-    finalists = min(FINALISTS, len(study.candidates) - 1) + 1  # With the baseline.
+    """Counts the trials that a study has at most. Each round may have a warm and a cold one."""
+    finalists = min(_MAX_FINALISTS, len(study.candidates) + 1)
     screening = len(study.candidates) * study.budget.rounds
     return 2 * (screening + finalists * FINAL_ROUNDS + CONFIRM_ROUNDS)
 
@@ -151,8 +168,10 @@ def _repeatable_image_type(source: Source) -> fields.Image:
 def _budget(request: Request) -> Budget:
     """Completes the user's budgets. Only the default grid has a time limit by default."""
     time_s = request.time_budget_s
+    aim_s = None
     if time_s is None and request.grid.keys().isdisjoint(WRITE_KNOBS):
         time_s = DEFAULT_TIME_BUDGET_S
+        aim_s = _DEFAULT_AIM_S
     scratch_bytes = request.scratch_budget_bytes
     if scratch_bytes is None:
         scratch_bytes = max(min(_MAX_SCRATCH_BYTES, free_bytes(request.scratch) / 2), 1)
@@ -161,6 +180,7 @@ def _budget(request: Request) -> Budget:
         scratch_bytes=scratch_bytes,
         rounds=request.rounds,
         window_s=request.window_s,
+        aim_s=aim_s,
     )
 
 
@@ -176,9 +196,10 @@ def _cost_per_image(source: Source, pilot: Survey, writes: list[dict[str, Any]])
             check_can_add_markers()
         if settings.write_mode == "original" and "decoded" in pilot.formats:
             continue  # There is no file to copy. The sweep records that as the variant's error.
-        start_s = time.perf_counter()
+        store_image(images[0], image_type, 0, settings)  # The first call may load an encoder.
+        start_s = working_clock_s()
         stored = [store_image(image, image_type, n, settings) for n, image in enumerate(images)]
-        seconds += (time.perf_counter() - start_s) / len(images) / usable_cores()
+        seconds += (working_clock_s() - start_s) / len(images) / usable_cores()
         stored_pixels = sum(height * width for _, (height, width) in stored)
         bytes_per_pixel = sum(len(data) for data, _ in stored) / stored_pixels
         mean_pixels = np.mean([np.prod(settings.capped_size(*size)) for size in pilot.sizes])
@@ -192,7 +213,7 @@ def _sample_size(samples: int, asked: int | None, budget: Budget, cost: _WriteCo
         wanted = min(samples, asked)
         needed = wanted
     else:
-        writing_s = _WRITING_SHARE_OF_TIME * (budget.time_s or _UNLIMITED_TIME_S)
+        writing_s = _WRITING_SHARE_OF_TIME * (budget.aim_s or budget.time_s or _UNLIMITED_TIME_S)
         in_time = int(min(DEFAULT_SAMPLE_SIZE, writing_s / max(cost.seconds, 1e-9)))
         wanted = min(samples, max(in_time, _MIN_SAMPLE_SIZE))
         needed = min(wanted, _MIN_SAMPLE_SIZE)
@@ -223,12 +244,34 @@ def _candidates(
         if variant != SOURCE_VARIANT or survey.is_loadable
         for load in loads
     ]
-    baseline = USERS_LOADER if request.has_baseline else TORCHVISION
-    worker_counts = [0] if request.has_baseline else [cores, 2 * cores]
-    for workers in worker_counts:
+    is_slow = max(count or 0 for count in readers) >= _MIN_READERS_IF_SLOW
+    for name, workers, prefetch_factor in _baselines(request, cores, is_slow):
         load = {"num_workers": workers, "batch_size": loads[0]["batch_size"], "order": "random"}
-        candidates.append(Candidate(variant=SOURCE_VARIANT, load=load, baseline=baseline))
+        candidates.append(
+            Candidate(
+                variant=SOURCE_VARIANT, load=load, baseline=name, prefetch_factor=prefetch_factor
+            )
+        )
     return candidates
+
+
+def _baselines(request: Request, cores: int, is_slow: bool) -> list[tuple[str, int, int | None]]:
+    """Lists the other loaders to time, each with its workers and its prefetch factor."""
+    # A worker reads and decodes in turn, so on slow storage more workers than cores hide the reads.
+    factors = (1, 2, 4) if is_slow else (1, 2)
+    counts = sorted({min(factor * cores, _MAX_PROCESSES) for factor in factors})
+    if request.baseline is None:
+        return [(TORCHVISION, workers, None) for workers in counts]
+    loader = dataloader_in(request.baseline)
+    if loader is None:
+        return [(USERS_LOADER, request.present.num_workers if request.present else 0, None)]
+    present = (loader.num_workers, loader.prefetch_factor)
+    if not (is_indexed(loader) or shards_of(loader.dataset)):
+        return [(USERS_LOADER, *present)]  # Each worker of another iterable may give all samples.
+    prefetch_factor = loader.prefetch_factor or _TORCH_PREFETCH_FACTOR
+    others = [(workers, prefetch_factor) for workers in counts]
+    others.append((counts[0], 2 * prefetch_factor))
+    return [(USERS_LOADER, *present), *((USERS_RETUNED, *o) for o in others if o != present)]
 
 
 def _readers_to_try(source: Source, survey: Survey, scratch: Location) -> list[int | None]:
@@ -267,7 +310,8 @@ def _note_limits_of_fidelity(study: StudyResult, examined: ExaminedTransforms) -
 
 def _expected_s(study: StudyResult, writing_s: float) -> float:
     """Estimates how long the sweep will take, within its time budget."""
-    processes = 1 + FINAL_ROUNDS + 1  # For screening, each final round, and confirming.
-    trials_s = _TRIAL_OVERHEAD * study.budget.window_s * planned_trials(study)
+    processes = 2  # For screening, and for the finals.
+    trials = _USUAL_SHARE_OF_TRIALS * planned_trials(study)
+    trials_s = _TRIAL_OVERHEAD * study.budget.window_s * trials
     total_s = _WRITING_OVERHEAD * writing_s + processes * _PROCESS_START_S + trials_s
-    return min(total_s, study.budget.time_s or total_s)
+    return min(total_s, study.budget.aim_s or study.budget.time_s or total_s)

@@ -17,12 +17,16 @@ GREEN = "#009e73"
 PINK = "#cc79a7"
 SKY = "#56b4e9"
 RED = "#d55e00"
+YELLOW = "#f0e442"
 STAGE_COLOURS = {
     "read": ORANGE,
     "decode": BLUE,
     "transform": GREEN,
     "transfer": PINK,
     "other": MUTED,
+    "collate": SKY,
+    "handover": RED,
+    "startup": YELLOW,
     "wait": RED,
     "step": "#c4c4c4",
 }

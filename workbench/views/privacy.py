@@ -19,6 +19,7 @@ def _fields(*names: str) -> dict[str, Any]:
 
 _FIDELITY = _fields("crops", "mean_squared_error", "ssim", "upscaled_share", "top1_agreement")
 _VARIANT = _fields("write", "dataset_bytes", "write_images_per_s", "storage_images_per_s")
+_VARIANT |= _fields("read_latency_s")
 _SHOWN = {
     **_fields("created", "seed", "ranks", "goal", "budget", "finalists", "winner", "status"),
     **_fields("elapsed_s", "expected_s", "expected_scratch_bytes"),
@@ -43,8 +44,23 @@ _SHOWN = {
         "channels",
     ),
     "variants": {"__all__": _VARIANT | {"fidelity": _FIDELITY}},
-    "candidates": {"__all__": _fields("variant", "load", "baseline")},
-    "trials": {"__all__": _fields("candidate", "phase", "round", "cache", "timing")},
+    "candidates": {"__all__": _fields("variant", "load", "baseline", "prefetch_factor")},
+    "trials": {
+        "__all__": _fields(
+            "candidate", "phase", "round", "cache", "timing", "group", "others_cpu_share"
+        )
+    },
+    "present": _fields(
+        *("batch_size", "epoch_samples", "num_workers", "prefetch_factor", "persistent_workers"),
+        *("is_shuffled", "drop_last", "pin_memory", "own_arguments", "is_iterable", "is_wrapped"),
+        *("is_source", "transform_code", "transform_form", "needs_compose"),
+    ),
+    "accuracy": {
+        "__all__": _fields(
+            *("write", "model", "images", "classes", "guessing_accuracy", "original_accuracy"),
+            *("change_on_stored", "change_on_originals", "is_identical"),
+        )
+    },
 }
 
 

@@ -18,6 +18,7 @@ from workbench.views.figures import (
     finish,
     new_plot,
 )
+from workbench.views.words.profile import named_capacities
 
 _MAX_BARS = 300
 _TIMELINE_BATCHES = 12
@@ -50,7 +51,7 @@ def waits(result: ProfileResult) -> Plot:
 
 def capacities(result: ProfileResult) -> Plot:
     """Plots what each stage could deliver alone, against the trainer's demand."""
-    capacity = result.capacity_images_per_s
+    capacity = named_capacities(result)
     if not ("decode" in capacity and "transform" in capacity):  # It would repeat the one there is.
         capacity.pop("decode and transform", None)
     figure, axes = new_plot(1.2 + 0.34 * max(len(capacity), 1), left_in=1.7)
@@ -76,7 +77,7 @@ def timeline(result: ProfileResult) -> Plot:
     spans = [span for span in result.spans if span.batch < _TIMELINE_BATCHES]
     threads = thread_order({span.thread for span in spans})[:_MAX_THREADS]
     figure, axes = new_plot(1.2 + 0.2 * max(len(threads), 2), left_in=0.95)
-    for stage in ("step", "wait", "read", "decode", "transform"):
+    for stage in ("step", "wait", "read", "decode", "transform", "collate"):
         label = stage
         for row, thread in enumerate(threads):
             bars = [

@@ -15,10 +15,11 @@ from workbench.views.export import records_name
 def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> str:
     """Writes a program that converts each split, if the row needs that, and makes its Loader."""
     survey = study.survey
-    data_by_split = {"train": source_code(survey.origin)}
+    data_by_split = {"train": training_code(study)}
     if survey.validation:
         data_by_split["val"] = source_code(survey.validation)
-    lines = ["import loaders", ""]
+    needs_workbench = data_by_split["train"].startswith("wb.")
+    lines = ["import loaders", *["import workbench as wb"] * needs_workbench, ""]
 
     if row.write:
         settings = dict(row.write)
@@ -42,6 +43,13 @@ def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> s
     if not survey.validation:
         lines.append("# Do the same with the validation data, and add split='val'.")
     return "\n".join([*lines, ""])
+
+
+def training_code(study: StudyResult) -> str:
+    """The expression for the training data. In it, `loader` is the user's DataLoader."""
+    if study.survey.origin is None and study.present and study.present.is_source:
+        return "wb.samples_of(loader)"
+    return source_code(study.survey.origin)
 
 
 def source_code(data: Opening | None) -> str:

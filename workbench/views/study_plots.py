@@ -92,7 +92,7 @@ def size_against_throughput(
         axes.scatter(x, y, s=230, facecolors="none", edgecolors=INK, linewidths=1.4, label="chosen")
 
     rates = [(goal.demand, "demand", "--")] if goal.demand else []
-    if baseline := choice.best_baseline(shown):
+    if baseline := choice.present_baseline(shown):
         rates.append((baseline.images_per_s.value, str(baseline.baseline), ":"))
     sizes = {"fits in RAM": cache_bytes, "size limit": goal.max_bytes}
     guides, labels = _draw_guides(axes, rates, sizes, top_rate)
@@ -271,7 +271,7 @@ def time_per_image(rows: Sequence[Row]) -> Plot:
         (f"{variant_name(row.write)}, {cache}", 1e6 / rate.value, row.stall_shares(cache))
         for row in rows
         for cache, rate in (("warm", row.warm), ("cold", row.cold))
-        if rate
+        if rate and rate.runs
     ]
     figure, axes = new_plot(1.2 + 0.24 * max(len(bars), 2), left_in=2.3)
     left = np.zeros(len(bars))

@@ -1,15 +1,18 @@
 """The view of a study that reports, widgets and exports are all made from."""
 
+import statistics
+import textwrap
 from dataclasses import dataclass
 
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
-from workbench.results.study import Goal, StudyResult
-from workbench.tuning.choice import Choice, best_baseline, best_of_each_variant
+from workbench.results.study import Goal, Preference, StudyResult
+from workbench.tuning.choice import Choice, alternatives, best_of_each_variant, present_baseline
 from workbench.tuning.forecast import Row, Scenario
-from workbench.tuning.statistics import fit_rates
+from workbench.tuning.ladder import Step, ladder
 from workbench.views import export, study_plots, words
 from workbench.views.ffcv_snippet import ffcv_snippet
 from workbench.views.figures import Plot
+from workbench.views.ladder import Rung, present_text, rungs
 from workbench.views.snippet import snippet
 
 _MAX_STALL_ROWS = 6
@@ -34,8 +37,26 @@ class StudySummary:
 
     @property
     def baseline(self) -> Row | None:
-        """The fastest row of another loader, to compare with."""
-        return best_baseline(self.rows)
+        """The row to compare with: the user's own loader, or else the fastest other one."""
+        return present_baseline(self.rows)
+
+    @property
+    def alternatives(self) -> dict[Preference, Row]:
+        """The fastest, the smallest and the lossless choice, where there is one."""
+        return alternatives(self.study, self.rows, self.goal)
+
+    @property
+    def rungs(self) -> list[Rung]:
+        """The cures for the user's DataLoader by effort, if the study timed one."""
+        return rungs(self.study, self._ladder())
+
+    def ladder_intro(self) -> str:
+        return present_text(self._ladder()[0], has_demand=bool(self.goal.demand))
+
+    def _ladder(self) -> list[Step]:
+        if self.chosen is None:
+            return []
+        return ladder(self.study, self.rows, self.goal, self.scenario, self.chosen)
 
     @property
     def leaders(self) -> list[Row]:
@@ -51,8 +72,9 @@ class StudySummary:
         row = self.chosen
         if row is None:
             return None
-        rates = fit_rates(t for t in row.trials if t.phase == "confirm" and t.cache == "warm")
-        return rates[row.id].value if rates else None
+        confirming = [t for t in row.trials if t.phase == "confirm" and t.cache == "warm"]
+        rates = [trial.timing.images_per_s for trial in confirming if trial.timing]
+        return statistics.geometric_mean(rates) if rates else None
 
     def headline(self) -> str:
         """Names the choice, after a word that says how far it meets the goal."""
@@ -78,6 +100,31 @@ class StudySummary:
             confirmed_images_per_s=self.confirmed_images_per_s,
         )
         return [*paragraphs, words.assumptions(self.study, self.choice.row, self.scenario)]
+
+    def as_text(self) -> str:
+        """All of the advice, for a terminal."""
+        lines = [f"{self.headline()}.", *self.verdict(), *self.warnings()]
+        if self.alternatives:
+            lines += ["", "Other choices, which prefer= selects:"]
+            for name, row in self.alternatives.items():
+                lines.append(
+                    f"  {name}: {words.row_label(self.study, row)}. {words.row_summary(row)}"
+                )
+        if self.study.present and self.rungs:
+            lines += ["", *self.study.present.findings, self.ladder_intro()]
+            for number, rung in enumerate(self.rungs, 1):
+                lines += ["", f"{number}. {rung.title}. {rung.finding}"]
+                if rung.helps:
+                    lines += ["", textwrap.indent(rung.code.rstrip(), "    ")]
+            if self.differences:
+                lines += ["", *self.differences]
+        return "\n".join(lines)
+
+    @property
+    def differences(self) -> list[str]:
+        """How a Loader's batches would differ from the user's, if one is advised."""
+        present = self.study.present
+        return present.differences if present and any(r.helps for r in self.rungs[1:]) else []
 
     def warnings(self) -> list[str]:
         return words.study_warnings(self.study, self.chosen, self.scenario)

@@ -33,6 +33,8 @@ _FIGURES = (
     "is_extrapolated",
     "label",
 )
+_LATER_FIGURES = ("cold_runs", "accuracy")
+"""These come last, so that the first release's columns keep their places."""
 _COMPARED = ["images_per_s", "images_per_s_low", "images_per_s_high", "dataset_bytes", "psnr_db"]
 
 
@@ -55,7 +57,7 @@ def frame(study: StudyResult, rows: Sequence[Row]) -> pd.DataFrame:
         record["error"] = error and printable(error)
         records[number] = record
     table = pd.DataFrame.from_dict(records, orient="index").rename_axis("id")
-    table = table.reindex(columns=[*_SETTINGS, *_FIGURES, "is_pareto", "error"])
+    table = table.reindex(columns=[*_SETTINGS, *_FIGURES, "is_pareto", "error", *_LATER_FIGURES])
     # A mode leaves gaps for the settings that it does not use. They would turn int64 into floats.
     return table.astype(dict.fromkeys(_write_settings_of_type(int), "Int64"))
 
@@ -94,9 +96,11 @@ def _figures(study: StudyResult, row: Row) -> dict[str, Any]:
         "cpu_us_per_image": 1e6 * sum(t.cpu_s for t in warm) / sum(t.images for t in warm),
         "cold_read_share": row.stall_shares("cold").get("read"),
         "runs": row.warm.runs,
+        "cold_runs": row.cold.runs if row.cold else 0,
+        "accuracy": row.accuracy.verdict if row.accuracy else None,
         "label": row_label(study, row),
     }
-    return {name: figures.get(name) for name in _FIGURES}
+    return {name: figures.get(name) for name in (*_FIGURES, *_LATER_FIGURES)}
 
 
 def as_csv(table: pd.DataFrame) -> str:

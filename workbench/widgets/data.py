@@ -3,7 +3,7 @@
 import ipywidgets as w
 
 from workbench.api.inspection import find_damage
-from workbench.results.study import Survey
+from workbench.results.study import StudyResult, Survey
 from workbench.views import pages
 from workbench.widgets.panel import Panel, ProgressBar, message_html, row
 from workbench.widgets.state import State
@@ -24,21 +24,23 @@ class DataPanel(Panel):
 
     def draw(self) -> None:
         state = self.state
-        survey = self._current_survey()
+        study = self._current_study()
+        survey = study.survey if study else None
         if survey is None:
             self._summary.value = message_html("Looking at the data…")
         elif survey != self._drawn_survey:
-            self._summary.value = pages.render("data.html", survey=survey)
+            findings = study.present.findings if study and study.present else []
+            self._summary.value = pages.render("data.html", survey=survey, findings=findings)
         self._drawn_survey = survey
         has_files = state.has_data and survey and survey.place
         self._check.disabled = state.is_busy or not has_files
         self._stop.layout.display = None if state.is_busy else "none"
 
-    def _current_survey(self) -> Survey | None:
-        """The survey of the study in view, or that of the planned one if the data has changed."""
+    def _current_study(self) -> StudyResult | None:
+        """The study in view, or the planned one if the data has changed."""
         state = self.state
         study = state.study if state.study and not state.data_change else state.planned
-        return study.internal_result.survey if study else None
+        return study.internal_result if study else None
 
     def _check_all(self) -> None:
         messages = find_damage(self.state.source, self._progress.sample_counter("Checked"))

@@ -8,6 +8,7 @@ import ipywidgets as w
 from PIL import Image, ImageChops
 
 from loaders.settings import JPEG_SUBSAMPLINGS, WRITE_KNOBS, WriteSettings
+from workbench.api.accuracy import shortlist
 from workbench.measuring.data.survey import open_studied, upright_image
 from workbench.measuring.quality.fidelity import fidelity_transforms, mean_squared_error
 from workbench.measuring.quality.pictures import to_base64_webp
@@ -16,7 +17,7 @@ from workbench.results.study import CropPair, StudyResult, psnr_db, variant_name
 from workbench.results.units import bytes_text, psnr_text
 from workbench.tuning.forecast import Row
 from workbench.views import pages
-from workbench.widgets.panel import LABEL_WIDTH, Panel, message_html, row
+from workbench.widgets.panel import LABEL_WIDTH, Panel, ProgressBar, message_html, row
 from workbench.widgets.state import State
 
 _DIFFERENCE_GAIN = 8
@@ -72,7 +73,14 @@ class QualityPanel(Panel):
         """The index and the pixels of the image in view."""
         self._is_setting_controls = False
         controls = [self._number, self._zoom, *self._storage_controls]
-        self.lay_out(row(*controls), self._pictures)
+        self._accuracy = w.HTML()
+        self._progress = ProgressBar(state)
+        self._check = self.button(
+            "Check accuracy", lambda: self.start(self._check_accuracy), icon="check"
+        )
+        self._stop = self.button("Stop", state.request_stop, icon="stop")
+        checking = row(self._check, self._stop, self._progress)
+        self.lay_out(row(*controls), self._pictures, checking, self._accuracy)
         self.on_edit(controls, self.redraw)
 
     def draw(self) -> None:
@@ -86,6 +94,9 @@ class QualityPanel(Panel):
         result = study.internal_result
         images = len(result.survey.good_indices) if state.has_data else len(kept_crops)
         self._set_controls(result, chosen, images)
+        self._check.disabled = state.is_busy or not (state.has_data and chosen)
+        self._stop.layout.display = None if state.is_busy else "none"
+        self._accuracy.value = pages.part("accuracy")(result.accuracy)
         if state.has_data:
             self._draw_from_data(result)
         elif chosen and kept_crops:
@@ -93,6 +104,18 @@ class QualityPanel(Panel):
         else:
             note = "The images are not on this machine, and the study kept no crop of this."
             self._pictures.value = message_html(note)
+
+    def _check_accuracy(self) -> None:
+        state = self.state
+        summary = state.summary()
+        assert state.study
+        assert summary
+        state.study.check_accuracy(
+            state.options.get("model"),
+            storage=shortlist(summary),
+            source=state.source,
+            progress=self._progress.sample_counter("Images seen"),
+        )
 
     def _set_controls(self, study: StudyResult, chosen: Row | None, images: int) -> None:
         self._is_setting_controls = True  # Otherwise each new value would draw again.

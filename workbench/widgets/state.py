@@ -7,14 +7,14 @@ from typing import Any
 import traitlets
 
 from loaders import LoaderError
-from loaders.introspection import Function, every_transform
-from loaders.settings import LoadSettings
 from loaders.sources import Source
 from workbench.api.goal import Goal
+from workbench.api.job import examined, functions_in
 from workbench.api.recommendation import Recommendation
 from workbench.api.study import Study
 from workbench.measuring.data.changes import change_in
 from workbench.measuring.data.splits import open_training
+from workbench.measuring.dataloaders.examining import Examined, is_dataloader
 from workbench.results.study import Opening
 from workbench.tuning.forecast import Scenario
 from workbench.views.summary import StudySummary
@@ -37,6 +37,7 @@ class State(traitlets.HasTraits):
         super().__init__()
         self._data = data
         self._source: Source | None = None
+        self._examined: Examined | None = None
         self.out = out
         self.options = options
         self.study = study
@@ -67,18 +68,27 @@ class State(traitlets.HasTraits):
             raise LoaderError("That needs the images, which are not on this machine.")
         if self._source is None:
             data = self._data.open() if isinstance(self._data, Opening) else self._data
-            self._source = open_training(data)
+            self._examined = examined(data, self.options.get("transforms"))
+            self._source = self._examined.source if self._examined else open_training(data)
         return self._source
+
+    @property
+    def tuned(self) -> Any:
+        """What a sweep is given: the parts of the user's DataLoader, or else the source."""
+        source = self.source
+        return self._examined or source
+
+    @property
+    def is_of_a_dataloader(self) -> bool:
+        return is_dataloader(self._data)
 
     @property
     def functions(self) -> list[Any]:
         """The Python functions among the transforms, of which a saved study has only the names."""
-        transforms: Any
         if self.study and self.study.internal_inputs:
-            transforms = self.study.internal_inputs.transforms
-        else:
-            transforms = LoadSettings(transforms=self.options.get("transforms") or ()).transforms
-        return [step.function for step in every_transform(transforms) if isinstance(step, Function)]
+            return functions_in(self.study.internal_inputs.transforms)
+        transforms = self._examined.transforms if self._examined else self.options.get("transforms")
+        return functions_in(transforms or ())
 
     @property
     def data_change(self) -> str | None:
@@ -104,7 +114,7 @@ class State(traitlets.HasTraits):
 
     def reopen(self) -> None:
         """Lists the data again, since files may have come or gone while the widget was open."""
-        if self._source is None or self._source.origin is None:
+        if self._source is None or self._source.origin is None or self._examined:
             return
         self._source = open_training(Opening(**self._source.origin._asdict()).open())
         if self.planned and change_in(self._source, self.planned.internal_result.survey):

@@ -8,6 +8,7 @@ import ipywidgets as w
 
 from loaders import LoaderError
 from loaders.settings import KNOBS
+from workbench.api.goal import override_goal
 from workbench.api.saving import STUDY_NAME
 from workbench.api.study import Study, SweepProgress
 from workbench.api.summaries import has_results
@@ -98,7 +99,7 @@ class SweepPanel(Panel):
         can_start = state.has_data and not state.is_busy
         for control in (*self._boxes.values(), self._scratch, self._run):
             control.disabled = not can_start
-        if "transforms" in state.options:
+        if "transforms" in state.options or state.is_of_a_dataloader:
             self._boxes["crop_size"].disabled = True
         self._stop.disabled = not state.is_busy
         can_resume = state.study and not state.study.is_finished and not state.data_change
@@ -149,9 +150,12 @@ class SweepPanel(Panel):
         if state.planned is None or keywords != self._planned_for:
             state.planned = None
             try:
-                state.planned = sweep(state.source, **keywords, start=False)
+                state.planned = sweep(state.tuned, **keywords, start=False)
             finally:
                 self._show_estimate("")
+            if state.options.pop("step", None):  # It trains the model, so it runs only once.
+                keywords.pop("step")
+                state.goal = override_goal(state.goal, demand=state.planned.goal.demand)
             self._planned_for = keywords
         plan = state.planned.plan
         self._show_estimate(
@@ -192,7 +196,7 @@ class SweepPanel(Panel):
         state.sweeping = study
         try:
             study.resume(
-                state.source,
+                state.tuned,
                 functions=state.functions,
                 baseline=state.options.get("baseline"),
                 model=state.options.get("model"),

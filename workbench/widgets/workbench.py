@@ -41,7 +41,7 @@ _open_workbenches: dict["Workbench", _Maker] = {}
 
 
 class Workbench(w.VBox):  # type: ignore[misc]
-    """Takes you from a folder of images to an exported config, in JupyterLab.
+    """Takes you from your DataLoader, or a folder of images, to an exported config, in JupyterLab.
 
     Args:
         source: Anything that `sweep` takes; or a Study, or the path of a saved one.
@@ -68,6 +68,7 @@ class Workbench(w.VBox):  # type: ignore[misc]
             demand=options.get("demand"),
             max_bytes=options.get("max_bytes"),
             min_psnr_db=options.get("min_psnr_db"),
+            prefer=options.get("prefer"),
         )
 
         self._state = state

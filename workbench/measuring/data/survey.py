@@ -17,7 +17,8 @@ from workbench.measuring.data.selection import evenly_spaced
 from workbench.measuring.data.splits import open_training, validation_of
 from workbench.measuring.quality.pictures import to_base64_webp
 from workbench.measuring.system.machine import storage_of
-from workbench.results.study import Estimate, Opening, Survey, Thumbnail
+from workbench.results.base import Estimate
+from workbench.results.study import Opening, Survey, Thumbnail
 
 _MAX_SIZED = 20_000
 _THUMBNAILS = 12

@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,7 +87,7 @@ def speed_up_with(narrowed: NarrowedLoader, workers: int) -> float:
     batch_size = min(settings.batch_size, _BATCH_SIZE_PER_WORKER * workers)
 
     def rate_with(count: int | None) -> float:
-        changes = {"num_workers": count, "batch_size": batch_size}
+        changes: dict[str, Any] = {"num_workers": count, "batch_size": batch_size}
         return _batches_per_s(trial_loader(looped, settings, narrowed.indexes, **changes))
 
     ratios = [rate_with(workers) / rate_with(settings.num_workers) for _ in range(_REPEATS)]
@@ -122,9 +121,9 @@ def dataloader_rate(narrowed: NarrowedLoader, workers: int) -> float:
     used = np.concatenate(narrowed.batches_of_indices)[:count]
     parts = np.array_split(used, max(len(used) // _DATALOADER_BATCH_SIZE, 2))
     narrowed.prepare_cache(np.arange(len(used)))
-    with warnings.catch_warnings(action="ignore"):  # torch warns of more workers than cores.
-        recorder = Recorder(narrowed.loader, [part.tolist() for part in parts], workers)
-        exhaust(recorder)
+    batches = [part.tolist() for part in parts]
+    recorder = Recorder(narrowed.loader, batch_sampler=batches, num_workers=workers)
+    exhaust(recorder)
     return recorder.result("none", CacheState()).images_per_s
 
 

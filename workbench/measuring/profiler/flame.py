@@ -1,126 +1,97 @@
-"""Sampling this process's call stacks with py-spy."""
+"""Making a profile's flame graph: the stages at the top, and under each what its time went to.
 
-import contextlib
-import ctypes
-import os
-import platform
-import re
-import shutil
-import subprocess
-import sys
-import sysconfig
-import tempfile
-from collections import Counter
+The stages' widths are the profile's own figures, so the graph cannot disagree with the verdict.
+"""
+
+import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
-from workbench.results.profile import Flame
+from workbench.measuring.profiler import py_spy
+from workbench.measuring.profiler.runner import ProfileRunner, TrainingStep
+from workbench.results.profile import Costs, Flame, ProfileResult
 
-_LIBC = ctypes.CDLL(None)
-_SECONDS = 3
-_SAMPLES_PER_S = 50
-_MAX_LOG_CHARACTERS = 300
-_WORKER_ROOTS = ("Engine._run (", "_worker_loop (")
-"""How py-spy names the outermost frame of our Loader's threads, and of a DataLoader's workers."""
-_ROOTS = ("ProfileRunner.run (", *_WORKER_ROOTS)
-_ALLOW_TRACER = 0x59616D61  # prctl's PR_SET_PTRACER.
-_HOW_TO_ALLOW = (
-    "In Docker add --cap-add SYS_PTRACE, and in Kubernetes the SYS_PTRACE capability. On Linux "
-    "kernel.yama.ptrace_scope must be 0 or 1. On macOS py-spy needs sudo."
-)
+Stacks = dict[str, float]
+"""A weight for each stack of frames, which are joined with semicolons."""
 
-
-def record_flame(work: Callable[[Callable[[], bool]], object], calls_back: bool) -> Flame:
-    """Samples the stacks during `work(is_done)`, which must run the loader until `is_done()`.
-
-    py-spy cannot unwind through a kernel. With native frames on, it drops each sample in which a
-    kernel has called back into Python, so for a loader that `calls_back` they stay off.
-    """
-    folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
-    program = shutil.which("py-spy", path=folders)
-    if program is None:
-        return Flame(note="There is no flame graph, because py-spy is not installed.")
-    has_native = sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64")
-    attempts = (True, False) if has_native and not calls_back else (False,)
-    for native in attempts:
-        stacks, message = _record(program, native, work)
-        if stacks:
-            return Flame(stacks=stacks, note="" if native else "Native frames are not shown.")
-    return Flame(note=f"There is no flame graph. py-spy said: {message} {_HOW_TO_ALLOW}")
+_TOTAL_WEIGHT = 100_000
+_MIN_PYTHON_CALLS = 0.05
+"""Calls into Python per image, above which the workers' Python is worth sampling."""
+_FUSED_STEPS = "crop, resize, flip and normalise (one native pass)"
+_NATIVE_DECODER = "entropy decoding and inverse DCT, or copying raw pixels (native)"
+_PYTHON_DECODERS = "imaging/"
+"""A part of the path of our modules that call Pillow or simplejpeg for a kernel."""
 
 
-def _record(
-    program: str, native: bool, work: Callable[[Callable[[], bool]], object]
-) -> tuple[dict[str, int], str]:
-    """Runs py-spy once. Gives the counts by stack, and the end of what py-spy printed."""
-    with tempfile.TemporaryDirectory() as folder:
-        stacks = Path(folder, "stacks")
-        log = Path(folder, "log")
-        command = [program, "record", f"--pid={os.getpid()}", "--format=raw", f"--output={stacks}"]
-        command += [f"--duration={_SECONDS}", f"--rate={_SAMPLES_PER_S}", "--subprocesses"]
-        command.append("--nolineno")
-        if native:
-            command.append("--native")
-        # The shell waits for a line, so that permission is given before py-spy attaches.
-        gated = ["sh", "-c", 'read -r _ && exec "$@"', "sh", *command]
-        with (
-            log.open("wb") as output,
-            subprocess.Popen(gated, stdin=subprocess.PIPE, stdout=output, stderr=output) as spy,
-            _traceable_by(spy.pid),
-        ):
-            assert spy.stdin
-            spy.stdin.write(b"\n")
-            spy.stdin.close()
-            try:
-                work(lambda: spy.poll() is not None)
-            except BaseException:
-                spy.terminate()
-                raise
-            spy.wait()
-        lines = stacks.read_text(errors="replace").splitlines() if stacks.exists() else []
-        printed = " ".join(log.read_text(errors="replace").split())
-        return _count_stacks(lines), printed[-_MAX_LOG_CHARACTERS:]
+def record_flame(result: ProfileResult, runner: ProfileRunner, step: TrainingStep) -> Flame:
+    """Makes the graph. Where it needs Python's call stacks, the loader runs again under py-spy."""
+    unprepared = dataclasses.replace(runner, cache_state=None)  # Preparing would be sampled too.
+
+    def run_until(is_done: Callable[[], bool]) -> None:
+        unprepared.run(step, lambda *_: is_done())
+
+    costs = result.costs
+    if costs is None:
+        return py_spy.sample_stacks(run_until, calls_back=False)
+    sampled = Flame()
+    if costs.python_calls > _MIN_PYTHON_CALLS:
+        sampled = py_spy.sample_stacks(run_until, calls_back=True)
+    if result.subject.kind == "loaders":
+        details = _details_of_our_loader(costs, py_spy.called_by_kernels(sampled.stacks))
+    else:
+        details = _details_of_a_dataloader(costs)
+
+    widths, meaning = result.stall_s, "the trainer's waiting"
+    if result.bottleneck == "trainer":  # There is hardly any waiting to divide.
+        stages = ("read", "decode", "transform", "collate")
+        widths, meaning = {s: getattr(costs, f"{s}_s") for s in stages}, "the loader's work"
+    stacks: Stacks = {}
+    for stage, width in widths.items():
+        stacks |= _under(stage, details.get(stage, {}), width / sum(widths.values()))
+    weights = {stack: round(_TOTAL_WEIGHT * share) for stack, share in stacks.items()}
+    note = f"Width is a share of {meaning}. Under each stage is where its own time goes."
+    return Flame(
+        stacks={stack: weight for stack, weight in weights.items() if weight},
+        note=f"{note} {sampled.note}".strip(),
+    )
 
 
-@contextlib.contextmanager
-def _traceable_by(process: int) -> Iterator[None]:
-    """Lets a process trace this one. By default only a parent may, and py-spy is our child."""
-    allow = getattr(_LIBC, "prctl", lambda *_: None)
-    allow(_ALLOW_TRACER, process, 0, 0, 0)
-    try:
-        yield
-    finally:
-        allow(_ALLOW_TRACER, 0, 0, 0, 0)
+def _under(frame: str, stacks: Stacks, weight: float) -> Stacks:
+    """Puts stacks under a frame, and scales them to its weight."""
+    total = sum(stacks.values())
+    if not total:
+        return {frame: weight}
+    return {f"{frame};{stack}".rstrip(";"): weight * own / total for stack, own in stacks.items()}
 
 
-def _count_stacks(lines: list[str]) -> dict[str, int]:
-    """Sums py-spy's lines of "frame;frame count" by stack, for the loader's busy threads."""
-    counts: Counter[str] = Counter()
-    for line in lines:
-        stack, _, count = line.rpartition(" ")
-        frames = _frames_of(stack)
-        if not (frames and count.isdecimal() and int(count)):
-            continue
-        # py-spy takes a thread in a kernel for busy, also while it waits on a queue.
-        is_waiting = frames[-1].startswith("read (libc") and "loaders/" in stack
-        if not is_waiting:
-            counts[";".join(frames)] += int(count)
-    # Where the loader's threads are known, the rest (a notebook's, say) are left out.
-    if any(stack.startswith(_WORKER_ROOTS) for stack in counts):
-        return {stack: count for stack, count in counts.items() if stack.startswith(_ROOTS)}
-    return dict(counts)
+def _frame(name: str) -> str:
+    return name.replace(";", ",")
 
 
-def _frames_of(stack: str) -> list[str]:
-    """The frames of one stack that are worth showing, outermost first."""
-    frames: list[str] = []
-    for frame in stack.split(";"):
-        # Bare addresses would split one function into many.
-        frame = re.sub(r"^0x[0-9a-f]+ ", "native code ", frame)
-        is_command_line = frame.startswith(("process ", '"'))  # It may hold secrets.
-        is_repeat = bool(frames) and frame == frames[-1]
-        if not (is_command_line or is_repeat):
-            frames.append(frame)
-    # What called the profiler is not the loader's doing.
-    root = next((depth for depth, frame in enumerate(frames) if frame.startswith(_ROOTS)), 0)
-    return frames[root:]
+def _details_of_a_dataloader(costs: Costs) -> dict[str, Stacks]:
+    details: dict[str, Stacks] = defaultdict(dict)
+    for part in costs.parts:
+        stack = ";".join(_frame(name) for name in (part.line, part.step) if name)
+        details[part.stage][stack] = part.seconds
+    return details
+
+
+def _details_of_our_loader(costs: Costs, sampled: dict[str, int]) -> dict[str, Stacks]:
+    transform = {_FUSED_STEPS: max(costs.transform_s - sum(costs.steps_s.values()), 0)}
+    for label, step_s in costs.steps_s.items():
+        transform |= _under(_frame(label), dict(_stacks_from(label, sampled)), step_s)
+    decode: Stacks = {stack: count for stack, count in sampled.items() if _PYTHON_DECODERS in stack}
+    return {"decode": decode or {_NATIVE_DECODER: 1}, "transform": transform}
+
+
+def _stacks_from(label: str, sampled: dict[str, int]) -> Iterator[tuple[str, float]]:
+    """Yields the sampled stacks of the Python step with this label, from its own frame down."""
+    name = label.partition("(")[0]
+    totals: Stacks = defaultdict(float)
+    for stack, count in sampled.items():
+        frames = stack.split(";")
+        for depth, frame in enumerate(frames):
+            if name in frame.partition(" (")[0].split(".") or f"({name}/" in frame:
+                totals[";".join(frames[depth:])] += count
+                break
+    yield from totals.items()

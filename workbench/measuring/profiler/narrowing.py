@@ -3,11 +3,11 @@
 import contextlib
 import itertools
 import math
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from loaders import Loader, LoaderError
 from loaders.config import with_overrides
@@ -24,7 +24,11 @@ from loaders.settings import LoadSettings
 from loaders.sources import Reader, Subset
 from workbench.measuring.data.later_epochs import index_as_an_epoch_would
 from workbench.measuring.data.selection import evenly_spaced
-from workbench.measuring.profiler import dataloader
+from workbench.measuring.dataloaders import files
+from workbench.measuring.dataloaders.copying import dataloader_in, is_indexed
+from workbench.measuring.dataloaders.examining import find_transform
+from workbench.measuring.dataloaders.transform import keeping_random_state
+from workbench.measuring.profiler.recorder import Recorder
 from workbench.measuring.system import page_cache
 from workbench.measuring.system.machine import usable_memory_bytes
 from workbench.results.base import Cache
@@ -60,12 +64,15 @@ class NarrowedLoader:
     """The dataset before it was narrowed, if the loader is a `loaders.Loader`."""
     indexes: KeptIndexes | None = None
     """The entry indexes that such a Loader would have in its later epochs."""
+    shards: list[str] = field(default_factory=list)
+    """The files of a DataLoader's dataset, if each holds many samples."""
 
     @classmethod
     def around(cls, loader: Any, cache_state: Cache | None) -> Self:
         """Narrows the user's loader without changing it. One of unknown files is taken whole."""
         if not isinstance(loader, Loader):
-            return cls._around_image_folder(loader, cache_state) or cls(loader, cache_state)
+            with keeping_random_state():
+                return cls._around_dataloader(loader, cache_state) or cls(loader, cache_state)
         facts = describe(loader)
         if facts.reader.blobs:
             return cls._around_our_loader(loader, cache_state)
@@ -118,32 +125,48 @@ class NarrowedLoader:
         )
 
     @classmethod
-    def _around_image_folder(cls, loader: Any, cache_state: Cache | None) -> Self | None:
-        """Takes the first batches of a DataLoader over an image folder, or gives None."""
-        found = dataloader.image_folder_of(loader)
-        if found is None:
+    def _around_dataloader(cls, loader: Any, cache_state: Cache | None) -> Self | None:
+        """Takes the first batches of a DataLoader, or gives None if its files are not known."""
+        inner = dataloader_in(loader)
+        if inner is None:
             return None
-        folder, indices = found
-        batches = _first_batches(loader)
-        if not batches:
+        dataset = inner.dataset
+        shards = files.shards_of(dataset)
+        if shards and all(map(os.path.isfile, shards)):
+            return cls(loader, cache_state, shards=shards)
+        batches = _first_batches(inner) if is_indexed(inner) and hasattr(dataset, "__len__") else []
+        used = [index for batch in batches for index in batch]
+        if not used or not isinstance(used[0], int | np.integer):
             return None
-        used = indices[np.concatenate(batches)]
+        items = files.items_of(dataset, used) if files.opens_one_file(dataset, used[0]) else None
+        if items is None:
+            return None
+        reader = files.reader_of([item.path for item in items])
         batch_size = len(batches[0])
-        count = _affordable_count(dataloader.files_of(folder, used), cache_state, batch_size)
+        count = _affordable_count(reader, cache_state, batch_size)
         settings = None
         with contextlib.suppress(LoaderError):
-            settings = LoadSettings(batch_size, folder.transform, order="random")
+            transforms = find_transform(dataset).for_loader()
+            settings = LoadSettings(batch_size, transforms, order="random")
         return cls(
             loader=loader,
             cache_state=cache_state,
-            reader=dataloader.files_of(folder, used[:count]),
+            reader=reader.take(np.arange(count)),
             batches_of_indices=batches[: math.ceil(count / batch_size)],
             settings=settings,
-            total_samples=len(indices),
+            total_samples=len(dataset),
         )
+
+    def recorder(self) -> Recorder:
+        """Makes a Recorder of the loader, which takes only the chosen batches."""
+        if self.batches_of_indices:
+            return Recorder(self.loader, batch_sampler=self.batches_of_indices)
+        return Recorder(self.loader)
 
     def prepare_cache(self, indices: np.ndarray | None = None) -> bool:
         """Makes these samples, or all, warm or cold. Tells whether the kernel confirms it."""
+        if self.shards and self.cache_state:
+            return page_cache.prepare_whole_files(self.shards, self.cache_state, _MAX_WARM_UP_S)
         if self.reader is None or self.cache_state is None:
             return False
         if indices is None:
@@ -162,8 +185,7 @@ def _renumbered(batches: list[np.ndarray], chosen: np.ndarray) -> list[list[int]
 def _first_batches(loader: Any) -> list[list[int]]:
     """The indices in a DataLoader's first batches."""
     count = max(MAX_SAMPLES // (loader.batch_size or _ASSUMED_BATCH_SIZE), MIN_BATCHES)
-    with torch.random.fork_rng(devices=[]):  # A random sampler draws from torch's generator.
-        return list(itertools.islice(loader.batch_sampler, count))
+    return [list(batch) for batch in itertools.islice(loader.batch_sampler, count)]
 
 
 def _affordable_count(reader: Reader, cache_state: Cache | None, batch_size: int) -> int:

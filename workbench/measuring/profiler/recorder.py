@@ -10,10 +10,13 @@ from loaders import Loader, LoaderError
 from loaders.cores import usable_cores
 from loaders.introspection import describe, transform_costs_s, unwrap_front_end
 from loaders.timeline import JOB_TIMING, BatchTiming, now_ns
-from workbench.measuring.profiler import clocks, dataloader, stalls
+from workbench.measuring.dataloaders.copying import dataloader_in, with_inner_loader
+from workbench.measuring.dataloaders.stages import StageSplit
+from workbench.measuring.dataloaders.timed import Report, TimedLoader
+from workbench.measuring.profiler import clocks, stalls
 from workbench.measuring.profiler.stalls import Observed
 from workbench.measuring.system.machine import storage_of, this_machine, timestamp
-from workbench.results.profile import CacheState, ProfileResult, Subject, Wait
+from workbench.results.profile import CacheState, Part, ProfileResult, Subject, Wait
 from workbench.results.units import count_text
 
 _KEPT_BATCHES = 2000
@@ -26,8 +29,10 @@ class _Seen(NamedTuple):
     samples: int
     marks: tuple[Any, Any, Any]
     """When it was asked for, when it came, and when the step on it ended."""
-    jobs: np.ndarray
     timing: BatchTiming | None
+    """Our Loader's account of it."""
+    reports: list[Report]
+    """A DataLoader's account. A wrapper that batches again may take several batches, or none."""
 
 
 def check_loader(setting: str, value: Any) -> None:
@@ -45,21 +50,17 @@ def exhaust(loader: Iterable[Any]) -> None:
 class Recorder:
     """Passes a loader's batches through unchanged, an epoch per `iter()`, and notes the times.
 
-    `batches_of_indices` and `workers` replace those of a DataLoader over an image folder.
+    `changes` replace settings of a DataLoader.
     """
 
-    def __init__(
-        self,
-        loader: Any,
-        batches_of_indices: list[list[int]] | None = None,
-        workers: int | None = None,
-    ) -> None:
+    def __init__(self, loader: Any, **changes: Any) -> None:
         check_loader("loader", loader)
         self.subject = Subject(kind="iterable", description=type(loader).__name__)
         self.batches_per_turn = 1
         """A DataLoader's workers deliver in turn, a batch each, and the first turn is start-up."""
         self.first_batch_s: float | None = None
         self._loader = loader
+        self._timed: TimedLoader | None = None
         self._prefetched_batches = 0
         self._seen: deque[_Seen] = deque(maxlen=_KEPT_BATCHES)
         self._count = 0
@@ -71,31 +72,32 @@ class Recorder:
         if isinstance(unwrapped, Loader):
             self._prefetched_batches = describe(unwrapped).settings.batches_ahead
             self.subject = subject_of(unwrapped)
-        elif found := dataloader.image_folder_of(loader):
-            copy = dataloader.timed_copy(loader, batches_of_indices, workers)
-            self._loader = copy
+        elif (inner := dataloader_in(loader)) is not None:
+            self._timed = TimedLoader(inner, **changes)
+            copy = self._timed.timed_copy
             self.batches_per_turn = max(copy.num_workers, 1)
             self._prefetched_batches = copy.num_workers * (copy.prefetch_factor or 0)
-            self.subject = _subject_of_dataloader(loader, found)
+            self.subject = _subject_of_dataloader(inner, copy.num_workers)
 
     def __iter__(self) -> Generator[Any, None, None]:
         requested = clocks.mark()
         start_ns = now_ns()
         count_before = self._count
-        for batch in self._loader:
+        loader = self._loader
+        if self._timed is not None:
+            loader = with_inner_loader(loader, self._timed)
+        for batch in loader:
             delivered = clocks.mark()
-            jobs = _NO_JOBS
             timing = None
+            reports = [] if self._timed is None else self._timed.take_reports()
             self._epoch_batches = self._last_epoch_batches
             if self.first_batch_s is None:
                 self.first_batch_s = (now_ns() - start_ns) / 1e9
             if self.subject.kind == "loaders":
                 timing = describe(unwrap_front_end(self._loader)).timeline[-1]
                 samples = timing.samples
-                jobs = timing.jobs
-            elif self.subject.kind == "dataloader":
-                batch, jobs = batch
-                samples = len(jobs)
+            elif loader is self._timed and reports[0].samples:
+                samples = reports[0].samples
             else:
                 samples = count_samples(batch)
             try:
@@ -103,45 +105,52 @@ class Recorder:
             finally:  # The trainer may leave its loop with this batch.
                 resumed = clocks.mark()
                 self._count += 1
-                self._seen.append(_Seen(samples, (requested, delivered, resumed), jobs, timing))
+                self._seen.append(_Seen(samples, (requested, delivered, resumed), timing, reports))
             requested = resumed
         self._last_epoch_batches = self._count - count_before
 
-    def _observed(self) -> list[Observed]:
+    def observed(self) -> list[Observed]:
         """The batches on record, with their marks turned into times."""
         seen = list(self._seen)
         times_ns = iter(clocks.in_ns([mark for batch in seen for mark in batch.marks]))
+        split = self._stage_split(seen)
         observed = []
-        for samples, _, jobs, timing in seen:
+        for samples, _, timing, reports in seen:
             batch = Observed(
                 samples=samples,
                 requested_ns=next(times_ns),
                 delivered_ns=next(times_ns),
                 resumed_ns=next(times_ns),
-                jobs=jobs,
+                jobs=timing.jobs if timing else _NO_JOBS,
             )
             if timing:
                 batch.queued_ns = timing.submitted_ns
+                batch.handed_over_ns = timing.delivered_ns
                 if events := timing.device_events:
                     batch.device_s = clocks.seconds_between(*events) if events[0] else 0
+            if reports:
+                batch.jobs, batch.more_work_ns = split.as_jobs(reports)
+                batch.starts_workers = reports[0].starts_workers
+                if not self.subject.num_workers:  # No batch passes between processes.
+                    del batch.more_work_ns["handover"]
             observed.append(batch)
         return observed
+
+    def _stage_split(self, seen: list[_Seen]) -> StageSplit:
+        return StageSplit(_reports_in(seen), (self.subject.num_workers or 0) > usable_cores())
 
     def __len__(self) -> int:
         """The number of batches so far. Only the latest are on record."""
         return self._count
 
-    def waits(self) -> list[Wait]:
-        """The wait for each batch on record, by cause."""
-        return self._attribute(self._observed())
-
-    def _attribute(self, observed: list[Observed]) -> list[Wait]:
+    def attribute(self, observed: list[Observed]) -> list[Wait]:
+        """Splits the wait for each of these batches by cause."""
         lanes = min(self.subject.num_workers or 1, usable_cores())
         return stalls.attribute(observed, lanes, self._prefetched_batches)
 
     def result(self, trainer: Any, cache: CacheState) -> ProfileResult:
         """Makes the profile of the batches on record, without those of the start-up."""
-        observed = self._observed()
+        observed = self.observed()
         if len(observed) < 2:
             raise LoaderError(
                 "A profile needs 2 batches or more, because the first is timed on its own. "
@@ -151,6 +160,11 @@ class Recorder:
         costs = stalls.costs(observed[skipped:])
         if costs and self.subject.kind == "loaders":
             costs.steps_s = transform_costs_s(unwrap_front_end(self._loader))
+        elif costs:
+            seen = list(self._seen)
+            images = sum(batch.samples for batch in seen[skipped:])
+            costs.parts = self._stage_split(seen).parts(_reports_in(seen[skipped:]), images)
+            costs.steps_s = _steps_s(costs.parts)
         return ProfileResult(
             created=timestamp(),
             machine=this_machine(),
@@ -158,7 +172,7 @@ class Recorder:
             trainer=trainer,
             cache=cache,
             first_batch_s=self.first_batch_s or 0,
-            waits=self._attribute(observed)[skipped:],
+            waits=self.attribute(observed)[skipped:],
             epoch_batches=self._epoch_batches,
             spans=stalls.spans(observed),
             costs=costs,
@@ -178,15 +192,27 @@ def subject_of(loader: Loader) -> Subject:
     )
 
 
-def _subject_of_dataloader(loader: Any, found: dataloader.FolderInUse) -> Subject:
-    workers = count_text(loader.num_workers, "worker")
-    first_file = dataloader.files_of(found.folder, found.indices[:1])
+def _subject_of_dataloader(loader: Any, workers: int) -> Subject:
+    batches = f"batches of {loader.batch_size}, " if loader.batch_size else ""
+    dataset = type(loader.dataset).__name__
     return Subject(
         kind="dataloader",
-        description=f"DataLoader: batches of {loader.batch_size}, {workers}",
-        num_workers=loader.num_workers,
-        place=storage_of(first_file.path),
+        description=f"DataLoader of {dataset}: {batches}{count_text(workers, 'worker')}",
+        num_workers=workers,
     )
+
+
+def _reports_in(seen: list[_Seen]) -> list[Report]:
+    return [report for batch in seen for report in batch.reports]
+
+
+def _steps_s(parts: list[Part]) -> dict[str, float]:
+    """Adds up the time of each named transform."""
+    steps_s: dict[str, float] = {}
+    for part in parts:
+        if part.stage == "transform" and part.step:
+            steps_s[part.step] = steps_s.get(part.step, 0) + part.seconds
+    return steps_s
 
 
 def count_samples(batch: Any) -> int:

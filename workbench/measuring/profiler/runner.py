@@ -5,20 +5,27 @@ import inspect
 import itertools
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from loaders import Loader, LoaderError
 from loaders.introspection import Reading
-from workbench.measuring.profiler import dataloader, experiments
+from workbench.measuring.data.selection import evenly_spaced
+from workbench.measuring.dataloaders import files
+from workbench.measuring.dataloaders.copying import dataloader_in
+from workbench.measuring.profiler import experiments
 from workbench.measuring.profiler.experiments import Conversion
 from workbench.measuring.profiler.narrowing import MIN_BATCHES, NarrowedLoader
 from workbench.measuring.profiler.recorder import Recorder, subject_of
 from workbench.measuring.system import page_cache
+from workbench.measuring.system.load import OthersCpu
+from workbench.measuring.system.machine import storage_of
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.profile import CacheState, ProfileResult, Subject
 
 TrainingStep = Callable[[Any], object]
 _QUASI_RANDOM_S = 2.0
+_SIZED_SAMPLES = 64
 
 
 def as_step(step: Callable[..., object] | None, step_ms: float | None) -> TrainingStep:
@@ -46,10 +53,10 @@ class ProfileRunner(NarrowedLoader):
     ) -> tuple[Recorder, bool]:
         """Runs epochs until `is_done(recorder, seconds after the first batch)`.
 
-        Gives the recorder, and whether the cache's state was verified. flame.py finds the
+        Gives the recorder, and whether the cache's state was verified. py_spy.py finds the
         trainer's thread by this method's name.
         """
-        recorder = Recorder(self.loader, self.batches_of_indices)
+        recorder = self.recorder()
         verified = True
         elapsed_s = 0.0
         for epoch in itertools.count():
@@ -78,12 +85,21 @@ class ProfileRunner(NarrowedLoader):
             turns, extra_batches = divmod(len(recorder), recorder.batches_per_turn)
             return elapsed_s >= seconds and turns >= MIN_BATCHES and not extra_batches
 
+        others = OthersCpu()
         recorder, verified = self.run(step, is_done)
+        others_cpu_share = others.share()
         if isinstance(original, Loader):
             recorder.subject = subject_of(original)
-        elif found := dataloader.image_folder_of(original):
-            recorder.subject.listing_s = dataloader.listing_s(found.folder)
+        elif self.reader or self.shards:
+            path = self.reader.path if self.reader else Path(self.shards[0])
+            recorder.subject.place = storage_of(path)
+            recorder.subject.listing_s = files.listing_s(dataloader_in(original).dataset)
         result = recorder.result(trainer, self._describe_cache(recorder.subject, verified))
+        if self.cache_state != "cold":  # A file system's own daemon would count as another program.
+            result.others_cpu_share = others_cpu_share
+        if result.costs and self.reader and not result.costs.read_bytes:
+            sized = evenly_spaced(len(self.reader), _SIZED_SAMPLES)
+            result.costs.read_bytes = self.reader.sample_bytes(sized).mean()
         if result.costs and self.cache_state == "warm":
             cache_bytes = CACHE_SHARE_OF_MEMORY * result.machine.memory_bytes
             result.cache.fits_in_memory = result.costs.read_bytes * self.total_samples < cache_bytes
@@ -95,7 +111,7 @@ class ProfileRunner(NarrowedLoader):
     def _describe_cache(self, subject: Subject, verified: bool) -> CacheState:
         if self.cache_state is None:
             return CacheState()
-        if self.reader and subject.place:
+        if (self.reader or self.shards) and subject.place:
             return page_cache.describe(self.cache_state, verified, subject.place)
         note = f"This loader's files are not known, so they were not made {self.cache_state}."
         return CacheState(notes=[note])

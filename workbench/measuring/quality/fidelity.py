@@ -4,19 +4,17 @@ The same box, as a share of the image, is cut from the original and from the sto
 are not rounded to pixels, because a shift of half a pixel would swamp the difference.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image
 from scipy import ndimage
 
 from loaders import LoaderError
 from loaders import transforms as T
 from loaders.cores import usable_cores
-from loaders.imaging import to_array
 from loaders.introspection import (
     crop_box,
     image_size_of,
@@ -27,15 +25,13 @@ from loaders.sources import Fetch, Source
 from loaders.threads import ordered_map
 from loaders.transforms import Normalize
 from workbench.measuring.data.survey import upright_image, upright_image_of
+from workbench.measuring.quality.features import Model, normalize_in, run_model
 from workbench.measuring.quality.pictures import to_base64_webp
 from workbench.results.study import USUAL_CROP, CropPair, Fidelity, StudyResult
 
-Model = Callable[[torch.Tensor], torch.Tensor]
 _CROPS = 96
 _MODEL_CROPS = 256
-_MODEL_BATCH_SIZE = 16
 _WORST_CROPS = 2
-_IMAGENET = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _SSIM_WINDOW = 7
 
 
@@ -144,7 +140,7 @@ class FidelityMeter:
         self._source = source
         self._indices = indices
         self._model = model
-        self._normalize = next((t for t in val_transforms if isinstance(t, Normalize)), _IMAGENET)
+        self._normalize = normalize_in(val_transforms)
         self._originals = self._crop_originals(transforms, _CROPS)
         self._model_originals = self._crop_originals(val_transforms, _MODEL_CROPS) if model else []
         self._predictions = self._predict([original.image for original in self._model_originals])
@@ -212,29 +208,12 @@ class FidelityMeter:
         return float(np.mean(np.equal(self._predict(crops), self._predictions)))
 
     def _predict(self, images: list[Image.Image]) -> list[int]:
-        """Gives the model's class for each image. A torch module is in eval mode meanwhile."""
-        model: Any = self._model
-        modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
-        were_training = [module.training for module in modules]
-        # Batches get the device and the dtype of this tensor.
-        example = next(model.parameters(), torch.zeros(0)) if modules else torch.zeros(0)
-        mean = torch.tensor(self._normalize.mean)
-        std = torch.tensor(self._normalize.std)
-        predictions: list[int] = []
+        """Gives the model's class for each image."""
+        if self._model is None:
+            return []
         try:
-            for module in modules:
-                module.training = False
-            for start in range(0, len(images), _MODEL_BATCH_SIZE):
-                group = images[start : start + _MODEL_BATCH_SIZE]
-                pixels = torch.from_numpy(np.stack([to_array(image) for image in group]))
-                batch = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
-                with torch.inference_mode():
-                    predictions += model(batch.to(example)).argmax(1).tolist()
+            return run_model(self._model, images, self._normalize).argmax(1).tolist()
         except Exception as error:
             raise LoaderError(
                 f"model must map a batch of images to class scores: {error!r}"
             ) from error
-        finally:
-            for module, was_training in zip(modules, were_training, strict=True):
-                module.training = was_training
-        return predictions

@@ -22,17 +22,22 @@ class Preview(NamedTuple):
     is_upscaled: bool
 
 
+def stored_copy(image: Image.Image, key: int, settings: WriteSettings) -> tuple[Image.Image, int]:
+    """Stores an image in memory with these settings. Gives it as it then decodes, and its bytes."""
+    data, _ = store_image(image, fields.Image(len(image.getbands())), key, settings)
+    return imaging.open_image(data).convert(image.mode), len(data)
+
+
 def preview(
     image: Image.Image, key: int, transforms: Sequence[Any], settings: WriteSettings
 ) -> Preview:
     """Stores an image in memory with these settings, and crops both. `key` seeds the crop."""
     crop = draw_crop(transforms, image.height, image.width, key)
-    data, size = store_image(image, fields.Image(len(image.getbands())), key, settings)
-    stored = imaging.open_image(data).convert(image.mode)
+    stored, stored_bytes = stored_copy(image, key, settings)
     return Preview(
         original=crop.of(image),
         stored=crop.of(stored),
-        stored_bytes=len(data),
-        stored_size=size,
+        stored_bytes=stored_bytes,
+        stored_size=(stored.height, stored.width),
         is_upscaled=crop.is_upscaled(stored),
     )

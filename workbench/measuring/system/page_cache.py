@@ -5,6 +5,8 @@ import ctypes
 import math
 import mmap
 import os
+import time
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from workbench.results.profile import CacheState
 
 _LIBC = ctypes.CDLL(None)
 _THREADS = 32
+_CHUNK_BYTES = 1 << 22
 _CHECKED_SAMPLES = 32
 _TOLERANCE = 0.05
 """The share of pages that may be in the wrong state, with the state still counted as verified."""
@@ -52,6 +55,24 @@ def prepare(reader: Reader, indices: np.ndarray, cache: Cache) -> bool:
         list(pool.map(_evict, reader.files(indices)))
     share = resident_share(reader, indices)
     return share is not None and share < _TOLERANCE
+
+
+def prepare_whole_files(paths: list[str], cache: Cache, seconds: float) -> bool:
+    """Makes large files warm or cold, if that takes no longer than `seconds`, and checks it."""
+    end_s = time.monotonic() + seconds
+    shares = []
+    for path in paths:
+        if cache == "cold":
+            _evict(Path(path))
+        with open(path, "rb", buffering=0) as file:
+            while cache == "warm" and time.monotonic() < end_s and file.read(_CHUNK_BYTES):
+                pass
+            pages = _resident_pages(file.fileno(), 0, _TO_THE_END)
+        shares.append(pages.mean() if len(pages) else cache == "warm")
+        if time.monotonic() > end_s and cache == "warm":
+            return False
+    share = float(np.mean(shares))
+    return share > 1 - _TOLERANCE if cache == "warm" else share < _TOLERANCE
 
 
 def describe(cache: Cache, verified: bool, storage: Storage) -> CacheState:

@@ -4,6 +4,7 @@ It watches a pipe from the owner, which closes however the owner ends: a kernel 
 """
 
 import contextlib
+import importlib
 import multiprocessing
 import os
 import pickle
@@ -50,14 +51,22 @@ class TrialProcess:
         self._should_stop = should_stop
         self._child: _Child | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None
+
+    def start(self) -> None:
+        """Starts the process, if it is not running, and returns while it imports its modules."""
+        self._child = self._child or _start()
+
     def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
         """Calls a function there. Whatever goes wrong in the call is raised as a TrialError."""
         try:
             request = cloudpickle.dumps((function, arguments))
         except Exception as error:
             raise TrialError(f"The trial cannot be pickled for its process: {error!r}") from error
-        if self._child is None:
-            self._child = _start()
+        self.start()
+        assert self._child
         process, connection, log = self._child
         deadline_s = time.monotonic() + _TIMEOUT_S
         try:
@@ -120,6 +129,9 @@ def serve(descriptor: int) -> None:
 
     threading.Thread(target=die_with_owner, daemon=True).start()
     connection = Connection(descriptor)
+    importlib.import_module(
+        "workbench.measuring.trials.baseline"
+    )  # While the owner has other work.
     while True:
         request = connection.recv_bytes()
         try:

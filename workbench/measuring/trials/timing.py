@@ -1,214 +1,182 @@
-"""Timed runs of one configuration. These functions run in the trial process.
+"""Timing our Loader, and storage alone. These run in the trial process.
 
-They take the first samples. The sample is so ordered that any stretch of it spans all file sizes.
+A trial is made of passes. A pass is a short epoch that starts with nothing prefetched, and is timed
+from its first read to its last batch. The sample is so ordered that any stretch of it spans all
+file sizes.
 """
 
-import contextlib
-import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import torch
 
-from loaders import Loader
 from loaders.cores import usable_cores
-from loaders.introspection import describe, time_reads, trial_loader
+from loaders.introspection import MemoryPools, Reading, time_reads, trial_loader
 from loaders.settings import LoadSettings
-from loaders.sources import Reader, Source, Subset
+from loaders.sources import Reader, RecordReader, Subset
 from workbench.measuring.data.later_epochs import index_as_an_epoch_would
-from workbench.measuring.profiler.recorder import Recorder, count_samples, exhaust
+from workbench.measuring.profiler.recorder import Recorder, exhaust
+from workbench.measuring.profiler.stalls import Observed
 from workbench.measuring.system import page_cache
-from workbench.measuring.trials.baseline import PillowDataset
-from workbench.results.base import CAUSES, Cache
-from workbench.results.profile import Wait
+from workbench.results.base import COMMON_CAUSES, Cache
 from workbench.results.study import Timing
 
-QUEUES_PER_WINDOW = 5
-"""A trial times at least this many full prefetch queues, so that prefetching cannot inflate it."""
-_MAX_WINDOWS = 2.5
-"""A trial of our Loader is sized to last no longer than this many windows."""
-_PILOT_IMAGES = 16
-_MIN_LOOPED_SAMPLES = 50_000
+_MIN_IMAGES_PER_WORKER = 16
+"""With fewer, workers that end a pass early would stand idle for a good part of it."""
+_MIN_READS_PER_READER = 8
+_MAX_INDEXING_S = 1.0
 _MIN_STORAGE_READERS = 32
-_TORCH_PREFETCH = 2
-_TORCH_PILOT_IMAGES = 4
-_TORCH_WINDOWS = 2
-_USERS_LOADER_WINDOWS = 4
+
+touched_memory: dict[tuple[Any, int], MemoryPools] = {}
+"""Memory for batches that has been written to, by device and batch size. Fresh pages are slow."""
 
 
-def time_loader(
-    reader: Reader, settings: LoadSettings, state: Cache, window_s: float, rate_hint: float | None
-) -> Timing:
-    """Times our Loader for at least `window_s`. `rate_hint` is a guess at its img/s.
+class LoaderTimer:
+    """Times passes of our Loader that last about `pass_s`.
 
-    The batch shrinks if five prefetch queues would take too long, or too many samples.
+    The batch shrinks if a full prefetch queue would take longer than `max_pass_s`, or more samples
+    than can be cold. `rate_hint` is a guess at the img/s.
     """
-    example = trial_loader(reader, settings)
-    if reader.is_remote:
-        state = "cold"
-    # A process's first batch also loads the kernels, which no timed window may include.
-    exhaust(trial_loader(Subset(reader, np.arange(1)), settings, batch_size=1))
-    if rate_hint is None:
-        rate_hint = _pilot_rate(reader, settings, state)
 
-    batches = QUEUES_PER_WINDOW * settings.batches_ahead + 1
-    # A smaller batch would leave readers or workers without work.
-    samples_for_readers = math.ceil(example.read_concurrency / settings.batches_ahead)
-    min_batch_size = max(samples_for_readers, example.num_workers)
-    images = max(int(rate_hint * window_s * _MAX_WINDOWS), batches * min_batch_size)
-    if state == "cold":
-        images = min(images, len(reader))
-    batch_size = min(settings.batch_size, max(images // batches, 1))
+    def __init__(
+        self,
+        reader: Reader,
+        settings: LoadSettings,
+        cache: Cache,
+        *,
+        pass_s: float,
+        max_pass_s: float,
+        rate_hint: float | None,
+    ) -> None:
+        self._settings = settings
+        self._cache: Cache = "cold" if reader.is_remote else cache
+        if self._cache == "warm":
+            _warm_as_if_just_written(reader)
+        self._indexes, indexed = index_as_an_epoch_would(reader, settings, _MAX_INDEXING_S)
+        self._reader = Subset(reader, np.arange(indexed))
+        self._is_warm = self._cache == "warm" and page_cache.prepare(
+            self._reader, np.arange(indexed), "warm"
+        )
+        self._next_sample = 0
+        example = trial_loader(reader, settings)
+        self._min_images = _MIN_IMAGES_PER_WORKER * max(example.num_workers, 1)
+        # A smaller batch would leave readers or workers without work.
+        samples_for_readers = math.ceil(example.read_concurrency / settings.batches_ahead)
+        self._min_batch_size = max(samples_for_readers, example.num_workers)
+        if self._cache == "cold":
+            reads = _MIN_READS_PER_READER * example.read_concurrency
+            self._min_images = max(self._min_images, reads)
 
-    if state == "cold":
-        chosen = Subset(reader, np.arange(images))
-        indexes, _ = index_as_an_epoch_would(chosen, settings, _MAX_WINDOWS * window_s)
-        return _time_cold(trial_loader(chosen, settings, indexes, batch_size=batch_size), window_s)
-    indexes, indexed = index_as_an_epoch_would(reader, settings, _MAX_WINDOWS * window_s)
-    everything = np.arange(indexed)
-    verified = page_cache.prepare(reader, everything, "warm")
-    looped = Subset(reader, np.resize(everything, max(10 * images, _MIN_LOOPED_SAMPLES)))
-    loader = trial_loader(looped, settings, indexes, batch_size=batch_size)
-    return _time_warm(loader, batches, window_s, verified)
+        if rate_hint is None:
+            self._size_passes(0, pass_s, max_pass_s)
+            rate_hint = self.run_pass().images_per_s
+        self._size_passes(rate_hint, pass_s, max_pass_s)
 
+    def _size_passes(self, images_per_s: float, pass_s: float, max_pass_s: float) -> None:
+        queue = self._settings.batches_ahead + 1
+        most = max(images_per_s * max_pass_s, self._min_images)
+        limit = len(self._reader) if self._cache == "cold" else math.inf
+        batch_size = self._settings.batch_size
+        while batch_size * queue > min(most, limit) and batch_size >= 2 * self._min_batch_size:
+            batch_size //= 2
+        self._batch_size = int(min(batch_size, limit))
+        images = min(max(images_per_s * pass_s, self._min_images, queue * batch_size), limit)
+        self._images = int(images // self._batch_size) * self._batch_size
 
-def _pilot_rate(reader: Reader, settings: LoadSettings, state: Cache) -> float:
-    """Guesses our Loader's img/s from one small batch."""
-    pilot = np.arange(min(len(reader), _PILOT_IMAGES))
-    page_cache.prepare(reader, pilot, state)
-    start_s = time.perf_counter()
-    exhaust(trial_loader(Subset(reader, pilot), settings, batch_size=len(pilot)))
-    return len(pilot) / (time.perf_counter() - start_s)
-
-
-def _time_warm(loader: Loader, batches: int, window_s: float, verified: bool) -> Timing:
-    """Times at least this many batches, after those of the start-up."""
-    # The first batches are slower, because they get memory that was never touched.
-    skipped = describe(loader).settings.batches_ahead + 2
-    recorder = Recorder(loader)
-    start_cpu_s = time.process_time()
-    start_s = 0.0
-    with contextlib.closing(iter(recorder)) as stream:
-        for number, _ in enumerate(stream, 1):
-            if number == skipped:
-                start_cpu_s = time.process_time()
-                start_s = time.perf_counter()
-            if number >= skipped + batches and time.perf_counter() - start_s >= window_s:
-                break
-        cpu_s = time.process_time() - start_cpu_s
-    return _timing(
-        recorder.waits()[skipped:], describe(loader).settings.batch_size, cpu_s, verified
-    )
-
-
-def _time_cold(loader: Loader, window_s: float) -> Timing:
-    """Times whole epochs, each of which starts from an emptied cache and reads no byte twice.
-
-    An epoch's first wait counts, since the later batches are being read meanwhile.
-    """
-    reader = describe(loader).reader
-    waits: list[Wait] = []
-    verified = True
-    cpu_s = 0.0
-    while sum(wait.wait_s for wait in waits) < window_s:
-        verified &= page_cache.prepare(reader, np.arange(len(reader)), "cold")
-        recorder = Recorder(loader)
+    def run_pass(self) -> Timing:
+        memory_key = (self._settings.device, self._batch_size)
+        if memory_key not in touched_memory:  # This also loads the kernels, in a new process.
+            touched_memory[memory_key] = MemoryPools()
+            queue = self._batch_size * (self._settings.batches_ahead + 2)
+            exhaust(self._loader(np.arange(queue) % min(len(self._reader), self._batch_size)))
+        indices = (self._next_sample + np.arange(self._images)) % len(self._reader)
+        self._next_sample += self._images
+        recorder = Recorder(self._loader(indices))
+        verified = self._is_warm or page_cache.prepare(self._reader, indices, self._cache)
         start_cpu_s = time.process_time()
         exhaust(recorder)
-        cpu_s += time.process_time() - start_cpu_s
-        waits += recorder.waits()
-    return _timing(waits, describe(loader).settings.batch_size, cpu_s, verified)
+        cpu_s = time.process_time() - start_cpu_s
+        if self._cache == "cold":  # So that the next warm trial finds no small pages.
+            page_cache.prepare(self._reader, indices, "cold")
+        batches = _without_start_and_stop(recorder.observed())
+        waits = recorder.attribute(batches)
+        seconds = sum(wait.wait_s + wait.step_s for wait in waits)
+        queue = self._settings.batches_ahead + 1
+        if self._cache == "warm" and len(batches) >= 2 * queue and batches[0].device_s is None:
+            # New threads' buffers are fresh memory at first, and at the end no reads compete. The
+            # cuts are at the jobs' ends, since a trainer that shares the cores wakes up late.
+            first = max(len(batches) // 4, queue)
+            ends_ns = np.maximum.accumulate([batch.jobs["work_end_ns"].max() for batch in batches])
+            if ends_ns[-2] > ends_ns[first - 1]:
+                waits = waits[first:-1]
+                seconds = (ends_ns[-2] - ends_ns[first - 1]) / 1e9
+        images = sum(wait.samples for wait in waits)
+        return Timing(
+            images=images,
+            seconds=seconds,
+            batch_size=self._batch_size,
+            cpu_s=cpu_s * images / self._images,
+            stall_s={c: sum(wait.stall_s[c] for wait in waits) for c in COMMON_CAUSES},
+            cache_verified=verified,
+        )
+
+    def _loader(self, indices: np.ndarray) -> Any:
+        return trial_loader(
+            Subset(self._reader, indices),
+            self._settings,
+            self._indexes,
+            memory=touched_memory[self._settings.device, self._batch_size],
+            batch_size=self._batch_size,
+            seed=self._next_sample,
+        )
 
 
-def _timing(waits: list[Wait], batch_size: int, cpu_s: float, verified: bool) -> Timing:
+def _warm_as_if_just_written(reader: Reader) -> None:
+    """Reads a trial file back in order, if a cold trial has evicted some of it.
+
+    The kernel then caches it in large pages, as after a conversion. Random reads leave small ones,
+    from which raw images load a tenth slower.
+    """
+    everything = np.arange(len(reader))
+    if isinstance(reader, RecordReader) and page_cache.resident_share(reader, everything) != 1:
+        page_cache.prepare_whole_files([str(reader.path)], "cold", math.inf)
+        page_cache.prepare_whole_files([str(reader.path)], "warm", math.inf)
+
+
+def _without_start_and_stop(batches: list[Observed]) -> list[Observed]:
+    """Cuts the starting and the stopping of the threads out of a pass. A long epoch hides them."""
+    first, last = batches[0], batches[-1]
+    first.requested_ns = max(first.requested_ns, int(first.jobs["read_start_ns"].min()))
+    first.requested_ns = min(first.requested_ns, first.delivered_ns)
+    if last.device_s is None and last.handed_over_ns:
+        last.delivered_ns = last.resumed_ns = last.handed_over_ns
+    return batches
+
+
+def added_up(passes: Iterable[Timing]) -> Timing:
+    """Makes a trial's timing of those of its passes."""
+    first, *_ = passes = list(passes)
     return Timing(
-        images=sum(wait.samples for wait in waits),
-        seconds=sum(wait.wait_s + wait.step_s for wait in waits),
-        batch_size=batch_size,
-        cpu_s=cpu_s,
-        stall_s={cause: round(sum(wait.stall_s[cause] for wait in waits), 6) for cause in CAUSES},
-        cache_verified=verified,
+        images=sum(timing.images for timing in passes),
+        seconds=sum(timing.seconds for timing in passes),
+        batch_size=first.batch_size,
+        cpu_s=sum(timing.cpu_s for timing in passes),
+        stall_s={c: round(sum(timing.stall_s[c] for timing in passes), 6) for c in first.stall_s},
+        cache_verified=all(timing.cache_verified for timing in passes),
+        startup_s=first.startup_s,
+        pass_images_per_s=[round(timing.images_per_s, 2) for timing in passes],
     )
 
 
-def time_storage(reader: Reader, window_s: float) -> float:
-    """Measures the img/s of cold reads alone, with enough at once to reach the storage's limit."""
+def time_storage(reader: Reader, window_s: float) -> tuple[Reading, Reading]:
+    """Times cold reads alone: one at a time, and so many at once that the storage sets the pace."""
     indices = np.random.default_rng(0).permutation(len(reader))
-    page_cache.prepare(reader, indices, "cold")
     reader.expect(is_sequential=False)
-    readers = max(_MIN_STORAGE_READERS, usable_cores())
-    return time_reads(reader, indices, readers, window_s).images_per_s
-
-
-def time_torchvision(
-    source: Source,
-    indices: np.ndarray,
-    settings: LoadSettings,
-    state: Cache,
-    window_s: float,
-    rate_hint: float | None,
-) -> Timing:
-    """Times a torch DataLoader that uses Pillow and torchvision's transforms on the source."""
-    dataset = PillowDataset(source, settings.transforms)  # type: ignore[arg-type]
-    workers = max(settings.num_workers or 0, 1)
-    if rate_hint is None:
-        start_s = time.perf_counter()
-        pilot = [dataset[index] for index in indices[:_TORCH_PILOT_IMAGES].tolist()]
-        rate_hint = workers * len(pilot) / (time.perf_counter() - start_s)
-    # Workers deliver in turn, so only whole turns are timed, and the first is start-up.
-    turns = QUEUES_PER_WINDOW * _TORCH_PREFETCH + 1
-    images = max(int(rate_hint * window_s * _TORCH_WINDOWS), turns * workers)
-    chosen = indices[:images]
-    if state != "cold":  # A repeated sample would not be cold.
-        chosen = np.resize(chosen, images)
-    chosen = np.random.default_rng(0).permutation(chosen)
-    batch_size = min(settings.batch_size, max(len(chosen) // (turns * workers), 1))
-    verified = isinstance(source, Reader) and page_cache.prepare(source, chosen, state)
-    loader = torch.utils.data.DataLoader(
-        dataset,
-        batch_size,
-        sampler=chosen.tolist(),
-        num_workers=workers,
-        prefetch_factor=_TORCH_PREFETCH,
-        multiprocessing_context="fork",
-    )
-    timing = _time_batches(iter(loader), turn=min(workers, len(loader) - 1), seconds=math.inf)
-    return timing.model_copy(update={"batch_size": batch_size, "cache_verified": verified})
-
-
-def time_users_loader(loader: Any, window_s: float) -> Timing:
-    """Times the user's loader as it is, on all of its data, and leaves the cache alone."""
-
-    def epochs() -> Iterator[Any]:
-        while True:
-            batches = iter(loader)
-            yield next(batches)  # An empty loader raises here, where it would loop for ever.
-            yield from batches
-
-    workers = getattr(loader, "num_workers", 0) or 1
-    prefetch_factor = getattr(loader, "prefetch_factor", 0) or 1
-    return _time_batches(
-        epochs(),
-        turn=workers,
-        seconds=_USERS_LOADER_WINDOWS * window_s,
-        min_batches=QUEUES_PER_WINDOW * workers * prefetch_factor,
-    )
-
-
-def _time_batches(
-    batches: Iterator[Any], turn: int, seconds: float, min_batches: int = 0
-) -> Timing:
-    """Skips one turn of `turn` batches, and times whole turns until time or the batches run out."""
-    exhaust(itertools.islice(batches, turn))
-    images = 0
-    start_s = time.perf_counter()
-    for number, batch in enumerate(batches, 1):
-        images += count_samples(batch)
-        elapsed_s = time.perf_counter() - start_s
-        ends_turn = number % max(turn, 1) == 0
-        if number >= min_batches and ends_turn and elapsed_s >= seconds:
-            break
-    return Timing(images=images, seconds=elapsed_s)
+    readings = []
+    for readers in (1, max(_MIN_STORAGE_READERS, usable_cores())):
+        page_cache.prepare(reader, indices, "cold")
+        readings.append(time_reads(reader, indices, readers, window_s))
+    page_cache.prepare(reader, indices, "cold")
+    return readings[0], readings[1]

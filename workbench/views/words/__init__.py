@@ -1,5 +1,12 @@
 """Verdicts, labels and warnings in plain words."""
 
+from workbench.views.words.accuracy import (
+    ACCURACY_CAUTION,
+    accuracy_figures,
+    accuracy_finding,
+    accuracy_method,
+    change_text,
+)
 from workbench.views.words.cautions import (
     data_change_warning,
     failures,
@@ -21,7 +28,12 @@ from workbench.views.words.study import (
 )
 
 __all__ = [
+    "ACCURACY_CAUTION",
+    "accuracy_figures",
+    "accuracy_finding",
+    "accuracy_method",
     "assumptions",
+    "change_text",
     "data_change_warning",
     "failures",
     "profile_facts",

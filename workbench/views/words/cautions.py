@@ -8,7 +8,7 @@ from loaders import introspection
 from workbench.results.study import Candidate, StudyResult, variant_name
 from workbench.results.units import count_text
 from workbench.tuning.forecast import Row, Scenario
-from workbench.views.words.profile import SHORT_EPOCH_BATCHES
+from workbench.views.words.profile import SHORT_EPOCH_BATCHES, busy_machine_warning
 
 _MAX_LISTED_UNTRIED = 16
 
@@ -68,6 +68,8 @@ def _evidence_warnings(study: StudyResult) -> Iterator[str]:
         if len(untried) > len(listed):
             listed.append(f"and {len(untried) - len(listed)} more")
         yield f"Never tried: {'; '.join(listed)}."
+    if busy := [trial.others_cpu_share for trial in study.trials if trial.cache == "warm"]:
+        yield from busy_machine_warning(sum(busy) / len(busy))
     survey = study.survey
     if survey.problems:
         yield (
@@ -104,6 +106,11 @@ def _never_tried(study: StudyResult) -> list[str]:
 
 def _forecast_warnings(study: StudyResult, row: Row, scenario: Scenario) -> Iterator[str]:
     """Warns of reasons why training may not get a row's forecast rate."""
+    if row.psnr_db < math.inf and not row.accuracy:
+        yield (
+            "This storage is lossy, and PSNR cannot tell whether that costs accuracy: run the "
+            "accuracy check. For a generative model or for FID, use the lossless choice."
+        )
     if not row.cached_share:
         yield "Object storage is read again in every epoch, unless stage_to is set."
     elif row.cached_share < 1:

@@ -1,12 +1,15 @@
 """A profile in words: its verdict, its table of facts and its notes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from workbench.results.profile import Advice, CacheState, ProfileResult
+from workbench.results.profile import Advice, CacheState, Costs, Part, ProfileResult
 from workbench.results.units import bytes_text, count_text, duration_text, number_text, rate_text
 
 SHORT_EPOCH_BATCHES = 40
 """In a shorter epoch, the wait for the first batch lowers the rate noticeably."""
+BUSY_MACHINE_SHARE = 0.15
 _MIN_LISTED_SHARE = 0.005
 _PERCENTILES = (50, 95, 99)
 _CAUSE_TEXTS = {
@@ -15,14 +18,44 @@ _CAUSE_TEXTS = {
     "transform": "the transforms",
     "transfer": "the transfer to the device, and the work there",
     "other": "the loader, in a stage that was not timed",
+    "collate": "collating the samples into batches",
+    "handover": "handing the batches over from the workers' processes",
+    "startup": "starting the workers for each epoch",
 }
+_LISTED_PARTS = 3
 
 
-def bottleneck_sentence(cause: str, is_from_memory: bool) -> str:
-    """Names a cause of waiting as the bottleneck."""
+def bottleneck_text(cause: str, shares: dict[str, float], is_from_memory: bool) -> str:
+    """Names a cause of waiting as the bottleneck. If another has a larger share, it says why."""
     if cause == "read" and is_from_memory:
         return "The bottleneck is copying from the page cache."
-    return f"The bottleneck is {_CAUSE_TEXTS[cause]}."
+    text = f"The bottleneck is {_CAUSE_TEXTS[cause]}."
+    largest = max(shares, key=shares.__getitem__)
+    if shares[largest] > shares[cause]:
+        text += (
+            f" More of the time goes to {_CAUSE_TEXTS[largest]} ({shares[largest]:.0%} against "
+            f"{shares[cause]:.0%}), but the workers already run out of data: if that were faster, "
+            "they would only stand idle for longer."
+        )
+    return text
+
+
+def part_name(part: Part) -> str:
+    """Names a place in a dataset, such as "Blur (Cats.__getitem__, line 9)"."""
+    place, _, code = part.line.partition(": ")
+    if part.step:
+        return f"{part.step} ({place})" if place else part.step
+    return f"`{code}` ({place})" if code else place
+
+
+def busy_machine_warning(others_cpu_share: float) -> list[str]:
+    """Gives a warning if other programs took a good part of the cores, and otherwise nothing."""
+    if others_cpu_share < BUSY_MACHINE_SHARE:
+        return []
+    return [
+        f"The machine was busy: other programs took {others_cpu_share:.0%} of its cores. The rates "
+        "are too low for that, and more workers gain less than they would."
+    ]
 
 
 def profile_verdict(result: ProfileResult) -> list[str]:
@@ -55,8 +88,11 @@ def _finding(result: ProfileResult) -> str:
         text = f"The trainer waits {share} of the time: it gets {rate} and could take {demand}."
     else:
         text = f"Alone, the loader delivers {rate}."
-    text += f" {bottleneck_sentence(result.bottleneck, result.is_from_memory)}"
+    text += f" {bottleneck_text(result.bottleneck, result.stall_shares, result.is_from_memory)}"
     costs = result.costs
+    if costs and (part := costs.slowest_part(result.bottleneck)):
+        cost = duration_text(part.seconds)
+        return f"{text} Its slowest part is {part_name(part)}, at {cost} per image."
     if result.bottleneck == "transform" and costs and costs.slowest_step:
         cost = duration_text(costs.steps_s[costs.slowest_step])
         text += f" The slowest is {costs.slowest_step}, at {cost} per image."
@@ -79,11 +115,19 @@ def wait_percentiles_s(result: ProfileResult) -> dict[int, float]:
     return {percent: float(np.percentile(waits_s, percent)) for percent in _PERCENTILES}
 
 
+def named_capacities(result: ProfileResult) -> dict[str, float]:
+    """What each stage could deliver alone. A DataLoader's workers also collate."""
+    capacities = result.capacity_images_per_s
+    if "collate" in capacities:
+        capacities["all but reading"] = capacities.pop("decode and transform")
+    return capacities
+
+
 def profile_facts(result: ProfileResult) -> dict[str, str]:
     """The rows of a profile's table of facts, by heading."""
     subject = result.subject
     waits = [f"p{percent} {duration_text(s)}" for percent, s in wait_percentiles_s(result).items()]
-    stages = [f"{stage} {rate_text(rate)}" for stage, rate in result.capacity_images_per_s.items()]
+    stages = [f"{stage} {rate_text(rate)}" for stage, rate in named_capacities(result).items()]
     facts = {
         "Loader": subject.description,
         "Measured": f"{count_text(result.images, 'image')} in {duration_text(result.elapsed_s)}",
@@ -96,9 +140,8 @@ def profile_facts(result: ProfileResult) -> dict[str, str]:
     if result.costs and subject.kind == "loaders":
         gil_share = result.costs.gil_wait_s / max(result.costs.work_s, 1e-12)
         facts["Waiting for the GIL"] = f"{gil_share:.0%} of the workers' time"
-        by_cost = sorted(result.costs.steps_s.items(), key=lambda pair: -pair[1])
-        transforms = [f"{label} {duration_text(cost_s)}" for label, cost_s in by_cost]
-        facts["Transforms per image"] = ", ".join(transforms)
+    if result.costs:
+        facts |= _cost_facts(result.costs)
     if storage := result.storage:
         facts["Storage"] = (
             f"{bytes_text(storage.bandwidth_bytes_per_s)}/s at best, and "
@@ -111,6 +154,22 @@ def profile_facts(result: ProfileResult) -> dict[str, str]:
     return {heading: text for heading, text in facts.items() if text}
 
 
+def _cost_facts(costs: Costs) -> dict[str, str]:
+    """The rows that say what one image costs."""
+
+    def listed(pairs: Iterable[tuple[str, float]], separator: str = ", ") -> str:
+        return separator.join(f"{name} {duration_text(s)}" for name, s in pairs if s >= 1e-6)
+
+    facts = {}
+    if costs.parts:
+        stages = ("read", "decode", "transform", "collate", "handover")
+        facts["Work per image"] = listed((stage, getattr(costs, f"{stage}_s")) for stage in stages)
+        named = [(part_name(part), part.seconds) for part in costs.parts if part.line or part.step]
+        facts["Slowest parts"] = listed(named[:_LISTED_PARTS], "; ")
+    facts["Transforms per image"] = listed(sorted(costs.steps_s.items(), key=lambda pair: -pair[1]))
+    return facts
+
+
 def _cache_text(cache: CacheState) -> str:
     if not cache.asked:
         return "left as it was"
@@ -119,7 +178,7 @@ def _cache_text(cache: CacheState) -> str:
 
 def _stall_text(result: ProfileResult) -> str:
     """The share of the time that the trainer waited, and its main causes."""
-    shares = {cause: seconds / result.elapsed_s for cause, seconds in result.stall_s.items()}
+    shares = result.stall_shares
     causes = [f"{name} {share:.0%}" for name, share in shares.items() if share >= _MIN_LISTED_SHARE]
     total = f"{result.stall_share:.0%}"
     return f"{total} ({', '.join(causes)})" if causes else total
@@ -127,7 +186,7 @@ def _stall_text(result: ProfileResult) -> str:
 
 def profile_notes(result: ProfileResult) -> list[str]:
     """Lists the ways in which real training may differ from this profile."""
-    notes = list(result.cache.notes)
+    notes = [*result.cache.notes, *busy_machine_warning(result.others_cpu_share)]
     batches = result.epoch_batches
     if batches and batches < SHORT_EPOCH_BATCHES and result.bottleneck != "trainer":
         notes.append(

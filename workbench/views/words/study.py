@@ -6,11 +6,12 @@ import numpy as np
 
 from loaders import introspection
 from workbench.results.profile import main_cause
-from workbench.results.study import Goal, StudyResult, variant_name
+from workbench.results.study import USERS_LOADER, Goal, StudyResult, variant_name
 from workbench.results.units import bytes_text, count_text, number_text, psnr_text, rate_text
 from workbench.tuning.choice import Choice
 from workbench.tuning.forecast import Row, Scenario
-from workbench.views.words.profile import bottleneck_sentence
+from workbench.views.words.accuracy import accuracy_figures, accuracy_finding
+from workbench.views.words.profile import bottleneck_text
 
 _MAX_LISTED_TIES = 6
 
@@ -19,7 +20,10 @@ def row_label(study: StudyResult, row: Row) -> str:
     """Names a row by its storage, its workers, and any other loader setting that was varied."""
     workers = count_text(row.num_workers, "worker")
     if row.baseline:
-        return f"{row.baseline}, {workers}" if row.num_workers else row.baseline
+        is_known = row.num_workers or study.present
+        is_usual = row.prefetch_factor in (None, 2) or row.baseline == USERS_LOADER
+        prefetch = "" if is_usual else f", prefetch_factor={row.prefetch_factor}"
+        return f"{row.baseline}, {workers}{prefetch}" if is_known else row.baseline
     varied = [f"{name}={row.load[name]}" for name in _varied_settings(study, row)]
     return ", ".join([variant_name(row.write), workers, *varied])
 
@@ -56,7 +60,7 @@ def row_stalls(row: Row, goal: Goal) -> list[str]:
             limit = "That is more than the trainer takes, so it will not wait."
         else:
             cause = main_cause(shares, waits_on_storage=cache == "cold")
-            limit = bottleneck_sentence(cause, is_from_memory=cache == "warm")
+            limit = bottleneck_text(cause, shares, is_from_memory=cache == "warm")
         sentences.append(f"{cache.capitalize()}: {rate_text(rate.value)}. {limit}")
     return sentences
 
@@ -77,7 +81,11 @@ def study_verdict(
     if confirmed_images_per_s is not None:
         paragraphs.append(
             f"Measured warm on the sample: {rate_text(choice.row.warm.value)}, and "
-            f"{number_text(confirmed_images_per_s)} when measured again in a fresh process."
+            f"{number_text(confirmed_images_per_s)} when measured again afterwards."
+        )
+    if (check := choice.row.accuracy) and not check.is_identical:
+        paragraphs.append(
+            f"The accuracy check: {accuracy_finding(check)} {accuracy_figures(check)}"
         )
     if choice.ties:
         names = [variant_name(tie.write) for tie in choice.ties[:_MAX_LISTED_TIES]]
@@ -94,7 +102,7 @@ def _forecast(study: StudyResult, row: Row, baseline: Row | None, scenario: Scen
     if baseline:
         baseline_rate = baseline.images_per_s.value
         gain = row.images_per_s.value / baseline_rate
-        name = row_label(study, baseline).replace(", ", " with ")
+        name = row_label(study, baseline).replace(", ", " with ", 1)
         text += f" That is {gain:.1f} times the {rate_text(baseline_rate)} of {name}."
     source_bytes = study.source_variant.dataset_bytes
     if row.write and source_bytes:

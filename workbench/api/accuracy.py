@@ -1,0 +1,90 @@
+"""Asking whether a way of storing will cost accuracy."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from loaders import LoaderError, config
+from loaders.settings import WriteSettings
+from workbench.results.accuracy import Accuracy
+from workbench.results.study import variant_name
+from workbench.results.units import printable
+from workbench.tuning import choice
+from workbench.views import pages, words
+from workbench.views.summary import StudySummary
+
+_SHORTLISTED = 3
+
+
+class AccuracyCheck:
+    """What some ways of storing do to the accuracy of a linear probe."""
+
+    def __init__(self, results: list[Accuracy]) -> None:
+        self._results = results
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """ "cleared", "flagged" or "undecided", by the name of the storage."""
+        return {variant_name(result.write): result.verdict for result in self._results}
+
+    def to_frame(self) -> pd.DataFrame:
+        """Gives a row for each storage. Accuracies and their changes are shares of the images."""
+        records = {}
+        for result in self._results:
+            record = result.model_dump(include={"model", "images", "classes", "original_accuracy"})
+            for name in ("change_on_stored", "change_on_originals"):
+                change = getattr(result, name)
+                record |= {
+                    name: change.value,
+                    f"{name}_low": change.low,
+                    f"{name}_high": change.high,
+                }
+            records[variant_name(result.write)] = {"verdict": result.verdict} | record
+        return pd.DataFrame.from_dict(records, orient="index").rename_axis("storage")
+
+    def __repr__(self) -> str:
+        lines = [words.accuracy_method(self._results)]
+        for result in self._results:
+            figures = "" if result.is_identical else f" {words.accuracy_figures(result)}"
+            lines.append(f"{variant_name(result.write)}. {words.accuracy_finding(result)}{figures}")
+        return printable("\n".join([*lines, words.ACCURACY_CAUTION]))
+
+    def _repr_html_(self) -> str:
+        return pages.render("accuracy.html", checks=self._results, is_fragment=True)
+
+
+def checked_storage(storage: Any) -> list[dict[str, Any]]:
+    """Turns a dict of `loaders.write`'s keywords, or a list of those, into settings in effect."""
+    given = [storage] if isinstance(storage, Mapping) else storage
+    if not (isinstance(given, Sequence) and given and all(isinstance(w, Mapping) for w in given)):
+        raise LoaderError(
+            "storage must be a list of dicts of loaders.write's keywords, such as "
+            f"[{{'jpeg_quality': 75, 'max_short_side': 256}}], not {storage!r:.60}."
+        )
+    return _distinct([config.with_overrides(WriteSettings(), w).in_effect() for w in given])
+
+
+def shortlist(summary: StudySummary) -> list[dict[str, Any]]:
+    """Lists the lossy ways of storing whose check could change the choice, the choice first."""
+    if summary.chosen is None:
+        raise LoaderError(
+            "The study has no results to shortlist. Run it, or name the storage to check."
+        )
+    goal = summary.goal
+    limit = goal.max_bytes or float("inf")
+    leaders = [row for row in summary.leaders if row.dataset_bytes.value <= limit]
+    would_qualify = [row for row in leaders if choice.is_usual_size(row, goal)]
+    rows = [*would_qualify[:2], *summary.alternatives.values(), *would_qualify, *leaders]
+    lossy = [
+        row.write for row in (summary.chosen, *rows) if row.write and row.psnr_db != float("inf")
+    ]
+    if not lossy:
+        raise LoaderError(
+            "Every storage that the study tried is lossless, so none can cost accuracy."
+        )
+    return _distinct(lossy)[:_SHORTLISTED]
+
+
+def _distinct(writes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [write for number, write in enumerate(writes) if write not in writes[:number]]
