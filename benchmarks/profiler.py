@@ -24,6 +24,8 @@ import loaders
 import workbench as wb
 from benchmarks.common import image_files, machine, print_table, warm, without_head_starts
 from benchmarks.datasets import slow_mount, varied_crops
+from benchmarks.own_datasets import write_shards
+from benchmarks.own_profiles import OWN_SITUATIONS, OwnSituation, examine_own
 from loaders import transforms as T
 
 BATCH = 32
@@ -95,22 +97,34 @@ def evict(path: Path) -> None:
             os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def prepare_cache(local: Path, mounted: Path, is_cold: bool) -> None:
+    if not is_cold:
+        warm(files_of(local))
+    elif local.is_dir():
+        # Opening is slow on the mount, but its cache follows mtime.
+        for file in files_of(local):
+            os.utime(file)
+        time.sleep(1.1)
+    else:
+        evict(mounted)
+
+
 def files_of(path: Path) -> list[Path]:
-    return image_files(path) if path.is_dir() else [path]
+    return (list(path.glob("*.tar")) or image_files(path)) if path.is_dir() else [path]
 
 
 def seconds_per_image(batches: Any, step_ms: float, seconds: float, is_cold: bool = False) -> float:
     """After the first batch. A cold run stops at the end of its epoch."""
     epochs = itertools.chain.from_iterable([batches] if is_cold else itertools.repeat(batches))
-    turn = getattr(batches, "num_workers", 1) if isinstance(batches, DataLoader) else 1
+    turn = max(batches.num_workers, 1) if isinstance(batches, DataLoader) else 1
     # A DataLoader's workers deliver in bursts, so the window starts and ends after a burst's steps.
     for _ in itertools.islice(epochs, turn):
         time.sleep(step_ms / 1e3)
     start_s = time.perf_counter()
     images = 0
-    for number, (_, labels) in enumerate(epochs, 1):
+    for number, batch in enumerate(epochs, 1):
         time.sleep(step_ms / 1e3)
-        images += len(labels)
+        images += len(batch["label"] if isinstance(batch, dict) else batch[1])
         elapsed_s = time.perf_counter() - start_s
         if elapsed_s > seconds and number >= 12 and number % turn == 0:
             break
@@ -118,7 +132,7 @@ def seconds_per_image(batches: Any, step_ms: float, seconds: float, is_cold: boo
 
 
 @contextlib.contextmanager
-def folder_of(situation: Situation, local: Path, tool: Path) -> Iterator[Path]:
+def folder_of(situation: Situation | OwnSituation, local: Path, tool: Path) -> Iterator[Path]:
     with (
         slow_mount(tool, local, *situation.mount)
         if situation.mount
@@ -137,15 +151,7 @@ def examine(
         loader = make_loader(situation, (folder if cold else local) / name, **changes)
 
         def run() -> float:
-            if not cold:
-                warm(files_of(local / name))
-            elif (local / name).is_dir():
-                # Opening is slow on the mount, but its cache follows mtime.
-                for file in files_of(local / name):
-                    os.utime(file)
-                time.sleep(1.1)
-            else:
-                evict(folder / name)
+            prepare_cache(local / name, folder / name, cold)
             return seconds_per_image(loader, step_ms, seconds, cold)
 
         return run
@@ -204,9 +210,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1.5)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="a part of the situations' names")
+    parser.add_argument("--parts", nargs="+", default=["loaders", "own"])
     options = parser.parse_args()
     files = image_files(options.images)
-    rows = []
     print(f"Batches of {BATCH} on {machine()}; medians of {options.rounds} rounds.")
     with tempfile.TemporaryDirectory() as scratch:
         local = Path(scratch, "data")
@@ -217,13 +223,38 @@ def main() -> None:
             loaders.write(
                 photos, local / f"{mode}.records", write_mode=mode, indices=indices, progress=False
             )
-        for situation in (s for s in SITUATIONS if options.only in s.name):
-            with folder_of(situation, local, options.slow_mount) as folder:
-                rows.append(examine(situation, local, folder, options.seconds, options.rounds))
-            print(*rows[-1], sep=" | ", flush=True)
+        if "loaders" in options.parts:
+            of_loaders(local, options)
+        if "own" in options.parts:
+            of_own_datasets(local, options)
+    print("Pairs are the profiler's figure, and then that of the plain runs.")
+
+
+def of_loaders(local: Path, options: argparse.Namespace) -> None:
+    rows = []
+    for situation in (s for s in SITUATIONS if options.only in s.name):
+        with folder_of(situation, local, options.slow_mount) as folder:
+            rows.append(examine(situation, local, folder, options.seconds, options.rounds))
+        print(*rows[-1], sep=" | ", flush=True)
     header = ["Situation", "Cause", "Found", "Read stall, %", "Other stalls, %", "Advice", "Gain"]
     print_table(header, rows)
-    print("Pairs are the profiler's figure, and then that of the plain runs.")
+
+
+def of_own_datasets(local: Path, options: argparse.Namespace) -> None:
+    def plain_s(loader: Any, data: Path, is_cold: bool) -> float:
+        prepare_cache(data, data, is_cold)
+        return seconds_per_image(loader, 0, options.seconds, is_cold)
+
+    for name in ("photos", "large"):
+        write_shards(local / name, local / f"{name}-shards")
+    rows = []
+    for situation in (s for s in OWN_SITUATIONS if options.only in s.name):
+        with folder_of(situation, local, options.slow_mount) as folder:
+            timing = (options.seconds, options.rounds)
+            rows.append(examine_own(situation, local, folder, plain_s, *timing))
+        print(*rows[-1], sep=" | ", flush=True)
+    stages = ["Read, %", "Decode, %", "Transform, %", "Collate and hand-over, %"]
+    print_table(["Dataset", "Cause", "Found", *stages, "Furthest, points"], rows)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """The tuner's forecasts against the whole dataset, converted and loaded for real.
 
-The true runs take place between the sweep's own trials, so that both meet the same drift.
+The true runs take place between the sweep's own rounds, so that both meet the same drift.
 """
 
 import argparse
+import io
 import itertools
 import statistics
 import tempfile
@@ -22,8 +23,10 @@ from benchmarks.profiler import CROP, evict, seconds_per_image
 from loaders.sources.opening import open_reader
 from workbench.measuring.data.survey import Population
 from workbench.results.study import variant_name
+from workbench.tuning.forecast import Forecaster, Scenario
 from workbench.tuning.statistics import estimate_total
 
+_COLD_S = 1.5
 GRID: dict[str, Any] = {
     "write_mode": ["jpg", "raw"],
     "jpeg_quality": [75, 90],
@@ -71,68 +74,98 @@ def sizes(source: Path, study: Any, draws: int) -> None:
     )
 
 
-def rates(source: Path, seen_as: Path, is_cold: bool, seconds: float, **options: Any) -> list[str]:
+def true_rates(
+    loaders_by_id: dict[int, tuple[loaders.Loader, Path]], is_cold: bool, turns: int
+) -> dict[int, float]:
+    """Times epochs of the whole dataset, of each loader in turn. A cold one is cut short."""
+    seconds: dict[int, list[float]] = defaultdict(list)
+    for _ in range(turns):
+        for number, (loader, path) in loaders_by_id.items():
+            if is_cold:
+                evict(path)
+                seconds[number].append(seconds_per_image(loader, 0, _COLD_S, is_cold))
+                continue
+            start_s = time.perf_counter()
+            for _ in loader:
+                pass
+            seconds[number].append((time.perf_counter() - start_s) / len(loader.dataset))
+    return {number: 1 / statistics.mean(own) for number, own in seconds.items()}
+
+
+def rates(source: Path, seen_as: Path, is_cold: bool, **options: Any) -> list[str]:
+    """Sweeps once, and repeats the true measurement after each round of its trials."""
     study = wb.sweep(
         seen_as, scratch=seen_as.parent, progress=False, start=False, **GRID, **options
     )
     result = study.internal_result
-    truths = defaultdict(list)
-    paths = [
-        seen_as.with_name(converted(source, variant.write).name) for variant in result.variants
-    ]
+    whole = {}
+    for number, candidate in enumerate(result.candidates):
+        path = seen_as.with_name(converted(source, result.variants[candidate.variant].write).name)
+        if not (candidate.baseline or (is_cold and path.is_dir())):
+            whole[number] = (loaders.Loader(path, transforms=CROP, **candidate.load), path)
+    if not is_cold:
+        true_rates(whole, is_cold, turns=1)  # The first epoch reads the files, and indexes them.
+    repeats = []
+    rounds = set()
 
-    def true_rate(loader: loaders.Loader, path: Path) -> float:
-        if is_cold:
-            evict(path)
-        else:
-            warm(image_files(path) if path.is_dir() else [path])
-        return 1 / seconds_per_image(loader, 0, seconds, is_cold)
+    def before_each_round(progress: wb.SweepProgress) -> None:
+        is_new = progress.activity not in rounds and progress.activity.endswith("warm")
+        if is_new and result.trials:
+            rounds.add(progress.activity)
+            if not is_cold:
+                warm(image_files(seen_as))  # Cold trials have evicted the sample's files.
+            repeats.append(true_rates(whole, is_cold, turns=1 if is_cold else 2))
 
-    def after_trial(_: wb.SweepProgress) -> None:
-        if (
-            result.trials
-            and (trial := result.trials[-1]).phase == "screen"
-            and trial.cache == "warm"
-        ):
-            candidate = result.candidates[trial.candidate]
-            path = paths[candidate.variant]
-            if (
-                not (candidate.baseline or (is_cold and path.is_dir()))
-                and len(truths[trial.candidate]) <= trial.round
-            ):
-                loader = loaders.Loader(path, transforms=CROP, seed=trial.round, **candidate.load)
-                truths[trial.candidate].append(true_rate(loader, path))
-
-    study.resume(progress=False, on_progress=after_trial)
+    study.resume(progress=False, on_progress=before_each_round)
     # On slow storage, a dataset that never fits in memory is what makes every epoch cold.
     what_if = {"memory_bytes": 1e6} if is_cold else {}
-    frame = study.to_frame(**what_if).loc[[n for n in truths if truths[n]]]
-    truth = {n: statistics.geometric_mean(truths[n]) for n in frame.index}
-    errors = [abs(frame.images_per_s[n] / truth[n] - 1) for n in frame.index]
-    for n in frame.index:
+    frame = study.to_frame(**what_if).loc[list(whole)]
+    truth = {n: statistics.harmonic_mean([repeat[n] for repeat in repeats]) for n in whole}
+    for n in whole:
         print(
             f"{frame.label[n]}: forecast {frame.images_per_s[n]:,.0f}, true {truth[n]:,.0f} img/s"
         )
-    noise = [abs(a / b - 1) for n in frame.index for a, b in itertools.combinations(truths[n], 2)]
 
-    chosen = study.recommend(**what_if)
-    config = chosen.export(source.with_name("loader.toml"))
-    allowed = frame.index[frame.psnr_db >= result.goal.min_psnr_db]
-    best = max(allowed, key=truth.__getitem__)
-    ratio = "the same"
-    if best != chosen.id:  # The best of many noisy runs is flattered, so the two meet again.
-        ours, theirs = (paths[result.candidates[n].variant] for n in (chosen.id, best))
-        exported = loaders.Loader.from_config(config, ours)
-        rival = loaders.Loader(theirs, transforms=CROP, **result.candidates[best].load)
-        ratios = [true_rate(exported, ours) / true_rate(rival, theirs) for _ in range(5)]
-        ratio = f"{statistics.median(ratios):.2f}"
-    return [
-        f"{len(frame)}",
-        f"{statistics.median(errors):.1%}",
-        f"{max(errors):.1%}",
-        f"{statistics.median(noise):.1%}",
-        ratio,
+    def ratio_error(pair: tuple[int, ...]) -> float:
+        first, second = (frame.images_per_s[n] / truth[n] for n in pair)
+        return float(max(first / second, second / first) - 1)
+
+    pairs = list(itertools.combinations(whole, 2))
+    raw_pairs = [pair for pair in pairs if list(frame.write_mode[list(pair)]).count("raw") == 1]
+    covered = [
+        frame.images_per_s_low[n] <= rate <= frame.images_per_s_high[n]
+        for repeat in repeats
+        for n, rate in repeat.items()
     ]
+    cold_rows = Forecaster(result).rows(Scenario())
+    others = [row.stall_shares("cold").get("other", 0) for row in cold_rows if not row.baseline]
+    return [
+        f"{len(whole)}",
+        f"{statistics.median(map(ratio_error, pairs)):.1%}",
+        f"{statistics.median(map(ratio_error, raw_pairs)):.1%}",
+        f"{statistics.median(abs(frame.images_per_s[n] / truth[n] - 1) for n in whole):.1%}",
+        f"{sum(covered)} of {len(covered)}",
+        f"{(frame.images_per_s_high / frame.images_per_s_low).median():.2f}",
+        f"{max(others):.1%}",
+    ]
+
+
+def default_sweep(source: Path, scratch: str) -> Any:
+    """Runs the default sweep, and prints how long it and its first plot took."""
+    start_s = time.perf_counter()
+    plotted_s = []
+
+    def plot_once(progress: wb.SweepProgress) -> None:
+        if progress.done and not plotted_s:
+            progress.study.plot().savefig(io.BytesIO())
+            plotted_s.append(time.perf_counter() - start_s)
+
+    study = wb.sweep(source, scratch=scratch, progress=False, on_progress=plot_once)
+    print(
+        f"The default sweep took {time.perf_counter() - start_s:.0f} s, and its first plot came "
+        f"after {plotted_s[0]:.0f} s. It sampled {study.plan.sample_size} images: {study!r}"
+    )
+    return study
 
 
 @without_head_starts()
@@ -141,6 +174,7 @@ def main() -> None:
     parser.add_argument("images", type=Path)
     parser.add_argument("--slow-mount", type=Path, required=True, help="see datasets.slow_mount")
     parser.add_argument("--samples", type=int, default=5000)
+    parser.add_argument("--sweeps", type=int, default=3, help="how often to do the warm part")
     parser.add_argument("--parts", nargs="+", default=["sizes", "warm", "slow"])
     options = parser.parse_args()
     files = image_files(options.images)
@@ -152,30 +186,17 @@ def main() -> None:
         source = varied_crops(files, Path(scratch, "data", "train"), options.samples, (300, 700))
         sampled: dict[str, Any] = {"sample_size": options.samples // 5}
         if "sizes" in options.parts:
-            start_s = time.perf_counter()
-            study = wb.sweep(source, scratch=scratch, progress=False)
-            print(
-                f"The default sweep took {time.perf_counter() - start_s:.0f} s on "
-                f"{len(study.internal_result.survey.indices)} images: {study!r}"
-            )
-            sizes(source, study, draws=400)
-        if "warm" in options.parts:
-            rows.append(["warm", *rates(source, source, False, 1.0, **sampled)])
+            sizes(source, default_sweep(source, scratch), draws=400)
+        for _ in range(options.sweeps if "warm" in options.parts else 0):
+            rows.append(["warm", *rates(source, source, False, **sampled)])
         if "slow" in options.parts:
             with slow_mount(options.slow_mount, source.parent, 40, 5) as mount:
-                slow = rates(
-                    source, mount / source.name, True, 1.0, num_workers=2, rounds=2, **sampled
-                )
+                slow = rates(source, mount / source.name, True, num_workers=2, rounds=2, **sampled)
                 rows.append(["40 MB/s, 5 ms, cold", *slow])
-    header = [
-        "Storage",
-        "Configurations",
-        "Median error",
-        "Worst",
-        "Repeat noise",
-        "Exported against best",
-    ]
-    print_table(header, rows)
+    header = ["Storage", "Settings", "Ratios off by", "With raw", "Rates off by"]
+    print_table(
+        [*header, "Repeats covered", "Interval, top over bottom", '"Other" when cold'], rows
+    )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,15 @@ from PIL import Image, ImageOps
 
 import loaders
 import workbench as wb
-from benchmarks import crop_scoring, large_data, overheads, profiler, throughput, tuner
+from benchmarks import (
+    crop_scoring,
+    large_data,
+    overheads,
+    own_profiles,
+    profiler,
+    throughput,
+    tuner,
+)
 from benchmarks.common import FIRST_RELEASE, image_files
 from benchmarks.timed_process import Timing
 from tests.support import ROOT, VAL, psnr_db, write
@@ -138,11 +146,18 @@ def test_the_profiler_is_examined(tmp_path):
     assert found.endswith(" of 1")
 
 
+def test_the_profiler_is_examined_on_a_hand_written_dataset(tmp_path):
+    shutil.copytree(VAL.with_name("train"), tmp_path / "photos")
+    situation = own_profiles.OwnSituation("OpenCV", "collate", 0)
+    row = own_profiles.examine_own(situation, tmp_path, tmp_path, None, 0.01, 1)
+    assert row[:3] == ["OpenCV, 0 workers", "collate", "1 of 1"]
+
+
 def test_the_tuners_forecasts_are_compared(tmp_path, in_this_process, monkeypatch, capsys):
     source = shutil.copytree(VAL, tmp_path / "val")
     monkeypatch.setattr(tuner, "GRID", {"write_mode": "raw"})
     brief = {"num_workers": 1, "batch_size": 4, "rounds": 2, "window_s": 0.01}
-    configurations, *_ = tuner.rates(source, source, False, 0.01, **brief)
+    configurations, *_ = tuner.rates(source, source, False, **brief)
     assert configurations == "2"  # The folder as it is, and raw.
     tuner.sizes(source, wb.sweep(source, write_mode="raw", scratch=tmp_path, **brief), draws=2)
     assert has_figure(capsys.readouterr().out, "raw")
