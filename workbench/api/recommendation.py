@@ -56,7 +56,7 @@ class Recommendation:
 
         It is empty unless the sweep was given a DataLoader, as its source or as its baseline.
         """
-        return self._summary.rungs
+        return list(self._summary.rungs)
 
     @property
     def alternatives(self) -> dict[str, "Recommendation"]:

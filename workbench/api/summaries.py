@@ -5,7 +5,7 @@ from pathlib import Path
 from loaders import LoaderError
 from loaders.storage import PathLike, as_path, write_text
 from workbench.results.study import Goal, StudyResult
-from workbench.tuning import choice
+from workbench.tuning import choice, comparing
 from workbench.tuning.forecast import Forecaster, Row, Scenario
 from workbench.views import pages
 from workbench.views.privacy import without_private_data
@@ -25,7 +25,7 @@ def summarise(
             raise LoaderError(
                 f"The study has no measured configuration {picked!r}. See to_frame()."
             )
-        chosen = choice.picked(row, choice.usable(study, rows), goal, choice.best_baseline(rows))
+        chosen = choice.picked(row, choice.usable(study, rows), goal, comparing.best_baseline(rows))
     return StudySummary(study=study, rows=rows, goal=goal, scenario=scenario, choice=chosen)
 
 

@@ -1,21 +1,24 @@
-"""Choosing among the forecasts, and saying why."""
+"""Choosing the forecast that best meets a goal, and saying why."""
 
 import math
 from dataclasses import dataclass, replace
 
-from workbench.results.study import USERS_LOADER, USUAL_MIN_PSNR_DB, Goal, Preference, StudyResult
+from workbench.results.study import USUAL_MIN_PSNR_DB, Goal, Preference, StudyResult
 from workbench.results.units import bytes_text, rate_text
+from workbench.tuning.comparing import (
+    best_baseline,
+    best_of_each_variant,
+    best_unconverted,
+    fastest,
+    gains_on,
+    is_slower,
+    most_faithful,
+    ties_of,
+)
 from workbench.tuning.forecast import Row
 
 SAFETY_MARGIN = 1.15
 """A rate safely feeds a trainer if its lower bound is this many times the demand."""
-_SAME_FIDELITY_DB = 0.5
-_LOSSLESS_DB = 50.0
-"""From this PSNR up, a variant counts as lossless."""
-_SAME_RATE_SHARE = 0.98
-"""A rate that is at least this share of another counts as equal to it."""
-_MIN_GAIN = 1.05
-"""A smaller gain is not worth a second copy of the data, however surely it was measured."""
 _SAME_SIZE_RATIO = 1.1
 _SHOWN_BESIDE: tuple[Preference, ...] = ("fastest", "smallest", "lossless")
 
@@ -63,20 +66,6 @@ def is_usual_size(row: Row, goal: Goal) -> bool:
     return bool(goal.max_bytes) or (row.size_ratio or 0) <= _SAME_SIZE_RATIO
 
 
-def best_baseline(rows: list[Row]) -> Row | None:
-    return max((row for row in rows if row.baseline), key=_rate, default=None)
-
-
-def present_baseline(rows: list[Row]) -> Row | None:
-    """The loader that gains are measured from: the user's own, or else the best other one."""
-    return next((row for row in rows if row.baseline == USERS_LOADER), None) or best_baseline(rows)
-
-
-def best_unconverted(rows: list[Row]) -> Row | None:
-    """Our Loader's fastest row on the source as it is."""
-    return max((row for row in rows if not (row.write or row.baseline)), key=_rate, default=None)
-
-
 def best_conversion(study: StudyResult, rows: list[Row], goal: Goal) -> Row | None:
     """The row that the goal would choose if the data had to be converted."""
     converted = [row for row in usable(study, rows) if row.write]
@@ -91,28 +80,6 @@ def alternatives(study: StudyResult, rows: list[Row], goal: Goal) -> dict[Prefer
         if _preferred(within_limits(usable(study, rows), other), other):
             found[prefer] = choose(usable(study, rows), other, best_baseline(rows)).row
     return found
-
-
-def best_of_each_variant(rows: list[Row]) -> list[Row]:
-    """Keeps the fastest row of each variant, fastest first."""
-    # A variant's faster rows come later, and replace its slower ones.
-    best = {row.variant: row for row in sorted(rows, key=_rate)}
-    return sorted(best.values(), key=_rate, reverse=True)
-
-
-def pareto_front(rows: list[Row]) -> list[Row]:
-    """Returns the Pareto front of size and speed, smallest first."""
-    front: list[Row] = []
-    for row in sorted(rows, key=lambda row: (row.dataset_bytes.value, -_rate(row))):
-        if not front or _rate(row) > _rate(front[-1]):
-            front.append(row)
-    return front
-
-
-def is_tie(left: Row, right: Row) -> bool:
-    """Tells whether two rates differ by less than the noise of their measurements."""
-    difference = abs(math.log(_rate(left) / _rate(right)))
-    return difference < math.hypot(left.paired_error, right.paired_error)
 
 
 def ranked(rows: list[Row], goal: Goal, count: int, baseline: Row | None) -> list[Row]:
@@ -151,7 +118,7 @@ def choose(rows: list[Row], goal: Goal, baseline: Row | None, noun: str = "setti
         row=row,
         reason=reason,
         qualifies=is_as_asked and (safely_feeds(row, goal.demand) if goal.demand else not faster),
-        ties=_ties_of(row, allowed),
+        ties=ties_of(row, allowed),
         faster_baseline=faster,
     )
 
@@ -175,14 +142,14 @@ def _choose_allowed(
     limited = f"{noun} {_limits_text(goal)}"
     if goal.prefer == "lossless" and not preferred:
         reason = f"Nothing qualifies: there is no {kind}. This is the most faithful."
-        return _most_faithful(best_of_each_variant(allowed)), reason
+        return most_faithful(best_of_each_variant(allowed)), reason
     if not goal.demand:
         if not preferred:
             reason = f"There is no {kind}. This is the most faithful {limited}."
-            return _most_faithful(best_of_each_variant(allowed)), reason
+            return most_faithful(best_of_each_variant(allowed)), reason
         if goal.prefer in ("smallest", "faithful"):
             return _by_preference(best_of_each_variant(preferred), goal, baseline, kind, "")
-        return _or_unconverted(_fastest(preferred), f"It is the fastest {kind}.", preferred, goal)
+        return _or_unconverted(fastest(preferred), f"It is the fastest {kind}.", preferred, goal)
 
     feeds = f"safely feeds {rate_text(goal.demand)}"
     if safe := [row for row in preferred if safely_feeds(row, goal.demand)]:
@@ -194,10 +161,10 @@ def _choose_allowed(
     if goal.prefer != "lossless":
         if safe := [row for row in allowed if safely_feeds(row, goal.demand)]:
             reason = f"No {kind} {feeds}. This is the most faithful {limited} that does."
-            return _most_faithful(safe, baseline), reason
+            return most_faithful(safe, baseline), reason
         preferred, kind = allowed, limited
     reason = f"Nothing qualifies: no {kind} {feeds}. This is the fastest of them."
-    return _or_unconverted(_fastest(preferred), reason, preferred, goal)
+    return _or_unconverted(fastest(preferred), reason, preferred, goal)
 
 
 def _by_preference(
@@ -205,7 +172,7 @@ def _by_preference(
 ) -> tuple[Row, str]:
     """Chooses among rows that are all fast enough. `feeds` is the reason's clause on that."""
     if goal.prefer == "fastest":
-        return _fastest(rows), f"It is the fastest {kind}{feeds}."
+        return fastest(rows), f"It is the fastest {kind}{feeds}."
     if goal.prefer == "smallest":
         variant = min(rows, key=lambda row: row.dataset_bytes.value).variant
         rows = [row for row in rows if row.variant == variant]
@@ -213,7 +180,7 @@ def _by_preference(
         rows = [row for row in rows if not row.write] or rows
     quality = "smallest" if goal.prefer == "smallest" else "most faithful"
     workers = ", with no more workers than it needs" if feeds else ""
-    return _most_faithful(rows, baseline), f"It is the {quality} {kind}{feeds}{workers}."
+    return most_faithful(rows, baseline), f"It is the {quality} {kind}{feeds}{workers}."
 
 
 def _or_unconverted(row: Row, reason: str, rows: list[Row], goal: Goal) -> tuple[Row, str]:
@@ -221,18 +188,13 @@ def _or_unconverted(row: Row, reason: str, rows: list[Row], goal: Goal) -> tuple
     source = best_unconverted(rows)
     if goal.prefer not in ("balanced", "lossless") or source is None or not row.write:
         return row, reason
-    best = max((other for other in rows if other.variant == row.variant), key=_rate)
+    (best,) = best_of_each_variant([other for other in rows if other.variant == row.variant])
     if gains_on(best, source):
         return row, reason
     if goal.demand and not safely_feeds(source, goal.demand):
         enough = f"It may not keep up with {rate_text(goal.demand)}, but"
         return source, f"{enough} converting would gain no speed beyond the noise."
     return source, "Converting would gain no speed beyond the noise, so leave the data as it is."
-
-
-def gains_on(row: Row, other: Row) -> bool:
-    """Whether a row is faster than another, by more than the noise and by enough to matter."""
-    return _rate(row) >= _MIN_GAIN * _rate(other) and not is_tie(row, other)
 
 
 def _closest(rows: list[Row], goal: Goal, noun: str) -> tuple[Row, str]:
@@ -272,13 +234,9 @@ def _preferred_text(goal: Goal, noun: str, has_source_size: bool) -> str:
 
 def _faster_baseline(row: Row, baseline: Row | None, goal: Goal) -> Row | None:
     """Returns the baseline if it beats the row, unless it needs more disk than the goal allows."""
-    if baseline is None or not _is_slower(row, baseline):
+    if baseline is None or not is_slower(row, baseline):
         return None
     return baseline if baseline.dataset_bytes.value <= (goal.max_bytes or math.inf) else None
-
-
-def _is_slower(row: Row, baseline: Row | None) -> bool:
-    return baseline is not None and _rate(row) < _SAME_RATE_SHARE * _rate(baseline)
 
 
 def picked(row: Row, rows: list[Row], goal: Goal, baseline: Row | None) -> Choice:
@@ -303,7 +261,7 @@ def picked(row: Row, rows: list[Row], goal: Goal, baseline: Row | None) -> Choic
         row=row,
         reason=reason,
         qualifies=not misses,
-        ties=_ties_of(row, within_limits(rows, goal)),
+        ties=ties_of(row, within_limits(rows, goal)),
         is_picked=True,
         faster_baseline=_faster_baseline(row, baseline, goal),
     )
@@ -311,30 +269,3 @@ def picked(row: Row, rows: list[Row], goal: Goal, baseline: Row | None) -> Choic
 
 def safely_feeds(row: Row, demand: float) -> bool:
     return row.images_per_s.low >= SAFETY_MARGIN * demand
-
-
-def _ties_of(row: Row, rows: list[Row]) -> list[Row]:
-    others = [other for other in best_of_each_variant(rows) if other.variant != row.variant]
-    return [other for other in others if is_tie(other, row)]
-
-
-def _rate(row: Row) -> float:
-    return row.images_per_s.value
-
-
-def _fastest(rows: list[Row]) -> Row:
-    """Returns the fastest row or, of several that are as fast, the most faithful."""
-    best = max(map(_rate, rows))
-    return _most_faithful([row for row in rows if _rate(row) >= _SAME_RATE_SHARE * best])
-
-
-def _most_faithful(rows: list[Row], baseline: Row | None = None) -> Row:
-    """Returns the most faithful row.
-
-    Among equals it prefers those that keep up with the baseline, then the smallest, then the one
-    with the fewest workers, and then the fastest.
-    """
-    best_db = min(max(row.psnr_db for row in rows), _LOSSLESS_DB)
-    equals = [row for row in rows if row.psnr_db >= best_db - _SAME_FIDELITY_DB]
-    equals = [row for row in equals if not _is_slower(row, baseline)] or equals
-    return min(equals, key=lambda row: (row.dataset_bytes.value, row.num_workers, -_rate(row)))

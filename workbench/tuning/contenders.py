@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from workbench.results.study import StudyResult
-from workbench.tuning import choice
+from workbench.tuning import choice, comparing
 from workbench.tuning.forecast import Row
 from workbench.tuning.planning import FINALISTS
 
@@ -22,9 +22,9 @@ def still_open(study: StudyResult, rows: list[Row]) -> list[int]:
     settings, only those that might be its best are timed again.
     """
     ours = [row for row in rows if not row.baseline]
-    best = {row.variant: row for row in choice.best_of_each_variant(ours)}
+    best = {row.variant: row for row in comparing.best_of_each_variant(ours)}
     close = [
-        row for row in ours if row is best[row.variant] or choice.is_tie(row, best[row.variant])
+        row for row in ours if row is best[row.variant] or comparing.is_tie(row, best[row.variant])
     ]
     return _ids([*close, *_of_chosen_variant(study, rows), *_baselines(rows)])
 
@@ -32,9 +32,9 @@ def still_open(study: StudyResult, rows: list[Row]) -> list[int]:
 def finalists(study: StudyResult, rows: list[Row]) -> list[int]:
     """Lists the best few for the goal, and all that the advice sets beside them."""
     usable = choice.usable(study, rows)
-    best = choice.ranked(usable, study.goal, FINALISTS, choice.best_baseline(rows))
+    best = choice.ranked(usable, study.goal, FINALISTS, comparing.best_baseline(rows))
     beside = choice.alternatives(study, rows, study.goal).values()
-    ladder = [choice.best_unconverted(usable), choice.best_conversion(study, rows, study.goal)]
+    ladder = [comparing.best_unconverted(usable), choice.best_conversion(study, rows, study.goal)]
     return _ids([*best, *beside, *ladder, *_baselines(rows)])
 
 
@@ -44,7 +44,7 @@ def _of_chosen_variant(study: StudyResult, rows: list[Row]) -> list[Row]:
 
 
 def _baselines(rows: list[Row]) -> list[Row | None]:
-    return [choice.present_baseline(rows), choice.best_baseline(rows)]
+    return [comparing.present_baseline(rows), comparing.best_baseline(rows)]
 
 
 def _ids(rows: Iterable[Row | None]) -> list[int]:

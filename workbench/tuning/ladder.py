@@ -10,7 +10,7 @@ from workbench.results.study import (
     Goal,
     StudyResult,
 )
-from workbench.tuning import choice
+from workbench.tuning import choice, comparing
 from workbench.tuning.forecast import Row, Scenario
 
 Kind = Literal["now", "arguments", "swap", "convert"]
@@ -57,7 +57,7 @@ def ladder(
 
     retuned = _best_arguments(now, [row for row in rows if row.baseline == USERS_RETUNED], goal)
     is_start_slow = retuned.startup_s > _MIN_STARTUP_SHARE * step("now", retuned, True).epoch_s
-    unconverted = choice.best_unconverted(choice.usable(study, rows)) if chosen.write else chosen
+    unconverted = comparing.best_unconverted(choice.usable(study, rows)) if chosen.write else chosen
     steps = [
         step("now", now, present.persistent_workers),
         step("arguments", retuned, present.persistent_workers or is_start_slow),
@@ -87,7 +87,7 @@ def _best_arguments(now: Row, others: list[Row], goal: Goal) -> Row:
     needs_workers = goal.demand and not now.num_workers
     for row in by_effort if needs_workers else (now, *by_effort):
         is_enough = row.num_workers and goal.demand and choice.safely_feeds(row, goal.demand)
-        if is_enough or not choice.gains_on(fastest, row):
+        if is_enough or not comparing.gains_on(fastest, row):
             return row
     return fastest
 
@@ -97,7 +97,7 @@ def _best_conversion(study: StudyResult, rows: list[Row], goal: Goal, chosen: Ro
     ours = chosen if chosen.write else choice.best_conversion(study, rows, goal)
     for row in rows:
         is_alike = ours and row.baseline == OVER_RECORDS and row.variant == ours.variant
-        if ours and is_alike and choice.gains_on(row, ours):
+        if ours and is_alike and comparing.gains_on(row, ours):
             return row
     return ours
 
@@ -109,4 +109,4 @@ def _improves_on(rung: Step, best: Step, has_trainer: bool) -> bool:
         return False
     # Its gain may also come from not starting workers, or from loading while the trainer works.
     gains_otherwise = rung.row.id == best.row.id or (has_trainer and not best.row.num_workers)
-    return gains_otherwise or choice.gains_on(rung.row, best.row)
+    return gains_otherwise or comparing.gains_on(rung.row, best.row)

@@ -12,7 +12,7 @@ from matplotlib.ticker import NullLocator
 from workbench.results.base import CAUSES
 from workbench.results.study import Goal, variant_name
 from workbench.results.units import bytes_text, number_text
-from workbench.tuning import choice
+from workbench.tuning import choice, comparing
 from workbench.tuning.forecast import Band, Row
 from workbench.views import figures
 from workbench.views.figures import INK, MUTED, STAGE_COLOURS, THOUSANDS, Plot, finish, new_plot
@@ -82,9 +82,9 @@ def size_against_throughput(
     points = {row.id: _point(row) for row in ours}
     top_rate = _set_limits(axes, shown, goal)
 
-    best = choice.best_of_each_variant(ours)
+    best = comparing.best_of_each_variant(ours)
     allowed = choice.within_limits(ours, goal)
-    front = choice.pareto_front(allowed)
+    front = comparing.pareto_front(allowed)
     _draw_points(axes, ours, best, allowed)
     lines = _draw_front(axes, front)
     if chosen and chosen.id in points:
@@ -92,7 +92,7 @@ def size_against_throughput(
         axes.scatter(x, y, s=230, facecolors="none", edgecolors=INK, linewidths=1.4, label="chosen")
 
     rates = [(goal.demand, "demand", "--")] if goal.demand else []
-    if baseline := choice.present_baseline(shown):
+    if baseline := comparing.present_baseline(shown):
         rates.append((baseline.images_per_s.value, str(baseline.baseline), ":"))
     sizes = {"fits in RAM": cache_bytes, "size limit": goal.max_bytes}
     guides, labels = _draw_guides(axes, rates, sizes, top_rate)

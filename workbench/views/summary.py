@@ -3,10 +3,12 @@
 import statistics
 import textwrap
 from dataclasses import dataclass
+from functools import cached_property
 
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.study import Goal, Preference, StudyResult
-from workbench.tuning.choice import Choice, alternatives, best_of_each_variant, present_baseline
+from workbench.tuning.choice import Choice, alternatives
+from workbench.tuning.comparing import best_of_each_variant, present_baseline
 from workbench.tuning.forecast import Row, Scenario
 from workbench.tuning.ladder import Step, ladder
 from workbench.views import export, study_plots, words
@@ -40,12 +42,12 @@ class StudySummary:
         """The row to compare with: the user's own loader, or else the fastest other one."""
         return present_baseline(self.rows)
 
-    @property
+    @cached_property
     def alternatives(self) -> dict[Preference, Row]:
         """The fastest, the smallest and the lossless choice, where there is one."""
         return alternatives(self.study, self.rows, self.goal)
 
-    @property
+    @cached_property
     def rungs(self) -> list[Rung]:
         """The cures for the user's DataLoader by effort, if the study timed one."""
         return rungs(self.study, self._ladder())

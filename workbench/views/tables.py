@@ -9,7 +9,7 @@ import pandas as pd
 from loaders.settings import LOAD_KNOBS, WRITE_SETTINGS
 from workbench.results.study import Candidate, StudyResult, variant_name
 from workbench.results.units import printable
-from workbench.tuning import choice
+from workbench.tuning import choice, comparing
 from workbench.tuning.forecast import Row
 from workbench.views.words import row_label
 
@@ -42,7 +42,7 @@ def frame(study: StudyResult, rows: Sequence[Row]) -> pd.DataFrame:
     """Makes a table with a row for each configuration of our Loader, failed ones included."""
     measured = {row.id: row for row in rows}
     allowed = choice.within_limits(choice.usable(study, list(rows)), study.goal)
-    front = {row.id for row in choice.pareto_front(allowed)}
+    front = {row.id for row in comparing.pareto_front(allowed)}
     errors = {trial.candidate: trial.error for trial in study.trials if trial.error}
     records = {}
     for number, candidate in enumerate(study.candidates):
