@@ -231,6 +231,7 @@ class Timing(Result):
     taken too much time, or too many samples."""
     cpu_s: float = 0
     stall_s: dict[Cause, float] = {}
+    """The waiting by cause. Only its shares are used, since it need not add up to `seconds`."""
     cache_verified: bool = False
     startup_s: float = 0
     """What it takes a DataLoader to start its workers, which is not in `seconds`."""

@@ -1,17 +1,13 @@
 """Taking the samples, the transform and the settings from the user's DataLoader."""
 
 import contextlib
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
 from torch.utils import data
 
 import loaders
 from loaders import LoaderError
 from loaders.sources import Source, open_source
-from workbench.measuring.data.survey import upright_image
 from workbench.measuring.dataloaders import files, samples, transform
 from workbench.measuring.dataloaders.copying import (
     changed_copy,
@@ -19,7 +15,8 @@ from workbench.measuring.dataloaders.copying import (
     is_indexed,
     with_inner_loader,
 )
-from workbench.measuring.dataloaders.items import NotFoundError, Probe, probe_items, values_of
+from workbench.measuring.dataloaders.differences import differences_from_loader
+from workbench.measuring.dataloaders.items import NotFoundError, Probe, probe_items
 from workbench.measuring.dataloaders.roles import is_library_transform
 from workbench.measuring.dataloaders.samples import Samples
 from workbench.measuring.profiler.recorder import count_samples
@@ -103,7 +100,9 @@ def examine(loader: Any, transforms: Any = None) -> Examined:
             )
         differences = [*found_samples.differences]
         if probes:
-            differences += _differences(probes, source, transforms, is_found=found is not None)
+            differences += differences_from_loader(
+                probes, source, transforms, is_found=found is not None
+            )
         batch_size = inner.batch_size if inner is loader else None
         batch_size = batch_size or count_samples(first_batch(loader))
     present = describe_dataloader(loader)
@@ -203,51 +202,6 @@ def _finding_of(found: FoundTransform, is_watched: bool) -> str:
     if is_watched:
         return f"{found.code} ({names})."
     return f"{names}. Anything else that the dataset does to an image is not included."
-
-
-def _differences(probes: list[Probe], source: Source, transforms: Any, is_found: bool) -> list[str]:
-    """Says how an item of the user's differs from what a Loader would make of the same sample."""
-    probe = probes[0]
-    item = probe.item
-    values = list(values_of(item).values())
-    differences = []
-    entries = ", ".join(source.fields)
-    if isinstance(item, Mapping) or len(values) != len(source.fields):
-        theirs = f"dicts of {list(item)}" if isinstance(item, Mapping) else f"{len(values)} values"
-        differences.append(f"Your items are {theirs}. A Loader's batch is a tuple: {entries}.")
-    image = next(filter(transform.is_image, values), None)
-    if not isinstance(image, np.ndarray | torch.Tensor):
-        return differences
-    if is_found and any(map(_changes_result, probes)):
-        differences.append(
-            "Your dataset changes each image after its transform. A Loader does not, so add that "
-            "step to the transforms."
-        )
-    original = upright_image(source, probe.sample)
-    ours = loaders.transform(original, transforms, channels=len(original.getbands()))
-    if isinstance(ours, torch.Tensor) and _layout_of(ours) != _layout_of(image):
-        differences.append(
-            f"Your images are {_layout_of(image)}. A Loader's are {_layout_of(ours)}."
-        )
-    return differences
-
-
-def _changes_result(probe: Probe) -> bool:
-    """Whether an item's image is not its transform's result, but for its type and its layout."""
-    if not probe.calls:
-        return False
-    result = probe.calls[0].result
-    result = result["image"] if isinstance(result, Mapping) else result
-    if not transform.is_image(result):
-        return False
-    before = np.atleast_3d(np.asarray(result))
-    after = np.asarray(next(filter(transform.is_image, values_of(probe.item).values())))
-    layouts = (before, before.transpose(2, 0, 1))
-    return not any(np.array_equal(layout.squeeze(), after.squeeze()) for layout in layouts)
-
-
-def _layout_of(image: Any) -> str:
-    return f"{str(image.dtype).removeprefix('torch.')} of shape {tuple(image.shape)}"
 
 
 def describe_dataloader(outer: Any) -> PresentLoader:

@@ -86,11 +86,7 @@ class LoaderTimer:
         self._images = int(images // self._batch_size) * self._batch_size
 
     def run_pass(self) -> Timing:
-        memory_key = (self._settings.device, self._batch_size)
-        if memory_key not in touched_memory:  # This also loads the kernels, in a new process.
-            touched_memory[memory_key] = MemoryPools()
-            queue = self._batch_size * (self._settings.batches_ahead + 2)
-            exhaust(self._loader(np.arange(queue) % min(len(self._reader), self._batch_size)))
+        self._touch_memory()
         indices = (self._next_sample + np.arange(self._images)) % len(self._reader)
         self._next_sample += self._images
         recorder = Recorder(self._loader(indices))
@@ -103,15 +99,9 @@ class LoaderTimer:
         batches = _without_start_and_stop(recorder.observed())
         waits = recorder.attribute(batches)
         seconds = sum(wait.wait_s + wait.step_s for wait in waits)
-        queue = self._settings.batches_ahead + 1
-        if self._cache == "warm" and len(batches) >= 2 * queue and batches[0].device_s is None:
-            # New threads' buffers are fresh memory at first, and at the end no reads compete. The
-            # cuts are at the jobs' ends, since a trainer that shares the cores wakes up late.
-            first = max(len(batches) // 4, queue)
-            ends_ns = np.maximum.accumulate([batch.jobs["work_end_ns"].max() for batch in batches])
-            if ends_ns[-2] > ends_ns[first - 1]:
-                waits = waits[first:-1]
-                seconds = (ends_ns[-2] - ends_ns[first - 1]) / 1e9
+        if self._cache == "warm" and (steady := _steady_part(batches, self._settings)):
+            counted, seconds = steady
+            waits = waits[counted]
         images = sum(wait.samples for wait in waits)
         return Timing(
             images=images,
@@ -121,6 +111,14 @@ class LoaderTimer:
             stall_s={c: sum(wait.stall_s[c] for wait in waits) for c in COMMON_CAUSES},
             cache_verified=verified,
         )
+
+    def _touch_memory(self) -> None:
+        """Runs an untimed pass, once for each batch size. It also loads the kernels."""
+        key = (self._settings.device, self._batch_size)
+        if key not in touched_memory:
+            touched_memory[key] = MemoryPools()
+            queue = self._batch_size * (self._settings.batches_ahead + 2)
+            exhaust(self._loader(np.arange(queue) % min(len(self._reader), self._batch_size)))
 
     def _loader(self, indices: np.ndarray) -> Any:
         return trial_loader(
@@ -153,6 +151,21 @@ def _without_start_and_stop(batches: list[Observed]) -> list[Observed]:
     if last.device_s is None and last.handed_over_ns:
         last.delivered_ns = last.resumed_ns = last.handed_over_ns
     return batches
+
+
+def _steady_part(batches: list[Observed], settings: LoadSettings) -> tuple[slice, float] | None:
+    """Finds the middle batches of a warm pass and the seconds that they took, if it is long enough.
+
+    New threads' buffers are fresh memory at first, and at the end no reads compete. The cuts are at
+    the jobs' ends, since a trainer that shares the cores wakes up late.
+    """
+    queue = settings.batches_ahead + 1
+    if len(batches) < 2 * queue or batches[0].device_s is not None:
+        return None
+    first = max(len(batches) // 4, queue)
+    ends_ns = np.maximum.accumulate([batch.jobs["work_end_ns"].max() for batch in batches])
+    seconds = (ends_ns[-2] - ends_ns[first - 1]) / 1e9
+    return (slice(first, -1), seconds) if seconds > 0 else None
 
 
 def added_up(passes: Iterable[Timing]) -> Timing:
