@@ -58,6 +58,15 @@ def test_a_small_sample_is_said_to_be_too_small():
     assert "30 images are too few to tell" in repr(check)
 
 
+def test_a_saved_study_is_not_checked_on_other_data(tmp_path):
+    study = wb.load(planned(list(stripes(30))).save(tmp_path / "study.json"))
+    options = {"storage": FINE, "progress": False}
+    with pytest.raises(LoaderError, match="the data has changed"):
+        study.check_accuracy(torch.nn.Flatten(), source=list(stripes(30))[::-1], **options)
+    check = study.check_accuracy(torch.nn.Flatten(), source=list(stripes(30)), **options)
+    assert check.to_frame().images.tolist() == [30]
+
+
 def test_features_that_know_nothing_clear_nothing():
     study = planned(list(stripes(400)))
     check = study.check_accuracy(lambda x: torch.ones(len(x), 3), storage=BLURRED, progress=False)

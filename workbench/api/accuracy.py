@@ -7,10 +7,15 @@ import pandas as pd
 
 from loaders import LoaderError, config
 from loaders.settings import WriteSettings
+from loaders.writing import ProgressCallback
+from workbench.api.resuming import check_data_is_the_same, open_data_of
+from workbench.measuring.quality.accuracy import check_accuracy
+from workbench.measuring.quality.features import Backbone
 from workbench.results.accuracy import Accuracy
-from workbench.results.study import variant_name
+from workbench.results.study import StudyResult, variant_name
 from workbench.results.units import printable
 from workbench.tuning import choice
+from workbench.tuning.jobs import SweepInputs
 from workbench.views import pages, words
 from workbench.views.summary import StudySummary
 
@@ -54,8 +59,46 @@ class AccuracyCheck:
         return pages.render("accuracy.html", checks=self._results, is_fragment=True)
 
 
-def checked_storage(storage: Any) -> list[dict[str, Any]]:
-    """Turns a dict of `loaders.write`'s keywords, or a list of those, into settings in effect."""
+def add_accuracy_check(
+    study: StudyResult,
+    inputs: SweepInputs | None,
+    writes: list[dict[str, Any]],
+    model: Any,
+    source: Any,
+    *,
+    seconds: float,
+    progress: ProgressCallback,
+) -> AccuracyCheck:
+    """Checks these ways of storing, and puts the results in the study in place of older ones.
+
+    A `model` or a `source` of None is the sweep's own.
+    """
+    if inputs and source is None:
+        opened = inputs.source
+    else:
+        opened = open_data_of(study, source)
+        check_data_is_the_same(study, opened)
+    if model is None and inputs:
+        model = inputs.model
+    checks = check_accuracy(
+        study,
+        opened,
+        writes,
+        lambda: Backbone.of(model, study.val_transforms()),
+        seconds=seconds,
+        progress=progress,
+    )
+    study.accuracy = [old for old in study.accuracy if old.write not in writes] + checks
+    return AccuracyCheck(checks)
+
+
+def storage_to_check(storage: Any, summary: StudySummary) -> list[dict[str, Any]]:
+    """Turns a dict of `loaders.write`'s keywords, or a list of those, into settings in effect.
+
+    None stands for the study's shortlist.
+    """
+    if storage is None:
+        return shortlist(summary)
     given = [storage] if isinstance(storage, Mapping) else storage
     if not (isinstance(given, Sequence) and given and all(isinstance(w, Mapping) for w in given)):
         raise LoaderError(

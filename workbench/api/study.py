@@ -15,15 +15,13 @@ from loaders import LoaderError
 from loaders.errors import check_choice, checked_positive, did_you_mean, warn
 from loaders.storage import PathLike, as_path, write_text
 from loaders.writing import ProgressCallback
-from workbench.api.accuracy import AccuracyCheck, checked_storage, shortlist
+from workbench.api.accuracy import AccuracyCheck, add_accuracy_check, storage_to_check
 from workbench.api.goal import Goal, from_stored_goal, override_goal, to_stored_goal
 from workbench.api.profile import Profile
 from workbench.api.recommendation import Recommendation
-from workbench.api.resuming import check_data_is_the_same, open_data_of, restore_inputs
+from workbench.api.resuming import check_data_is_the_same, restore_inputs
 from workbench.api.saving import StudySaver, holds_other_work
 from workbench.api.summaries import study_html, summarise, write_report
-from workbench.measuring.quality.accuracy import check_accuracy
-from workbench.measuring.quality.features import Backbone
 from workbench.results.base import Cache
 from workbench.results.study import Phase, StudyResult
 from workbench.results.units import printable
@@ -312,28 +310,15 @@ class Study:
         """
         result = self._result
         seconds = checked_positive("time_budget_s", time_budget_s)
-        is_listed = storage is not None
-        writes = (
-            checked_storage(storage) if is_listed else shortlist(self.internal_summary(self.goal))
-        )
-        inputs = self._inputs
-        opened = inputs.source if inputs and source is None else open_data_of(result, source)
-        if model is None and inputs:
-            model = inputs.model
+        writes = storage_to_check(storage, self.internal_summary(self.goal))
         with self._as_only_sweep():
-            checks = check_accuracy(
-                result,
-                opened,
-                writes,
-                lambda: Backbone.of(model, result.val_transforms()),
-                seconds=seconds,
-                progress=progress,
+            check = add_accuracy_check(
+                result, self._inputs, writes, model, source, seconds=seconds, progress=progress
             )
-            result.accuracy = [old for old in result.accuracy if old.write not in writes] + checks
             self._forecaster = None
             if self._file and not holds_other_work(self._file, result):
                 result.save(self._file)
-        return AccuracyCheck(checks)
+        return check
 
     def pick(self, id: int, **what_if: Any) -> Recommendation:
         """Chooses any row of `to_frame()` in place of the recommended one."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from loaders import introspection
+from loaders.transforms import Normalize
 from workbench.results.profile import main_cause
 from workbench.results.study import USERS_LOADER, Goal, StudyResult, variant_name
 from workbench.results.units import bytes_text, count_text, number_text, psnr_text, rate_text
@@ -131,7 +132,8 @@ def assumptions(study: StudyResult, row: Row, scenario: Scenario) -> str:
 
 def _transform_name(transform: Any) -> str:
     """A short name, such as "Resize(256)" or "CenterCrop(224x160)"."""
-    name: str = getattr(transform, "label", type(transform).__name__)
+    kind = Normalize if isinstance(transform, Normalize) else type(transform)
+    name: str = getattr(transform, "label", kind.__name__)
     if not hasattr(transform, "size"):
         return name
     distinct_sides = dict.fromkeys(np.atleast_1d(transform.size).tolist())
