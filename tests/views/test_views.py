@@ -13,6 +13,7 @@ from loaders import LoaderError, LoaderWarning
 from loaders import transforms as T
 from loaders.introspection import to_json
 from loaders.settings import WRITE_MODES
+from loaders.transforms.normalize import LenientNormalize
 from tests.made_up import JPG, made_up_study
 from workbench.results.study import CropPair, Opening, Thumbnail, Trial
 from workbench.views import export, ffcv_snippet, study_plots
@@ -55,6 +56,16 @@ def test_the_report_is_offline_and_users_text_stays_text(study, tmp_path):
     ):
         assert re.search(f"<h2>[^<]*{section}", page)
     assert re.search(r"6[345]\.\d times", page)
+
+
+def test_a_large_gain_has_no_decimal():
+    study = made_up_study(variants=[(None, 110, None, 10), (JPG, 60, 40, 600)], noise=0)
+    assert "That is 240 times" in repr(study.recommend())
+
+
+def test_the_assumptions_call_a_translated_normalize_by_its_usual_name(study):
+    study._result.recipe.transforms.append(to_json(LenientNormalize(0, 1 / 255)))
+    assert "Assumes RandomResizedCrop(224), Normalize;" in repr(study.recommend())
 
 
 def test_a_private_report_has_no_names_or_pictures(study, tmp_path):

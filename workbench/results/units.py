@@ -32,6 +32,11 @@ def rate_text(images_per_s: float | None) -> str:
     return f"{number_text(images_per_s)} img/s"
 
 
+def ratio_text(ratio: float) -> str:
+    """Formats how many times one figure is another, such as "1.6" or "238"."""
+    return f"{ratio:.1f}" if ratio < 99.95 else number_text(ratio)
+
+
 def duration_text(seconds: float) -> str:
     """Formats a duration to two significant figures, or in hours if it is long."""
     if not seconds:

@@ -155,7 +155,10 @@ def _code(study: StudyResult, step: Step, now: Step) -> str:
     if row.write:
         records = repr(records_name(study.survey, "train"))
         write = row.write | ({"on_error": "skip"} if study.survey.problems else {})
-        lines.append(f"loaders.write({data}, {records}, {keywords_code(write)})  # Only once.")
+        lines += [
+            f"storage = dict({keywords_code(write)})",
+            f"loaders.write({data}, {records}, **storage)  # Only once.",
+        ]
         data = records
     # Converting leaves out bad images, after which a sampler's indices would name other samples.
     is_aligned = present.is_source and not (row.write and study.survey.problems)

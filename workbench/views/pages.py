@@ -21,6 +21,7 @@ _templates = jinja2.Environment(
 _templates.filters.update(
     bytes=units.bytes_text,
     number=units.number_text,
+    ratio=units.ratio_text,
     duration=units.duration_text,
     psnr=units.psnr_text,
     psnr_db=psnr_db,

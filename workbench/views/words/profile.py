@@ -5,7 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from workbench.results.profile import Advice, CacheState, Costs, Part, ProfileResult
-from workbench.results.units import bytes_text, count_text, duration_text, number_text, rate_text
+from workbench.results.units import (
+    bytes_text,
+    count_text,
+    duration_text,
+    number_text,
+    rate_text,
+    ratio_text,
+)
 
 SHORT_EPOCH_BATCHES = 40
 """In a shorter epoch, the wait for the first batch lowers the rate noticeably."""
@@ -105,7 +112,8 @@ def _next_step(advice: Advice, images_per_s: float) -> str:
     if advice.images_per_s:
         gain = advice.images_per_s / images_per_s
         how = "at most" if advice.is_upper_bound else "about"
-        text += f" Expect {how} {rate_text(advice.images_per_s)}, {gain:.1f} times the rate now."
+        rate = rate_text(advice.images_per_s)
+        text += f" Expect {how} {rate}, {ratio_text(gain)} times the rate now."
     return text
 
 

@@ -8,7 +8,14 @@ from loaders import introspection
 from loaders.transforms import Normalize
 from workbench.results.profile import main_cause
 from workbench.results.study import USERS_LOADER, Goal, StudyResult, variant_name
-from workbench.results.units import bytes_text, count_text, number_text, psnr_text, rate_text
+from workbench.results.units import (
+    bytes_text,
+    count_text,
+    number_text,
+    psnr_text,
+    rate_text,
+    ratio_text,
+)
 from workbench.tuning.choice import Choice
 from workbench.tuning.forecast import Row, Scenario
 from workbench.views.words.accuracy import accuracy_figures, accuracy_finding
@@ -85,8 +92,10 @@ def study_verdict(
             f"{number_text(confirmed_images_per_s)} when measured again afterwards."
         )
     if (check := choice.row.accuracy) and not check.is_identical:
+        finding = accuracy_finding(check)
         paragraphs.append(
-            f"The accuracy check: {accuracy_finding(check)} {accuracy_figures(check)}"
+            f"In the accuracy check it was {finding[0].lower()}{finding[1:]} "
+            f"{accuracy_figures(check)}"
         )
     if choice.ties:
         names = [variant_name(tie.write) for tie in choice.ties[:_MAX_LISTED_TIES]]
@@ -104,7 +113,7 @@ def _forecast(study: StudyResult, row: Row, baseline: Row | None, scenario: Scen
         baseline_rate = baseline.images_per_s.value
         gain = row.images_per_s.value / baseline_rate
         name = row_label(study, baseline).replace(", ", " with ", 1)
-        text += f" That is {gain:.1f} times the {rate_text(baseline_rate)} of {name}."
+        text += f" That is {ratio_text(gain)} times the {rate_text(baseline_rate)} of {name}."
     source_bytes = study.source_variant.dataset_bytes
     if row.write and source_bytes:
         size_bytes = source_bytes.value * samples / study.survey.samples
