@@ -242,6 +242,17 @@ def test_a_cold_pass_reads_no_sample_twice_and_a_pass_spans_a_full_queue(records
     assert (timed.batch_size, timed.images) == (64, 4 * 64)
 
 
+def test_a_pass_has_its_full_length_though_short_ones_are_slow(records, monkeypatch):
+    def with_a_slow_start(timer):  # 10 ms to start, and then 10,000 img/s.
+        return Timing(images=timer._images, seconds=0.01 + timer._images / 1e4)
+
+    monkeypatch.setattr(timing.LoaderTimer, "run_pass", with_a_slow_start)
+    settings = loaders.settings.LoadSettings(16, AUGMENT, num_workers=1)
+    lengths = {"pass_s": 0.1, "max_pass_s": 0.2, "rate_hint": None}
+    timer = timing.LoaderTimer(loaders.Dataset(records)._source, settings, "warm", **lengths)
+    assert timer.run_pass().seconds > 0.06
+
+
 def test_the_passes_of_a_round_alternate(tmp_path, untimed, monkeypatch):
     keys = []
     monkeypatch.setattr(

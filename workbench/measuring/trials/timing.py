@@ -26,6 +26,9 @@ from workbench.results.study import Timing
 _MIN_IMAGES_PER_WORKER = 16
 """With fewer, workers that end a pass early would stand idle for a good part of it."""
 _MIN_READS_PER_READER = 8
+_PILOT_PASSES = {"warm": 2, "cold": 1}
+"""The untimed passes that find a pass's length. From memory, the first is so short that it can
+give a fifth of the rate, and passes of that length would come out a tenth too slow."""
 _MAX_INDEXING_S = 1.0
 _MIN_STORAGE_READERS = 32
 
@@ -69,10 +72,9 @@ class LoaderTimer:
             reads = _MIN_READS_PER_READER * example.read_concurrency
             self._min_images = max(self._min_images, reads)
 
-        if rate_hint is None:
-            self._size_passes(0, pass_s, max_pass_s)
-            rate_hint = self.run_pass().images_per_s
-        self._size_passes(rate_hint, pass_s, max_pass_s)
+        self._size_passes(rate_hint or 0, pass_s, max_pass_s)
+        for _ in range(0 if rate_hint else _PILOT_PASSES[self._cache]):
+            self._size_passes(self.run_pass().images_per_s, pass_s, max_pass_s)
 
     def _size_passes(self, images_per_s: float, pass_s: float, max_pass_s: float) -> None:
         queue = self._settings.batches_ahead + 1
