@@ -42,6 +42,12 @@ def test_drift_in_groups_that_only_some_ran_favours_nobody():
     assert rates[0].value == pytest.approx(rates[1].value, rel=0.05)
 
 
+def test_raw_images_have_wider_intervals_than_jpegs():
+    frame = made_up_study(noise=0).to_frame()
+    widths = frame.warm_images_per_s_high / frame.warm_images_per_s_low
+    assert widths[frame.write_mode == "raw"].min() > 1.3 > widths[frame.write_mode == "jpg"].max()
+
+
 def test_intervals_cover_a_later_run_9_times_in_10_and_ratios_do_not_see_the_drift():
     rng = random.Random(0)
     covered, errors, ratios_covered = [], [], []

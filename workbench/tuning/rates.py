@@ -33,6 +33,9 @@ _Z_95 = 1.96
 _UNKNOWN_SPREAD = 1e3
 _SAMPLE_MARGIN = 0.04
 """How far short passes over a sample may be from epochs of the whole dataset, in log rate."""
+_RAW_SAMPLE_MARGIN = 0.15
+"""The same for raw images. Their rate is that of the memory, and of which cores share a cache."""
+_MODES_WITH_RAW_IMAGES = ("raw", "smart", "proportion")
 _FIT_ITERATIONS = 12
 _MAX_REFITTED_TERMS = 400
 """Each iteration is cubic in the terms, so a larger model takes fewer."""
@@ -43,13 +46,14 @@ class Factors(NamedTuple):
 
     storage: Hashable
     loading: Hashable
+    sample_margin: float = _SAMPLE_MARGIN
 
 
 def fit_warm(study: StudyResult, trials: list[Trial]) -> dict[int, Rate]:
     """Fits the rate from memory of each candidate that has a timing among these trials."""
     timed = [trial for trial in trials if trial.timing and trial.cache == "warm"]
     numbers = sorted({trial.candidate for trial in timed})
-    factors = {number: _factors_of(study.candidates[number]) for number in numbers}
+    factors = {number: _factors_of(study, study.candidates[number]) for number in numbers}
     return _within_linear_scaling(study, fit_rates(timed, factors))
 
 
@@ -83,10 +87,16 @@ def fit_cold(study: StudyResult, trials: list[Trial], warm: dict[int, Rate]) -> 
     return rates
 
 
-def _factors_of(candidate: Candidate) -> Factors:
+def _factors_of(study: StudyResult, candidate: Candidate) -> Factors:
     loader = "users" if candidate.is_users else candidate.baseline
     loading = (loader, candidate.prefetch_factor, *sorted(candidate.load.items()))
-    return Factors(storage=(loader, candidate.variant), loading=loading)
+    settings = study.variants[candidate.variant].settings
+    is_raw = settings is not None and settings.write_mode in _MODES_WITH_RAW_IMAGES
+    return Factors(
+        storage=(loader, candidate.variant),
+        loading=loading,
+        sample_margin=_RAW_SAMPLE_MARGIN if is_raw else _SAMPLE_MARGIN,
+    )
 
 
 def fit_rates(
@@ -133,11 +143,7 @@ def fit_rates(
     for number, own in own_columns.items():
         variance = fit.covariance[np.ix_(own, own)].sum()
         paired_variance = variance - 2 * with_mean[own].sum() + mean_level @ with_mean
-        margin = math.hypot(
-            t * math.sqrt(variance),
-            drift_margin,
-            _SAMPLE_MARGIN,
-        )
+        margin = math.hypot(t * math.sqrt(variance), drift_margin, factors[number].sample_margin)
         value = math.exp(fit.effects[own].sum())
         rates[number] = Rate(
             value=value,
