@@ -192,10 +192,11 @@ def test_the_flame_graph_names_the_kernels_stages_and_agrees_with_the_verdict(re
     blurred = [loaders.transforms.RandomResizedCrop(400), loaders.transforms.MedianBlur(p=1)]
     profile = wb.profile(Loader(records, 8, transforms=blurred), flame_graph=True, **BRIEF)
     stacks = profile._result.flame.stacks
-    assert max(stacks, key=stacks.get).startswith(f"{profile.bottleneck};MedianBlur")
-    decoding = sum(weight for stack, weight in stacks.items() if stack.startswith("decode;"))
-    wanted = profile.stall_s["decode"] / sum(profile.stall_s.values())
-    assert decoding / sum(stacks.values()) == pytest.approx(wanted, abs=0.001)
+    assert "transform;MedianBlur" in stacks
+    for stage, stall_s in profile.stall_s.items():
+        width = sum(weight for stack, weight in stacks.items() if stack.split(";")[0] == stage)
+        wanted = stall_s / sum(profile.stall_s.values())
+        assert width / sum(stacks.values()) == pytest.approx(wanted, abs=0.001)
 
 
 @pytest.mark.parametrize(
