@@ -32,8 +32,12 @@ class Server:
         from moto.server import create_backend_app
 
         self._s3, self.seen, self.fault = create_backend_app("s3"), [], lambda request: None
+        self.earlier_buckets = set()
 
     def __call__(self, request, respond):
+        # The readers of an earlier test's failed epoch may still be trying again.
+        if request["PATH_INFO"].split("/")[1] in self.earlier_buckets:
+            return self._s3(request, respond)
         self.seen.append(
             (request["REQUEST_METHOD"], request["PATH_INFO"], request.get("HTTP_RANGE"))
         )
@@ -79,6 +83,7 @@ def s3(server):
 
 
 @pytest.fixture
-def bucket(s3):
+def bucket(server, s3):
     s3.create_bucket(Bucket=(name := f"b{secrets.token_hex(6)}"))
-    return f"s3://{name}"
+    yield f"s3://{name}"
+    server.earlier_buckets.add(name)
