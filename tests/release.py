@@ -74,7 +74,7 @@ def test_the_main_job(place, origin, tmp_path):
     images = run(tmp_path, python, "-c", "import workbench as wb; print(wb.sample_data())")
     photos = images.stdout.strip()
     assert photos.startswith(str(place))
-    run(tmp_path, workbench, "tune", photos, "--out", "tuned")
+    run(tmp_path, workbench, "tune", photos, "--out", "tuned", "--prefer", "smallest")
     run(tmp_path, workbench, "write", photos, "train.records", "--config", "tuned/loader.toml")
     code = """
 import loaders, workbench as wb
