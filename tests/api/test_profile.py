@@ -193,10 +193,14 @@ def test_the_flame_graph_names_the_kernels_stages_and_agrees_with_the_verdict(re
     profile = wb.profile(Loader(records, 8, transforms=blurred), flame_graph=True, **BRIEF)
     stacks = profile._result.flame.stacks
     assert "transform;MedianBlur" in stacks
+    widths = {
+        stage: sum(weight for stack, weight in stacks.items() if stack.split(";")[0] == stage)
+        for stage in profile.stall_s
+    }
+    assert max(widths, key=widths.get) == profile.bottleneck
     for stage, stall_s in profile.stall_s.items():
-        width = sum(weight for stack, weight in stacks.items() if stack.split(";")[0] == stage)
         wanted = stall_s / sum(profile.stall_s.values())
-        assert width / sum(stacks.values()) == pytest.approx(wanted, abs=0.001)
+        assert widths[stage] / sum(stacks.values()) == pytest.approx(wanted, abs=0.001)
 
 
 @pytest.mark.parametrize(
