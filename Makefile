@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo lab test lint benchmark test-peers test-release gpu
+.PHONY: demo lab test lint lint-browser benchmark test-peers test-release gpu
 
 demo: $(INSTALLED)
 	$(BIN)/workbench tune data_samples/train --out tuned
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint-browser: .venv/biome
+	.venv/biome/bin/biome ci --error-on-warnings
 
 IMAGES ?= data_samples/train
 
@@ -37,6 +40,9 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@
+
+.venv/biome:
+	micromamba create -y -q -p "$(CURDIR)/$@" -c conda-forge 'biome=2.4'
 
 # FFCV compiles at install and SPDL needs FFmpeg: see docs/benchmarks.md.
 # The peers borrow torch from the main environment.

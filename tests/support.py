@@ -150,3 +150,7 @@ def run_ranks(script, records, folder, torchrun_ranks=0, **variables):
     assert done.returncode == 0, done.stderr
     ranks = range(torchrun_ranks or 2)  # The scripts that start their own ranks start two.
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in ranks]
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}

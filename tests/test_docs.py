@@ -85,7 +85,7 @@ def test_the_example_of_a_new_source_format_leaves_other_folders_alone(additions
 
 
 def test_the_architecture_page_names_files_that_exist():
-    names = set(re.findall(r"`([\w/]+(?:\.py|/))`", ARCHITECTURE.read_text()))
+    names = set(re.findall(r"`([\w/]+(?:\.py|\.js|/))`", ARCHITECTURE.read_text()))
     tracked = [
         path for top in ("loaders", "workbench", "tests") for path in (ROOT / top).rglob("*")
     ]

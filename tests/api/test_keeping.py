@@ -1,5 +1,6 @@
 """A study knows its data, and nothing in an output folder is lost."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -15,9 +16,9 @@ import workbench as wb
 from loaders import LoaderError, LoaderWarning
 from tests.made_up import made_up_study
 from tests.support import BRIEF, VAL, photo
+from tests.widgets.user import User
 from workbench.api.saving import claim_study_file
 from workbench.measuring.trials import interleaving
-from workbench.views import pages
 
 SMALL = {"write_mode": "raw", "num_workers": 1, "crop_size": 32, **BRIEF}
 
@@ -109,7 +110,8 @@ def test_names_that_are_not_utf_8_stay_as_they_are(tmp_path, untimed, monkeypatc
     choice.export("loader.toml")
     exec(choice.snippet(), names)
     assert names["train"].dataset.classes == classes
-    data_tab = pages.render("data.html", survey=study._result.survey)
+    with contextlib.closing(wb.Workbench(study)) as bench:
+        data_tab = User(bench).open("data").text()
     for text in (repr(study), data_tab, study.report("report.html").read_text()):
         assert rb"donn\udce9es" in text.encode()
 

@@ -125,6 +125,20 @@ def test_a_live_watcher_shows_its_verdict(records, capsys, monkeypatch):
     assert "".join(capsys.readouterr()).count("The trainer") == 2
 
 
+def test_a_live_watcher_shows_its_verdict_after_a_short_epoch(records, capsys):
+    watched = wb.watch(Loader(records, 40, transforms=AUGMENT), live=True)
+    next(iter(watched))
+    list(watched)
+    assert "The trainer" in capsys.readouterr().err
+
+
+def test_a_live_watcher_shows_its_verdict_after_a_break(records, capsys):
+    for number, _ in enumerate(wb.watch(Loader(records, 10, transforms=AUGMENT), live=True)):
+        if number == 5:
+            break
+    assert "The trainer" in capsys.readouterr().err
+
+
 def test_a_profile_opens_again_with_all_of_its_views(profile, tmp_path):
     profile.save(tmp_path / "profile.json")
     again = wb.load(tmp_path / "profile.json")

@@ -38,7 +38,7 @@ def stop_after(trials):
 
 def test_every_declared_knob_is_a_keyword_of_sweep():
     keywords = list(inspect.signature(wb.sweep).parameters)
-    assert set(keywords[1 : keywords.index("transforms")]) == KNOBS.keys()
+    assert set(keywords[1 : keywords.index("storage")]) == KNOBS.keys()
 
 
 def test_planning_runs_no_trial_and_writes_no_file(planned, tmp_path):

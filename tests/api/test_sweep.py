@@ -260,7 +260,7 @@ def test_the_passes_of_a_round_alternate(tmp_path, untimed, monkeypatch):
     )
     jobs = dict.fromkeys(range(3), interleaving.Job(None, seconds=1))
     together = interleaving.Interleaving(TrialProcess(bool), jobs, random.Random(0))
-    together.run()
+    together.run(lambda *_: None)
     assert [sorted(keys[turn : turn + 3]) for turn in range(0, 12, 3)] == [[0, 1, 2]] * 4
     assert [timing.images for timing in together.outcomes().values()] == [4, 4, 4]
 
@@ -300,11 +300,21 @@ def test_an_error_in_the_users_transform_is_raised_at_once(tmp_path):
     assert not os.listdir(tmp_path)
 
 
+def test_storage_lists_the_very_ways_to_try(tmp_path):
+    storage = [{"jpeg_quality": 75, "max_short_side": 64}, {"write_mode": "raw"}]
+    study = wb.sweep(VAL, storage=storage, num_workers=1, scratch=tmp_path, start=False)
+    writes = [variant.write for variant in study._result.variants]
+    assert writes == [None, {"write_mode": "jpg", **storage[0]}, storage[1]]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"jpeg_quality": [75, 900]}, "jpeg_quality"),
         ({"write_mode": []}, "no values"),
+        ({"storage": ["jpg"]}, "a list of dicts"),
+        ({"storage": [{"quality": 75}]}, "jpeg_quality"),
+        ({"storage": [{}], "jpeg_quality": 75}, "not both"),
         ({"num_workers": range(1, 99), "jpeg_quality": range(1, 99)}, "combinations"),
         ({"transforms": []}, "one size"),
         ({"transforms": AUGMENT, "crop_size": 8}, "not both"),

@@ -38,7 +38,7 @@ def test_tune_then_write_then_profile(run, tmp_path, in_this_process):
     grid = ["--write-mode=raw", "--max-resolution=100", "--num-workers=1", "--crop-size=32"]
     made_up_study().save("out/study.json")
     said = run("tune", VAL, "--out=out", "--rounds=1", "--max-size=1MB", "--min-psnr-db=10", *grid)
-    assert "Use raw long 100, 1 worker" in said
+    assert "Use raw pixels, longer side 100 px, 1 worker" in said
     assert "out/report.html" in said
     assert sorted(p.name for p in (tmp_path / "out").iterdir()) == [
         "loader.toml",
@@ -62,7 +62,7 @@ def test_subsampling_goes_from_the_sweep_through_the_config_to_the_file(run, in_
     run("tune", VAL, "--out=out", *grid)
     study = wb.load("out/study.json")
     choice = study.pick(study.to_frame().query("jpeg_subsampling == '4:2:2'").index[0])
-    assert "jpg q90 4:2:2" in repr(choice)
+    assert "JPEG quality 90, colour 4:2:2" in repr(choice)
     choice.export("loader.toml")
     run("write", VAL, "a", "--config=loader.toml")
     run("write", VAL, "b", "--config=loader.toml", "--jpeg-subsampling=4:4:4")
@@ -83,7 +83,7 @@ def test_tune_never_overwrites_an_unfinished_study(run):
 
 def test_report_chooses_again_without_the_data(run, tmp_path):
     made_up_study().save("study.json")
-    assert "Use jpg q90 short 320, 2 workers" in run(
+    assert "Use JPEG quality 90, shorter side 320 px, 2 workers" in run(
         "report", "study.json", "--demand=2500", "--export=a.toml"
     )
     assert "safely feeds 2,500" in (tmp_path / "report.html").read_text()

@@ -376,3 +376,36 @@ def test_looking_leaves_no_trace_in_the_dataset_the_generators_or_the_process():
     assert (state(), builtins.open, cv2.imread) == before
     assert dataset.transform is noisy
     assert all(image == Listed().image(index) for index, image in dataset.cache.items())
+
+
+class Damaged(Listed):
+    """Its second file is cut short. If it `skips`, it gives the next item in its place."""
+
+    def __len__(self):
+        return len(self.files)
+
+    def __getitem__(self, index):
+        try:
+            image = Image.open(self.files[index]).convert("RGB")
+        except OSError:
+            if not self.skips:
+                raise
+            return self[index + 1]
+        return self.transform(image), len(self.files[index].name)
+
+
+@pytest.fixture
+def with_a_damaged_file(tmp_path):
+    (tmp_path / "cut.jpg").write_bytes(FILES[1].read_bytes()[:900])
+    return [FILES[0], tmp_path / "cut.jpg", *FILES[2:6]]
+
+
+def test_a_file_that_the_dataset_skips_is_a_bad_sample(with_a_damaged_file, tmp_path):
+    job = examine(DataLoader(Damaged(files=with_a_damaged_file, skips=True), 2))
+    [(name, _)] = loaders.write(job.source, tmp_path / "a", on_error="skip").skipped
+    assert name.endswith("cut.jpg")
+
+
+def test_a_file_at_which_the_dataset_raises_is_named(with_a_damaged_file):
+    with pytest.raises(LoaderError, match=r"Item 1 .* raised OSError.* Its file is .*cut\.jpg"):
+        examine(DataLoader(Damaged(files=with_a_damaged_file, skips=False), 2))

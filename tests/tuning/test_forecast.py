@@ -77,17 +77,19 @@ def test_any_other_point_can_be_picked():
 def test_a_picked_point_says_how_it_misses_the_goal():
     study = made_up_study()
     assert (study.pick(3).qualifies, study.pick(9).qualifies) == (True, False)
-    assert repr(study.pick(9)).startswith("Picked: jpg q50")
+    assert repr(study.pick(9)).startswith("Picked: JPEG quality 50")
     assert study.pick(9).reason.endswith("It is below 33 dB.")
     study._result.goal = Goal(demand=2500, max_bytes=50e9)
     assert "not safely within 50 GB, and does not safely feed 2,500" in study.pick(3).reason
     study._result.survey.problems = {1: ("a.jpg", "empty")}
-    assert "will stop at" in study.pick(0).reason
+    assert "has to skip" in study.pick(0).reason
+    assert study.pick(0).load["on_error"] == "skip"
+    assert 'on_error = "skip"' in study.pick(0).internal_summary.loader_toml
 
 
 def test_ties_are_shown_as_ties():
     close = [VARIANTS[0], (JPG, 60, 40, 2000), (JPG | {"jpeg_quality": 80}, 50, 38, 1960)]
-    assert "ties with: jpg q" in repr(made_up_study(variants=close, noise=0.08).recommend())
+    assert "ties with: JPEG quality" in repr(made_up_study(variants=close, noise=0.08).recommend())
     assert "ties" not in repr(made_up_study(variants=close, noise=0.001).recommend())
 
 
@@ -240,8 +242,9 @@ def test_a_study_that_ran_out_of_time_says_what_it_never_tried():
     said = repr(study.recommend())
     assert "the accuracy check. The study measured only 5 of its 15" in said
     assert (
-        "Never tried: jpg q90 with 2 workers or 4 workers; jpg q90 short 320 with 2 workers or 4 "
-        "workers; jpg q50 short 256; raw short 256; torchvision."
+        "Never tried: JPEG quality 90 with 2 workers or 4 workers; JPEG quality 90, shorter side "
+        "320 px with 2 workers or 4 workers; JPEG quality 50, shorter side 256 px; raw pixels, "
+        "shorter side 256 px; torchvision."
     ) in said
     assert "Never tried" not in repr(made_up_study().recommend())
 

@@ -37,8 +37,11 @@ def test_the_other_choices_stand_beside_it(tmp_path):
     recommendation = made_up_study().recommend()
     others = {name: other.write for name, other in recommendation.alternatives.items()}
     assert others == {"fastest": RAW, "smallest": CAPPED, "lossless": SOURCE}
-    assert "fastest: raw short 256" in repr(recommendation)
-    assert "Lossless: unconverted" in recommendation.report(tmp_path / "report.html").read_text()
+    assert "fastest: raw pixels, shorter side 256 px" in repr(recommendation)
+    assert (
+        "<b>Lossless</b>\n    <span>Unconverted"
+        in recommendation.report(tmp_path / "report.html").read_text()
+    )
 
 
 @pytest.mark.parametrize(("gigabytes", "write"), [(120, JPG), (122, None)])
@@ -82,3 +85,16 @@ def test_a_goal_remembers_whether_its_floor_was_asked_for(tmp_path):
         assert (again.goal.min_psnr_db, again.recommend().write) == (33, write)
     with pytest.raises(LoaderError, match="Did you mean 'fastest'"):
         study.recommend(prefer="fast")
+
+
+def test_a_lossless_setting_wins_over_a_faithful_one_of_about_its_size():
+    variants = [(None, 110, None, 10), (JPG, 108, 53, 2000), (ORIGINAL, 112, None, 2000)]
+    assert made_up_study(variants=variants).recommend(demand=1000).write == ORIGINAL
+
+
+def test_a_loader_without_workers_never_keeps_the_trainer_busy():
+    study = made_up_study()
+    for candidate in study._result.candidates:
+        if candidate.num_workers == 1:
+            candidate.load["num_workers"] = 0
+    assert study.recommend(demand=10).load["num_workers"] == 2

@@ -16,7 +16,7 @@ from loaders.settings import WRITE_MODES
 from loaders.transforms.normalize import LenientNormalize
 from tests.made_up import JPG, made_up_study
 from workbench.results.study import CropPair, Opening, Thumbnail, Trial
-from workbench.views import export, ffcv_snippet, study_plots
+from workbench.views import assets, export, ffcv_snippet, study_plots, words
 
 HOSTILE = "=cmd|'<script>alert(1)</script>\"\n"
 
@@ -41,7 +41,7 @@ def study():
 def test_the_report_is_offline_and_users_text_stays_text(study, tmp_path):
     page = study.report(tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page
-    assert not re.search("<script|<b>train", page)
+    assert (page.count("<script"), "<b>train" in page) == (1, False)
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
     for section in (
         "Size against",
@@ -136,7 +136,9 @@ def test_nested_transforms_and_users_text_come_back_from_the_config(study, tmp_p
 
 
 def test_every_write_mode_has_a_marker_and_a_rule_for_ffcv():
-    assert set(WRITE_MODES) <= study_plots.MODE_STYLES.keys()
+    assert set(WRITE_MODES) <= study_plots.MODE_MARKERS.keys()
+    assert set(WRITE_MODES) <= words.MODE_MEANINGS.keys()
+    assert all(f'  {mode}: "M' in assets.script("drawing.js") for mode in WRITE_MODES)
     assert set(WRITE_MODES) == ffcv_snippet.FFCV_WRITES_MODE.keys()
 
 

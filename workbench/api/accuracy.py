@@ -1,12 +1,10 @@
 """Asking whether a way of storing will cost accuracy."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from loaders import LoaderError, config
-from loaders.settings import WriteSettings
+from loaders import LoaderError
 from loaders.writing import ProgressCallback
 from workbench.api.resuming import check_data_is_the_same, open_data_of
 from workbench.measuring.quality.accuracy import check_accuracy
@@ -15,6 +13,7 @@ from workbench.results.accuracy import Accuracy
 from workbench.results.study import StudyResult, variant_name
 from workbench.results.units import printable
 from workbench.tuning import choice
+from workbench.tuning.grid import distinct
 from workbench.tuning.jobs import SweepInputs
 from workbench.views import pages, words
 from workbench.views.summary import StudySummary
@@ -52,7 +51,9 @@ class AccuracyCheck:
         lines = [words.accuracy_method(self._results)]
         for result in self._results:
             figures = "" if result.is_identical else f" {words.accuracy_figures(result)}"
-            lines.append(f"{variant_name(result.write)}. {words.accuracy_finding(result)}{figures}")
+            lines.append(
+                f"{words.storage_title(result.write)}. {words.accuracy_finding(result)}{figures}"
+            )
         return printable("\n".join([*lines, words.ACCURACY_CAUTION]))
 
     def _repr_html_(self) -> str:
@@ -92,22 +93,6 @@ def add_accuracy_check(
     return AccuracyCheck(checks)
 
 
-def storage_to_check(storage: Any, summary: StudySummary) -> list[dict[str, Any]]:
-    """Turns a dict of `loaders.write`'s keywords, or a list of those, into settings in effect.
-
-    None stands for the study's shortlist.
-    """
-    if storage is None:
-        return shortlist(summary)
-    given = [storage] if isinstance(storage, Mapping) else storage
-    if not (isinstance(given, Sequence) and given and all(isinstance(w, Mapping) for w in given)):
-        raise LoaderError(
-            "storage must be a list of dicts of loaders.write's keywords, such as "
-            f"[{{'jpeg_quality': 75, 'max_short_side': 256}}], not {storage!r:.60}."
-        )
-    return _distinct([config.with_overrides(WriteSettings(), w).in_effect() for w in given])
-
-
 def shortlist(summary: StudySummary) -> list[dict[str, Any]]:
     """Lists the lossy ways of storing whose check could change the choice, the choice first."""
     if summary.chosen is None:
@@ -126,8 +111,4 @@ def shortlist(summary: StudySummary) -> list[dict[str, Any]]:
         raise LoaderError(
             "Every storage that the study tried is lossless, so none can cost accuracy."
         )
-    return _distinct(lossy)[:_SHORTLISTED]
-
-
-def _distinct(writes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [write for number, write in enumerate(writes) if write not in writes[:number]]
+    return distinct(lossy)[:_SHORTLISTED]

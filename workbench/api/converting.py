@@ -57,7 +57,7 @@ def convert_splits(
                 sources[split], unfinished / path.name, on_error="skip", progress=progress_of(split)
             )
             summaries.append(replace(summary, path=path))
-        write_text(unfinished / config.name, chosen.internal_summary.loader_toml())
+        write_text(unfinished / config.name, chosen.internal_summary.loader_toml)
         kept = _move_into_place(unfinished, list(records.values()), config)
     return Converted(config, summaries[::-1], kept)
 

@@ -10,7 +10,7 @@ import numpy as np
 from loaders import LoaderError, config, write
 from loaders.introspection import Function, every_transform, trial_loader
 from loaders.settings import LoadSettings
-from loaders.sources import RecordReader, Source
+from loaders.sources import RecordReader
 from workbench.measuring.dataloaders.examining import (
     Examined,
     examine,
@@ -51,7 +51,7 @@ def take_demand_from_step(
     with keeping_random_state():
         loader = inputs.baseline
         if loader is None:
-            loader = _our_batches(study, inputs.source, inputs.transforms)
+            loader = [sample_batch(study, inputs)]
         batch = first_batch(loader)
         try:
             demand = measure_demand(as_step(step, None), batch)
@@ -70,11 +70,19 @@ def take_demand_from_step(
         )
 
 
-def _our_batches(study: StudyResult, source: Source, transforms: Any) -> list[Any]:
-    """Loads one batch of the sample. It is written first, since a source may not be loadable."""
-    load = study.candidates[0].load
-    settings = config.with_overrides(study.load_settings(load), {"transforms": transforms})
-    indices = np.resize(study.survey.good_indices, settings.batch_size).tolist()
+def sample_batch(study: StudyResult, inputs: SweepInputs, **overrides: Any) -> Any:
+    """Loads one batch of the sample. It is written first, since a source may not be loadable.
+
+    `overrides` are keywords of `loaders.Loader`. Its seed also decides which images are taken.
+    """
+    load = study.candidates[0].load | overrides | {"transforms": inputs.transforms}
+    settings = config.with_overrides(LoadSettings(), load)
+    shuffled = np.random.default_rng(settings.seed).permutation(study.survey.good_indices)
+    indices = np.resize(shuffled, settings.batch_size).tolist()
+    # A copy of a file is the quickest to write, and loses nothing.
+    mode = "raw" if study.survey.formats.keys() & {"raw", "decoded"} else "original"
     with tempfile.TemporaryDirectory() as folder:
-        records = write(source, Path(folder, "batch"), indices=indices, progress=False).path
-        return list(trial_loader(RecordReader(records), settings))
+        path = Path(folder, "batch")
+        write(inputs.source, path, write_mode=mode, indices=indices, progress=False)
+        (batch,) = trial_loader(RecordReader(path), settings)
+        return batch

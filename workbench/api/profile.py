@@ -2,7 +2,9 @@
 
 import json
 import os
+import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -14,7 +16,8 @@ from loaders.errors import check_choice, checked_float, checked_positive
 from loaders.introspection import unwrap_front_end
 from loaders.storage import PathLike, as_path, write_text
 from workbench.measuring.profiler.flame import record_flame
-from workbench.measuring.profiler.runner import ProfileRunner, as_step
+from workbench.measuring.profiler.runner import ProfileRunner, TrainingStep, as_step
+from workbench.measuring.trials.process import StoppedError
 from workbench.results.base import Cache
 from workbench.results.profile import Advice, CacheState, ProfileResult
 from workbench.results.study import USUAL_CROP
@@ -182,29 +185,66 @@ def profile(
         seconds: How long to measure.
         flame_graph: Whether to add one. Python that was not timed is run for 3 s under py-spy.
     """
-    if step is not None and step_ms is not None:
-        raise LoaderError("Give step or step_ms, not both.")
-    if cache is not None:
-        check_choice("cache", cache, ("warm", "cold"))
-    seconds = checked_positive("seconds", seconds)
-    if step_ms is not None:
-        step_ms = checked_float("step_ms", step_ms, 0)
+    options = ProfileOptions(step, step_ms, cache, seconds, flame_graph)
     if isinstance(loader, str | os.PathLike | Dataset):
         loader = default_loader(loader)
-    loader = unwrap_front_end(loader)
-    on_batch = as_step(step, step_ms)
-    runner = ProfileRunner.around(loader, cast(Cache | None, cache))
-    result = runner.profile(loader, on_batch, _trainer_kind(step, step_ms), seconds)
-    result.advice = advise(result, runner)
-    if flame_graph:
+    return run_profile(unwrap_front_end(loader), options)
+
+
+@dataclass
+class ProfileOptions:
+    """The checked keywords of `profile`."""
+
+    step: Callable[..., object] | None = None
+    step_ms: float | None = None
+    cache: str | None = "warm"
+    seconds: float = 5.0
+    flame_graph: bool = False
+
+    def __post_init__(self) -> None:
+        if self.step is not None and self.step_ms is not None:
+            raise LoaderError("Give step or step_ms, not both.")
+        if self.cache is not None:
+            check_choice("cache", self.cache, ("warm", "cold"))
+        self.seconds = checked_positive("seconds", self.seconds)
+        if self.step_ms is not None:
+            self.step_ms = checked_float("step_ms", self.step_ms, 0)
+
+    @property
+    def trainer(self) -> Literal["step", "sleep", "none"]:
+        if self.step is not None:
+            return "step"
+        return "sleep" if self.step_ms else "none"
+
+
+def run_profile(
+    loader: Any,
+    options: ProfileOptions,
+    *,
+    is_tuned: bool = False,
+    stop: threading.Event | None = None,
+) -> Profile:
+    """Profiles a loader, which `is_tuned` if a study has been made for it.
+
+    Setting `stop` raises a StoppedError. With it, the trainer can only be one of `step_ms`.
+    """
+    on_batch = as_step(options.step, options.step_ms)
+    if stop:
+        on_batch = _stoppable_sleep(stop, options.step_ms or 0)
+    runner = ProfileRunner.around(loader, cast(Cache | None, options.cache))
+    result = runner.profile(loader, on_batch, options.trainer, options.seconds)
+    result.advice = advise(result, runner, is_tuned)
+    if options.flame_graph:
         result.flame = record_flame(result, runner, on_batch)
     return Profile(result)
 
 
-def _trainer_kind(step: object, step_ms: float | None) -> Literal["step", "sleep", "none"]:
-    if step is not None:
-        return "step"
-    return "sleep" if step_ms else "none"
+def _stoppable_sleep(stop: threading.Event, step_ms: float) -> TrainingStep:
+    def sleep(_batch: Any) -> None:
+        if stop.wait(step_ms / 1e3):
+            raise StoppedError
+
+    return sleep
 
 
 def default_loader(data: Any, crop_size: int = USUAL_CROP, **settings: Any) -> Loader:

@@ -1,6 +1,7 @@
 """One configuration of a study, and the files and code that put it to use."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ from loaders.config import with_functions
 from loaders.errors import warn
 from loaders.introspection import trial_loader
 from loaders.sources import Subset, open_reader, open_source
-from loaders.storage import PathLike, as_path, location
+from loaders.storage import PathLike, as_path
 from workbench.api.job import data_in
-from workbench.api.profile import Profile, profile
+from workbench.api.profile import Profile, ProfileOptions, run_profile
 from workbench.api.saving import write_config
 from workbench.api.summaries import study_html, summarise, write_report
 from workbench.measuring.data.changes import change_in
 from workbench.measuring.data.survey import open_studied
-from workbench.measuring.trials.scratch import scratch_folder
+from workbench.measuring.trials.process import StoppedError
+from workbench.measuring.trials.scratch import scratch_folder, scratch_of
 from workbench.results.units import printable
 from workbench.views import words
 from workbench.views.ladder import Rung
@@ -79,16 +81,19 @@ class Recommendation:
     def export(self, path: PathLike) -> Path:
         """Writes loader.toml. If you have edited the one that is there, it is renamed and kept."""
         file = as_path("The config", path)
-        kept = write_config(file, self._summary.loader_toml())
+        kept = write_config(file, self._summary.loader_toml)
         if kept:
             warn(f"{file} may hold edits of yours, so it is kept as {kept}.")
         if self._summary.study.recipe.random_val_steps:
             warn(words.random_validation_warning(self._summary.study))
         return file
 
-    def snippet(self, config: PathLike = "loader.toml") -> str:
-        """Gives Python code that writes and loads the data with the exported config."""
-        return self._summary.snippet(str(config))
+    def snippet(self, config: PathLike = "loader.toml", *, convert: bool = True) -> str:
+        """Gives Python code that loads the data with the exported config.
+
+        It first converts each split that is not beside the config yet, unless `convert` is False.
+        """
+        return self._summary.snippet(str(config), convert)
 
     def ffcv_snippet(self) -> str:
         """Gives Python code that uses these settings with FFCV itself, as far as it has them."""
@@ -114,27 +119,42 @@ class Recommendation:
         `functions` are the Python functions among the transforms, and `options` are keywords of
         `workbench.profile`.
         """
+        demand = self._summary.goal.demand
+        if demand and "step" not in options:
+            options.setdefault("step_ms", 1e3 * self.load["batch_size"] / demand)
+        return self.internal_profile(source, functions, ProfileOptions(**options))
+
+    def internal_profile(
+        self,
+        source: Any,
+        functions: Sequence[Callable[..., Any]],
+        options: ProfileOptions,
+        stop: threading.Event | None = None,
+    ) -> Profile:
+        """Is `profile`, but raises a StoppedError once `stop` is set. Not public."""
+
+        def check_stop(*_: int) -> None:
+            if stop and stop.is_set():
+                raise StoppedError
+
         study = self._summary.study
         opened = open_studied(data_in(source), study.survey)
         change = change_in(opened, study.survey)
         if change:
             warn(f"This is not the data that the study was made of: {change}.")
         settings = study.load_settings(self.load)
-        demand = self._summary.goal.demand
-        if demand and "step" not in options:
-            options.setdefault("step_ms", 1e3 * settings.batch_size / demand)
-
         indices = study.survey.good_indices
-        is_cold = options.get("cache") == "cold"
+        is_cold = options.cache == "cold"
         repeats = 1 if is_cold else math.ceil(_MIN_WARM_EPOCH_SAMPLES / len(indices))
-        with scratch_folder(location(study.scratch.path)) as folder:
+        with scratch_folder(scratch_of(study)) as folder:
             if self.write:
-                self.convert(opened, folder / "sample", indices=indices, progress=False)
+                self.convert(opened, folder / "sample", indices=indices, progress=check_stop)
                 opened = open_source(folder / "sample")
                 indices = list(range(len(indices)))
             sample = Subset(open_reader(opened), np.tile(indices, repeats))
             transforms = with_functions(settings.transforms, functions)
-            return profile(trial_loader(sample, settings, transforms=transforms), **options)
+            loader = trial_loader(sample, settings, transforms=transforms)
+            return run_profile(loader, options, is_tuned=True, stop=stop)
 
     def __repr__(self) -> str:
         return printable(self._summary.as_text())

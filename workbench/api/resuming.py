@@ -7,11 +7,12 @@ from loaders import LoaderError, config
 from loaders.fields import Image
 from loaders.introspection import plans_of
 from loaders.sources import Source, exists
-from loaders.storage import URL
+from loaders.storage import URL, location
 from workbench.api.job import data_in, examined, functions_in
 from workbench.measuring.data.changes import change_at_origin, change_in
 from workbench.measuring.data.survey import open_studied
-from workbench.measuring.system.machine import this_machine
+from workbench.measuring.system.machine import storage_of, this_machine
+from workbench.measuring.trials.scratch import scratch_of
 from workbench.results.study import Opening, StudyResult, Survey
 from workbench.tuning.jobs import SweepInputs
 
@@ -26,6 +27,7 @@ def restore_inputs(
 ) -> SweepInputs:
     """Puts together again what the trials of a study need, after it was opened from a file."""
     _check_machine_is_the_same(study)
+    _move_scratch_here(study)
     survey = study.survey
     found_transform = None
     if study.present and study.present.is_source:
@@ -61,6 +63,16 @@ def _check_machine_is_the_same(study: StudyResult) -> None:
             f"The study began on {then.cores} cores of {then.cpu} with {then.decoder}, and this "
             f"machine has {now.cores} cores of {now.cpu} with {now.decoder}. "
             "Their timings cannot be mixed. Run a new sweep."
+        )
+
+
+def _move_scratch_here(study: StudyResult) -> None:
+    """Gives the study a folder for trial files on this machine, if its own is on another."""
+    folder = scratch_of(study)
+    if folder != location(study.scratch.path):
+        study.scratch = storage_of(folder)
+        study.add_public_note(
+            "The study was resumed on another host, so its cold trials are of two storages."
         )
 
 

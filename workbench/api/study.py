@@ -15,7 +15,7 @@ from loaders import LoaderError
 from loaders.errors import check_choice, checked_positive, did_you_mean, warn
 from loaders.storage import PathLike, as_path, write_text
 from loaders.writing import ProgressCallback
-from workbench.api.accuracy import AccuracyCheck, add_accuracy_check, storage_to_check
+from workbench.api.accuracy import AccuracyCheck, add_accuracy_check, shortlist
 from workbench.api.goal import Goal, from_stored_goal, override_goal, to_stored_goal
 from workbench.api.profile import Profile
 from workbench.api.recommendation import Recommendation
@@ -26,10 +26,12 @@ from workbench.results.base import Cache
 from workbench.results.study import Phase, StudyResult
 from workbench.results.units import printable
 from workbench.tuning.forecast import Forecaster, Row, Scenario
+from workbench.tuning.grid import checked_storage
 from workbench.tuning.jobs import SweepInputs
 from workbench.tuning.planning import planned_trials
 from workbench.tuning.sweep import Sweep
 from workbench.views import study_plots, tables
+from workbench.views.chart import RATES
 from workbench.views.figures import Plot
 from workbench.views.summary import StudySummary
 
@@ -310,7 +312,9 @@ class Study:
         """
         result = self._result
         seconds = checked_positive("time_budget_s", time_budget_s)
-        writes = storage_to_check(storage, self.internal_summary(self.goal))
+        if storage is None:
+            storage = shortlist(self.internal_summary(self.goal))
+        writes = checked_storage(storage)
         with self._as_only_sweep():
             check = add_accuracy_check(
                 result, self._inputs, writes, model, source, seconds=seconds, progress=progress
@@ -350,14 +354,13 @@ class Study:
         "forecast", "warm" and "cold" set size against that throughput. "workers" shows throughput
         by worker count, and "stalls" where the time per image goes.
         """
-        check_choice("view", view, [*study_plots.RATES, "workers", "stalls"])
+        check_choice("view", view, [*RATES, "workers", "stalls"])
         summary = self.internal_summary(self.goal, _scenario(what_if))
         if view == "workers":
             return study_plots.throughput_by_workers(summary.rows, summary.chosen)
         if view == "stalls":
             return summary.stall_plot()
-        figure, _ = summary.plot(view)
-        return figure
+        return summary.plot(view)
 
     def report(self, path: PathLike, *, private: bool = False) -> Path:
         """Writes one HTML file that needs no network.

@@ -39,12 +39,15 @@ def study_html(summary: StudySummary, *, is_fragment: bool) -> str:
     return pages.render("study.html", view=summary, is_fragment=is_fragment)
 
 
+def report_html(summary: StudySummary, private: bool) -> str:
+    """Renders the report as a whole page."""
+    return study_html(_private_summary(summary) if private else summary, is_fragment=False)
+
+
 def write_report(summary: StudySummary, path: PathLike, private: bool) -> Path:
     """Writes the report as one HTML file."""
     file = as_path("The report", path)
-    if private:
-        summary = _private_summary(summary)
-    write_text(file, study_html(summary, is_fragment=False))
+    write_text(file, report_html(summary, private))
     return file
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from loaders import LoaderError
 from loaders.errors import checked_int, checked_positive
-from loaders.settings import KNOBS, MAX_SEED
+from loaders.settings import KNOBS, MAX_SEED, WRITE_KNOBS
 from loaders.storage import PathLike, as_location, as_path
 from workbench.api.goal import Goal, override_goal, to_stored_goal
 from workbench.api.job import examined, take_demand_from_step
@@ -16,7 +16,7 @@ from workbench.measuring.dataloaders.examining import describe_dataloader, is_da
 from workbench.measuring.profiler.recorder import check_loader
 from workbench.measuring.profiler.runner import as_step
 from workbench.results.units import printable
-from workbench.tuning.grid import checked_grid
+from workbench.tuning.grid import checked_grid, checked_storage
 from workbench.tuning.jobs import SweepInputs
 from workbench.tuning.planning import Request, plan_study
 
@@ -44,6 +44,7 @@ def sweep(
     order: Values[str] = None,
     device: Any = None,
     decode: Values[str] = None,
+    storage: Any = None,
     transforms: Any = None,
     val_transforms: Any = None,
     crop_size: int | None = None,
@@ -78,6 +79,8 @@ def sweep(
         source: Your torch DataLoader, from which the samples, the transforms and the batch size
             are taken, and which is the baseline. Or anything that `loaders.write` takes, with one
             image per sample. Of several splits, the training one is used.
+        storage: The very ways of storing to try, as a list of dicts of `loaders.write`'s keywords,
+            in place of every combination of the storage settings.
         transforms: The training transforms. The default is a random resized crop and a flip.
         val_transforms: For the exported config. The default is derived from `transforms`.
         crop_size: The size of the default crop: 224, or less for small images.
@@ -103,6 +106,8 @@ def sweep(
     """
     arguments = locals()
     grid = checked_grid({name: arguments[name] for name in KNOBS})
+    if storage is not None and (named := grid.keys() & WRITE_KNOBS):
+        raise LoaderError(f"Give storage or {min(named)}, not both.")
     if transforms is not None and crop_size is not None:
         raise LoaderError("Give transforms or crop_size, not both.")
     if step is not None and demand is not None:
@@ -126,6 +131,7 @@ def sweep(
             print(printable("\n".join(present.findings)), file=sys.stderr)
     request = Request(
         grid=grid,
+        storage=None if storage is None else checked_storage(storage),
         transforms=transforms,
         val_transforms=val_transforms,
         crop_size=None if crop_size is None else checked_int("crop_size", crop_size, 1),

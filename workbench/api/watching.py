@@ -1,5 +1,6 @@
 """Profiling a loader inside the user's own training loop."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ class Watcher:
         self._recorder = Recorder(loader)
         self._live = live
         self._display: Any = None
+        self._due_s: float | None = None
+        self._has_shown = False
 
     def __iter__(self) -> Iterator[Any]:
         return self._batches_with_verdicts() if self._live else iter(self._recorder)
@@ -49,16 +52,22 @@ class Watcher:
         return Profile(result)
 
     def _batches_with_verdicts(self) -> Iterator[Any]:
-        """Yields the batches, and shows the verdict from time to time."""
-        shown_s = time.monotonic()
-        for batch in self._recorder:
-            yield batch
-            if time.monotonic() - shown_s >= _LIVE_EVERY_S and len(self._recorder) > 1:
-                self._show(self.profile().verdict)
-                shown_s = time.monotonic()
+        """Yields the batches. Shows the verdict every 10 s, and the first when an epoch ends."""
+        self._due_s = self._due_s or time.monotonic() + _LIVE_EVERY_S
+        with contextlib.suppress(GeneratorExit):  # A `break` ends an epoch too.
+            for batch in self._recorder:
+                yield batch
+                if time.monotonic() >= self._due_s:
+                    self._show_verdict()
+        if not self._has_shown:
+            self._show_verdict()
 
-    def _show(self, verdict: str) -> None:
+    def _show_verdict(self) -> None:
         """Prints the verdict. In a notebook it takes the place of the previous one."""
+        if len(self._recorder) <= 1:  # The first batch is no measure.
+            return
+        verdict = self.profile().verdict
+        self._due_s, self._has_shown = time.monotonic() + _LIVE_EVERY_S, True
         shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
         if not hasattr(shell, "kernel"):
             print(verdict, file=sys.stderr, flush=True)
@@ -74,6 +83,6 @@ class Watcher:
 def watch(loader: Any, *, live: bool = False) -> Watcher:
     """Wraps a loader for your own training loop. Call `.profile()` on the result at any time.
 
-    With `live`, the verdict is shown every 10 s.
+    With `live`, the verdict is shown after the first epoch, and every 10 s.
     """
     return Watcher(loader, live)

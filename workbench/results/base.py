@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationErr
 
 from loaders.errors import LoaderError
 from loaders.storage import PathLike, as_path, reporting_os_errors, write_text
+from workbench.results.units import printable
 
 VERSION = 1
 _PEEKED_BYTES = 64
@@ -86,12 +87,15 @@ class Document(Result):
     created: str
     machine: Machine
 
+    def as_json(self) -> str:
+        # pydantic's own JSON refuses surrogates. `printable` spells them as JSON's escapes.
+        text = json.dumps(self.model_dump(), ensure_ascii=False, separators=(",", ":"))
+        return printable(text) + "\n"
+
     def save(self, path: PathLike) -> Path:
         """Writes it as JSON, and returns the path."""
         file = as_path(f"The {self.kind}'s file", path)
-        # pydantic's own JSON refuses surrogates. `write_text` spells them as JSON's escapes.
-        text = json.dumps(self.model_dump(), ensure_ascii=False, separators=(",", ":"))
-        write_text(file, text + "\n")
+        write_text(file, self.as_json())
         return file
 
 

@@ -321,6 +321,8 @@ class StudyResult(Document):
     """Those of the notes that name nothing of the user's, and so may be in a private report."""
     data_change: str | None = Field(default=None, exclude=True)
     """How the data now differs from the survey, if that was found. It is not saved."""
+    early_images_per_s: dict[int, float] = Field(default={}, exclude=True)
+    """The warm rate so far of each candidate, while a sweep runs. It is not saved."""
 
     @property
     def source_variant(self) -> Variant:

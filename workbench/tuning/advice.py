@@ -41,8 +41,13 @@ _OVERHEAD_CURES = {
 }
 
 
-def advise(result: ProfileResult, runner: ProfileRunner | None = None) -> Advice:
-    """Finds the next step. With a runner, remedies are tried on a few samples where they can be."""
+def advise(
+    result: ProfileResult, runner: ProfileRunner | None = None, is_tuned: bool = False
+) -> Advice:
+    """Finds the next step. With a runner, remedies are tried on a few samples where they can be.
+
+    `is_tuned` says that a study has compared the ways of storing, so none is advised.
+    """
     if result.bottleneck == "trainer":
         return Advice(step="Leave the loader as it is: tuning it will not help")
     if not result.capacity_images_per_s:
@@ -55,7 +60,7 @@ def advise(result: ProfileResult, runner: ProfileRunner | None = None) -> Advice
         step = "Try the other decode= setting, or larger batches: the device's stages take the time"
         rate = min(result.capacity_images_per_s["decode and transform"], demand)
         return Advice(step=step, images_per_s=rate, is_upper_bound=True)
-    model = _PipelineModel(result)
+    model = _PipelineModel(result, is_tuned)
     for advice in model.remedies(runner):
         advice.images_per_s = min(advice.images_per_s or 0, demand)
         if advice.images_per_s >= min(WORTHWHILE_GAIN * result.images_per_s, demand):
@@ -98,9 +103,10 @@ def _cap_for(chain: Sequence[Any]) -> dict[str, int]:
 class _PipelineModel:
     """The img/s that the profiled reads and workers can deliver, and what would raise them."""
 
-    def __init__(self, result: ProfileResult) -> None:
+    def __init__(self, result: ProfileResult, is_tuned: bool) -> None:
         assert result.costs
         self.result = result
+        self.is_tuned = is_tuned
         self.costs = result.costs
         self.cores = result.machine.cores
         self.workers = max(result.subject.num_workers or 0, 1)
@@ -137,6 +143,8 @@ class _PipelineModel:
             yield from self._more_readers(self.readers)
         elif self.workers < self.cores or not self.readers:
             yield self._more_workers(runner)
+        if self.is_tuned:
+            return
         if runner and runner.reader and runner.settings and not self._stays_in_python(runner):
             yield from self._conversions(runner, runner.settings.transforms)
 
@@ -281,11 +289,14 @@ class _PipelineModel:
             slowest = (part.step or "that line") if part else costs.slowest_step
             step = f"Make {slowest or 'the transforms'} cheaper, or use more cores"
             rate = min(self.work_rate * costs.work_s / costs.decode_s, self.read_rate)
+        elif self.is_tuned:
+            step = "Use more cores, or choose a faster one of the study's settings, if it has one"
+            rate = math.inf
         else:
             step = "Use more cores, or find a cheaper format"
             step += " with workbench.sweep" if self.is_ours else ""
             rate = self.read_rate if self.is_ours else math.inf
-        if not self.is_ours:
+        if not self.is_ours and not self.is_tuned:
             step += ". workbench.sweep(loader) tries loaders.Loader and other formats on it"
         rate = min(rate, self.demand)
         return Advice(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from workbench.results.study import USUAL_MIN_PSNR_DB, Goal, Preference, StudyResult
 from workbench.results.units import bytes_text, rate_text
 from workbench.tuning.comparing import (
+    SAME_SIZE_RATIO,
     best_baseline,
     best_of_each_variant,
     best_unconverted,
@@ -19,7 +20,6 @@ from workbench.tuning.forecast import Row
 
 SAFETY_MARGIN = 1.15
 """A rate safely feeds a trainer if its lower bound is this many times the demand."""
-_SAME_SIZE_RATIO = 1.1
 _SHOWN_BESIDE: tuple[Preference, ...] = ("fastest", "smallest", "lossless")
 
 
@@ -63,7 +63,7 @@ def _is_faithful(row: Row, goal: Goal, unasked_floor_db: float = 0) -> bool:
 
 def is_usual_size(row: Row, goal: Goal) -> bool:
     """Whether a row is no larger than the source. The user's own limit takes the place of that."""
-    return bool(goal.max_bytes) or (row.size_ratio or 0) <= _SAME_SIZE_RATIO
+    return bool(goal.max_bytes) or (row.size_ratio or 0) <= SAME_SIZE_RATIO
 
 
 def best_conversion(study: StudyResult, rows: list[Row], goal: Goal) -> Row | None:
@@ -253,7 +253,7 @@ def picked(row: Row, rows: list[Row], goal: Goal, baseline: Row | None) -> Choic
     if goal.demand and not safely_feeds(row, goal.demand):
         misses.append(f"does not safely feed {rate_text(goal.demand)}")
     if row.id not in {usable_row.id for usable_row in rows}:
-        misses.append("will stop at the images that cannot be read")
+        misses.append("has to skip the images that cannot be read, in every epoch")
     reason = "It was picked by hand."
     if misses:
         reason += f" It {', and '.join(misses)}."
@@ -268,4 +268,5 @@ def picked(row: Row, rows: list[Row], goal: Goal, baseline: Row | None) -> Choic
 
 
 def safely_feeds(row: Row, demand: float) -> bool:
-    return row.images_per_s.low >= SAFETY_MARGIN * demand
+    """Whether the trainer need not wait. With no workers it always does, as it loads for itself."""
+    return bool(row.num_workers) and row.images_per_s.low >= SAFETY_MARGIN * demand

@@ -5,6 +5,7 @@ import math
 from workbench.results.study import USERS_LOADER
 from workbench.tuning.forecast import Row
 
+SAME_SIZE_RATIO = 1.1
 _SAME_FIDELITY_DB = 0.5
 _LOSSLESS_DB = 50.0
 """From this PSNR up, a variant counts as lossless."""
@@ -75,13 +76,17 @@ def fastest(rows: list[Row]) -> Row:
 def most_faithful(rows: list[Row], baseline: Row | None = None) -> Row:
     """Returns the most faithful row.
 
-    Among equals it prefers those that keep up with the baseline, then the smallest, then the one
-    with the fewest workers, and then the fastest.
+    Among equals it prefers those that keep up with the baseline, then an exact one of about the
+    smallest size, then the smallest, then the one with the fewest workers, and then the fastest.
     """
     best_db = min(max(row.psnr_db for row in rows), _LOSSLESS_DB)
     equals = [row for row in rows if row.psnr_db >= best_db - _SAME_FIDELITY_DB]
     equals = [row for row in equals if not is_slower(row, baseline)] or equals
-    return min(equals, key=lambda row: (row.dataset_bytes.value, row.num_workers, -_rate(row)))
+    most_bytes = SAME_SIZE_RATIO * min(row.dataset_bytes.value for row in equals)
+    exact = [r for r in equals if r.psnr_db == math.inf and r.dataset_bytes.value <= most_bytes]
+    return min(
+        exact or equals, key=lambda row: (row.dataset_bytes.value, row.num_workers, -_rate(row))
+    )
 
 
 def _rate(row: Row) -> float:

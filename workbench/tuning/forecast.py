@@ -190,6 +190,8 @@ class Forecaster:
         host_cores = scenario.cores_per_rank(study) * scenario.ranks_of(study)
         core_ratio = host_cores / study.machine.cores
         source_bytes = _dataset_bytes(study, SOURCE_VARIANT, scenario).value
+        if study.survey.problems and not (variant.write or candidate.baseline):
+            load["on_error"] = "skip"
         return Row(
             id=number,
             variant=candidate.variant,

@@ -4,16 +4,17 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from loaders import LoaderError
+from loaders import LoaderError, config
 from loaders.errors import did_you_mean
 from loaders.introspection import check_device
 from loaders.settings import (
+    CAPS,
     KNOBS,
     LOAD_KNOBS,
     WRITE_KNOBS,
@@ -51,10 +52,12 @@ def short_side_for(crop: int, ratio: float = _USUAL_CAP_RATIO) -> int:
 
 
 def parse_values(setting: str, text: str) -> list[Any]:
-    """Reads values as a person types them: "75, 90", "jpg raw", or "256; none".
+    """Reads a knob's values as a person types them: "75, 90", "jpg raw", or "256; none".
 
-    `setting` is the name to use in an error. `checked_grid` checks the values themselves.
+    `checked_grid` checks the values themselves.
     """
+    if setting in CAPS:  # No image is stored at under 10 px, so "1,280" is one number.
+        text = re.sub(r"(?<![\d.])(\d),(\d{3})(?!\d)", r"\1\2", text)
     if re.search(r"(^|[^\d.])\d{1,3},0\d\d", text):
         raise LoaderError(
             f"In {setting}, {text!r} has a comma inside a number. Commas separate the values, "
@@ -88,6 +91,26 @@ def checked_grid(given: Mapping[str, Any]) -> Grid:
     return grid
 
 
+def checked_storage(storage: Any) -> list[dict[str, Any]]:
+    """Turns a dict of `loaders.write`'s keywords, or a list of those, into settings in effect."""
+    given = [storage] if isinstance(storage, Mapping) else storage
+    if not (isinstance(given, Sequence) and given and all(isinstance(w, Mapping) for w in given)):
+        raise LoaderError(
+            "storage must be a list of dicts of loaders.write's keywords, such as "
+            f"[{{'jpeg_quality': 75, 'max_short_side': 256}}], not {storage!r:.60}."
+        )
+    if len(given) > _MAX_COMBINATIONS:
+        raise LoaderError(f"storage has over {_MAX_COMBINATIONS:,} entries. Shorten it.")
+    return distinct([config.with_overrides(WriteSettings(), w).in_effect() for w in given])
+
+
+def in_effect(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Makes a way of storing of those values that apply to their `write_mode`."""
+    mode = values["write_mode"]
+    applicable = {name: v for name, v in values.items() if mode in WRITE_KNOBS[name].modes}
+    return WriteSettings(**applicable).in_effect()
+
+
 def _as_list(values: Any) -> list[Any]:
     """Lists a value or an iterable. It stops just past the limit, as one may be endless."""
     if isinstance(values, np.ndarray):
@@ -104,17 +127,19 @@ def write_variants(
 
     If the grid has no storage setting, they are chosen from the data and the crop's size.
     """
+    return given_variants(grid) or _in_effect_once(_default_variants(survey, crop, may_cap))
+
+
+def given_variants(grid: Grid) -> list[dict[str, Any]]:
+    """Lists the ways of storing that the grid's own settings make. It may have none."""
     axes = {name: grid[name] for name in WRITE_KNOBS if name in grid}
-    if axes:
-        combinations = _combinations({"write_mode": _implied_modes(axes)} | axes)
-    else:
-        combinations = _default_variants(survey, crop, may_cap)
-    variants = []
-    for values in combinations:
-        mode = values["write_mode"]
-        applicable = {name: v for name, v in values.items() if mode in WRITE_KNOBS[name].modes}
-        variants.append(WriteSettings(**applicable).in_effect())
-    return _distinct(variants)
+    if not axes:
+        return []
+    return _in_effect_once(_combinations({"write_mode": _implied_modes(axes)} | axes))
+
+
+def _in_effect_once(combinations: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return distinct([in_effect(values) for values in combinations])
 
 
 def _implied_modes(knobs: Iterable[str]) -> list[str]:
@@ -171,7 +196,7 @@ def load_variants(
         if not load["num_workers"]:  # Without threads these do nothing.
             load |= {"read_concurrency": 1, "batches_ahead": 1}
         variants.append(load)
-    return _distinct(variants)
+    return distinct(variants)
 
 
 def _load_axes(grid: Grid, cores: int, read_concurrency: list[int | None]) -> Grid:
@@ -203,5 +228,6 @@ def _combinations(axes: Grid) -> list[dict[str, Any]]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def _distinct(variants: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def distinct(variants: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Drops the settings that repeat earlier ones."""
     return list({tuple(variant.items()): variant for variant in variants}.values())

@@ -46,14 +46,11 @@ def ladder(
     def step(kind: Kind, row: Row | None, keeps_workers: bool) -> Step:
         if row is None:
             return Step(kind, None)
-        loading_s = samples / row.images_per_s.value
-        training_s = samples / (goal.demand or math.inf)
-        # Without workers, the trainer's own thread loads between its steps.
-        epoch_s = max(loading_s, training_s) if row.num_workers else loading_s + training_s
-        if row.baseline and not keeps_workers:
-            epoch_s += row.startup_s
-        is_trainer_bound = bool(row.num_workers) and training_s >= loading_s
-        return Step(kind, row, epoch_s, is_trainer_bound, keeps_workers)
+        is_trainer_bound = (
+            bool(row.num_workers) and 0 < (goal.demand or 0) <= row.images_per_s.value
+        )
+        seconds = epoch_s(row, samples, goal, keeps_workers)
+        return Step(kind, row, seconds, is_trainer_bound, keeps_workers)
 
     retuned = _best_arguments(now, [row for row in rows if row.baseline == USERS_RETUNED], goal)
     is_start_slow = retuned.startup_s > _MIN_STARTUP_SHARE * step("now", retuned, True).epoch_s
@@ -71,6 +68,15 @@ def ladder(
     return steps
 
 
+def epoch_s(row: Row, samples: float, goal: Goal, keeps_workers: bool = True) -> float:
+    """Forecasts the time of an epoch after the first, with a trainer of the goal's demand."""
+    loading_s = samples / row.images_per_s.value
+    training_s = samples / (goal.demand or math.inf)
+    # Without workers, the trainer's own thread loads between its steps.
+    seconds = max(loading_s, training_s) if row.num_workers else loading_s + training_s
+    return seconds + row.startup_s if row.baseline and not keeps_workers else seconds
+
+
 def epoch_samples(study: StudyResult, scenario: Scenario) -> float:
     """The samples in one rank's epoch. The user's own sampler knows that best."""
     present = study.present
@@ -86,7 +92,7 @@ def _best_arguments(now: Row, others: list[Row], goal: Goal) -> Row:
     # Even one worker that is no faster loads while the trainer works.
     needs_workers = goal.demand and not now.num_workers
     for row in by_effort if needs_workers else (now, *by_effort):
-        is_enough = row.num_workers and goal.demand and choice.safely_feeds(row, goal.demand)
+        is_enough = goal.demand and choice.safely_feeds(row, goal.demand)
         if is_enough or not comparing.gains_on(fastest, row):
             return row
     return fastest

@@ -20,7 +20,7 @@ from workbench.measuring.dataloaders.copying import dataloader_in, is_indexed
 from workbench.measuring.dataloaders.files import shards_of
 from workbench.measuring.system import page_cache
 from workbench.measuring.system.machine import storage_of, this_machine, timestamp
-from workbench.measuring.trials.scratch import free_bytes
+from workbench.measuring.trials.scratch import check_can_write_in, free_bytes
 from workbench.results.present import PresentLoader
 from workbench.results.study import (
     SOURCE_VARIANT,
@@ -75,6 +75,7 @@ class Request:
     """The checked arguments of `sweep`."""
 
     grid: Grid
+    storage: list[dict[str, Any]] | None
     transforms: Any
     val_transforms: Any
     crop_size: int | None
@@ -101,6 +102,7 @@ class _WriteCost(NamedTuple):
 def plan_study(source: Source, request: Request) -> tuple[StudyResult, Chain]:
     """Plans a study. Also returns the checked transforms, with any Python functions in them."""
     start_s = working_clock_s()
+    check_can_write_in(request.scratch)
     image_type = _repeatable_image_type(source)
     population = Population(source, request.seed, request.sample_size or DEFAULT_SAMPLE_SIZE)
     pilot = population.survey(_PILOT_SIZE)
@@ -113,7 +115,7 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Chain]:
     )
     budget = _budget(request)
     may_cap = not examined.cap_changes_crops
-    writes = write_variants(request.grid, pilot, examined.crop, may_cap)
+    writes = request.storage or write_variants(request.grid, pilot, examined.crop, may_cap)
     cost = _cost_per_image(source, pilot, writes)
     sample_size = _sample_size(len(source), request.sample_size, budget, cost)
     survey = population.survey(sample_size)
@@ -169,7 +171,7 @@ def _budget(request: Request) -> Budget:
     """Completes the user's budgets. Only the default grid has a time limit by default."""
     time_s = request.time_budget_s
     aim_s = None
-    if time_s is None and request.grid.keys().isdisjoint(WRITE_KNOBS):
+    if time_s is None and not request.storage and request.grid.keys().isdisjoint(WRITE_KNOBS):
         time_s = DEFAULT_TIME_BUDGET_S
         aim_s = _DEFAULT_AIM_S
     scratch_bytes = request.scratch_budget_bytes

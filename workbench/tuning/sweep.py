@@ -95,6 +95,7 @@ class Sweep:
         except StoppedError:
             study.status = "unfinished" if self._stop.is_set() else "out of time"
         finally:
+            study.early_images_per_s = {}
             study.elapsed_s += working_clock_s() - self._start_s
             self._on_change(study.status)
 
@@ -236,8 +237,15 @@ class Sweep:
         }
         interleaving = Interleaving(self._process, jobs, rng)
         others = OthersCpu()
+
+        def note_early_rate(key: int, timing: Timing) -> None:
+            if trials[key].cache == "warm":
+                # A new dict, since another thread may be reading the old one.
+                early = {trials[key].candidate: timing.images_per_s}
+                study.early_images_per_s = study.early_images_per_s | early
+
         try:
-            interleaving.run()
+            interleaving.run(note_early_rate)
         except StoppedError:  # If only the time is up, the passes so far are kept.
             if self._stop.is_set():
                 raise

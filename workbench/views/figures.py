@@ -35,56 +35,37 @@ DPI = 100
 FONT_PT = 9
 THOUSANDS = FuncFormatter(lambda value, _: f"{value:,.0f}" if abs(value) >= 10 else f"{value:g}")
 _BOTTOM_MARGIN_IN = 0.55
-_TOP_MARGIN_IN = 0.45
 _RIGHT_MARGIN_IN = 0.25
-_MAX_LEGEND_COLUMNS = 7
+_MAX_LEGEND_COLUMNS = 5
 
 
 class Plot(Figure):
     """A Figure that a notebook shows even if pyplot was never imported."""
 
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+    def png(self) -> bytes:
+        """Draws it on white, at twice the resolution at which it is shown."""
         file = io.BytesIO()
         self.savefig(file, format="png", dpi=2 * DPI, facecolor="white")
-        return file.getvalue(), {"width": round(self.get_figwidth() * DPI)}
+        return file.getvalue()
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return self.png(), {"width": round(self.get_figwidth() * DPI)}
 
 
-def new_plot(
-    height_in: float, left_in: float = 0.8, width_in: float = WIDTH_IN
-) -> tuple[Plot, Axes]:
-    """Makes a figure with one set of axes. `left_in` is the margin for the y axis's labels.
+def new_plot(height_in: float, left_in: float = 0.8, top_in: float = 0.45) -> tuple[Plot, Axes]:
+    """Makes a figure with one set of axes. The margins hold the y axis's labels and the legend.
 
     Margins are fixed, since a layout engine would double the time to draw.
     """
-    figure = Plot((width_in, height_in), dpi=DPI)
+    figure = Plot((WIDTH_IN, height_in), dpi=DPI)
     figure.set_layout_engine("none")
     box = (
-        left_in / width_in,
+        left_in / WIDTH_IN,
         _BOTTOM_MARGIN_IN / height_in,
-        1 - (left_in + _RIGHT_MARGIN_IN) / width_in,
-        1 - (_BOTTOM_MARGIN_IN + _TOP_MARGIN_IN) / height_in,
+        1 - (left_in + _RIGHT_MARGIN_IN) / WIDTH_IN,
+        1 - (_BOTTOM_MARGIN_IN + top_in) / height_in,
     )
     return figure, _apply_style(figure.add_axes(box))
-
-
-def clear_plot(figure: Plot) -> tuple[Plot, Axes]:
-    """Empties a figure to draw in again. That is faster than a new one, and leaves less garbage."""
-    axes = figure.axes[0]
-    for artist in (*axes.lines, *axes.collections, *axes.texts):
-        artist.remove()
-    return figure, axes
-
-
-def new_row(count: int, height_in: float) -> tuple[Plot, list[Axes]]:
-    """Makes a figure with `count` sets of axes side by side."""
-    figure, _ = new_plot(height_in)
-    figure.clear()
-    width = 0.98 / count
-    boxes = [
-        (0.07 + n * width, 0.65 / height_in, width - 0.06, 1 - 0.8 / height_in)
-        for n in range(count)
-    ]
-    return figure, [_apply_style(figure.add_axes(box)) for box in boxes]
 
 
 def _apply_style(axes: Axes) -> Axes:
@@ -114,19 +95,13 @@ def finish(axes: Axes, x_label: str, y_label: str = "", grid: Any = "y") -> None
         )
 
 
-def svg(figure: Figure) -> str:
-    """Draws a figure as an <svg> element, without the XML prologue."""
-    file = io.StringIO()
-    figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
-    text = file.getvalue()
-    return text[text.index("<svg") :]
-
-
-def themed_svg(figure: Figure) -> str:
-    """Draws a figure as SVG that takes the text colour of the page that it is put in."""
-    return svg(figure).replace(INK, "currentColor")
-
-
 def data_url(figure: Figure) -> str:
     """Draws a figure as the `src` of an <img>."""
-    return "data:image/svg+xml;base64," + base64.b64encode(svg(figure).encode()).decode()
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", transparent=True, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def png_data_url(figure: Plot) -> str:
+    """Draws a figure as the `src` of an <img>, for viewers that refuse SVG."""
+    return "data:image/png;base64," + base64.b64encode(figure.png()).decode()

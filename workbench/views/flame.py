@@ -1,10 +1,11 @@
 """Laying out a flame graph, root at the top."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 _MIN_SHARE = 0.004
 _MAX_DEPTH = 40
+_LISTED = 6
 
 
 class Frame(NamedTuple):
@@ -35,3 +36,12 @@ def frames(stacks: dict[str, int]) -> list[Frame]:
 
     lay_out([(stack.split(";"), count) for stack, count in stacks.items()], 0, 0)
     return found
+
+
+def busiest_frames(stacks: dict[str, int]) -> list[tuple[str, float]]:
+    """The innermost frames with the largest shares. The graph may have no room for their names."""
+    weights: Counter[str] = Counter()
+    for stack, weight in stacks.items():
+        weights[stack.rpartition(";")[2]] += weight
+    shares = [(name, weight / weights.total()) for name, weight in weights.most_common(_LISTED)]
+    return [(name, share) for name, share in shares if share >= 0.01]

@@ -35,13 +35,15 @@ def place_labels(
     directions = np.tile(_DIRECTIONS, (len(_GAPS_PX), 1))
     gaps_px = np.repeat(_GAPS_PX, len(_DIRECTIONS))
     offsets_px = directions * (gaps_px / np.hypot(*directions.T))[:, None]
+    places = axes.transData.transform(points)
     leaders = []
     for x, y, text in labels:
         anchor = axes.transData.transform((x, y))
         half_size = np.array([len(text) * _CHARACTER_PX, _LINE_HEIGHT_PX]) / 2
         middles = anchor + offsets_px + directions * half_size
         boxes = _boxes(middles, half_size)
-        spot = _first_free(axes, boxes, taken)
+        is_clear = _is_plainly_of(anchor, offsets_px, boxes, places) if (x, y) in points else True
+        spot = _first_free(axes, boxes, taken, is_clear)
         if spot is None:
             continue
         taken = np.vstack([taken, boxes[spot]])
@@ -66,8 +68,23 @@ def _obstacles(
     return np.vstack(boxes)
 
 
-def _first_free(axes: Axes, boxes: np.ndarray, taken: np.ndarray) -> int | None:
-    """Finds the first of the boxes that is inside the axes and overlaps none that is taken."""
+def _is_plainly_of(
+    anchor: np.ndarray, offsets_px: np.ndarray, boxes: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """Tells for each spot whether its label and its leader keep away from all other points."""
+    others = places[np.hypot(*(places - anchor).T) > 1]
+    nearest_in_box = np.clip(others, boxes[:, None, :2], boxes[:, None, 2:])
+    is_box_clear = np.linalg.norm(nearest_in_box - others, axis=2) > _GAPS_PX[0]
+    along = (others - anchor) @ offsets_px.T / np.square(offsets_px).sum(1)
+    nearest_on_leader = anchor + np.clip(along.T, 0, 1)[..., None] * offsets_px[:, None]
+    is_leader_clear = np.linalg.norm(nearest_on_leader - others, axis=2) > _MARKER_RADIUS_PX
+    return np.asarray((is_box_clear & (is_leader_clear | (along.T <= 0))).all(1))
+
+
+def _first_free(
+    axes: Axes, boxes: np.ndarray, taken: np.ndarray, is_clear: np.ndarray | bool
+) -> int | None:
+    """Finds the first clear box that is inside the axes and overlaps none that is taken."""
     lows = boxes[:, :2]
     highs = boxes[:, 2:]
     is_inside = ((lows > axes.bbox.min) & (highs < axes.bbox.max)).all(1)
@@ -75,7 +92,7 @@ def _first_free(axes: Axes, boxes: np.ndarray, taken: np.ndarray) -> int | None:
     is_near = (taken[:, 2:] > lows.min(0)) & (taken[:, :2] < highs.max(0))
     near = taken[is_near.all(1)]
     overlaps = ((lows[:, None] < near[:, 2:]) & (highs[:, None] > near[:, :2])).all(2)
-    free = np.flatnonzero(is_inside & ~np.any(overlaps, axis=1))
+    free = np.flatnonzero(is_clear & is_inside & ~np.any(overlaps, axis=1))
     return int(free[0]) if len(free) else None
 
 

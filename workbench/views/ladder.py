@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.results.present import PresentLoader
-from workbench.results.study import StudyResult, variant_name
+from workbench.results.study import StudyResult
 from workbench.results.units import bytes_text, duration_text, psnr_text, rate_text
 from workbench.tuning.forecast import Row
 from workbench.tuning.ladder import Step
 from workbench.views.export import records_name
-from workbench.views.snippet import keywords_code, training_code
+from workbench.views.snippet import keywords_code, training_code, write_once_code
+from workbench.views.words import storage_name
 
 _TITLES = {
     "now": "Your loader as it is",
@@ -87,14 +88,15 @@ def present_text(now: Step, has_demand: bool) -> str:
     assert now.row
     what = "An epoch" if has_demand else "With no trainer, an epoch"
     rate = rate_text(now.row.images_per_s.value)
-    return f"Your loader delivers {rate}. {what} takes {duration_text(now.epoch_s)}."
+    why = ", as loading and training take turns" if has_demand and not now.row.num_workers else ""
+    return f"Your loader delivers {rate}. {what} takes {duration_text(now.epoch_s)}{why}."
 
 
 def _title(step: Step) -> str:
     if step.kind != "convert" or step.row is None:
         return _TITLES[step.kind]
     how = ", and keep a DataLoader" if step.row.baseline else ""
-    return f"Convert the data to {variant_name(step.row.write)}{how}"
+    return f"Convert the data to {storage_name(step.row.write)}{how}"
 
 
 def _finding(study: StudyResult, step: Step, now: Step, best: Step) -> str:
@@ -153,13 +155,10 @@ def _code(study: StudyResult, step: Step, now: Step) -> str:
     imports = ["import loaders"] + ["import workbench as wb"] * data.startswith("wb.")
     lines = []
     if row.write:
-        records = repr(records_name(study.survey, "train"))
+        records = records_name(study.survey, "train")
         write = row.write | ({"on_error": "skip"} if study.survey.problems else {})
-        lines += [
-            f"storage = dict({keywords_code(write)})",
-            f"loaders.write({data}, {records}, **storage)  # Only once.",
-        ]
-        data = records
+        lines += [f"storage = dict({keywords_code(write)})", *write_once_code(data, records)]
+        data = repr(records)
     # Converting leaves out bad images, after which a sampler's indices would name other samples.
     is_aligned = present.is_source and not (row.write and study.survey.problems)
     if row.baseline:
@@ -183,6 +182,8 @@ def _code(study: StudyResult, step: Step, now: Step) -> str:
     module = present.transform_module
     if module and module != "__main__" and all(map(str.isidentifier, module.split("."))):
         imports.append(f"from {module} import {present.transform_code}")
+    if row.write:
+        imports = ["import os", "", *imports]
     return "\n".join([*imports, "", *lines, ""])
 
 

@@ -1,15 +1,15 @@
-"""HTML: whole reports, and the fragments that notebooks show."""
+"""HTML: whole reports, the fragments that notebooks show, and the widget's panels."""
 
 from collections.abc import Callable
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
 
+from loaders.settings import KNOBS
 from workbench.results import units
 from workbench.results.profile import ProfileResult
-from workbench.results.study import psnr_db, variant_name
-from workbench.views import data_plots, figures, flame, profile_plots, study_plots, words
+from workbench.results.study import psnr_db
+from workbench.views import assets, changes, chart, figures, flame, profile_plots, words
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("workbench.views"),
@@ -26,14 +26,20 @@ _templates.filters.update(
     psnr=units.psnr_text,
     psnr_db=psnr_db,
     percent=lambda share: "n/a" if share is None else f"{share:.0%}",
-    storage=variant_name,
+    rate=units.rate_text,
+    count=units.count_text,
+    times=changes.times_text,
+    size_change=changes.size_change_text,
+    grade=chart.grade_of,
+    storage=words.storage_title,
+    capitalised=words.capitalised,
     url=figures.data_url,
-    themed=lambda figure: Markup(figures.themed_svg(figure)),
+    png_url=figures.png_data_url,
     frames=flame.frames,
+    busiest_frames=flame.busiest_frames,
 )
-_templates.globals.update(
-    words=words, data_plots=data_plots, profile_plots=profile_plots, study_plots=study_plots
-)
+_templates.policies["json.dumps_kwargs"] = {"default": vars}  # For dataclasses, such as a Chart.
+_templates.globals.update(words=words, assets=assets, profile_plots=profile_plots, knobs=KNOBS)
 
 
 def render(template: str, **values: Any) -> str:

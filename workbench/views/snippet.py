@@ -11,30 +11,36 @@ from workbench.results.study import Opening, Recipe, StudyResult
 from workbench.tuning.forecast import Row
 from workbench.views.export import records_name
 
+_CHECK_CONFIG = """\
+if not os.path.exists(config):
+    raise FileNotFoundError(f'There is no {config}. Export it from the workbench first.')"""
 
-def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> str:
-    """Writes a program that converts each split, if the row needs that, and makes its Loader."""
+
+def snippet(study: StudyResult, row: Row, config_path: str, converts: bool) -> str:
+    """Writes a program that makes each split's Loader. If it `converts`, it does that only once."""
     survey = study.survey
     data_by_split = {"train": training_code(study)}
     if survey.validation:
         data_by_split["val"] = source_code(survey.validation)
-    needs_workbench = data_by_split["train"].startswith("wb.")
+    reads_source = converts or not row.write
+    needs_workbench = reads_source and data_by_split["train"].startswith("wb.")
     lines = ["import loaders", *["import workbench as wb"] * needs_workbench, ""]
+    lines.append(f"config = {config_path!r}")
 
     if row.write:
-        settings = dict(row.write)
-        if survey.problems:
-            settings["on_error"] = "skip"
-        lines.append(f"storage = dict({keywords_code(settings)})")
-        for split, source in data_by_split.items():
-            records = repr(str(Path(config_path).parent / records_name(survey, split)))
-            lines.append(f"loaders.write({source}, {records}, **storage)")
-            data_by_split[split] = records
-        lines.append("")
+        folder = Path(config_path).parent
+        records = {split: str(folder / records_name(survey, split)) for split in data_by_split}
+        if converts:
+            lines = ["import os", "", *lines, _CHECK_CONFIG, ""]
+            lines.append(f"storage = dict({keywords_code(row.write | {'on_error': 'skip'})})")
+            for split, source in data_by_split.items():
+                lines += write_once_code(source, records[split])
+            lines.append("")
+        data_by_split = {split: repr(path) for split, path in records.items()}
 
     functions = _function_names(study.recipe)
     for split, data in data_by_split.items():
-        arguments = [repr(config_path), data]
+        arguments = ["config", data]
         if split == "val":
             arguments.append("split='val'")
         if functions:
@@ -43,6 +49,14 @@ def snippet(study: StudyResult, row: Row, config_path: str = "loader.toml") -> s
     if not survey.validation:
         lines.append("# Do the same with the validation data, and add split='val'.")
     return "\n".join([*lines, ""])
+
+
+def write_once_code(source: str, records_path: str) -> list[str]:
+    """The lines that convert a source with `storage`. A record file is whole if it is there."""
+    return [
+        f"if not os.path.exists({records_path!r}):",
+        f"    loaders.write({source}, {records_path!r}, **storage)",
+    ]
 
 
 def training_code(study: StudyResult) -> str:

@@ -10,114 +10,59 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from workbench.results.base import CAUSES
-from workbench.results.study import Goal, variant_name
-from workbench.results.units import bytes_text, number_text
-from workbench.tuning import choice, comparing
-from workbench.tuning.forecast import Band, Row
+from workbench.results.units import bytes_text
+from workbench.tuning.forecast import Row
 from workbench.views import figures
+from workbench.views.chart import RATES, Chart, Point, grade_of
 from workbench.views.figures import INK, MUTED, STAGE_COLOURS, THOUSANDS, Plot, finish, new_plot
 from workbench.views.labels import place_labels
+from workbench.views.time_bars import TimeBar
+from workbench.views.words import storage_label
+from workbench.views.words.settings import UNCONVERTED, mode_of
 
-Point = tuple[float, float]
 _Label = tuple[float, float, str]
 
-_UNCONVERTED = variant_name(None)
-MODE_STYLES = {
-    "jpg": (figures.BLUE, "o"),
-    "raw": (figures.ORANGE, "s"),
-    "smart": (figures.SKY, "v"),
-    "proportion": (figures.RED, "P"),
-    "original": (figures.GREEN, "D"),
-    _UNCONVERTED: (figures.PINK, "^"),
+MODE_MARKERS = {
+    "jpg": "o",
+    "raw": "s",
+    "smart": "v",
+    "proportion": "P",
+    "original": "D",
+    UNCONVERTED: "^",
 }
-"""The colour and the marker of each write mode."""
+_GRADE_COLOURS = {
+    "lossless": figures.GREEN,
+    "high": figures.BLUE,
+    "fair": figures.ORANGE,
+    "low": figures.RED,
+    "unknown": MUTED,
+}
 _MAX_LABELS = 14
 _MAX_CURVES = 7
-_SIZE_MARGIN = 1.7
-_RATE_MARGIN = 1.12
-_MAX_INTERVAL_OVER_RATE = 1.3
-"""A wider interval runs off the top of the plot, so that it does not squash the points."""
-RATES = {
-    "forecast": "Throughput, forecast (img/s)",
-    "warm": "Throughput, measured warm (img/s)",
-    "cold": "Throughput, measured cold (img/s)",
-}
 
 
-def _rate_of(row: Row, which: str) -> Band | None:
-    """A row's "forecast", "warm" or "cold" rate, if it has that one."""
-    rate = {"forecast": row.images_per_s, "warm": row.warm, "cold": row.cold}[which]
-    return Band(rate.value, rate.low, rate.high) if rate else None
-
-
-def _mode(row: Row) -> str:
-    settings = row.write_settings
-    return settings.write_mode if settings else _UNCONVERTED
-
-
-def _point(row: Row) -> Point:
-    return row.dataset_bytes.value, row.images_per_s.value
-
-
-def size_against_throughput(
-    rows: Sequence[Row],
-    *,
-    goal: Goal,
-    chosen: Row | None,
-    cache_bytes: float,
-    which: str = "forecast",
-    reused: Plot | None = None,
-) -> tuple[Plot, dict[int, Point]]:
-    """Plots each row's size against one of its RATES, in a new figure or a `reused` one.
-
-    It also gives where each row's point is, by row id, as shares of the figure from its top left.
-    """
-    if reused:
-        figure, axes = figures.clear_plot(reused)
-    else:
-        figure, axes = new_plot(4.6)
-        axes.set_xscale("log")
-    shown = [row._replace(images_per_s=rate) for row in rows if (rate := _rate_of(row, which))]
-    ours = [row for row in shown if not row.baseline]
-    points = {row.id: _point(row) for row in ours}
-    top_rate = _set_limits(axes, shown, goal)
-
-    best = comparing.best_of_each_variant(ours)
-    allowed = choice.within_limits(ours, goal)
-    front = comparing.pareto_front(allowed)
-    _draw_points(axes, ours, best, allowed)
-    lines = _draw_front(axes, front)
-    if chosen and chosen.id in points:
-        x, y = points[chosen.id]
-        axes.scatter(x, y, s=230, facecolors="none", edgecolors=INK, linewidths=1.4, label="chosen")
-
-    rates = [(goal.demand, "demand", "--")] if goal.demand else []
-    if baseline := comparing.present_baseline(shown):
-        rates.append((baseline.images_per_s.value, str(baseline.baseline), ":"))
-    sizes = {"fits in RAM": cache_bytes, "size limit": goal.max_bytes}
-    guides, labels = _draw_guides(axes, rates, sizes, top_rate)
-    labels += _variant_labels(best, front, chosen)
-    if points:
-        place_labels(axes, labels, list(points.values()), [*lines, *guides])
-    finish(axes, "Dataset size, forecast (log scale)", RATES[which])
+def size_against_throughput(chart: Chart) -> Plot:
+    """Plots a chart. A point's shape is its write mode, and its colour is its fidelity."""
+    figure, axes = new_plot(5, top_in=0.8)
+    axes.set(xscale="log", xlim=chart.size_range, ylim=(0, chart.top_rate))
+    _set_size_ticks(axes, *chart.size_range)
+    places = {point.id: _place(point) for point in chart.points}
+    _draw_points(axes, chart)
+    lines = _draw_front(axes, [places[number] for number in chart.front])
+    if chart.chosen in places:
+        x, y = places[chart.chosen]
+        axes.scatter(x, y, s=190, facecolors="none", edgecolors=INK, linewidths=1.4, label="chosen")
+    guides, labels = _draw_guides(axes, chart)
+    labels += [(*_place(point), point.label) for point in chart.points if point.label][:_MAX_LABELS]
+    if places:
+        place_labels(axes, labels, list(places.values()), [*lines, *guides])
+    finish(axes, "Dataset size, forecast (log scale)", chart.rate_title)
     axes.yaxis.set_major_formatter(THOUSANDS)
-
-    to_figure = (axes.transData + figure.transFigure.inverted()).transform
-    shares = {number: to_figure(point) for number, point in points.items()}
-    return figure, {number: (float(x), float(1 - y)) for number, (x, y) in shares.items()}
+    return figure
 
 
-def _set_limits(axes: Axes, rows: list[Row], goal: Goal) -> float:
-    """Fits the axes around the rows and the demand, and gives the highest rate to be shown."""
-    sizes = [row.dataset_bytes.value for row in rows if not row.baseline] or [1e9]
-    low = min(sizes) / _SIZE_MARGIN
-    high = max(sizes) * _SIZE_MARGIN
-    rates = [row.images_per_s for row in rows]
-    highs = [min(rate.high, _MAX_INTERVAL_OVER_RATE * rate.value) for rate in rates]
-    top_rate = max([goal.demand or 0, *highs, 1])
-    axes.set(xlim=(low, high), ylim=(0, _RATE_MARGIN * top_rate))
-    _set_size_ticks(axes, low, high)
-    return top_rate
+def _place(point: Point) -> tuple[float, float]:
+    return point.size_bytes.value, point.images_per_s.value
 
 
 def _set_size_ticks(axes: Axes, low: float, high: float) -> None:
@@ -134,90 +79,67 @@ def _set_size_ticks(axes: Axes, low: float, high: float) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _draw_points(axes: Axes, rows: list[Row], best: list[Row], allowed: list[Row]) -> None:
-    """Draws a point for each row: large for the `best`, and hollow unless it is `allowed`."""
-    best_ids = {row.id for row in best}
-    allowed_ids = {row.id for row in allowed}
-    for mode, (colour, marker) in MODE_STYLES.items():
-        group = [row for row in rows if _mode(row) == mode]
-        if not group:
-            continue
-        axes.scatter([], [], color=colour, marker=marker, label=mode)  # For the legend.
-        tints = [colour + ("ff" if row.id in best_ids else "66") for row in group]
-        fills = [
-            tint if row.id in allowed_ids else "none"
-            for row, tint in zip(group, tints, strict=True)
-        ]
+def _draw_points(axes: Axes, chart: Chart) -> None:
+    """Draws the points: large if they have a label, and hollow if they are outside the limits."""
+    for mode in chart.modes:
+        group = [point for point in chart.points if point.mode == mode.key]
+        colours = [_GRADE_COLOURS[point.grade] for point in group]
         axes.scatter(
-            [row.dataset_bytes.value for row in group],
-            [row.images_per_s.value for row in group],
-            s=[44 if row.id in best_ids else 16 for row in group],
-            marker=marker,
-            edgecolors=tints,
-            facecolors=fills,
+            [point.size_bytes.value for point in group],
+            [point.images_per_s.value for point in group],
+            s=[44 if point.label else 14 for point in group],
+            marker=MODE_MARKERS[mode.key],
+            edgecolors=colours,
+            facecolors=[c if p.is_allowed else "none" for p, c in zip(group, colours, strict=True)],
             zorder=3,
         )
-        _draw_intervals(axes, [row for row in group if row.id in best_ids], colour)
-    if len(allowed) < len(rows):
+        axes.scatter([], [], color=MUTED, marker=MODE_MARKERS[mode.key], label=mode.name)
+    for grade in chart.grades:
+        colour = _GRADE_COLOURS[grade.key]
+        _draw_intervals(axes, [p for p in chart.points if p.label and p.grade == grade.key], colour)
+        axes.plot([], [], color=colour, linewidth=5, solid_capstyle="butt", label=grade.name)
+    if not all(point.is_allowed for point in chart.points):
         axes.scatter([], [], facecolors="none", edgecolors=MUTED, label="outside the limits")
+    if not all(point.label for point in chart.points):
+        axes.scatter([], [], s=10, color=MUTED, label="other loader settings")
 
 
-def _draw_intervals(axes: Axes, rows: list[Row], colour: str) -> None:
-    """Draws the rows' error bars as one line, which a NaN breaks after each bar."""
+def _draw_intervals(axes: Axes, points: list[Point], colour: str) -> None:
+    """Draws the points' error bars as one line, which a NaN breaks after each bar."""
     x: list[float] = []
     y: list[float] = []
-    for row in rows:
-        size = row.dataset_bytes
-        rate = row.images_per_s
+    for point in points:
+        size = point.size_bytes
+        rate = point.images_per_s
         x += [size.value, size.value, math.nan, size.low, size.high, math.nan]
         y += [rate.low, rate.high, math.nan, rate.value, rate.value, math.nan]
     axes.plot(x, y, color=colour, linewidth=0.9, alpha=0.6)
 
 
-def _draw_front(axes: Axes, front: list[Row]) -> list[Line2D]:
+def _draw_front(axes: Axes, front: list[tuple[float, float]]) -> list[Line2D]:
     """Draws the Pareto front as a staircase."""
     if not front:
         return []
-    sizes, rates = zip(*map(_point, front), strict=True)
+    sizes, rates = zip(*front, strict=True)
     x = np.repeat(sizes, 2)[1:]
     y = np.repeat(rates, 2)[:-1]
-    return axes.plot(x, y, color=MUTED, linewidth=1.2, zorder=1, label="Pareto front")
+    return axes.plot(x, y, color=MUTED, linewidth=1.2, zorder=1, label="fastest for the size")
 
 
-def _draw_guides(
-    axes: Axes,
-    rates: list[tuple[float, str, str]],
-    sizes: dict[str, float | None],
-    top_rate: float,
-) -> tuple[list[Line2D], list[_Label]]:
-    """Draws a line across the plot at each (rate, name, dashes), and up it at each named size.
-
-    It gives the lines in the data's coordinates, for labels to avoid, and the lines' own labels.
-    """
-    low, high = axes.get_xlim()
+def _draw_guides(axes: Axes, chart: Chart) -> tuple[list[Line2D], list[_Label]]:
+    """Draws the guides. Gives their lines and their labels, for other labels to avoid."""
+    low, high = chart.size_range
     lines = []
     labels = []
-    for rate, name, dashes in rates:
-        axes.axhline(rate, color=INK, linewidth=0.9, linestyle=dashes)
-        lines.append(Line2D([low, high], [rate, rate]))
-        labels.append((high / 1.01, rate + 0.03 * top_rate, f"{name} {number_text(rate)}"))
-    for name, size in sizes.items():
-        if size and low < size < high:
-            axes.axvline(size, color=INK, linewidth=0.9, linestyle="-.")
-            lines.append(Line2D([size, size], [0, _RATE_MARGIN * top_rate]))
-            labels.append((size, 0.04 * top_rate, f"{name} {bytes_text(size)}"))
+    for guide in chart.rate_guides:
+        axes.axhline(guide.value, color=INK, linewidth=0.9, ls="--" if guide.is_limit else ":")
+        lines.append(Line2D([low, high], [guide.value] * 2))
+        labels.append((high / 1.01, guide.value + 0.03 * chart.top_rate, guide.label))
+    for guide in chart.size_guides:
+        axes.axvline(guide.value, color=INK, linewidth=0.9, ls="--" if guide.is_limit else ":")
+        lines.append(Line2D([guide.value] * 2, [0, chart.top_rate]))
+        labels.append((guide.value, 0.04 * chart.top_rate, guide.label))
     return lines, labels
-
-
-def _variant_labels(best: list[Row], front: list[Row], chosen: Row | None) -> list[_Label]:
-    """Labels for the best row of each variant: the chosen one first, then those on the front."""
-    on_front = {row.variant for row in front}
-
-    def priority(row: Row) -> tuple[bool, bool]:
-        return not _has_variant_of(row, chosen), row.variant not in on_front
-
-    named = sorted(best, key=priority)[:_MAX_LABELS]
-    return [(*_point(row), variant_name(row.write)) for row in named]
 
 
 def _has_variant_of(row: Row, chosen: Row | None) -> bool:
@@ -230,7 +152,7 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
     curves: dict[str, dict[int, float]] = defaultdict(dict)
     fastest: dict[str, Row] = {}
     for row in sorted(rows, key=lambda row: row.warm.value):  # A faster row replaces a slower.
-        name = row.baseline or variant_name(row.write)
+        name = row.baseline or storage_label(row.write)
         curves[name][row.measured_workers] = row.warm.value
         fastest[name] = row
 
@@ -239,11 +161,12 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
         return not row.baseline, not _has_variant_of(row, chosen), -row.warm.value
 
     labels: list[_Label] = []
-    points: list[Point] = []
+    points: list[tuple[float, float]] = []
     for name in sorted(curves, key=priority)[:_MAX_CURVES]:
         row = fastest[name]
         curve = sorted(curves[name].items())
-        colour, marker = (MUTED, "x") if row.baseline else MODE_STYLES[_mode(row)]
+        colour = MUTED if row.baseline else _GRADE_COLOURS[grade_of(row.psnr_db)]
+        marker = "x" if row.baseline else MODE_MARKERS[mode_of(row.write)]
         is_chosen = not row.baseline and _has_variant_of(row, chosen)
         axes.plot(
             *zip(*curve, strict=True),
@@ -265,23 +188,17 @@ def throughput_by_workers(rows: Sequence[Row], chosen: Row | None) -> Plot:
     return figure
 
 
-def time_per_image(rows: Sequence[Row]) -> Plot:
+def time_per_image(bars: Sequence[TimeBar]) -> Plot:
     """Plots where the time goes with no trainer, for a few configurations, warm and cold."""
-    bars = [
-        (f"{variant_name(row.write)}, {cache}", 1e6 / rate.value, row.stall_shares(cache))
-        for row in rows
-        for cache, rate in (("warm", row.warm), ("cold", row.cold))
-        if rate and rate.runs
-    ]
     figure, axes = new_plot(1.2 + 0.24 * max(len(bars), 2), left_in=2.3)
     left = np.zeros(len(bars))
     for cause in CAUSES:
-        widths = np.array([total_us * shares.get(cause, 0) for _, total_us, shares in bars])
+        widths = np.array([bar.image_us * bar.shares[cause] for bar in bars])
         if widths.any():
             colour = STAGE_COLOURS[cause]
             axes.barh(range(len(bars)), widths, height=0.7, left=left, color=colour, label=cause)
             left = left + widths
-    axes.set_yticks(range(len(bars)), [name for name, _, _ in bars])
+    axes.set_yticks(range(len(bars)), [f"{storage_label(b.row.write)}, {b.cache}" for b in bars])
     axes.set_ylim(len(bars) - 0.4, -0.6)
     axes.xaxis.set_major_formatter(THOUSANDS)
     finish(axes, "Wait per image, measured (µs)", grid="x")

@@ -6,16 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
-from workbench.results.study import Goal, Preference, StudyResult
+from workbench.results.study import USERS_LOADER, Goal, Preference, StudyResult
 from workbench.tuning.choice import Choice, alternatives
 from workbench.tuning.comparing import best_of_each_variant, present_baseline
 from workbench.tuning.forecast import Row, Scenario
-from workbench.tuning.ladder import Step, ladder
+from workbench.tuning.influence import Influence, influences
+from workbench.tuning.ladder import Step, epoch_s, epoch_samples, ladder
 from workbench.views import export, study_plots, words
+from workbench.views.changes import Change, changes
+from workbench.views.chart import Chart, chart_of
 from workbench.views.ffcv_snippet import ffcv_snippet
 from workbench.views.figures import Plot
 from workbench.views.ladder import Rung, present_text, rungs
 from workbench.views.snippet import snippet
+from workbench.views.time_bars import TimeBar, time_bars
 
 _MAX_STALL_ROWS = 6
 
@@ -131,28 +135,49 @@ class StudySummary:
     def warnings(self) -> list[str]:
         return words.study_warnings(self.study, self.chosen, self.scenario)
 
-    def plot(
-        self, which: str = "forecast", reused: Plot | None = None
-    ) -> tuple[Plot, dict[int, study_plots.Point]]:
-        """Plots size against throughput. See `study_plots.size_against_throughput`."""
+    def changes(self) -> list[Change]:
+        """The choice's speed, epoch, disk and fidelity, against those of today."""
+        if self.chosen is None:
+            return []
+        return changes(self.study, self.chosen, self.baseline, self.goal, self.scenario)
+
+    def influences(self) -> list[Influence]:
+        return influences(self.study, self.rows)
+
+    def epoch_s(self, row: Row) -> float:
+        keeps_workers = self.study.present.persistent_workers if self.study.present else True
+        samples = epoch_samples(self.study, self.scenario)
+        return epoch_s(row, samples, self.goal, keeps_workers or row.baseline != USERS_LOADER)
+
+    def chart(self, which: str = "forecast", has_early_points: bool = False) -> Chart:
+        """Sets size against the "forecast", the "warm" or the "cold" throughput."""
         memory_bytes = self.scenario.memory_bytes or self.study.machine.memory_bytes
-        return study_plots.size_against_throughput(
+        return chart_of(
+            self.study,
             self.rows,
             goal=self.goal,
             chosen=self.chosen,
             cache_bytes=CACHE_SHARE_OF_MEMORY * memory_bytes,
             which=which,
-            reused=reused,
+            has_early_points=has_early_points,
         )
 
-    def stall_plot(self) -> Plot:
-        return study_plots.time_per_image(self.leaders[:_MAX_STALL_ROWS])
+    def plot(self, which: str = "forecast") -> Plot:
+        return study_plots.size_against_throughput(self.chart(which))
 
+    def time_bars(self) -> list[TimeBar]:
+        """Where the time goes, for the chosen way of storing and then the fastest others."""
+        return time_bars(self.leaders[:_MAX_STALL_ROWS])
+
+    def stall_plot(self) -> Plot:
+        return study_plots.time_per_image([b for b in self.time_bars() if not b.is_estimated])
+
+    @cached_property
     def loader_toml(self) -> str:
         return export.loader_toml(self.study, self.chosen, self.scenario) if self.chosen else ""
 
-    def snippet(self, config_path: str = "loader.toml") -> str:
-        return snippet(self.study, self.chosen, config_path) if self.chosen else ""
+    def snippet(self, config_path: str = "loader.toml", converts: bool = True) -> str:
+        return snippet(self.study, self.chosen, config_path, converts) if self.chosen else ""
 
     def ffcv_snippet(self) -> str:
         return ffcv_snippet(self.study, self.chosen) if self.chosen else ""

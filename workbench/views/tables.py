@@ -98,7 +98,7 @@ def _figures(study: StudyResult, row: Row) -> dict[str, Any]:
         "runs": row.warm.runs,
         "cold_runs": row.cold.runs if row.cold else 0,
         "accuracy": row.accuracy.verdict if row.accuracy else None,
-        "label": row_label(study, row),
+        "label": row_label(study, row, variant_name),
     }
     return {name: figures.get(name) for name in (*_FIGURES, *_LATER_FIGURES)}
 

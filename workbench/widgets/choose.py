@@ -1,180 +1,142 @@
-"""Panel 3: size against throughput, under any goal and on any machine."""
+"""Choose: the verdict, and size against throughput under any goal and on any machine."""
 
-import dataclasses
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any, get_args
 
-import anywidget
-import ipywidgets as w
-import traitlets
-
-from workbench.api.goal import Goal
-from workbench.results.study import Preference
-from workbench.results.units import bytes_text, rate_text
-from workbench.views import figures, pages, words
+from loaders.errors import check_choice
+from workbench.api.goal import Goal, to_stored_goal
+from workbench.results.study import USUAL_MIN_PSNR_DB, Preference
+from workbench.views.chart import RATES
 from workbench.views.summary import StudySummary
-from workbench.widgets.panel import LABEL_WIDTH, Panel, row
+from workbench.widgets.entries import BYTES, COUNT, Entry, followed_by, size_text, with_unit
+from workbench.widgets.panel import Panel, action
 from workbench.widgets.state import State
 
-_ROUND_FACTORS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
-"""The stops of a slider within each power of ten."""
-_DEMAND_POWERS = range(1, 6)
-_LOWEST_FLOOR_DB = 20
-_HIGHEST_FLOOR_DB = 50
-
-
-class ClickablePlot(anywidget.AnyWidget):
-    """A picture of a plot, with a button over each point. A click sends the point's id."""
-
-    _esm = Path(__file__).with_name("points.js").read_text()
-    svg = traitlets.Unicode().tag(sync=True)
-    points: Any = traitlets.List().tag(sync=True)
+_MEGABYTES = {unit: size / 1e6 for unit, size in BYTES.items()}
+_GOAL_ENTRIES = {
+    "demand": Entry(
+        "Demand",
+        unset="none",
+        example="1,200 img/s",
+        units=followed_by(COUNT, "img/s"),
+        text=with_unit("img/s"),
+        help="The images per second that your trainer can take.",
+        slider=(50, 1e5),
+    ),
+    "max_bytes": Entry(
+        "Size limit",
+        unset="none",
+        example="150 MB",
+        units=BYTES,
+        text=size_text,
+        help="The most disk that the dataset may take.",
+        slider=(1e6, 1e13),
+    ),
+    "min_psnr_db": Entry(
+        "Fidelity floor",
+        unset="automatic",
+        example="38 dB",
+        units=followed_by({"": 1}, "db"),
+        text=with_unit("dB"),
+        help=f"The least PSNR. Left empty, it aims for {USUAL_MIN_PSNR_DB:g} dB.",
+        slider=(20, 50),
+    ),
+}
+_WHAT_IF_ENTRIES = {
+    "memory_bytes": Entry(
+        "RAM",
+        unset="as measured",
+        example="64 GB",
+        units=BYTES,
+        text=size_text,
+        help="A dataset that does not fit in memory is read from storage in every epoch.",
+        slider=(1e7, 2e12),
+    ),
+    "storage_mb_per_s": Entry(
+        "Storage speed",
+        unset="as measured",
+        example="250 MB/s",
+        units=followed_by(_MEGABYTES | {"": 1}, "/s"),
+        text=with_unit("MB/s"),
+        help="It matters only if the dataset does not fit in memory.",
+        slider=(5, 2e4),
+    ),
+    "samples": Entry(
+        "Images",
+        unset="as measured",
+        example="1,281,167",
+        units=COUNT,
+        text=with_unit(""),
+        help="For a larger dataset of images like these.",
+        slider=(100, 1e9),
+        is_whole=True,
+    ),
+}
+_ENTRIES = _GOAL_ENTRIES | _WHAT_IF_ENTRIES
 
 
 class ChoosePanel(Panel):
-    """Plots every configuration. Sliders set the goal and the machine, and a click picks one."""
+    """Its controls set the goal and the machine, and measure nothing. A click picks a point."""
+
+    name = "choose"
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        goal = state.goal
-        self._demand = _log_slider(
-            "Demand", unset="none", powers=_DEMAND_POWERS, text=rate_text, value=goal.demand
-        )
-        self._size = _log_slider(
-            "Size limit", unset="none", powers=range(6, 14), text=bytes_text, value=goal.max_bytes
-        )
-        self._memory = _log_slider("RAM", unset="as measured", powers=range(7, 13), text=bytes_text)
-        self._storage = _log_slider(
-            "Storage speed", unset="as measured", powers=range(6, 11), text=_speed_text
-        )
-        self._floor = _floor_slider(goal.min_psnr_db)
-        self._prefer = w.Dropdown(
-            options=get_args(Preference), value=goal.prefer, description="Prefer", style=LABEL_WIDTH
-        )
-        self._is_moving_slider = False
-        self._which = w.ToggleButtons(
-            options=[("Forecast", "forecast"), ("Warm", "warm"), ("Cold", "cold")],
-            tooltips=[
-                "The whole dataset, after the first epoch",
-                "The sample, in memory",
-                "The sample, from storage",
-            ],
-            style={"button_width": "84px"},
-        )
-        self._back = self.button("Recommended", lambda: self._pick(None), icon="undo")
-        self._verdict = w.HTML()
-        self._figure: figures.Plot | None = None
-        self._plot = ClickablePlot()
-        self._plot.on_msg(lambda _widget, message, _buffers: self._pick(message["id"]))
-        sliders = [self._demand, self._memory, self._size, self._storage, self._floor, self._prefer]
-        self.lay_out(row(*sliders, self._which, self._back), self._plot, self._verdict)
-        self.on_edit(sliders, self._apply_sliders)
-        self.on_edit([self._which], state.notify_panels)
+        self._which = "forecast"
 
-    def _pick(self, configuration: int | None) -> None:
-        """Chooses a configuration by hand. None goes back to the recommended one."""
-        self.state.picked = configuration
-        self.state.notify_panels()
+    def values(self, view: StudySummary | None) -> dict[str, Any]:
+        if view is None or view.chosen is None:
+            return {}
+        goal = to_stored_goal(self.state.goal)
+        floor_db = goal.min_psnr_db if goal.has_own_floor else None
+        baseline = view.baseline or view.chosen
+        return {
+            "goal_entries": _GOAL_ENTRIES,
+            "what_if_entries": _WHAT_IF_ENTRIES,
+            "set_to": vars(goal) | vars(view.scenario) | {"min_psnr_db": floor_db},
+            # Where the slider of an empty box rests, so that moving it starts from there.
+            "resting_at": {
+                "demand": baseline.images_per_s.value,
+                "max_bytes": max(row.dataset_bytes.high for row in view.rows),
+                "min_psnr_db": USUAL_MIN_PSNR_DB,
+                "memory_bytes": view.study.machine.memory_bytes,
+                "storage_mb_per_s": _measured_mb_per_s(view),
+                "samples": view.study.survey.samples,
+            },
+            "which": self._which,
+            "preferences": get_args(Preference),
+        }
 
-    def _apply_sliders(self) -> None:
-        state = self.state
-        if self._is_moving_slider:
-            return
-        # The default floor gives way to the preference's own, so it stays until it is moved.
-        is_moved = self._floor.value != state.goal.min_psnr_db
-        state.goal = Goal(
-            demand=self._demand.value,
-            max_bytes=self._size.value,
-            min_psnr_db=self._floor.value if is_moved else state.goal.min_psnr_db,
-            prefer=self._prefer.value,
-        )
-        bytes_per_s = self._storage.value
-        state.scenario = dataclasses.replace(
-            state.scenario,
-            memory_bytes=self._memory.value,
-            storage_mb_per_s=bytes_per_s / 1e6 if bytes_per_s else None,
-        )
-        self._pick(None)
+    @action
+    def enter(self, name: str, text: str) -> None:
+        with self.refusing(name, text):
+            self.state.wish(**{name: _ENTRIES[name].read(text)})
 
-    def draw(self) -> None:
-        self._show_measured_demand()
-        summary = self.state.summary()
-        self._back.disabled = self.state.picked is None
-        if summary and summary.chosen:
-            self._verdict.value = pages.part("choice")(summary)
-            self._draw_plot(summary)
-        else:
-            self._plot.svg = ""
-            self._plot.points = []
-            self._verdict.value = pages.part("nothing_yet")(summary)
+    @action
+    def slide(self, name: str, text: str) -> None:
+        with self.refusing(name, text):
+            self.state.wish(**{name: _ENTRIES[name].value_at(float(text))})
 
-    def _show_measured_demand(self) -> None:
-        """Moves the slider to the demand of the user's step, which is known once that has run."""
-        demand = self.state.goal.demand
-        if demand and demand != self._demand.value:
-            self._is_moving_slider = True
-            self._demand.options = _log_options("none", _DEMAND_POWERS, rate_text, demand)
-            self._demand.value = demand
-            self._is_moving_slider = False
+    @action
+    def prefer(self, text: str) -> None:
+        """Asks for another recommendation, which takes the place of any pick."""
+        self.state.wish(prefer=Goal(prefer=text).prefer)
+        self.state.pick(None)
 
-    def _draw_plot(self, summary: StudySummary) -> None:
-        self._figure, coordinates = summary.plot(self._which.value, self._figure)
-        plotted = [forecast for forecast in summary.rows if forecast.id in coordinates]
-        points = []
-        for forecast in sorted(plotted, key=lambda forecast: forecast.images_per_s.value):
-            x, y = coordinates[forecast.id]
-            text = f"{words.row_label(summary.study, forecast)}\n{words.row_summary(forecast)}"
-            points.append({"id": forecast.id, "x": x, "y": y, "text": text})
-        with self._plot.hold_sync():
-            self._plot.svg = figures.themed_svg(self._figure)
-            self._plot.points = points
+    @action
+    def pick(self, id: int | None) -> None:
+        self.state.pick(id)
+
+    @action
+    def plot_rate(self, which: str) -> None:
+        check_choice("The rate", which, RATES)
+        self._which = which
 
 
-def _log_slider(
-    label: str,
-    *,
-    unset: str,
-    powers: range,
-    text: Callable[[float], str],
-    value: float | None = None,
-) -> w.SelectionSlider:
-    """Makes a slider of round values on a log scale. Its first stop, `unset`, gives None.
-
-    `powers` are the powers of ten that it covers. The starting `value` gets a stop of its own.
-    """
-    options = _log_options(unset, powers, text, value)
-    return w.SelectionSlider(
-        options=options,
-        index=[stop for _, stop in options].index(value),
-        description=label,
-        style=LABEL_WIDTH,
-        layout={"width": "410px"},
-    )
-
-
-def _log_options(
-    unset: str, powers: range, text: Callable[[float], str], value: float | None
-) -> list[tuple[str, float | None]]:
-    stops = {factor * 10.0**power for power in powers for factor in _ROUND_FACTORS}
-    return [
-        (unset, None),
-        *((text(stop), stop) for stop in sorted(stops | ({value} if value else set()))),
+def _measured_mb_per_s(view: StudySummary) -> float:
+    samples = view.study.survey.samples
+    rates = [
+        variant.storage_images_per_s * variant.dataset_bytes.value / samples / 1e6
+        for variant in view.study.variants
+        if variant.storage_images_per_s and variant.dataset_bytes
     ]
-
-
-def _floor_slider(min_psnr_db: float) -> w.FloatSlider:
-    return w.FloatSlider(
-        min_psnr_db,
-        min=min(_LOWEST_FLOOR_DB, min_psnr_db),
-        max=max(_HIGHEST_FLOOR_DB, min_psnr_db),
-        step=0.5,
-        description="Fidelity floor, dB",
-        readout_format=".1f",
-        style=LABEL_WIDTH,
-        layout={"width": "410px"},
-    )
-
-
-def _speed_text(bytes_per_s: float) -> str:
-    return f"{bytes_text(bytes_per_s)}/s"
+    return max(rates, default=1)

@@ -1,47 +1,89 @@
-"""Panel 1: what is in the data."""
+"""Data: what is in the data, and what the model will see of it."""
 
-import ipywidgets as w
+from typing import Any
 
 from workbench.api.inspection import find_damage
-from workbench.results.study import StudyResult, Survey
-from workbench.views import pages
-from workbench.widgets.panel import Panel, ProgressBar, message_html, row
+from workbench.api.job import sample_batch
+from workbench.api.study import Study
+from workbench.measuring.data.galleries import Gallery, batch_pictures, gallery
+from workbench.results.study import Picture
+from workbench.views.histograms import histograms
+from workbench.views.summary import StudySummary
+from workbench.widgets.jobs import Latest
+from workbench.widgets.panel import Panel, action
 from workbench.widgets.state import State
+
+_BATCH_IMAGES = 16
 
 
 class DataPanel(Panel):
-    """Shows the survey of the data, and checks every file on request."""
+    """Shows the survey and a batch. A click on a bar shows its images."""
+
+    name = "data"
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        self._summary = w.HTML()
-        self._found = w.HTML()
-        self._progress = ProgressBar(state)
-        self._check = self.button("Check every file", lambda: self.start(self._check_all))
-        self._stop = self.button("Stop", state.request_stop)
-        self._drawn_survey: Survey | None = None
-        self.lay_out(self._summary, row(self._check, self._stop, self._progress), self._found)
+        self._batch: Latest[list[Picture]] = Latest(state.jobs)
+        self._batch_number = 0
+        self._gallery: Latest[Gallery] = Latest(state.jobs)
+        self._selected: tuple[int, int] | None = None
+        """The numbers of the histogram and of its bar."""
+        self._sample: object = None
+        """The sample that the histograms were last drawn from."""
+        self._damage: list[str] | None = None
 
-    def draw(self) -> None:
-        state = self.state
-        study = self._current_study()
-        survey = study.survey if study else None
-        if survey is None:
-            self._summary.value = message_html("Looking at the data…")
-        elif survey != self._drawn_survey:
-            findings = study.present.findings if study and study.present else []
-            self._summary.value = pages.render("data.html", survey=survey, findings=findings)
-        self._drawn_survey = survey
-        has_files = state.has_data and survey and survey.place
-        self._check.disabled = state.is_busy or not has_files
-        self._stop.layout.display = None if state.is_busy else "none"
+    def values(self, view: StudySummary | None) -> dict[str, Any]:
+        study = self.state.surveyed or self.state.study
+        if study is None:
+            return {"survey": None}
+        result = study.internal_result
+        if self._sample != (result.survey.samples, result.survey.indices):  # It has other bars.
+            self._sample = result.survey.samples, result.survey.indices
+            self._selected = None
+            self._gallery.forget()
+        return {
+            "survey": result.survey,
+            "findings": result.present.findings if result.present else [],
+            "histograms": histograms(result.survey),
+            "selected": self._selected,
+            "gallery": self._gallery,
+            "batch": self._batch,
+            "damage": self._damage,
+        }
 
-    def _current_study(self) -> StudyResult | None:
-        """The study in view, or the planned one if the data has changed."""
-        state = self.state
-        study = state.study if state.study and not state.data_change else state.planned
-        return study.internal_result if study else None
+    def prepare(self, view: StudySummary | None) -> None:
+        planned = self.state.plan.value  # Only a plan has the transforms with their functions.
+        if planned:
+            number = self._batch_number
+            question = planned.internal_result.recipe.transforms, number
+            self._batch.ask(question, lambda: _batch_of(planned, number))
 
-    def _check_all(self) -> None:
-        messages = find_damage(self.state.source, self._progress.sample_counter("Checked"))
-        self._found.value = pages.part("damage")(messages)
+    @action
+    def select(self, histogram: int, bar: int) -> None:
+        if self._selected == (histogram, bar):
+            self._selected = None
+            return
+        self._selected = histogram, bar
+        assert self.state.surveyed
+        survey = self.state.surveyed.internal_result.survey
+        selection = histograms(survey)[histogram].bars[bar].selection
+        self._gallery.ask(selection, lambda: gallery(self.state.source, survey, selection))
+
+    @action
+    def next_batch(self) -> None:
+        self._batch_number += 1
+
+    @action
+    def check_files(self) -> None:
+        def check() -> None:
+            self._damage = find_damage(self.state.source, self.state.jobs.counter("files"))
+
+        self._damage = None
+        self.start("Checking", check)
+
+
+def _batch_of(planned: Study, seed: int) -> list[Picture]:
+    inputs = planned.internal_inputs
+    assert inputs
+    batch = sample_batch(planned.internal_result, inputs, batch_size=_BATCH_IMAGES, seed=seed)
+    return batch_pictures(batch, inputs.transforms)

@@ -3,41 +3,65 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from loaders import Dataset, LoaderError, introspection
 from loaders.settings import LoadSettings
 from loaders.sources import Origin, exists
-from loaders.storage import as_location
+from loaders.storage import as_location, as_path
 from workbench.api.opening import open_saved
 from workbench.api.saving import STUDY_NAME
 from workbench.api.study import Study
+from workbench.measuring.data.changes import change_in
+from workbench.measuring.dataloaders.examining import Examined, examine, is_dataloader
 from workbench.results.study import Opening, Recipe, StudyResult
 from workbench.tuning.grid import checked_grid
+from workbench.widgets.wishes import recall
 
 
-def find_data_and_study(
-    source: Any, out: Path, options: dict[str, Any]
-) -> tuple[Any, Study | None]:
-    """Gives the data, if it is on this machine, and the study to show, if there is one.
+class Found(NamedTuple):
+    """What a new workbench starts with."""
+
+    data: Any
+    """Anything that `sweep` takes, or an Opening. None if the images are not on this machine."""
+    study: Study | None
+    study_folder: Path
+
+
+def find_data_and_study(source: Any, out: Path, options: dict[str, Any]) -> Found:
+    """Finds the data, and the study to show if there is one.
 
     `source` is data, a Study, or the path of a saved one. Given data, the study that is saved in
     `out` is taken if it is of the same data and the same job.
     """
     if isinstance(source, Study):
-        return _data_of(source), source
+        return Found(_data_of(source), source, out)
     if isinstance(source, str | os.PathLike) and os.fspath(source).endswith(".json"):
         study = open_saved(source)
         if not isinstance(study, Study):
             raise LoaderError(f"{source} is a profile, not a study. workbench.load shows it.")
-        return _data_of(study), study
+        return Found(_data_of(study), study, as_path("The study", source).parent)
     with contextlib.suppress(LoaderError):
         earlier = open_saved(out / STUDY_NAME)
         if isinstance(earlier, Study):
             result = earlier.internal_result
+            options = recall(out, result).standing(options)
+            if result.present and result.present.is_source and is_dataloader(source):
+                job = examine(source, options.get("transforms"))
+                return Found(job, earlier if _is_of(job, result, options) else None, out)
             if _is_same_data(result.survey.origin, source) and _is_same_job(result, options):
-                return source, earlier
-    return source, None
+                return Found(source, earlier, out)
+    return Found(source, None, out)
+
+
+def _is_of(job: Examined, study: StudyResult, options: dict[str, Any]) -> bool:
+    """Whether a study is of this DataLoader. That has no path to go by, so its samples decide."""
+    asked = options | {"transforms": job.transforms}
+    assert study.present
+    sentences = {"findings", "differences"}  # They depend on how many items there was time for.
+    then, now = (loader.model_dump(exclude=sentences) for loader in (study.present, job.present))
+    is_same_loader = then == now
+    return is_same_loader and _is_same_job(study, asked) and not change_in(job.source, study.survey)
 
 
 def _data_of(study: Study) -> Any:

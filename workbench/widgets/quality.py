@@ -1,209 +1,202 @@
-"""Panel 4: the original beside the stored image, as the model sees them."""
+"""Quality: two ways of storing in one picture, as the model sees them, worst images first."""
 
-import base64
-import io
-from typing import Any
-
-import ipywidgets as w
-from PIL import Image, ImageChops
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from loaders.settings import JPEG_SUBSAMPLINGS, WRITE_KNOBS, WriteSettings
 from workbench.api.accuracy import shortlist
-from workbench.measuring.data.survey import open_studied, upright_image
-from workbench.measuring.quality.fidelity import fidelity_transforms, mean_squared_error
-from workbench.measuring.quality.pictures import to_base64_webp
-from workbench.measuring.quality.preview import preview
-from workbench.results.study import CropPair, StudyResult, psnr_db, variant_name
-from workbench.results.units import bytes_text, psnr_text
-from workbench.tuning.forecast import Row
-from workbench.views import pages
-from workbench.widgets.panel import LABEL_WIDTH, Panel, ProgressBar, message_html, row
+from workbench.measuring.data.survey import open_studied
+from workbench.measuring.quality.comparing import (
+    DIFFERENCE_GAIN,
+    Comparer,
+    Pair,
+    Ranked,
+    kept_pairs,
+)
+from workbench.results.study import StudyResult
+from workbench.views import words
+from workbench.views.summary import StudySummary
+from workbench.widgets.entries import Entry, followed_by, with_unit
+from workbench.widgets.jobs import Latest
+from workbench.widgets.panel import Panel, action
 from workbench.widgets.state import State
 
-_DIFFERENCE_GAIN = 8
-_FIRST_CAP_PX = 320
-_MIN_TOP_CAP_PX = 1024
-"""The cap slider reaches this, or the longest side in the sample, so its end means no cap."""
-_CAPS = {"shorter side": "max_short_side", "longer side": "max_resolution"}
-_QUALITY = WRITE_KNOBS["jpeg_quality"]
-_SUBSAMPLING = WRITE_KNOBS["jpeg_subsampling"]
+Side = Literal["left", "right"]
+_Write = dict[str, Any] | None
+_Writes = dict[Side, _Write]
+_CHOICE = "choice"
+_CUSTOM = "custom"
+_SOURCE = "0"
+_CAP = Entry(
+    "Shorter side",
+    unset="full size",
+    example="256 px",
+    units=followed_by({"": 1}, "px"),
+    text=with_unit("px"),
+    slider=(16, 2048),
+    is_whole=True,
+)
+_STRIP_IMAGES = 10
+
+
+@dataclass
+class _Setting:
+    """What one side of the picture shows."""
+
+    option: str
+    """The present choice, `custom`, or the number of one of the study's variants."""
+    custom: WriteSettings
+
+    def write(self, study: StudyResult, chosen: _Write) -> _Write:
+        if self.option == _CUSTOM:
+            return self.custom.in_effect()
+        return chosen if self.option == _CHOICE else study.variants[int(self.option)].write
 
 
 class QualityPanel(Panel):
-    """Shows one crop before and after storing. The controls start from the chosen settings."""
+    """The right side follows the choice until it is set to another way of storing."""
+
+    name = "quality"
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        look: dict[str, Any] = {"style": LABEL_WIDTH, "layout": {"width": "410px"}}
-        self._number = w.IntSlider(1, min=1, max=1, description="Image", **look)
-        self._zoom = w.SelectionSlider(
-            options=[(f"{n}x", n) for n in (1, 2, 4, 8)], description="Zoom", **look
-        )
-        self._quality = w.IntSlider(
-            _QUALITY.default, min=1, max=100, description=_QUALITY.label, **look
-        )
-        self._side = w.IntSlider(
-            _FIRST_CAP_PX, min=1, max=_MIN_TOP_CAP_PX, description="Cap, px", **look
-        )
-        self._mode = w.ToggleButtons(
-            options=["jpg", "raw"],
-            description="Stored as",
-            style=LABEL_WIDTH | {"button_width": "84px"},
-            layout={"width": "410px"},
-        )
-        self._cap = w.ToggleButtons(
-            options=_CAPS, description="Cap on", style=LABEL_WIDTH | {"button_width": "110px"}
-        )
-        self._subsampling = w.ToggleButtons(
-            options=JPEG_SUBSAMPLINGS,
-            description=_SUBSAMPLING.label,
-            style=LABEL_WIDTH | {"button_width": "64px"},
-        )
-        self._pictures = w.HTML()
-        self._storage_controls = [
-            self._quality,
-            self._side,
-            self._mode,
-            self._cap,
-            self._subsampling,
-        ]
-        self._copied_settings: WriteSettings | None = None
-        """The chosen settings that the controls were last set to. The user's edits since stay."""
-        self._opened: tuple[int, Image.Image] | None = None
-        """The index and the pixels of the image in view."""
-        self._is_setting_controls = False
-        controls = [self._number, self._zoom, *self._storage_controls]
-        self._accuracy = w.HTML()
-        self._progress = ProgressBar(state)
-        self._check = self.button(
-            "Check accuracy", lambda: self.start(self._check_accuracy), icon="check"
-        )
-        self._stop = self.button("Stop", state.request_stop, icon="stop")
-        checking = row(self._check, self._stop, self._progress)
-        self.lay_out(row(*controls), self._pictures, checking, self._accuracy)
-        self.on_edit(controls, self.redraw)
+        self._study: StudyResult | None = None
+        self._sides: dict[Side, _Setting] = {}
+        self._ranking: Latest[list[Ranked]] = Latest(state.jobs)
+        self._pair: Latest[tuple[Pair, _Writes]] = Latest(state.jobs)
+        self._index: int | None = None
+        """The image in view. None stands for the worst."""
+        self._chosen_write: _Write = None
+        self._shows_difference = False
 
-    def draw(self) -> None:
-        state = self.state
-        study = state.study or state.planned
-        if self._is_setting_controls or study is None:
+    def values(self, view: StudySummary | None) -> dict[str, Any]:
+        study = self._follow(view)
+        if study is None:
+            return {"study": None}
+        writes = self._writes()
+        ranking, error = self._ranking.current or [], self._pair.error or self._ranking.error
+        pair, pair_writes = (not error and self._pair.value) or (None, writes)
+        if not self.state.has_data:
+            pairs = kept_pairs(study, writes["right"])
+            ranking = [ranked for ranked, _ in pairs]
+            pair = pairs[min(self._index or 0, len(pairs) - 1)][1] if pairs else None
+        indices = [ranked.index for ranked in ranking]
+        rank = indices.index(pair.index) if pair and pair.index in indices else None
+        first = (rank or 0) // _STRIP_IMAGES * _STRIP_IMAGES
+        rows = [row for row in view.leaders if row.write == writes["right"]] if view else []
+        return {
+            "study": study,
+            "sides": self._sides,
+            "writes": writes,
+            "options": self._options(study, view),
+            "cap": _CAP,
+            "subsamplings": JPEG_SUBSAMPLINGS,
+            "pair": pair,
+            "pair_writes": pair_writes,
+            "is_pending": self._pair.is_pending,
+            "error": error,
+            "ranking": ranking,
+            "rank": rank,
+            "strip": ranking[first : first + _STRIP_IMAGES],
+            "shows_difference": self._shows_difference,
+            "difference_gain": DIFFERENCE_GAIN,
+            "previewed_row": rows[0] if rows else None,
+        }
+
+    def prepare(self, view: StudySummary | None) -> None:
+        study = self._follow(view)
+        if study is None or not self.state.has_data:
             return
-        summary = state.summary()
-        chosen = summary.chosen if summary else None
-        kept_crops = chosen.fidelity.worst if chosen and chosen.fidelity else []
-        result = study.internal_result
-        images = len(result.survey.good_indices) if state.has_data else len(kept_crops)
-        self._set_controls(result, chosen, images)
-        self._check.disabled = state.is_busy or not (state.has_data and chosen)
-        self._stop.layout.display = None if state.is_busy else "none"
-        self._accuracy.value = pages.part("accuracy")(result.accuracy)
-        if state.has_data:
-            self._draw_from_data(result)
-        elif chosen and kept_crops:
-            self._draw_kept_crop(kept_crops[self._number.value - 1], chosen)
-        else:
-            note = "The images are not on this machine, and the study kept no crop of this."
-            self._pictures.value = message_html(note)
+        writes = self._writes()
 
-    def _check_accuracy(self) -> None:
+        def comparer() -> Comparer:
+            source = open_studied(self.state.source, study.survey)
+            return Comparer(study, source, writes["left"], writes["right"])
+
+        sides = study.created, writes
+        ranking = self._ranking.current if self._ranking.was_asked(sides) else None
+        index = self._index
+        if index is None:
+            index = ranking[0].index if ranking else study.survey.good_indices[0]
+        self._pair.ask((sides, index), lambda: (comparer().pair(index), writes))
+        self._ranking.ask(sides, lambda: comparer().rank(lambda: self._ranking.check_wanted(sides)))
+
+    @action
+    def set_side(self, side: Side, text: str) -> None:
+        setting = self._sides[side]
+        if text == _CUSTOM:  # It starts from what that side showed.
+            write = self._writes()[side] or {}
+            is_jpeg = write.get("write_mode") == "jpg"
+            setting.custom = WriteSettings(**write) if is_jpeg else WriteSettings()
+        setting.option = text
+        self._index = None
+
+    @action
+    def customise(self, side: Side, name: str, text: str) -> None:
+        with self.refusing(f"{side} {name}", text):
+            knob = WRITE_KNOBS[name]
+            value: Any = _CAP.read(text) if name == "max_short_side" else knob.value_type(text)
+            self._sides[side].custom = replace(self._sides[side].custom, **{name: value})
+            # The image stays, so that the change can be seen in it.
+            self._index = self._pair.value[0].index if self._pair.value else None
+
+    @action
+    def slide_cap(self, side: Side, name: str, text: str) -> None:
+        self.customise(side, name, str(_CAP.value_at(float(text))))
+
+    @action
+    def show_image(self, index: int) -> None:
+        self._index = index
+
+    @action
+    def show_difference(self, is_on: bool) -> None:
+        self._shows_difference = is_on
+
+    @action
+    def choose(self, id: int) -> None:
+        self.state.pick(id)
+        self._sides["right"].option = _CHOICE
+
+    @action
+    def check_accuracy(self) -> None:
         state = self.state
-        summary = state.summary()
-        assert state.study
-        assert summary
-        state.study.check_accuracy(
-            state.options.get("model"),
-            storage=shortlist(summary),
-            source=state.source,
-            progress=self._progress.sample_counter("Images seen"),
-        )
+        study = state.study
+        assert study
+        storage = shortlist(state.recommendation().internal_summary)
 
-    def _set_controls(self, study: StudyResult, chosen: Row | None, images: int) -> None:
-        self._is_setting_controls = True  # Otherwise each new value would draw again.
-        try:
-            self._number.max = max(images, 1)
-            self._side.max = max([_MIN_TOP_CAP_PX, *map(max, study.survey.sizes)])
-            if chosen:
-                self._copy_settings(chosen.write_settings or WriteSettings(write_mode="original"))
-        finally:
-            self._is_setting_controls = False
-        for control in self._storage_controls:
-            control.disabled = not self.state.has_data
-        if self._mode.value not in _QUALITY.modes:
-            self._quality.disabled = True
-            self._subsampling.disabled = True
+        def check() -> None:
+            progress = state.jobs.counter("images")
+            model = state.options.get("model")
+            study.check_accuracy(model, storage=storage, source=state.source, progress=progress)
 
-    def _copy_settings(self, settings: WriteSettings) -> None:
-        """Sets the controls to the chosen settings, if the choice is a new one."""
-        if settings == self._copied_settings:
-            return
-        self._copied_settings = settings
-        if settings.write_mode in _QUALITY.modes:
-            self._mode.value = "jpg"
-            self._quality.value = settings.jpeg_quality
-            self._subsampling.value = settings.jpeg_subsampling
-        else:
-            self._mode.value = "raw"  # The original bytes are as exact as raw pixels.
-        self._cap.value = "max_resolution" if settings.max_resolution else "max_short_side"
-        self._side.value = settings.max_resolution or settings.max_short_side or self._side.max
+        self.start("Checking accuracy", check)
 
-    def _draw_from_data(self, study: StudyResult) -> None:
-        """Stores one image of the sample as the controls say, and shows a training crop of it."""
-        survey = study.survey
-        source = open_studied(self.state.source, survey)
-        index = sorted(survey.good_indices)[self._number.value - 1]
-        if self._opened is None or self._opened[0] != index:
-            source.hold(survey.good_indices)
-            self._opened = (index, upright_image(source, index))
-        image = self._opened[1]
-        cap = {self._cap.value: self._side.value}
-        settings = WriteSettings(
-            self._mode.value,
-            jpeg_quality=self._quality.value,
-            jpeg_subsampling=self._subsampling.value,
-            **cap,
-        )
-        crops = preview(image, index, fidelity_transforms(study)[0], settings)
+    def _follow(self, view: StudySummary | None) -> StudyResult | None:
+        """Gives the study to show. When it or the choice has changed, the picture follows."""
+        surveyed = self.state.surveyed or self.state.study
+        study = surveyed.internal_result if surveyed else None
+        chosen = view.chosen if view else None
+        chosen_write = chosen.write if chosen else None
+        is_other_study = study and (not self._study or study.variants != self._study.variants)
+        if study and (is_other_study or chosen_write != self._chosen_write):
+            left = _Setting(_SOURCE, WriteSettings()) if is_other_study else self._sides["left"]
+            right = _Setting(_CHOICE if chosen else "1", WriteSettings())
+            self._sides = {"left": left, "right": right}
+            self._index = None
+        self._study, self._chosen_write = study, chosen_write
+        return study
 
-        before = f"{image.width} x {image.height}"
-        if survey.source_bytes:
-            before += f", {bytes_text(survey.source_bytes[survey.indices.index(index)])}"
-        height, width = crops.stored_size
-        after = f"{width} x {height}, {bytes_text(crops.stored_bytes)}"
-        note = f"{source.name(index)}, in a training crop."
-        if crops.is_upscaled:
-            note += " The stored image is upscaled for it."
-        self._show(crops.original, crops.stored, before=before, after=after, note=note)
+    def _writes(self) -> _Writes:
+        assert self._study
+        return {
+            side: setting.write(self._study, self._chosen_write)
+            for side, setting in self._sides.items()
+        }
 
-    def _draw_kept_crop(self, pair: CropPair, chosen: Row) -> None:
-        note = "The images are not on this machine. These are the worst crops that the study kept."
-        self._show(
-            _from_base64_webp(pair.original),
-            _from_base64_webp(pair.stored),
-            before=pair.name,
-            after=variant_name(chosen.write),
-            note=note,
-        )
-
-    def _show(
-        self, original: Image.Image, stored: Image.Image, *, before: str, after: str, note: str
-    ) -> None:
-        """Shows both crops and their difference, zoomed in on the centre."""
-        difference = ImageChops.difference(original, stored).point(
-            lambda level: min(level * _DIFFERENCE_GAIN, 255)
-        )
-        psnr = psnr_text(psnr_db(mean_squared_error(original, stored)))
-        hidden_share = 1 - 1 / self._zoom.value
-        left, top = (int(side * hidden_share / 2) for side in original.size)
-        box = (left, top, original.width - left, original.height - top)
-        pictures = [to_base64_webp(image.crop(box)) for image in (original, stored, difference)]
-        captions = [
-            f"Original: {before}",
-            f"Stored: {after}",
-            f"Difference x {_DIFFERENCE_GAIN}: {psnr}",
-        ]
-        captioned = zip(pictures, captions, strict=True)
-        self._pictures.value = pages.part("side_by_side")(captioned, note)
-
-
-def _from_base64_webp(picture: str) -> Image.Image:
-    return Image.open(io.BytesIO(base64.b64decode(picture)), formats=["WEBP"])
+    def _options(self, study: StudyResult, view: StudySummary | None) -> dict[str, str]:
+        options = {}
+        if view and view.chosen:
+            options[_CHOICE] = f"Your choice: {words.storage_name(view.chosen.write)}"
+        options |= {str(n): words.storage_title(v.write) for n, v in enumerate(study.variants)}
+        options[_SOURCE] = "Your images as they are"
+        return options | ({_CUSTOM: "Other JPEG settings…"} if self.state.has_data else {})

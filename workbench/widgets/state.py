@@ -1,14 +1,13 @@
-"""What the panels share: the data, the study, the choice, and one background thread."""
+"""What the panels share: the data, the study, the choice, and the background work."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import traitlets
-
 from loaders import LoaderError
 from loaders.sources import Source
-from workbench.api.goal import Goal
+from workbench.api.goal import Goal, override_goal
 from workbench.api.job import examined, functions_in
 from workbench.api.recommendation import Recommendation
 from workbench.api.study import Study
@@ -16,46 +15,54 @@ from workbench.measuring.data.changes import change_in
 from workbench.measuring.data.splits import open_training
 from workbench.measuring.dataloaders.examining import Examined, is_dataloader
 from workbench.results.study import Opening
-from workbench.tuning.forecast import Scenario
 from workbench.views.summary import StudySummary
-from workbench.widgets.background import BackgroundThread
+from workbench.widgets.jobs import Jobs, Latest
+from workbench.widgets.opening import Found
+from workbench.widgets.wishes import GOAL_PARTS, Wishes, keep, recall
 
 
-class State(traitlets.HasTraits):
-    """The model behind the panels. Change its attributes, and then call `notify_panels`.
+class State:
+    """The model behind the panels.
 
     Args:
-        data: Anything that `sweep` takes, or an Opening. None if the images are not here.
+        found: The data, and any study of it.
         out: The folder for the study and for exports.
         options: Keywords of `sweep`.
+        redraw: Draws the parts that are named, or all of them.
     """
 
-    revision = traitlets.Int()
-    """Counts the changes. Panels observe it alone, so that they draw once for several."""
-
-    def __init__(self, data: Any, study: Study | None, out: Path, options: dict[str, Any]) -> None:
-        super().__init__()
-        self._data = data
+    def __init__(
+        self,
+        found: Found,
+        out: Path,
+        options: dict[str, Any],
+        redraw: Callable[..., None],
+    ) -> None:
+        study = found.study
+        self._data = found.data
+        self._study_folder = found.study_folder
         self._source: Source | None = None
         self._examined: Examined | None = None
         self.out = out
+        self.export_folder = out
         self.options = options
+        self.redraw = redraw
         self.study = study
         """The study whose results are shown."""
-        self.planned: Study | None = None
-        """The study that Run would start."""
         self.sweeping: Study | None = None
         """The study whose trials are running."""
-        self.goal = study.goal if study else Goal()
-        self.scenario = Scenario()
-        self.picked: int | None = None
-        """The configuration that was clicked, which then takes the recommended one's place."""
-        self.is_busy = False
-        """Whether a long job is running: a sweep, a check, a profile or a conversion."""
-        self.is_stop_requested = False
-        self.drawing_lock = threading.RLock()
-        """Held to draw, since matplotlib is not safe in two threads at once."""
-        self.background = BackgroundThread()
+        given = {name: options.get(name) for name in GOAL_PARTS}
+        self.base_goal = override_goal(study.goal if study else Goal(), **given)
+        """The goal before any edit by hand."""
+        self.wishes = recall(self._study_folder, study.internal_result) if study else Wishes()
+        self.wishes.note_goal_of(options)
+        if study and self.wishes.picked not in study.to_frame().dropna(subset="runs").index:
+            self.wishes.picked = None
+        self.lock = threading.RLock()
+        """Is held to answer a control and to draw, which several threads may want at once."""
+        self.jobs = Jobs(on_progress=lambda: redraw("header"), on_change=redraw)
+        self.plan: Latest[Study] = Latest(self.jobs)
+        """The study that Run would start."""
 
     @property
     def has_data(self) -> bool:
@@ -80,7 +87,12 @@ class State(traitlets.HasTraits):
 
     @property
     def is_of_a_dataloader(self) -> bool:
-        return is_dataloader(self._data)
+        return isinstance(self._data, Examined) or is_dataloader(self._data)
+
+    @property
+    def dataloader(self) -> Examined | None:
+        """The user's DataLoader, if that is the data and it has been opened."""
+        return self._examined
 
     @property
     def functions(self) -> list[Any]:
@@ -95,30 +107,58 @@ class State(traitlets.HasTraits):
         """How the data differs from what the study was made of, if it does."""
         return self.study.internal_result.data_change if self.study else None
 
+    @property
+    def surveyed(self) -> Study | None:
+        """The study that describes the data as it is now: the one in view, or the planned one."""
+        return self.study if self.study and not self.data_change else self.plan.value
+
+    @property
+    def goal(self) -> Goal:
+        return self.wishes.goal(self.base_goal)
+
+    def wish(self, **edits: Any) -> None:
+        """Changes parts of the goal or of the scenario."""
+        self.wishes.edits |= edits
+        self._keep_wishes()
+
+    def pick(self, configuration: int | None) -> None:
+        """Chooses a configuration by hand. None goes back to the recommended one."""
+        if self.study and configuration is not None:
+            self.study.pick(configuration)  # It raises if the click was on an earlier study's plot.
+        self.wishes.picked = configuration
+        self._keep_wishes()
+
+    def show(self, study: Study) -> None:
+        """Brings a study into view that is being run, and so is saved in `out`."""
+        with self.lock:
+            if study is not self.study:
+                self.study = study
+                self.wishes.picked = None
+                self.wishes.note_sweep_of(self.options)
+            self._study_folder = self.out
+            self._keep_wishes()
+
     def summary(self) -> StudySummary | None:
-        """Gives the study as the sliders and any click have it, or None before the first sweep."""
+        """Gives the study as the controls and any click have it, or None before the first sweep."""
         if self.study is None:
             return None
-        return self.study.internal_summary(self.goal, self.scenario, self.picked)
+        return self.study.internal_summary(self.goal, self.wishes.scenario(), self.wishes.picked)
 
     def recommendation(self) -> Recommendation:
-        summary = self.summary()
+        with self.lock:
+            summary = self.summary()
         if summary is None:
             raise LoaderError("Run a sweep first.")
         return Recommendation(summary)
-
-    def notify_panels(self) -> None:
-        """Makes the panels draw again, each as soon as it can be seen."""
-        with self.drawing_lock:
-            self.revision += 1
 
     def reopen(self) -> None:
         """Lists the data again, since files may have come or gone while the widget was open."""
         if self._source is None or self._source.origin is None or self._examined:
             return
         self._source = open_training(Opening(**self._source.origin._asdict()).open())
-        if self.planned and change_in(self._source, self.planned.internal_result.survey):
-            self.planned = None
+        planned = self.plan.value
+        if planned and change_in(self._source, planned.internal_result.survey):
+            self.plan.forget()
         self.look_for_changes()
 
     def look_for_changes(self) -> None:
@@ -127,14 +167,6 @@ class State(traitlets.HasTraits):
             result = self.study.internal_result
             result.data_change = change_in(self.source, result.survey)
 
-    def request_stop(self) -> None:
-        """Asks the long job that is running to end."""
-        self.is_stop_requested = True
-        sweeping = self.sweeping  # The background thread may clear it at any moment.
-        if sweeping:
-            sweeping.stop()
-
-    def close(self) -> None:
-        self.unobserve_all()
-        self.request_stop()
-        self.background.close()
+    def _keep_wishes(self) -> None:
+        if self.study:
+            keep(self.wishes, self._study_folder, self.study.internal_result)

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import ipywidgets as w
@@ -10,19 +10,14 @@ import ipywidgets as w
 from loaders import LoaderError
 from loaders.errors import did_you_mean
 from loaders.storage import PathLike, as_path
-from workbench.api.goal import override_goal
 from workbench.api.recommendation import Recommendation
 from workbench.api.study import Study
 from workbench.api.sweep import sweep
-from workbench.widgets.choose import ChoosePanel
-from workbench.widgets.data import DataPanel
-from workbench.widgets.export import ExportPanel
+from workbench.widgets.board import Board
+from workbench.widgets.header import TABS
+from workbench.widgets.interrupts import on_idle_interrupt
 from workbench.widgets.opening import find_data_and_study
-from workbench.widgets.panel import style_sheet
-from workbench.widgets.quality import QualityPanel
-from workbench.widgets.stalls import StallsPanel
-from workbench.widgets.state import State
-from workbench.widgets.sweep import SweepPanel
+from workbench.widgets.view import View
 
 _SET_BY_THE_WIDGET = {"source", "save", "progress", "on_progress", "start"}
 _OPTIONS = inspect.signature(sweep).parameters.keys() - _SET_BY_THE_WIDGET
@@ -40,8 +35,17 @@ class _Maker(NamedTuple):
 _open_workbenches: dict["Workbench", _Maker] = {}
 
 
+def _panel_alone(name: str) -> cached_property[View]:
+    """Makes the attribute that gives one panel as a widget, which is made on first use."""
+
+    def view(workbench: "Workbench") -> View:
+        return workbench._board.view([name], name)  # noqa: SLF001
+
+    return cached_property(view)
+
+
 class Workbench(w.VBox):  # type: ignore[misc]
-    """Takes you from your DataLoader, or a folder of images, to an exported config, in JupyterLab.
+    """Takes you from your DataLoader, or a folder of images, to an exported config, in a notebook.
 
     Args:
         source: Anything that `sweep` takes; or a Study, or the path of a saved one.
@@ -53,6 +57,13 @@ class Workbench(w.VBox):  # type: ignore[misc]
     alone, and stay linked. Running the cell again closes the workbench that it made before.
     """
 
+    data = _panel_alone("data")
+    sweep = _panel_alone("sweep")
+    choose = _panel_alone("choose")
+    quality = _panel_alone("quality")
+    stalls = _panel_alone("stalls")
+    export = _panel_alone("export")
+
     def __init__(self, source: Any, *, out: PathLike = "tuned", **options: Any) -> None:
         for name in options:
             if name not in _OPTIONS:
@@ -61,31 +72,13 @@ class Workbench(w.VBox):  # type: ignore[misc]
         folder = as_path("out", out)
         maker = _current_maker(default_cell=folder)
         _close_earlier_workbenches(maker)
-        data, study = find_data_and_study(source, folder, options)
-        state = State(data, study, folder, options)
-        state.goal = override_goal(
-            state.goal,
-            demand=options.get("demand"),
-            max_bytes=options.get("max_bytes"),
-            min_psnr_db=options.get("min_psnr_db"),
-            prefer=options.get("prefer"),
-        )
-
-        self._state = state
-        self.data = DataPanel(state)
-        self.sweep = SweepPanel(state)
-        self.choose = ChoosePanel(state)
-        self.quality = QualityPanel(state)
-        self.stalls = StallsPanel(state)
-        self.export = ExportPanel(state)
-        self._tabs = self._make_tabs()
-        super().__init__([style_sheet(), self._tabs])
+        options = {name: value for name, value in options.items() if value is not None}
+        self._board = Board(find_data_and_study(source, folder, options), folder, options)
+        self._state = self._board.state
+        self._view = self._board.view(TABS, self._first_tab())
+        super().__init__([self._view])
         _open_workbenches[self] = maker
-        self._show_tab()
-        if state.has_data:
-            state.background.submit(self._look_for_changes)
-            with self.sweep.showing_errors():
-                self.sweep.plan_in_background(errors_to=self.data)
+        on_idle_interrupt(_stop_all_jobs)
 
     @property
     def study(self) -> Study | None:
@@ -94,54 +87,36 @@ class Workbench(w.VBox):  # type: ignore[misc]
 
     @property
     def recommendation(self) -> Recommendation:
-        """What is chosen now, by the sliders or by a click."""
+        """What is chosen now, by the goal or by a click."""
         return self._state.recommendation()
 
     def close(self) -> None:
         """Stops any sweep, which keeps its finished trials, and frees the widgets."""
         if _open_workbenches.pop(self, None):
-            self._state.close()
-            for widget in list(_descendants(self)):
-                widget.close()
+            self._board.close()
+            self.layout.close()
         super().close()
 
-    def _make_tabs(self) -> w.Tab:
-        panels = {
-            "Data": self.data,
-            "Sweep": self.sweep,
-            "Choose": self.choose,
-            "Quality": self.quality,
-            "Stalls": self.stalls,
-            "Export": self.export,
-        }
-        tabs = w.Tab(
-            list(panels.values()),
-            titles=list(panels),
-            selected_index=list(panels).index(self._first_tab()),
-            layout={"max_width": "900px"},
-        )
-        tabs.observe(lambda _: self._show_tab(), "selected_index")
-        return tabs
+    def __del__(self) -> None:
+        """Does nothing. An open workbench is deleted only as Python exits, too late to close it."""
 
     def _first_tab(self) -> str:
-        """The title of the tab on which the work goes on."""
+        """The tab on which the work goes on."""
         if self.study is None:
-            return "Data"
+            return "data"
         can_resume = self._state.has_data and not self.study.is_finished
-        return "Sweep" if can_resume else "Choose"
+        return "sweep" if can_resume else "choose"
 
-    def _show_tab(self) -> None:
-        for number, panel in enumerate(self._tabs.children):
-            panel.set_in_front(number == self._tabs.selected_index)
-
-    def _look_for_changes(self) -> None:
-        with self.data.showing_errors():
-            self._state.look_for_changes()
-        if self._state.data_change:
-            self._state.notify_panels()
+    def _ipython_display_(self) -> None:
+        self._view.display_as(self)
 
     def __repr__(self) -> str:
-        return "<Workbench: run this cell in JupyterLab to see it>"
+        return "<Workbench: run this cell in a notebook to see it>"
+
+
+def _stop_all_jobs() -> None:
+    for workbench in list(_open_workbenches):
+        workbench._state.jobs.stop()  # noqa: SLF001
 
 
 def _current_maker(default_cell: object) -> _Maker:
@@ -157,16 +132,3 @@ def _close_earlier_workbenches(maker: _Maker) -> None:
         is_same_execution = maker.execution is not None and its_maker.execution == maker.execution
         if its_maker.cell == maker.cell and not is_same_execution:
             workbench.close()
-
-
-def _descendants(widget: w.Widget) -> Iterator[w.Widget]:
-    """Yields every widget inside this one. Layouts and styles are widgets too."""
-    parts = [
-        *getattr(widget, "children", ()),
-        getattr(widget, "layout", None),
-        getattr(widget, "style", None),
-    ]
-    for part in parts:
-        if isinstance(part, w.Widget):
-            yield part
-            yield from _descendants(part)

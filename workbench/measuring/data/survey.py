@@ -143,7 +143,7 @@ class Population:
             formats=Counter(look.format for look in good.values()),
             channels=image_field(source)[1].channels,
             problems={index: (source.name(index), why) for index, why in reasons.items()},
-            thumbnails=[self._thumbnail(index) for index in shown],
+            thumbnails=[thumbnail(source, index) for index in shown],
         )
 
     def _look(self, item: tuple[int, Fetch]) -> _Readable | str:
@@ -164,12 +164,6 @@ class Population:
             return error.reason if isinstance(error, SampleError) else str(error)
         return _Readable(size, image.format or "raw")
 
-    def _thumbnail(self, index: int) -> Thumbnail:
-        image = upright_image(self.source, index)
-        image.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
-        picture = to_base64_webp(image, lossless=False)
-        return Thumbnail(name=self.source.name(index), picture=picture)
-
     def _mean_size(self) -> Estimate | None:
         """Estimates the mean file size of the whole source, in bytes."""
         if self._sizes is None:
@@ -178,6 +172,12 @@ class Population:
         count = len(self._sizes)
         margin = _Z_95 * self._sizes.std() * np.sqrt((1 - count / len(self.source)) / count)
         return Estimate(value=mean, low=mean - margin, high=mean + margin)
+
+
+def thumbnail(source: Source, index: int, side_px: int = _THUMBNAIL_PX) -> Thumbnail:
+    image = upright_image(source, index)
+    image.thumbnail((side_px, side_px))
+    return Thumbnail(name=source.name(index), picture=to_base64_webp(image, lossless=False))
 
 
 def class_counts(source: Source) -> dict[str, int]:

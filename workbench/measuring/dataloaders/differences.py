@@ -11,13 +11,14 @@ from loaders.sources import Source
 from workbench.measuring.data.survey import upright_image
 from workbench.measuring.dataloaders import transform
 from workbench.measuring.dataloaders.items import Probe, values_of
+from workbench.measuring.dataloaders.samples import is_readable
 
 
 def differences_from_loader(
     probes: list[Probe], source: Source, transforms: Any, is_found: bool
 ) -> list[str]:
     """Says how an item of the user's differs from what a Loader would make of the same sample."""
-    probe = probes[0]
+    probe = next((probe for probe in probes if is_readable(source, probe)), probes[0])
     item = probe.item
     values = list(values_of(item).values())
     differences = []

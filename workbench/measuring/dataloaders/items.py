@@ -1,13 +1,15 @@
 """Fetching a few items of a torch dataset, and telling which of their values is the label."""
 
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from loaders import LoaderError
+from workbench.measuring.dataloaders.files import items_of
 from workbench.measuring.dataloaders.transform import Call, fetch_watching, is_image, slots_of
 
 _LABEL_KEYS = ("label", "labels", "target", "targets", "y", "cls", "class")
@@ -39,11 +41,26 @@ def probe_items(dataset: Any, count: int = _MAX_PROBES) -> list[Probe]:
     for index in np.random.default_rng(0).choice(len(dataset), min(count, len(dataset)), False):
         if len(probes) >= _MIN_PROBES and time.monotonic() > end_s:
             break
-        try:
+        with naming_the_item(dataset, int(index)):
             probes.append(Probe(int(index), *fetch_watching(dataset, int(index), slots)))
-        except Exception as error:
-            raise LoaderError(f"Item {index} of the dataset raised {error!r}.") from error
     return probes
+
+
+@contextlib.contextmanager
+def naming_the_item(dataset: Any, index: int) -> Iterator[None]:
+    """Raises what the user's dataset raises as a LoaderError, which names any file of the item."""
+    try:
+        yield
+    except NotFoundError:
+        raise
+    except Exception as error:
+        message = f"Item {index} of the dataset raised {error!r}."
+        if items := items_of(dataset, [index]):
+            message += (
+                f" Its file is {items[0].path}. If that is damaged, training would stop there too. "
+                "`workbench verify FOLDER` names all such files."
+            )
+        raise LoaderError(message) from error
 
 
 def values_of(item: Any) -> dict[Key, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from loaders import Dataset, LoaderError, fields
 from loaders.introspection import source_of
-from loaders.sources import FileReader
+from loaders.sources import FileReader, Source
 from workbench.measuring.data.survey import upright_image
 from workbench.measuring.dataloaders import files
 from workbench.measuring.dataloaders.items import (
@@ -18,6 +18,7 @@ from workbench.measuring.dataloaders.items import (
     check_labels_repeat,
     label_in,
     label_key,
+    naming_the_item,
 )
 from workbench.measuring.dataloaders.labels import find_labels
 from workbench.measuring.dataloaders.transform import Call, fetch_watching, pixels_of, slots_of
@@ -98,7 +99,11 @@ def _files_and_labels(dataset: Any, probes: list[Probe], key: Key | None) -> Sam
     if key is None:
         return Samples(Dataset(reader), f"{finding}, with no labels.{compared}", differences)
 
-    labels = find_labels(items, lambda index: label_in(dataset[index], key))
+    def label_of(index: int) -> np.ndarray:
+        with naming_the_item(dataset, index):
+            return label_in(dataset[index], key)
+
+    labels = find_labels(items, label_of)
     reader.add("label", *_as_field(labels.values))
     finding += f". The label is item[{key!r}], taken from {labels.origin}.{compared}"
     return Samples(_same_folder(reader) or Dataset(reader), finding, differences)
@@ -116,7 +121,7 @@ def _as_field(labels: np.ndarray) -> tuple[fields.Field, np.ndarray]:
 
 def _match_pixels(reader: FileReader, probes: list[Probe]) -> tuple[str, ...]:
     """Makes the reader decode as the dataset does, and says in what it still differs."""
-    seen = [(probe.sample, probe.calls[0].pixels) for probe in probes if probe.calls]
+    seen = [(p.sample, p.calls[0].pixels) for p in probes if p.calls and is_readable(reader, p)]
     if not seen or seen[0][1].dtype != np.uint8:
         return ()
     channels = seen[0][1].shape[2]
@@ -128,6 +133,15 @@ def _match_pixels(reader: FileReader, probes: list[Probe]) -> tuple[str, ...]:
         if all(_is_close(ours[..., ::-1], theirs) for ours, theirs in pairs):
             return ("Your transform gets OpenCV's order of channels, BGR. A Loader gives it RGB.",)
     raise NotFoundError("it changes each image before its transform gets it")
+
+
+def is_readable(source: Source, probe: Probe) -> bool:
+    """Whether a probe's own image can be read. If not, the dataset has given another instead."""
+    try:
+        upright_image(source, probe.sample)
+    except LoaderError:
+        return False
+    return True
 
 
 def _is_close(left: np.ndarray, right: np.ndarray) -> bool:

@@ -99,7 +99,7 @@ class ProfileRunner(NarrowedLoader):
             result.others_cpu_share = others_cpu_share
         if result.costs and self.reader and not result.costs.read_bytes:
             sized = evenly_spaced(len(self.reader), _SIZED_SAMPLES)
-            result.costs.read_bytes = self.reader.sample_bytes(sized).mean()
+            result.costs.read_bytes = float(self.reader.sample_bytes(sized).mean())
         if result.costs and self.cache_state == "warm":
             cache_bytes = CACHE_SHARE_OF_MEMORY * result.machine.memory_bytes
             result.cache.fits_in_memory = result.costs.read_bytes * self.total_samples < cache_bytes

@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from loaders import LoaderError, fields
+from loaders import LoaderError, fields, imaging
 from loaders.cores import usable_cores
 from loaders.errors import StorageError
 from loaders.settings import WriteSettings
 from loaders.sources import Fetch, Source, Stored
 from loaders.threads import ordered_map
-from loaders.writing import ProgressCallback, reporting_progress
+from loaders.writing import ProgressCallback, reporting_progress, store_image
 from workbench.measuring.data.survey import upright_image_of
 from workbench.measuring.quality import probe
 from workbench.measuring.quality.features import Backbone
 from workbench.measuring.quality.fidelity import draw_crop, fidelity_transforms
-from workbench.measuring.quality.preview import stored_copy
 from workbench.results.accuracy import Accuracy
 from workbench.results.base import Estimate
 from workbench.results.study import StudyResult
@@ -165,7 +164,7 @@ class _Cropper:
             draw_crop(t, image.height, image.width, index) for t in self._transforms
         )
         copies = [
-            image if settings.write_mode == "original" else stored_copy(image, index, settings)[0]
+            image if settings.write_mode == "original" else _stored_copy(image, index, settings)
             for settings in self._settings
         ]
         return [(training.of(copy), validation.of(copy)) for copy in (image, *copies)]
@@ -182,3 +181,9 @@ def _features_of(images: list[_Views], backbone: Backbone) -> tuple[np.ndarray, 
     is_same = [pairs == originals for pairs in stored]
     rest = [of_originals if same else features(p) for p, same in zip(stored, is_same, strict=True)]
     return np.stack([of_originals, *rest]), is_same
+
+
+def _stored_copy(image: Image.Image, key: int, settings: WriteSettings) -> Image.Image:
+    """Stores an image in memory with these settings, and gives it as it then decodes."""
+    data, _ = store_image(image, fields.Image(len(image.getbands())), key, settings)
+    return imaging.open_image(data).convert(image.mode)

@@ -29,7 +29,7 @@ from workbench.measuring.quality.features import Model, normalize_in, run_model
 from workbench.measuring.quality.pictures import to_base64_webp
 from workbench.results.study import USUAL_CROP, CropPair, Fidelity, StudyResult
 
-_CROPS = 96
+CROPS = 96
 _MODEL_CROPS = 256
 _WORST_CROPS = 2
 _SSIM_WINDOW = 7
@@ -141,7 +141,7 @@ class FidelityMeter:
         self._indices = indices
         self._model = model
         self._normalize = normalize_in(val_transforms)
-        self._originals = self._crop_originals(transforms, _CROPS)
+        self._originals = self._crop_originals(transforms, CROPS)
         self._model_originals = self._crop_originals(val_transforms, _MODEL_CROPS) if model else []
         self._predictions = self._predict([original.image for original in self._model_originals])
 

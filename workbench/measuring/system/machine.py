@@ -18,7 +18,7 @@ _PACKAGES = ("loader-workbench", "torch", "torchvision", "numba", "pillow")
 
 
 def timestamp() -> str:
-    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M UTC")
+    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def this_machine() -> Machine:

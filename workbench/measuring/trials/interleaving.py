@@ -52,7 +52,8 @@ class Interleaving:
         self._passes: dict[int, list[Timing]] = {key: [] for key in jobs}
         self._errors: dict[int, str] = {}
 
-    def run(self) -> None:
+    def run(self, on_pass: Callable[[int, Timing], None]) -> None:
+        """After each pass, `on_pass` is given the trial's key and its timing so far."""
         opened: set[int] = set()
         while unfinished := [key for key in self._jobs if not self._is_finished(key)]:
             unopened = [key for key in unfinished if key not in opened]
@@ -64,6 +65,7 @@ class Interleaving:
                         opened.add(key)
                     else:
                         self._passes[key].append(self._process.call(run_pass, key))
+                        on_pass(key, added_up(self._passes[key]))
                 except TrialError as error:
                     self._errors[key] = str(error)
                     if not self._process.is_running:  # The other timers died with it.

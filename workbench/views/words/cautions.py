@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from loaders import introspection
-from workbench.results.study import Candidate, StudyResult, variant_name
+from workbench.results.study import Candidate, StudyResult
 from workbench.results.units import count_text
 from workbench.tuning.forecast import Row, Scenario
 from workbench.views.words.profile import SHORT_EPOCH_BATCHES, busy_machine_warning
+from workbench.views.words.settings import storage_name
 
 _MAX_LISTED_UNTRIED = 16
 
@@ -42,7 +43,7 @@ def random_validation_warning(study: StudyResult) -> str:
 
 def failures(study: StudyResult) -> list[tuple[str, str]]:
     """Lists each write and each trial that failed, with its error."""
-    found = [(f"writing {v.name}", v.error) for v in study.variants if v.error]
+    found = [(f"writing {storage_name(v.write)}", v.error) for v in study.variants if v.error]
     for trial in study.trials:
         if trial.error:
             candidate = study.candidates[trial.candidate]
@@ -53,7 +54,7 @@ def failures(study: StudyResult) -> list[tuple[str, str]]:
 
 def _name_of(study: StudyResult, candidate: Candidate) -> str:
     """The name of a baseline, or else of the candidate's storage."""
-    return candidate.baseline or variant_name(study.variants[candidate.variant].write)
+    return candidate.baseline or storage_name(study.variants[candidate.variant].write)
 
 
 def _evidence_warnings(study: StudyResult) -> Iterator[str]:
@@ -74,7 +75,7 @@ def _evidence_warnings(study: StudyResult) -> Iterator[str]:
     if survey.problems:
         yield (
             f"{len(survey.problems):,} of the {len(survey.indices):,} sampled images cannot be "
-            "read. Convert with on_error='skip'."
+            "read. They are left out with on_error='skip', which the code and the config here set."
         )
     if failed := failures(study):
         what, error = failed[0]

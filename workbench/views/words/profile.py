@@ -29,6 +29,17 @@ _CAUSE_TEXTS = {
     "handover": "handing the batches over from the workers' processes",
     "startup": "starting the workers for each epoch",
 }
+CAUSE_NAMES = {
+    "read": "read: waiting for the storage",
+    "decode": "decode",
+    "transform": "transform",
+    "transfer": "transfer to the device",
+    "other": "other",
+    "collate": "collate",
+    "handover": "hand-over",
+    "startup": "start-up",
+    "step": "step: the trainer at work",
+}
 _LISTED_PARTS = 3
 
 

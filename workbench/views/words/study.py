@@ -1,13 +1,13 @@
 """A study in words: the names of its configurations, and its verdict."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from loaders import introspection
 from loaders.transforms import Normalize
-from workbench.results.profile import main_cause
-from workbench.results.study import USERS_LOADER, Goal, StudyResult, variant_name
+from workbench.results.study import USERS_LOADER, StudyResult
 from workbench.results.units import (
     bytes_text,
     count_text,
@@ -19,25 +19,27 @@ from workbench.results.units import (
 from workbench.tuning.choice import Choice
 from workbench.tuning.forecast import Row, Scenario
 from workbench.views.words.accuracy import accuracy_figures, accuracy_finding
-from workbench.views.words.profile import bottleneck_text
+from workbench.views.words.settings import storage_name
 
 _MAX_LISTED_TIES = 6
 
 
-def row_label(study: StudyResult, row: Row) -> str:
+def row_label(
+    study: StudyResult, row: Row, name_of: Callable[[dict[str, Any] | None], str] = storage_name
+) -> str:
     """Names a row by its storage, its workers, and any other loader setting that was varied."""
     workers = count_text(row.num_workers, "worker")
-    if row.baseline:
-        is_known = row.num_workers or study.present
-        is_usual = row.prefetch_factor in (None, 2) or row.baseline == USERS_LOADER
-        prefetch = "" if is_usual else f", prefetch_factor={row.prefetch_factor}"
-        return f"{row.baseline}, {workers}{prefetch}" if is_known else row.baseline
-    varied = [f"{name}={row.load[name]}" for name in _varied_settings(study, row)]
-    return ", ".join([variant_name(row.write), workers, *varied])
+    if row.baseline and not (row.num_workers or study.present):
+        return row.baseline  # Its workers are not known.
+    name = row.baseline or name_of(row.write)
+    return ", ".join([name, workers, *varied_settings(study, row)])
 
 
-def _varied_settings(study: StudyResult, row: Row) -> list[str]:
+def varied_settings(study: StudyResult, row: Row) -> list[str]:
     """The loader settings that tell a row from others with the same storage and workers."""
+    if row.baseline:
+        is_usual = row.prefetch_factor in (None, 2) or row.baseline == USERS_LOADER
+        return [] if is_usual else [f"prefetch_factor={row.prefetch_factor}"]
     # A row's own count is for the scenario's cores, and so may be one that no candidate has.
     workers = study.candidates[row.id].num_workers
     alike = [
@@ -45,7 +47,8 @@ def _varied_settings(study: StudyResult, row: Row) -> list[str]:
         for other in study.candidates
         if other.variant == row.variant and not other.baseline and other.num_workers == workers
     ]
-    return [name for name in row.load if len({load[name] for load in alike}) > 1]
+    varied = [name for name in row.load if len({load.get(name) for load in alike}) > 1]
+    return [f"{name}={row.load[name]}" for name in varied]
 
 
 def row_summary(row: Row) -> str:
@@ -55,22 +58,6 @@ def row_summary(row: Row) -> str:
         f"{rate_text(rate.value)} ({number_text(rate.low)} to {number_text(rate.high)}), "
         f"{bytes_text(row.dataset_bytes.value)}, {psnr_text(row.psnr_db)}"
     )
-
-
-def row_stalls(row: Row, goal: Goal) -> list[str]:
-    """Says what limited a row's warm trials, and its cold ones."""
-    sentences = []
-    for cache, rate in (("warm", row.warm), ("cold", row.cold)):
-        shares = row.stall_shares(cache)
-        if not (rate and shares):
-            continue
-        if goal.demand and rate.low > goal.demand:
-            limit = "That is more than the trainer takes, so it will not wait."
-        else:
-            cause = main_cause(shares, waits_on_storage=cache == "cold")
-            limit = bottleneck_text(cause, shares, is_from_memory=cache == "warm")
-        sentences.append(f"{cache.capitalize()}: {rate_text(rate.value)}. {limit}")
-    return sentences
 
 
 def study_verdict(
@@ -98,7 +85,7 @@ def study_verdict(
             f"{accuracy_figures(check)}"
         )
     if choice.ties:
-        names = [variant_name(tie.write) for tie in choice.ties[:_MAX_LISTED_TIES]]
+        names = [storage_name(tie.write) for tie in choice.ties[:_MAX_LISTED_TIES]]
         if len(choice.ties) > _MAX_LISTED_TIES:
             names.append("and more")
         paragraphs.append(f"Its speed ties with: {'; '.join(names)}.")
