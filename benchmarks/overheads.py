@@ -1,4 +1,4 @@
-"""Start-up, a trainer that hogs the GIL, the timeline's cost, and the widget's response."""
+"""Start-up, a trainer that hogs the GIL, and the timeline's cost."""
 
 import argparse
 import os
@@ -13,13 +13,11 @@ from pathlib import Path
 import numba
 
 import loaders
-import workbench as wb
 from benchmarks.common import machine, print_table, warm, without_head_starts
 from benchmarks.profiler import CROP
 from loaders.introspection import describe
 from loaders.native import THREAD_CPU_CLOCK, WALL_CLOCK, clock_ns
 from loaders.timeline import BatchTiming, now_ns
-from tests.made_up import JPG, VARIANTS, made_up_study
 
 _FIRST_BATCH = """
 import sys, time, loaders
@@ -90,24 +88,6 @@ def timeline_share(path: Path, batch_size: int) -> float:
     return per_batch_s * len(loader) / epoch_cpu_s
 
 
-def slider_answer_ms(out: Path) -> list[float]:
-    """In the kernel: the forecast, the choice, the plot and the verdict."""
-    more = [
-        (JPG | {"jpeg_quality": 50 + 2 * n}, 15 + 2 * n, 30 + n / 3, 3000 - 50 * n)
-        for n in range(23)
-    ]
-    study = made_up_study(variants=VARIANTS + more)
-    assert len(study.trials) >= 500
-    bench = wb.Workbench(study, out=out)
-    times_ms = []
-    for index in range(5, 35):
-        start_s = time.perf_counter()
-        bench.choose._demand.index = index  # noqa: SLF001 - as a browser would.
-        times_ms.append(1e3 * (time.perf_counter() - start_s))
-    bench.close()
-    return times_ms
-
-
 @without_head_starts()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -128,17 +108,12 @@ def main() -> None:
         )
         compiling_s, *cached_s = (first_batch_s(jpg, scratch / "kernels") for _ in range(6))
         warm([jpg, raw])
-        answers_ms = slider_answer_ms(scratch)
         rows = [
             ["First batch, compiling the kernels", f"{compiling_s:.1f} s"],
             ["First batch in a new process, median of 5", f"{statistics.median(cached_s):.2f} s"],
             [
                 "The timeline's share of CPU time, jpg and raw",
                 ", ".join(f"{timeline_share(p, 64):.2%}" for p in (jpg, raw)),
-            ],
-            [
-                "A slider's answer on 500 trials, median and worst",
-                f"{statistics.median(answers_ms):.0f} ms, {max(answers_ms):.0f} ms",
             ],
         ]
         rows.append(["The GIL held per image, at most", f"{gil_us_per_image(jpg):.1f} µs"])

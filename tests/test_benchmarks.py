@@ -25,9 +25,11 @@ from benchmarks import (
     profiler,
     throughput,
     tuner,
+    widget,
 )
 from benchmarks.common import FIRST_RELEASE, image_files
 from benchmarks.timed_process import Timing
+from tests.browser import needs_browser
 from tests.support import ROOT, VAL, psnr_db, write
 
 PROGRAMS = [p.stem for p in sorted((ROOT / "benchmarks").glob("*.py")) if "main()" in p.read_text()]
@@ -128,9 +130,14 @@ def test_fidelity_scores_the_crops(run):
     assert has_figure(tables, "4:4:4")
 
 
-def test_overheads_reach_the_timeline_and_the_widget(records, tmp_path):
+def test_overheads_reach_the_timeline(records):
     assert overheads.timeline_share(records, 8) > 0
-    assert len(overheads.slider_answer_ms(tmp_path)) == 30
+
+
+@needs_browser
+def test_every_timed_control_of_the_widget_answers():
+    configurations, times_ms = widget.measure(more_variants=1, uses=2)
+    assert (configurations, {len(times) for times in times_ms.values()}) == (18, {2})
 
 
 def test_the_class_mix_is_counted(tmp_path, capsys):
