@@ -1,6 +1,7 @@
 """What a choice changes against the present loader: speed, epoch, disk and fidelity."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from workbench.results.study import USERS_LOADER, Goal, StudyResult
@@ -11,8 +12,7 @@ from workbench.results.units import (
     rate_text,
     ratio_text,
 )
-from workbench.tuning.forecast import Row, Scenario
-from workbench.tuning.ladder import epoch_s, epoch_samples
+from workbench.tuning.forecast import Row
 from workbench.views import words
 from workbench.views.chart import grade_of
 
@@ -38,12 +38,12 @@ class Change(NamedTuple):
 
 
 def changes(
-    study: StudyResult, row: Row, baseline: Row | None, goal: Goal, scenario: Scenario
+    study: StudyResult, row: Row, baseline: Row | None, goal: Goal, epoch_s: Callable[[Row], float]
 ) -> list[Change]:
     """Compares a row with the baseline and with the source, as far as the study has them."""
     return [
         _speed(row, baseline),
-        _epoch(study, row, baseline, goal, scenario),
+        _epoch(row, baseline, goal, epoch_s),
         _disk(row),
         _fidelity(study, row),
     ]
@@ -68,16 +68,12 @@ def _speed(row: Row, baseline: Row | None) -> Change:
     return Change("Speed", rate_text(rate), times_text(gain), _tone(gain), today)
 
 
-def _epoch(
-    study: StudyResult, row: Row, baseline: Row | None, goal: Goal, scenario: Scenario
-) -> Change:
+def _epoch(row: Row, baseline: Row | None, goal: Goal, epoch_s: Callable[[Row], float]) -> Change:
     title = "Epoch" if goal.demand else "Epoch, loading alone"
-    samples = epoch_samples(study, scenario)
-    seconds = epoch_s(row, samples, goal)
+    seconds = epoch_s(row)
     if baseline is None:
         return Change(title, duration_text(seconds))
-    keeps_workers = study.present.persistent_workers if study.present else True
-    today_s = epoch_s(baseline, samples, goal, keeps_workers)
+    today_s = epoch_s(baseline)
     tone = _tone(today_s / seconds)
     gap = duration_text(abs(today_s - seconds))
     difference = {"better": f"{gap} less", "worse": f"{gap} more", "same": "no change"}[tone]

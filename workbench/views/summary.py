@@ -139,7 +139,7 @@ class StudySummary:
         """The choice's speed, epoch, disk and fidelity, against those of today."""
         if self.chosen is None:
             return []
-        return changes(self.study, self.chosen, self.baseline, self.goal, self.scenario)
+        return changes(self.study, self.chosen, self.baseline, self.goal, self.epoch_s)
 
     def influences(self) -> list[Influence]:
         return influences(self.study, self.rows)

@@ -33,10 +33,9 @@ class DataPanel(Panel):
         self._damage: list[str] | None = None
 
     def values(self, view: StudySummary | None) -> dict[str, Any]:
-        study = self.state.surveyed or self.state.study
-        if study is None:
+        result = self.state.described
+        if result is None:
             return {"survey": None}
-        result = study.internal_result
         if self._sample != (result.survey.samples, result.survey.indices):  # It has other bars.
             self._sample = result.survey.samples, result.survey.indices
             self._selected = None

@@ -33,8 +33,8 @@ def exported_by(state: State, view: StudySummary) -> Exported:
     """Looks at the files themselves, so that it is right after a restart or an edit by hand."""
     assert view.chosen
     folder, survey = state.export_folder, view.study.survey
-    surveyed = state.surveyed.internal_result if state.surveyed else view.study
-    records = _records_status(folder / records_name(survey, "train"), view.chosen.write, surveyed)
+    train = folder / records_name(survey, "train")
+    records = _records_status(train, view.chosen.write, state.described)
     if records == "current" and survey.validation:
         records = _records_status(folder / records_name(survey, "val"), view.chosen.write)
     return Exported(_config_status(folder / CONFIG_NAME, view.loader_toml), records)

@@ -36,9 +36,9 @@ class Header(Panel):
         return is_new
 
     def values(self, view: StudySummary | None) -> dict[str, Any]:
-        surveyed = self.state.surveyed or self.state.study
+        described = self.state.described
         return {
-            "survey": surveyed.internal_result.survey if surveyed else None,
+            "survey": described.survey if described else None,
             "next_step": self._next_step(view),
             "has_what_ifs": view and any(vars(view.scenario).values()),
             "tabs": TABS,

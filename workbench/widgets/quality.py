@@ -173,8 +173,7 @@ class QualityPanel(Panel):
 
     def _follow(self, view: StudySummary | None) -> StudyResult | None:
         """Gives the study to show. When it or the choice has changed, the picture follows."""
-        surveyed = self.state.surveyed or self.state.study
-        study = surveyed.internal_result if surveyed else None
+        study = self.state.described
         chosen = view.chosen if view else None
         chosen_write = chosen.write if chosen else None
         is_other_study = study and (not self._study or study.variants != self._study.variants)

@@ -14,7 +14,7 @@ from workbench.api.study import Study
 from workbench.measuring.data.changes import change_in
 from workbench.measuring.data.splits import open_training
 from workbench.measuring.dataloaders.examining import Examined, is_dataloader
-from workbench.results.study import Opening
+from workbench.results.study import Opening, StudyResult
 from workbench.views.summary import StudySummary
 from workbench.widgets.jobs import Jobs, Latest
 from workbench.widgets.opening import Found
@@ -56,7 +56,12 @@ class State:
         """The goal before any edit by hand."""
         self.wishes = recall(self._study_folder, study.internal_result) if study else Wishes()
         self.wishes.note_goal_of(options)
-        if study and self.wishes.picked not in study.to_frame().dropna(subset="runs").index:
+        picked = self.wishes.picked
+        if (
+            study
+            and picked is not None
+            and picked not in study.to_frame().dropna(subset="runs").index
+        ):
             self.wishes.picked = None
         self.lock = threading.RLock()
         """Is held to answer a control and to draw, which several threads may want at once."""
@@ -111,6 +116,12 @@ class State:
     def surveyed(self) -> Study | None:
         """The study that describes the data as it is now: the one in view, or the planned one."""
         return self.study if self.study and not self.data_change else self.plan.value
+
+    @property
+    def described(self) -> StudyResult | None:
+        """The study to describe the data by. Until changed data is surveyed, it is the old one."""
+        study = self.surveyed or self.study
+        return study.internal_result if study else None
 
     @property
     def goal(self) -> Goal:
