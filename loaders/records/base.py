@@ -32,6 +32,19 @@ class Origin(NamedTuple):
     options: dict[str, Any]
 
 
+class Layout(NamedTuple):
+    """What was understood of a dataset, in words for its user."""
+
+    name: str = ""
+    """Such as "COCO's layout"."""
+    labels: str = ""
+    """Where the labels came from, such as "the names of the folders"."""
+    unused: Mapping[str, int] = {}
+    """How many of its files gave nothing, by their ending."""
+    offer: str = ""
+    """A sentence on what more could be read, and by which call."""
+
+
 class Source(ABC):
     """Samples that can be fetched by index. To work on many in threads, use `stream`."""
 
@@ -43,6 +56,7 @@ class Source(ABC):
     """The names of all splits of the dataset that this is a split of."""
     ignored: Mapping[str, int] = {}
     """How many files or archive members of each kind were not taken as samples."""
+    layout = Layout()
     is_counted = True
     """Whether the length is known. An iterable's is not, until it has been counted."""
     is_iterable = False

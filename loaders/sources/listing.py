@@ -16,7 +16,7 @@ from loaders.threads import ThreadPool
 
 EXTENSIONS = (
     *[".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".ppm", ".bmp", ".pgm"],
-    *[".tif", ".tiff", ".webp", ".gif", ".avif"],
+    *[".tif", ".tiff", ".webp", ".gif", ".avif", ".heic", ".heif"],
 )
 HIDDEN = "hidden or system"
 NOT_IMAGES = "not images"

@@ -21,7 +21,11 @@ class SourceOptions:
     root: Any = None
     image: str | None = None
     label: Any = None
-    """A list of names, or False for no label. A single name is put in a list."""
+    """A list of names, False for no label, or True for the labels that lie beside the images.
+
+    A single name is put in a list.
+    """
+    mask: str | None = None
     name: str | None = None
     extra: Any = None
     """A list of names. A single name is put in a list."""
@@ -31,6 +35,8 @@ class SourceOptions:
     class_order: str | None = None
     encoding: str | None = None
     upright: bool | None = None
+    exact: bool | None = None
+    background: Any = None
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "SourceOptions":
@@ -42,11 +48,11 @@ class SourceOptions:
         return cls(**given)
 
     def __post_init__(self) -> None:
-        for name in ("split", "image", "name", "encoding"):
+        for name in ("split", "image", "mask", "name", "encoding"):
             value = getattr(self, name)
             if not isinstance(value, str | None):
                 raise LoaderError(f"{name} must be text, not {value!r}.")
-        if self.label is not None and self.label is not False:
+        if not isinstance(self.label, bool | None):
             object.__setattr__(self, "label", _checked_names("label", self.label))
         if self.extra is not None:
             object.__setattr__(self, "extra", _checked_names("extra", self.extra))
@@ -58,8 +64,8 @@ class SourceOptions:
             limit = _MAX_LABEL_OFFSET
             offset = checked_int("label_offset", self.label_offset, -limit, limit)
             object.__setattr__(self, "label_offset", offset)
-        if self.upright is not None:
-            check_flag("upright", self.upright)
+        for name in self.given().keys() & {"upright", "exact"}:
+            check_flag(name, getattr(self, name))
 
     def given(self) -> dict[str, Any]:
         """Returns the options that were given, by name."""
@@ -95,7 +101,7 @@ class SourceOptions:
 
 ALL_OPTIONS = tuple(field.name for field in dataclasses.fields(SourceOptions))
 """The options of a format that only hands its contents on to another format."""
-COMMON_OPTIONS = ("classes", "class_order", "label_offset", "upright")
+COMMON_OPTIONS = ("classes", "class_order", "label_offset", "upright", "exact", "background")
 """The options that `adapting.py` applies to a source of any format."""
 COLUMN_OPTIONS = ("image", "label", "name", "extra", "label_type")
 """The options of a format whose samples have named columns or keys."""

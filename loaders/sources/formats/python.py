@@ -74,6 +74,7 @@ class Retyped(Source):
         self.classes = source.classes
         self.path = source.path
         self.ignored = source.ignored
+        self.layout = source.layout
         self.is_counted = source.is_counted
         self.is_iterable = source.is_iterable
 
