@@ -6,12 +6,15 @@ import importlib
 import inspect
 import math
 import os
+import re
 import warnings
 from collections.abc import Collection, Iterable, Sized
 from numbers import Integral, Real
 from typing import Any
 
 MAX_EPOCH_SAMPLES = 2**32
+_BYTES_LITERAL = re.compile(r"""\bb(['"])(?:\\.|(?!\1)[^\\])*\1""")
+_MAX_QUOTED_CHARACTERS = 400
 
 
 class LoaderError(Exception):
@@ -20,6 +23,10 @@ class LoaderError(Exception):
 
 class StorageError(LoaderError):
     """Storage did not answer. That says nothing of the data, so no sample is skipped for it."""
+
+
+class MissingDecoderError(StorageError):
+    """A format's library is not installed. As with an outage, no sample is at fault or skipped."""
 
 
 class UnsupportedError(LoaderError, AttributeError):
@@ -46,6 +53,12 @@ def format_names(names: Iterable[object], most: int = 8) -> str:
     listed = list(names)
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(map(repr, listed[:most])) + more
+
+
+def without_bytes(text: str) -> str:
+    """Shortens another library's words for an error of ours, and drops any bytes they quote."""
+    text = _BYTES_LITERAL.sub("<bytes>", text)
+    return text if len(text) <= _MAX_QUOTED_CHARACTERS else f"{text[:_MAX_QUOTED_CHARACTERS]}..."
 
 
 def import_optional(module: str, extra: str, purpose: str) -> Any:

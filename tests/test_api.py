@@ -34,6 +34,7 @@ def test_the_public_names():
         "Int",
         "Json",
         "Mask",
+        "Raster",
         "Text",
     ]
     assert loaders.transforms.__all__ == [

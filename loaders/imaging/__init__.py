@@ -16,6 +16,7 @@ from loaders.imaging.formats import (
     upright,
 )
 from loaders.imaging.lossless import can_add_markers, check_can_add_markers
+from loaders.imaging.rasters import reading as raster_reading
 
 __all__ = [
     "MODES",
@@ -27,6 +28,7 @@ __all__ = [
     "file_bytes",
     "open_image",
     "orientation",
+    "raster_reading",
     "to_array",
     "to_channels",
     "upright",

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from loaders import fields
 from loaders.imaging import formats
 
 _SEGMENT_END = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
@@ -12,15 +13,16 @@ _END_OF_IMAGE = b"\xff\xd9"
 _SAMPLED_BYTES = 64
 
 
-def check_decodes(data: bytes, image: Any) -> None:
-    """Raises a LoaderError if the image file cannot be decoded.
+def check_decodes(data: bytes, image: Any, field: fields.Image) -> None:
+    """Raises a LoaderError if the image file cannot be decoded for this field.
 
     `image` is `data`, just opened. It cannot be used afterwards.
     """
     if image.format == "JPEG" and (start := _start_of_whole_scan(data)):
         image = formats.open_image(start)
-    image.draft(None, (1, 1))  # All of the data is still read, at an eighth of the size.
-    formats.to_channels(image, 3)
+    if image.format == "JPEG":
+        image.draft(None, (1, 1))  # All of the data is still read, at an eighth of the size.
+    formats.to_channels(image, field.channels, field.background)
 
 
 def _start_of_whole_scan(data: bytes) -> bytes | None:

@@ -1,22 +1,26 @@
 """Decoding the part of a stored image that a crop needs, by the fastest route that can.
 
 A baseline JPEG goes to our own decoder. Other JPEGs are decoded whole, by TurboJPEG or else by
-simplejpeg. Pillow takes all other formats, and any JPEG that the others refuse.
+simplejpeg. Pillow takes all other formats, and any JPEG that the others refuse. The same callback
+reads the files of rasters.
 """
 
 import ctypes
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import simplejpeg
 
+from loaders import fields
 from loaders.errors import LoaderError
 from loaders.imaging import buffers, formats, sharing
 from loaders.imaging.buffers import Pixels, Window
 from loaders.imaging.header import FOREIGN, HEADER, JPEG, RAW, describe_raw
 from loaders.imaging.jpeg.baseline import BaselineDecoder, answer, is_baseline, request_at
 from loaders.imaging.jpeg.entry_index import IndexCache
+from loaders.imaging.rasters import reading
 from loaders.imaging.resampling.axis import BILINEAR, NEAREST, Axis, is_scaled
 from loaders.imaging.sharing import Crop
 from loaders.interrupts import Finalizer, called_from_c
@@ -57,6 +61,13 @@ UPSAMPLING_MARGIN = 4
 """Pixels decoded around a crop, so that its chroma is upsampled as in the whole image."""
 _MIN_SHRUNK_SIDE = 64
 """TurboJPEG tells the scale from the size that is asked for, which is ambiguous for small ones."""
+_FIELDS: weakref.WeakValueDictionary[int, fields.Field] = weakref.WeakValueDictionary()
+
+
+def handle_of(field: fields.Field) -> int:
+    """A number by which kernels name a field to Python. It is valid while the field lives."""
+    _FIELDS[id(field)] = field
+    return id(field)
 
 
 class Decoder:
@@ -99,9 +110,9 @@ def _callback(decode: Callable[..., None], failures: list[BaseException]) -> Any
     """Wraps `decode` as a C function that kernels can call. It gives 0, or -1 on failure."""
 
     @called_from_c
-    def status(address: int, length: int, channels: int, target: int, size_bytes: int) -> int:
+    def status(address: int, length: int, wanted: int, target: int, size_bytes: int) -> int:
         try:
-            decode(memory_at(address, length), channels, memory_at(target or address, size_bytes))
+            decode(memory_at(address, length), wanted, memory_at(target or address, size_bytes))
         except (ValueError, LoaderError):
             return -1  # The caller's thread decodes it again, to say why.
         except BaseException as error:
@@ -125,13 +136,22 @@ class _Pillow:
     def __init__(self, header: Struct) -> None:
         self._header = header
 
-    def decode(self, data: memoryview, channels: int, _: memoryview) -> None:
-        image = formats.open_image(bytes(data))
-        pixels = formats.to_channels(image, channels)
-        self._pixels = np.frombuffer(pixels.tobytes() + bytes(SLACK_BYTES), np.uint8)
-        shape = pixels.height, pixels.width, len(pixels.getbands())
+    def decode(self, data: memoryview, field_handle: int, _: memoryview) -> None:
+        field = _FIELDS[field_handle]
+        if isinstance(field, fields.Raster):
+            # It needs no slack, since no vector is read past a raster's end.
+            self._pixels = np.require(reading.pixels_of(data, field), requirements=("C", "A"))
+            height, width, bands = self._pixels.shape
+            shape, orientation = (height, width, bands * self._pixels.itemsize), 1
+        else:
+            assert isinstance(field, fields.Image)
+            image = formats.open_image(bytes(data))
+            pixels = formats.to_channels(image, field.channels, field.background)
+            self._pixels = np.frombuffer(pixels.tobytes() + bytes(SLACK_BYTES), np.uint8)
+            shape = pixels.height, pixels.width, len(pixels.getbands())
+            orientation = formats.orientation(image)
         describe_raw(self._header, address_of(self._pixels), *shape)
-        self._header.orientation = formats.orientation(image)
+        self._header.orientation = orientation
 
 
 @kernel
@@ -155,15 +175,15 @@ def needs_pillow(header: Struct, channels: int) -> bool:
 
 
 @kernel
-def decode_with_pillow(address: int, length: int, channels: int, decoder: Struct) -> bool:
-    """Decodes a whole image with Pillow, and tells whether that worked.
+def decode_with_pillow(address: int, length: int, field_handle: int, decoder: Struct) -> bool:
+    """Decodes a whole image in Python, and tells whether that worked.
 
     The decoder's header then describes raw pixels.
     """
     if sharing.recall_raw(decoder.sharing, _header_at(decoder.header, 0)):
         return True
     start_ns = clock_ns(WALL_CLOCK)
-    worked = in_python(decoder, decoder.pillow, (address, length, channels, 0, 0))
+    worked = in_python(decoder, decoder.pillow, (address, length, field_handle, 0, 0))
     if worked:
         sharing.keep_raw(decoder.sharing, _header_at(decoder.header, 0))
     decoder.decode_ns += clock_ns(WALL_CLOCK) - start_ns

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, JpegImagePlugin
+from PIL import Image, TiffImagePlugin
 
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, without_bytes
+from loaders.imaging import heic, losses, mending, tiff
 
 MAX_PIXELS = 500_000_000
 """The most pixels in an image: two and a half times those of a 200-megapixel camera."""
@@ -27,6 +28,11 @@ RAW_HEADER = struct.Struct("<4sIII")  # Magic, height, width, channels.
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 """Pillow's mode for each number of channels."""
 
+HAS_16_BIT_COLOUR = "has_16_bit_colour"
+"""A key of an open image's `info`. Pillow gives such colours' high bytes, with no sign of it."""
+Colour = tuple[int, ...]
+
+_LFS_POINTER = b"version https://git-lfs"
 _ORIENTATION_TAG = 0x0112
 _FIRST_SIDEWAYS_ORIENTATION = 5
 _TURNS = {
@@ -39,7 +45,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 # Not every format that Pillow knows: some of its plugins run other programs on the file.
-_FORMATS = ("PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
+_FORMATS = ("PNG", "WEBP", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 
 
 @contextlib.contextmanager
@@ -53,7 +59,7 @@ def reporting_bad_images() -> Iterator[None]:
     except (LoaderError, MemoryError):
         raise
     except Exception as error:
-        raise LoaderError(f"it cannot be decoded: {error}") from error
+        raise LoaderError(f"it cannot be decoded: {without_bytes(str(error))}") from error
 
 
 def open_image(data: bytes) -> Image.Image:
@@ -62,8 +68,12 @@ def open_image(data: bytes) -> Image.Image:
         raise LoaderError("the file is empty")
     if data.startswith(RAW_MAGIC) and len(data) > RAW_HEADER.size:
         return _open_raw(data)
+    if data.startswith(_LFS_POINTER):
+        raise LoaderError("it is a Git LFS pointer, and no image. `git lfs pull` fetches the files")
     with reporting_bad_images():
         image = _open_with_pillow(data)
+    if image.format in ("PNG", "TIFF") and len(image.getbands()) > 1:
+        image.info[HAS_16_BIT_COLOUR] = any(";16" in str(t.args) for t in vars(image)["tile"][:1])
     check_pixel_count(image.height, image.width)
     per_byte = JPEG_PIXELS_PER_BYTE if image.format == "JPEG" else _OTHER_PIXELS_PER_BYTE
     if image.height * image.width > max(per_byte * len(data), _ALWAYS_PLAUSIBLE_PIXELS):
@@ -121,6 +131,7 @@ def from_array(value: Any) -> Image.Image:
     if array.dtype != np.uint8 or not has_image_shape:
         raise LoaderError(
             f"an image array must be uint8 with 1, 3 or 4 channels, not {array.dtype} {array.shape}"
+            ". The field loaders.fields.Raster holds others"
         )
     check_pixel_count(*array.shape[:2])
     return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
@@ -132,7 +143,13 @@ def _open_with_pillow(data: bytes) -> Image.Image:
     Image.open would apply Pillow's own, lower limit on pixels, which is the user's to set.
     """
     if data.startswith(b"\xff\xd8"):
-        return JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+        return mending.open_jpeg(data)
+    if data.startswith(tuple(TiffImagePlugin.PREFIXES)):
+        return tiff.open_picture(data)
+    if heic.is_heic(data):
+        return heic.open_heic(data)
+    if data.startswith(mending.PNG_MAGIC):
+        data = mending.without_png_metadata(data)
     Image.init()
     for factory, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
         if accepts and accepts(data[:16]) is True:
@@ -161,6 +178,11 @@ def orientation(image: Image.Image) -> int:
     return 1
 
 
+def is_sideways(exif_orientation: int) -> bool:
+    """Whether turning an image upright swaps its height and its width."""
+    return _FIRST_SIDEWAYS_ORIENTATION <= exif_orientation <= max(_TURNS)
+
+
 def upright(image: Image.Image, exif_orientation: int) -> Image.Image:
     """Turns and mirrors an image as its EXIF orientation asks."""
     return image.transpose(_TURNS[exif_orientation]) if exif_orientation > 1 else image
@@ -168,7 +190,7 @@ def upright(image: Image.Image, exif_orientation: int) -> Image.Image:
 
 def decoded_size(image: Image.Image, is_upright: bool) -> tuple[int, int]:
     """The height and width that the image has once decoded, and turned if `is_upright`."""
-    if is_upright and orientation(image) >= _FIRST_SIDEWAYS_ORIENTATION:
+    if is_upright and is_sideways(orientation(image)):
         return image.width, image.height
     return image.height, image.width
 
@@ -180,27 +202,56 @@ def natural_channels(image: Image.Image) -> int:
     return 1 if Image.getmodebase(image.mode) == "L" else 3
 
 
-def to_channels(image: Image.Image, channels: int) -> Image.Image:
-    """Decodes to 8 bits. Grey stays grey where RGB is asked for, since that loses nothing."""
-    if image.mode == "F":
-        raise LoaderError("its pixels are floats; scale them to uint8, or store an Array field")
+def to_channels(image: Image.Image, channels: int, background: Colour | None = None) -> Image.Image:
+    """Decodes to 8 bits. Grey stays grey where RGB is asked for, since that loses nothing.
+
+    Unless the channels are 4, transparent pixels are laid on the `background`, or lose their alpha.
+    """
+    check_fits_8_bits(image)
     with reporting_bad_images():
         image.load()
+        is_grey = natural_channels(image) == 1
+        is_scaled = _has_16_bit_grey(image) or image.info.get(HAS_16_BIT_COLOUR)
         if image.mode.startswith("I"):
             image = _scale_to_8_bits(image)
-        elif image.mode == "P" and "transparency" in image.info:
+        has_alpha = image.has_transparency_data
+        if has_alpha and image.mode != "RGBA":
             image = image.convert("RGBA")
-        mode = "L" if channels == 3 and natural_channels(image) == 1 else MODES[channels]
+    if is_scaled:
+        losses.point_out_darkness(image)
+    if has_alpha and channels < 4 and background:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, background), image)
+        is_grey &= len(set(background)) == 1
+    elif has_alpha and channels < 4:
+        losses.point_out_hidden_drawing(image)
+    mode = "L" if channels == 3 and is_grey else MODES[channels]
+    with reporting_bad_images():
         return image if image.mode == mode else image.convert(mode)
+
+
+def check_fits_8_bits(image: Image.Image) -> None:
+    """Refuses floats, and signed or 32-bit numbers outside 0 to 255, which have no usual scale."""
+    with reporting_bad_images():
+        dtype = tiff.stored_dtype(image)
+        is_unscaled = image.mode == "I" and not _has_16_bit_grey(image)
+        if image.mode == "F" or is_unscaled or dtype == np.int8:
+            values = np.asarray(image)
+            highest = 127 if dtype == np.int8 else 255  # Pillow takes int8 for uint8.
+            if image.mode == "F" or values.min() < 0 or values.max() > highest:
+                raise losses.unfit_pixels_error(values.dtype if dtype is None else dtype, 1)
+
+
+def _has_16_bit_grey(image: Image.Image) -> bool:
+    return image.mode.startswith("I;") or (image.mode == "I" and image.format in ("PNG", "PPM"))
 
 
 def _scale_to_8_bits(image: Image.Image) -> Image.Image:
     """Brings wide integer pixels to 8 bits. Pillow's own conversion would clip 16 bits to 8."""
     deep = np.asarray(image)
-    bits = 16 if image.mode != "I" or image.format in ("PNG", "PPM") else 8
-    if deep.min() < 0 or deep.max() >= 1 << bits:
-        raise LoaderError("its pixels are 32-bit; scale them, or store an Array field")
-    return Image.fromarray((deep >> (bits - 8)).astype(np.uint8))
+    scaled = Image.fromarray((deep >> 8 * _has_16_bit_grey(image)).astype(np.uint8))
+    if "transparency" in image.info:
+        scaled.putalpha(Image.fromarray(deep != image.info["transparency"]))
+    return scaled
 
 
 def to_array(image: Image.Image) -> np.ndarray:
@@ -208,8 +259,11 @@ def to_array(image: Image.Image) -> np.ndarray:
     return np.array(image).reshape(image.height, image.width, -1)
 
 
-def decode(data: bytes, channels: int, is_upright: bool = True) -> np.ndarray:
+def decode(
+    data: bytes, channels: int, is_upright: bool = True, background: Colour | None = None
+) -> np.ndarray:
     """Decodes an image file to a (height, width, channels) array."""
     image = open_image(data)
-    pixels = upright(to_channels(image, channels), orientation(image) if is_upright else 1)
+    pixels = to_channels(image, channels, background)
+    pixels = upright(pixels, orientation(image) if is_upright else 1)
     return to_array(pixels.convert(MODES[channels]))

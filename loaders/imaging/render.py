@@ -61,7 +61,7 @@ def render(
     corner = target.address + rows.first * target.stride + columns.first * channels
     target = Pixels(corner, target.stride, channels)
     drawn = target
-    rows, columns = _over_stored(header, rows, columns, filter)
+    rows, columns = over_stored(header, rows, columns, filter)
     if is_sideways(header):
         stride = columns.size * channels
         sideways = reserve(decoder.scratch, buffers.SIDEWAYS, rows.size * stride)
@@ -89,12 +89,12 @@ def render(
 def expect_render(header: Struct, rows: Axis, columns: Axis, filter: int, decoder: Struct) -> None:
     """Notes what `render` will need for these axes, so that several views can share a decode."""
     if header.format == JPEG and rows.first < rows.end and columns.first < columns.end:
-        rows, columns = _over_stored(header, rows, columns, filter)
+        rows, columns = over_stored(header, rows, columns, filter)
         sharing.expect(decoder.sharing, header, crop_for(header, rows, columns, filter, decoder))
 
 
 @kernel
-def _over_stored(header: Struct, rows: Axis, columns: Axis, filter: int) -> tuple[Axis, Axis]:
+def over_stored(header: Struct, rows: Axis, columns: Axis, filter: int) -> tuple[Axis, Axis]:
     """Trims axes over the upright image, and turns them to the image as it is stored."""
     rows = trimmed(rows, filter)
     columns = trimmed(columns, filter)
@@ -108,7 +108,7 @@ def _over_stored(header: Struct, rows: Axis, columns: Axis, filter: int) -> tupl
 
 
 @kernel
-def _nearest(axis: Axis, n: int) -> int:
+def nearest_source(axis: Axis, n: int) -> int:
     """The source pixel that is nearest to output pixel `n`."""
     return min(max(int(axis.start + (n + 0.5) * axis.step), axis.low), axis.high - 1)
 
@@ -122,11 +122,11 @@ def _pick_nearest(window: Window, rows: Axis, columns: Axis, target: Pixels, scr
     has_same_channels = source.channels == channels
     offsets = reserve(scratch, buffers.LUMA_COLUMN_TAPS, 4 * row_bytes)
     for x in range(columns.size):
-        offset = (_nearest(columns, x) - window.left) * source.channels
+        offset = (nearest_source(columns, x) - window.left) * source.channels
         for c in range(channels):
             store_u32(offsets + 4 * (x * channels + c), offset + c * has_same_channels)
     for y in range(rows.size):
-        row = source.address + (_nearest(rows, y) - window.top) * source.stride
+        row = source.address + (nearest_source(rows, y) - window.top) * source.stride
         out = target.address + y * target.stride
         if has_same_channels and columns.step == 1:
             copy_bytes(out, row + load_u32(offsets), row_bytes)

@@ -7,7 +7,7 @@ from typing import Any
 from loaders import config
 from loaders.cores import default_workers, usable_cores
 from loaders.errors import warn
-from loaders.fields import Image
+from loaders.fields import AnyImage
 from loaders.loading.order.choosing import DECIDED_BY_A_BATCH_SAMPLER
 from loaders.records.base import Reader
 from loaders.settings import LOAD_SETTINGS, LoadSettings, WriteSettings
@@ -51,7 +51,7 @@ def warn_if_validation_is_random(
     for name, chain in chains.items():
         field = reader.fields[name]
         behaviours = {}
-        if isinstance(field, Image) and any(
+        if isinstance(field, AnyImage) and any(
             isinstance(s, Function) for s in every_transform(chain)
         ):
             behaviours = observe(chain, field, example_size(reader, name))

@@ -54,7 +54,10 @@ def _for_bucket(
     program.chains = {name: chains[name] for name in program.chains if name in chains}  # As given.
     for name, plans in program.plans.items():
         for plan in plans:
-            if isinstance(plan.field, fields.Image) and plan.output_shape(*size).shape[-2:] != size:
+            if (
+                isinstance(plan.field, fields.AnyImage)
+                and plan.output_shape(*size).shape[-2:] != size
+            ):
                 raise LoaderError(
                     f"The bucket {size} sets the size of {name!r}, and then its transforms change "
                     "that. Take their resizes and crops out."

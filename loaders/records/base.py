@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loaders import fields
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, StorageError
 from loaders.imaging import formats
+from loaders.imaging.rasters import reading
 from loaders.records.layout import blob_fields
 from loaders.records.values import decode_value
 from loaders.storage.locations import Location, StoredFile, is_remote, is_same
@@ -149,7 +150,9 @@ class Stored(Source):
 
     def sample(self, index: int) -> Sequence[Any]:
         return [
-            self.read(name, index) if isinstance(field, fields.Image) else self.value(name, index)
+            self.read(name, index)
+            if isinstance(field, fields.AnyImage)
+            else self.value(name, index)
             for name, field in self.fields.items()
         ]
 
@@ -170,15 +173,21 @@ class Stored(Source):
         """Decodes a blob that `read` returned. An error names the sample."""
         try:
             return decode_value(self.fields[name], data)
+        except StorageError:
+            raise
         except LoaderError as error:
             raise self.error(index, error) from error
 
     def image_size(self, field: str, index: int) -> tuple[int, int]:
         """Returns the height and width that an image decodes to."""
         data = self.read(field, index)
-        is_upright = getattr(self.fields[field], "upright", True)
+        kind = self.fields[field]
         try:
-            return formats.decoded_size(formats.open_image(data), is_upright)
+            if isinstance(kind, fields.Raster):
+                return reading.size_of(data, kind)
+            return formats.decoded_size(formats.open_image(data), getattr(kind, "upright", True))
+        except StorageError:
+            raise
         except LoaderError as error:
             raise self.error(index, error) from error
 

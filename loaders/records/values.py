@@ -1,6 +1,6 @@
 """Converting each kind of value to and from its stored bytes.
 
-Images, masks and boxes are encoded by `loaders.writing` instead, which knows the settings.
+Images, rasters, masks and boxes are encoded by `loaders.writing` instead, which knows the settings.
 """
 
 import json
@@ -13,6 +13,7 @@ import numpy as np
 from loaders import fields
 from loaders.errors import LoaderError
 from loaders.imaging import annotations, formats
+from loaders.imaging.rasters import reading
 
 
 def encode_value(field: fields.Field, value: Any) -> bytes:
@@ -35,6 +36,8 @@ def encode_value(field: fields.Field, value: Any) -> bytes:
                 return json.dumps(value, separators=(",", ":"), default=_to_list).encode()
             except (TypeError, ValueError, RecursionError) as error:
                 raise LoaderError(f"it cannot be written as JSON: {error}") from error
+    if isinstance(value, bytes | bytearray):
+        raise LoaderError(f"{field} cannot hold bytes")
     raise LoaderError(f"{field} cannot hold the {type(value).__name__} {value!r:.60}")
 
 
@@ -43,7 +46,9 @@ def decode_value(field: fields.Field, data: bytes) -> Any:
     try:
         match field:
             case fields.Image(channels, upright):
-                return formats.decode(data, channels, upright)
+                return formats.decode(data, channels, upright, field.background)
+            case fields.Raster():
+                return np.require(reading.pixels_of(data, field), requirements=("C", "A", "W"))
             case fields.Array():
                 return _decode_array(field, data)
             case fields.Mask(dtype=dtype):

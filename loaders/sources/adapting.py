@@ -1,4 +1,4 @@
-"""Applying the options that every format takes: classes, class_order, label_offset and upright."""
+"""Applying the options that every format takes, which are about its labels and its images."""
 
 import copy
 import dataclasses
@@ -14,6 +14,7 @@ from loaders.sources.catalogue import Catalogue
 from loaders.sources.formats.python import ObjectSource
 from loaders.sources.labels import Relabelling, ordered_classes
 from loaders.sources.options import SourceOptions
+from loaders.sources.pixels import changed_images
 
 
 class Classes(NamedTuple):
@@ -47,14 +48,12 @@ def apply_common_options(
         _warn_if_labels_start_at_one(source)
     if classes and classes.names == source.classes and not classes.is_multi:
         classes = None
-    if classes is None and not options.label_offset and options.upright is None:
+    images = changed_images(source, options, is_new=has_new_labels)
+    if classes is None and not options.label_offset and not images:
         return source
 
     result = _changeable_copy(source)
-    if options.upright is not None:
-        for name, field in source.fields.items():
-            if isinstance(field, fields.Image):
-                result.fields[name] = dataclasses.replace(field, upright=options.upright)
+    result.fields |= images
     if classes or options.label_offset:
         _change_labels(result, source, classes, options.label_offset or 0)
     return result
@@ -83,7 +82,7 @@ def _has_bare_integer_labels(source: Source) -> bool:
 def _check_annotations_line_up(source: Stored, upright: bool) -> None:
     for name, field in source.fields.items():
         image = source.fields[field.of] if isinstance(field, fields.Annotation) else None
-        if isinstance(image, fields.Image) and image.upright != upright:
+        if isinstance(image, fields.AnyImage) and image.upright != upright:
             raise LoaderError(
                 f"{name!r} in {source.path} was stored for images with upright={image.upright}, "
                 "and would not line up with them otherwise."

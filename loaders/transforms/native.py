@@ -27,10 +27,11 @@ _FILL_BYTES = 4
 
 
 class PixelFormat(NamedTuple):
-    """What a transform is compiled for: an image with so many channels, or a mask."""
+    """What a transform is compiled for: an image or a raster with so many channels, or a mask."""
 
     channels: int
     mask_dtype: str | None = None
+    is_raster: bool = False
 
     def filter_number(self, interpolation: str) -> int:
         """The kernels' number for a filter. A mask always takes the nearest value."""
@@ -67,6 +68,10 @@ class Native(Transform, abstract=True):
             return int(mask_fill % 256**_FILL_BYTES)
         if isinstance(levels, str) or not all(0 <= level <= 255 for level in levels):
             raise LoaderError(f"Before Normalize, {self!r} needs values from 0 to 255.")
+        if pixels.is_raster:
+            if len(set(levels)) > 1:
+                raise LoaderError(f"On a Raster, {self!r} takes one fill for all bands.")
+            return int(levels[0])
         if len(levels) not in (1, pixels.channels):
             raise LoaderError(f"{self!r} does not fit images of {pixels.channels} channel(s).")
         repeated = np.resize(np.array(levels, np.uint8), _FILL_BYTES)

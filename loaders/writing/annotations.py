@@ -6,20 +6,59 @@ import numpy as np
 from PIL import Image
 
 from loaders import fields
-from loaders.errors import LoaderError
-from loaders.imaging import annotations, formats
+from loaders.errors import LoaderError, warn
+from loaders.imaging import annotations, formats, tiff
 from loaders.imaging.annotations import Size
 from loaders.imaging.formats import as_pil_image, file_bytes
+from loaders.imaging.rasters import reading, stored
 from loaders.records.values import checked_array
 
 
-def source_size(value: Any, field: fields.Image) -> Size:
+def source_size(value: Any, field: fields.AnyImage) -> Size:
     """Returns the height and width of a source's image, before any cap."""
+    if isinstance(field, fields.Raster):
+        return reading.size_of(value, field)
     data = file_bytes(value)
     if data is None:
         image = as_pil_image(value)
         return image.height, image.width
     return formats.decoded_size(formats.open_image(data), field.upright)
+
+
+def exif_turn(value: Any, field: fields.AnyImage) -> int:
+    """Returns the EXIF orientation that is applied to a source's image, which is 1 if none is."""
+    data = file_bytes(value) if field.upright else None
+    if data is None or data.startswith((*tiff.MAGICS, stored.MAGIC)):
+        return 1
+    return formats.orientation(formats.open_image(data))
+
+
+def lined_up_mask(value: Any, field: fields.Mask, size: Size, turn: int) -> Any:
+    """Gives a mask that lies as its image does, which has this size once EXIF's `turn` is applied.
+
+    A mask's file is turned only if it asks for the same turn. Otherwise nobody can tell whether it
+    was drawn on the stored pixels or on the upright ones, unless its shape says so.
+    """
+    if turn == 1:
+        return value
+    mask = _checked_mask(value, field)
+    data = file_bytes(value)
+    fits_stored = mask.shape == (size[::-1] if formats.is_sideways(turn) else size)
+    if not fits_stored:
+        return mask
+    if data and formats.orientation(formats.open_image(data)) == turn:
+        return reading.turned(mask, turn)
+    cure = "upright=False, as an option of the Dataset or of the image's field,"
+    if mask.shape != size:
+        raise LoaderError(
+            f"it is {mask.shape[1]} x {mask.shape[0]}, as its image was before its EXIF "
+            f"orientation turned it. {cure} leaves the image as it is stored"
+        )
+    warn(
+        "Some images are turned or mirrored by their EXIF orientation, and their masks are not. "
+        f"If the masks were drawn on the pixels as they are stored, {cure} lines them up."
+    )
+    return mask
 
 
 def store_annotation(value: Any, field: fields.Annotation, old: Size, new: Size) -> bytes:

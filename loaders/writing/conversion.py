@@ -4,6 +4,7 @@ import contextlib
 import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
@@ -27,6 +28,8 @@ from loaders.writing.progress import ProgressCallback, reporting_progress
 MAX_BAD_AT_START = 64
 """Stop if this many samples at the start all fail: the settings are probably wrong."""
 _MAX_LISTED_ERRORS = 1000
+_MAX_LISTED_ALIKE = 10
+"""A reason that more samples share is a fault of the whole data, and is given once."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +125,16 @@ class BadSamplesError(LoaderError):
         count = len(self.errors)
         lines = [
             f"Nothing was {self._outcome}, because {count:,} of {self.checked:,} samples are bad.",
-            *map(str, self.errors[:_MAX_LISTED_ERRORS]),
         ]
-        if count > _MAX_LISTED_ERRORS:
+        reasons = Counter(error.reason for error in self.errors)
+        said: set[str] = set()
+        for error in self.errors[:_MAX_LISTED_ERRORS]:
+            if reasons[error.reason] <= _MAX_LISTED_ALIKE:
+                lines.append(str(error))
+            elif error.reason not in said:
+                said.add(error.reason)
+                lines.append(f"{error} The same goes for {reasons[error.reason] - 1:,} more.")
+        if count > _MAX_LISTED_ERRORS or said:
             lines.append("`workbench verify` lists the rest.")
         lines.append("To leave out bad samples, use on_error='skip'.")
         return "\n".join(lines)

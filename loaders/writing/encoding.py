@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loaders.errors import LoaderError, StorageError
-from loaders.fields import Annotation, Image
+from loaders.fields import Annotation, AnyImage, Mask
 from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.values import encode_value
 from loaders.settings import WriteSettings
-from loaders.writing.annotations import source_size, store_annotation
+from loaders.writing.annotations import exif_turn, lined_up_mask, source_size, store_annotation
 from loaders.writing.images import (
     WriteModeError,
     check_image,
@@ -102,13 +102,15 @@ class Encoder:
         value = values[name]
         if isinstance(field, Annotation):
             image_field = self.source.fields[field.of]
-            assert isinstance(image_field, Image)
+            assert isinstance(image_field, AnyImage)
             size = source_size(values[field.of], image_field)
+            if isinstance(field, Mask):
+                value = lined_up_mask(value, field, size, exif_turn(values[field.of], image_field))
             return store_annotation(value, field, size, encoded.image_sizes.get(field.of, size))
-        if not isinstance(field, Image):
+        if not isinstance(field, AnyImage):
             return encode_value(field, value)
         if self.only_checks:
-            check_image(value)
+            check_image(value, field)
             return b""
         stored, size = store_image(value, field, encoded.position, self.settings[name])
         encoded.image_sizes[name] = size

@@ -1,6 +1,7 @@
 """Encoding one image as the write settings say."""
 
 import threading
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -15,9 +16,11 @@ from loaders.imaging.encode import encode_compressed, encode_raw
 from loaders.imaging.formats import as_pil_image, file_bytes
 from loaders.imaging.jpeg.whole import WholeJpegs
 from loaders.imaging.lossless import with_markers
+from loaders.imaging.rasters import reading
+from loaders.imaging.rasters import stored as stored_rasters
 from loaders.imaging.resampling.resizing import empty_pixels, resize_image
 from loaders.native import function_address
-from loaders.settings import WriteSettings
+from loaders.settings import CAPS, WriteSettings
 from loaders.storage.checksum import native_hash
 from loaders.transforms.native import FILTER_NUMBERS
 
@@ -30,23 +33,25 @@ class WriteModeError(LoaderError):
 
 
 def store_image(
-    value: Any, field: fields.Image, position: int, settings: WriteSettings
+    value: Any, field: fields.AnyImage, position: int, settings: WriteSettings
 ) -> tuple[bytes, tuple[int, int]]:
     """Returns the bytes to store for an image, and the height and width that they decode to.
 
     `position` is the sample's index in its source, which decides its form in "proportion" mode.
     """
     data = file_bytes(value)
+    is_copied = settings.write_mode == "original"
+    if isinstance(field, fields.Raster):
+        pixels = reading.pixels_of(value if data is None else data, field)
+        stored = _original(data) if is_copied else stored_rasters.encode(pixels)
+        return stored, (pixels.shape[0], pixels.shape[1])
+
     image = as_pil_image(value) if data is None else formats.open_image(data)
-    if settings.write_mode == "original":
-        if data is None:
-            raise WriteModeError(
-                "write_mode='original' keeps the bytes of image files, but the source gives "
-                "decoded images. Give a folder, paths or bytes; 'raw' keeps pixels exactly."
-            )
+    if is_copied:
+        data = _original(data)
         size = formats.decoded_size(image, field.upright)
         stored = with_markers(data, image) if settings.restart_markers else data
-        check_decodes(data, image)
+        check_decodes(data, image, field)
         return stored, size
 
     height, width = settings.capped_size(image.height, image.width)
@@ -56,7 +61,7 @@ def store_image(
     image = _decode_at_size(
         image,
         data,
-        channels=field.channels,
+        field=field,
         size=(height, width),
         interpolation=settings.interpolation,
     )
@@ -68,6 +73,30 @@ def store_image(
     else:
         stored = encode_raw(image)
     return stored, (image.height, image.width)
+
+
+def _original(data: bytes | None) -> bytes:
+    if data is None:
+        raise WriteModeError(
+            "write_mode='original' keeps the bytes of image files, but the source gives "
+            "decoded images. Give a folder, paths or bytes; 'raw' keeps pixels exactly."
+        )
+    return data
+
+
+def settings_for(all_fields: Mapping[str, fields.Field], settings: WriteSettings) -> WriteSettings:
+    """Refuses settings that would change a raster, and gives those that describe what is stored."""
+    rasters = [name for name, field in all_fields.items() if isinstance(field, fields.Raster)]
+    for cap in CAPS if rasters else ():
+        if getattr(settings, cap):
+            raise LoaderError(
+                f"The field {rasters[0]!r} is a Raster, which is stored exactly, so it takes no "
+                f"{cap}. Resize it in the Loader."
+            )
+    has_pictures = any(isinstance(field, fields.Image) for field in all_fields.values())
+    if rasters and not has_pictures and settings.write_mode != "original":
+        return WriteSettings(write_mode="raw")
+    return settings
 
 
 def entry_index(stored: bytes) -> bytes:
@@ -91,13 +120,14 @@ def is_left_turned(value: Any) -> bool:
     return isinstance(value, Image.Image) and formats.orientation(value) > 1
 
 
-def check_image(value: Any) -> None:
+def check_image(value: Any, field: fields.AnyImage) -> None:
     """Raises the error that storing the image would raise, in a fraction of the time."""
-    data = file_bytes(value)
-    if data is None:
+    if isinstance(field, fields.Raster):
+        reading.pixels_of(value, field)
+    elif (data := file_bytes(value)) is None:
         as_pil_image(value)
     else:
-        check_decodes(data, formats.open_image(data))
+        check_decodes(data, formats.open_image(data), field)
 
 
 def _is_compressed(raw_bytes: int, position: int, settings: WriteSettings) -> bool:
@@ -120,31 +150,32 @@ def _decode_at_size(
     image: Image.Image,
     data: bytes | None,
     *,
-    channels: int,
+    field: fields.Image,
     size: tuple[int, int],
     interpolation: str,
 ) -> Image.Image:
-    """Returns the image at this height and width, for a field with these channels.
+    """Returns the image at this height and width, for this field.
 
     `data` is the file that `image` was opened from, or None if the user gave it decoded.
     """
     height, width = size
     full_size = image.size
+    is_jpeg = data is not None and image.format == "JPEG"
     # Decoding at a half, a quarter or an eighth is much faster, and still leaves detail to spare.
-    draft = image.draft(None, (2 * width, 2 * height)) if data else None
-    jpeg = data if channels == 3 and image.format == "JPEG" and image.mode == "RGB" else None
+    draft = image.draft(None, (2 * width, 2 * height)) if is_jpeg else None
+    jpeg = data if field.channels == 3 and is_jpeg and image.mode == "RGB" else None
     is_shrunk = image.size != full_size
 
     if image.size == (width, height):
         pixels = _decode_jpeg(jpeg, image, "RGBX", is_shrunk) if jpeg else None
         if pixels is None:
-            return formats.to_channels(image, channels)
+            return formats.to_channels(image, field.channels, field.background)
         # Pillow holds RGB in four bytes per pixel, so it takes these without a copy.
         return Image.frombuffer("RGBX", image.size, pixels, "raw", "RGBX", 0, 1)
 
     pixels = _decode_jpeg(jpeg, image, "RGB", is_shrunk) if jpeg else None
     if pixels is None:
-        image = formats.to_channels(image, channels)
+        image = formats.to_channels(image, field.channels, field.background)
         pixels = empty_pixels(image.height, image.width, len(image.getbands()))
         pixels[...] = formats.to_array(image)
     extent: tuple[float, float] = (pixels.shape[0], pixels.shape[1])

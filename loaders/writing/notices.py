@@ -80,7 +80,8 @@ def point_out_arrays(source: Source, settings: WriteSettings, declared: Collecti
                 f"The field {name!r} holds {field.dtype} arrays of shape {field.shape}, as after "
                 f"ToTensor or Normalize. They are stored as they are: {cap_names}, write_mode and "
                 "the Loader's transforms apply only to uint8 images. "
-                f"{_REMOVE_THE_TRANSFORM} If arrays are meant, declare the field in fields."
+                f"{_REMOVE_THE_TRANSFORM} If arrays are meant, declare the field in fields, "
+                "as an Array or as a Raster, which the Loader can crop."
             )
             return
     if caps and not any(isinstance(field, fields.Image) for field in source.fields.values()):

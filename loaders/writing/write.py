@@ -16,6 +16,7 @@ from loaders.storage.files import PathLike
 from loaders.storage.locations import as_location
 from loaders.writing.cluster import Cluster
 from loaders.writing.conversion import Job, WriteSummary, convert
+from loaders.writing.images import settings_for
 from loaders.writing.notices import point_out_arrays, point_out_random_items
 from loaders.writing.progress import ProgressCallback
 from loaders.writing.shards import Sharding, convert_to_shards
@@ -54,7 +55,8 @@ def write(
         path: A path or a URL. One that ends in .beton or .ffcv gets FFCV's format.
         write_mode: "jpg" encodes JPEGs with restart markers, so that a crop can be decoded without
             the rest. "raw" stores pixels. "smart" and "proportion" mix the two. "original" keeps
-            each source file's bytes, and stores an index that does the same for its JPEGs.
+            each source file's bytes, and stores an index that does the same for its JPEGs. A
+            Raster is stored raw in every mode but "original", and takes no cap.
         max_resolution: A cap on the longer side. Images are never enlarged.
         max_short_side: A cap on the shorter side, which is the one that limits a square crop.
         jpeg_quality: From 1 to 100.
@@ -106,6 +108,7 @@ def write(
     opened = open_source(source, fields, classes=classes)
     if opened is not source:  # One that came already open has been checked by its opener.
         point_out_random_items(opened)
+    settings = settings_for(opened.fields, settings)
     point_out_arrays(opened, settings, fields or ())
     job = Job(opened, settings, threads=threads, on_error=on_error, beton_page_bytes=page_bytes)
     if sharding:

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import loaders
-from loaders import Dataset, Loader, LoaderError
+from loaders import Dataset, Loader, LoaderError, fields
 from loaders import transforms as T
 from loaders.imaging import checking, formats, lossless
 from loaders.writing.images import check_image
@@ -77,7 +77,9 @@ def test_the_quick_check_refuses_just_what_decoding_does():
         if not works(formats.open_image, data) or max(formats.open_image(data).size) < 999
     ]
     decodes = [works(lambda data: formats.decode(data, 3), data) for data in cases]
-    assert [works(check_image, data) for data in cases] == decodes
+    assert [
+        works(lambda data: check_image(data, fields.Image()), data) for data in cases
+    ] == decodes
     assert 100 < sum(decodes) < len(cases) - 100
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from loaders import LoaderError, config
-from loaders.fields import Image
 from loaders.introspection import plans_of
 from loaders.sources import Source, exists
 from loaders.storage import URL, location
@@ -41,7 +40,7 @@ def restore_inputs(
         raise LoaderError("The study compares with your own loader. Pass it again as baseline.")
     opened = open_data_of(study, source)
     transforms: Any = config.with_functions(study.load_settings({}).transforms, functions)
-    plans_of(transforms, Image(survey.channels), survey.sizes[0])  # Names any missing function.
+    plans_of(transforms, survey.image_type, survey.sizes[0])  # Names any missing function.
     return SweepInputs(opened, transforms, baseline, model, found_transform)
 
 

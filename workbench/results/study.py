@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from loaders import Dataset, config, introspection
+from loaders import Dataset, config, fields, introspection
 from loaders.settings import CAPS, LoadSettings, WriteSettings, default_readers, short_name
 from loaders.sources import SourceOptions
 from workbench.results.accuracy import Accuracy
@@ -115,6 +115,16 @@ class Survey(Result):
         """
         order = sorted(range(len(self.indices)), key=lambda n: n * _GOLDEN_RATIO_FRACTION % 1)
         return [self.indices[n] for n in order if self.indices[n] not in self.problems]
+
+    raster_dtype: Literal["uint8", "uint16", "int16", "int32", "float32", "float64"] | None = None
+    """The dtype of images that are a Raster, whose bands are the `channels`."""
+
+    @property
+    def image_type(self) -> fields.AnyImage:
+        """The images' field, as far as it bears on transforms."""
+        if self.raster_dtype:
+            return fields.Raster(self.raster_dtype, self.channels)
+        return fields.Image(self.channels)
 
 
 class CropPair(Result):

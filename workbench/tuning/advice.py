@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loaders import LoaderError
-from loaders.fields import Image
+from loaders.fields import Image, Raster
 from loaders.introspection import Function, cap_changes_crops, every_transform, observe, plans_of
 from loaders.settings import MAX_THREADS, default_readers
 from workbench.measuring.profiler.runner import ProfileRunner
@@ -233,7 +233,12 @@ class _PipelineModel:
     def _conversions(self, runner: ProfileRunner, transforms: object) -> Iterator[Advice]:
         """Advises storing the images as JPEG and then, if the profile was warm, as raw pixels."""
         modes = ["jpg", "raw"] if self.result.cache.asked == "warm" else ["jpg"]
+        types = runner.whole.fields.values() if runner.whole else ()
+        is_raster = any(isinstance(field, Raster) for field in types)
         try:
+            if is_raster:
+                yield from self._conversion(runner, {"write_mode": "raw"})
+                return
             has_buckets = runner.settings and runner.settings.buckets
             chain = transforms if isinstance(transforms, tuple) else ()
             cap = {} if has_buckets else _cap_for(chain)

@@ -6,6 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import WriteSettings
 from workbench.results.accuracy import Accuracy
@@ -356,7 +358,8 @@ def _max_decoded_bytes(study: StudyResult, variant: int) -> int:
     largest = max(study.survey.sizes, key=math.prod, default=(1, 1))
     settings = study.variants[variant].settings
     size = settings.capped_size(*largest) if settings else largest
-    return study.survey.channels * math.prod(size)
+    value_bytes = np.dtype(study.survey.raster_dtype or "uint8").itemsize
+    return study.survey.channels * value_bytes * math.prod(size)
 
 
 def _mount_of(study: StudyResult, variant: int) -> str | None:

@@ -29,6 +29,7 @@ Grid = dict[str, list[Any]]
 
 WRITE_AXES = tuple(WRITE_SETTINGS)
 LOAD_AXES = tuple(LOAD_KNOBS)
+RASTER_MODES = ("raw", "original")
 DEFAULT_BATCH_SIZE: int = LOAD_KNOBS["batch_size"].sweep_default
 _MAX_COMBINATIONS = 2000
 _JPEG_BLOCK_PX = 8
@@ -154,6 +155,10 @@ def _implied_modes(knobs: Iterable[str]) -> list[str]:
 
 
 def _default_variants(survey: Survey, crop: int, may_cap: bool) -> list[dict[str, Any]]:
+    # Copying the files into one is worth trying only if they are files.
+    originals = [] if survey.formats.keys() & {"raw", "decoded"} else [{"write_mode": "original"}]
+    if survey.raster_dtype:
+        return [{"write_mode": "raw"}, *originals]
     usual_short_side = np.percentile(np.min(survey.sizes, axis=1), 75)
     offered = [short_side_for(crop, ratio) for ratio in _CAP_RATIOS] if may_cap else []
     caps: list[int | None] = [cap for cap in offered if cap < usual_short_side / _MIN_SHRINK_RATIO]
@@ -173,10 +178,17 @@ def _default_variants(survey: Survey, crop: int, may_cap: bool) -> list[dict[str
             {"write_mode": "jpg", "jpeg_subsampling": "4:4:4", "max_short_side": jpeg_caps[-1]}
         )
     variants += _combinations({"write_mode": ["raw"], "max_short_side": caps[:2]})
-    # Copying the files into one is worth trying only if they are files.
-    if not survey.formats.keys() & {"raw", "decoded"}:
-        variants.append({"write_mode": "original"})
-    return variants
+    return variants + originals
+
+
+def check_keeps_rasters(writes: list[dict[str, Any]]) -> None:
+    """Refuses any way of storing that is meant to change pixels."""
+    for write in writes:
+        if write["write_mode"] not in RASTER_MODES or len(write) > 1:
+            raise LoaderError(
+                "The images are a Raster, which is stored exactly. So write_mode can be 'raw' or "
+                f"'original', with no other setting, and not {write}."
+            )
 
 
 def load_variants(

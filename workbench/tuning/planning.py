@@ -34,7 +34,7 @@ from workbench.results.study import (
     Survey,
     Variant,
 )
-from workbench.tuning.grid import Grid, load_variants, write_variants
+from workbench.tuning.grid import Grid, check_keeps_rasters, load_variants, write_variants
 from workbench.tuning.recipe import Chain, ExaminedTransforms, examine_transforms
 
 DEFAULT_TIME_BUDGET_S = 165
@@ -116,6 +116,8 @@ def plan_study(source: Source, request: Request) -> tuple[StudyResult, Chain]:
     budget = _budget(request)
     may_cap = not examined.cap_changes_crops
     writes = request.storage or write_variants(request.grid, pilot, examined.crop, may_cap)
+    if pilot.raster_dtype:
+        check_keeps_rasters(writes)
     cost = _cost_per_image(source, pilot, writes)
     sample_size = _sample_size(len(source), request.sample_size, budget, cost)
     survey = population.survey(sample_size)
@@ -155,7 +157,7 @@ def planned_trials(study: StudyResult) -> int:
     return 2 * (screening + finalists * FINAL_ROUNDS + CONFIRM_ROUNDS)
 
 
-def _repeatable_image_type(source: Source) -> fields.Image:
+def _repeatable_image_type(source: Source) -> fields.AnyImage:
     """Returns the type of the source's image, which must be the same image at every fetch."""
     name, image_type = image_field(source)
     if name in random_fields(source):

@@ -29,7 +29,7 @@ class ExaminedTransforms(NamedTuple):
 
 
 def examine_transforms(
-    train: Any, val: Any, *, crop_size: int | None, image_type: fields.Image, pilot: Survey
+    train: Any, val: Any, *, crop_size: int | None, image_type: fields.AnyImage, pilot: Survey
 ) -> ExaminedTransforms:
     """Checks the user's transforms against the pilot's images, and describes them.
 
@@ -57,10 +57,11 @@ def examine_transforms(
         val_behaviours = introspection.observe(val_transforms, image_type, pilot.sizes[0])
         recipe.val_transforms = introspection.to_json(val_transforms)
     recipe.random_val_steps = introspection.random_transforms(val_transforms, val_behaviours)
+    sizes = [s[-2:] if pilot.raster_dtype else seen_size(s) for s, _ in outputs]
     return ExaminedTransforms(
         transforms=transforms,
         recipe=recipe,
-        crop=max(max(seen_size(shape)) for shape, _ in outputs),
+        crop=max(map(max, sizes)),
         cap_changes_crops=introspection.cap_changes_crops(transforms, behaviours),
         stand_in_note=_stand_in_note(sizing, recipe),
     )
@@ -79,7 +80,7 @@ def _checked_chain(transforms: Any) -> Chain:
     return cast(Chain, checked)
 
 
-def _output_shapes(transforms: Chain, image_type: fields.Image, pilot: Survey) -> list[Any]:
+def _output_shapes(transforms: Chain, image_type: fields.AnyImage, pilot: Survey) -> list[Any]:
     """Returns the shape and dtype of each view, which must not depend on the image's size."""
     plans = introspection.plans_of(transforms, image_type, pilot.sizes[0])
     for plan in plans:

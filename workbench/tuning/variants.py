@@ -37,7 +37,8 @@ class TrialFiles:
         indices = study.survey.good_indices
         yield "cropping the originals"
         source.hold(indices)
-        meter = FidelityMeter(source, indices, *fidelity_transforms(study), self._inputs.model)
+        model = None if study.survey.raster_dtype else self._inputs.model  # It takes no preview.
+        meter = FidelityMeter(source, indices, *fidelity_transforms(study), model)
         self._measure_source(meter)
         for number, variant in enumerate(study.variants):
             if number != SOURCE_VARIANT:
@@ -72,7 +73,7 @@ class TrialFiles:
         variant.write_images_per_s = summary.samples / summary.elapsed_s
         variant.dataset_bytes = self._forecast_bytes(reader, summary.size_bytes)
         if variant.fidelity is None:
-            is_copy = settings.write_mode == "original"
+            is_copy = settings.write_mode == "original" or self._study.survey.raster_dtype
             variant.fidelity = meter.of_originals() if is_copy else meter.of(reader)
         return reader
 

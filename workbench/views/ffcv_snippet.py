@@ -32,6 +32,8 @@ _IMPORTS = [
 
 def ffcv_snippet(study: StudyResult, row: Row) -> str:
     """Writes a program that makes a .beton file with a row's settings, and loads it with FFCV."""
+    if study.survey.raster_dtype:
+        return "# FFCV has no counterpart of a Raster: its images are 8-bit RGB.\n"
     write = row.write or {"write_mode": "original"}
     mode = write["write_mode"]
     if mode not in FFCV_WRITES_MODE:

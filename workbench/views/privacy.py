@@ -42,6 +42,7 @@ _SHOWN = {
         "sizes",
         "formats",
         "channels",
+        "raster_dtype",
     ),
     "variants": {"__all__": _VARIANT | {"fidelity": _FIDELITY}},
     "candidates": {"__all__": _fields("variant", "load", "baseline", "prefetch_factor")},

@@ -85,4 +85,5 @@ def _batch_of(planned: Study, seed: int) -> list[Picture]:
     inputs = planned.internal_inputs
     assert inputs
     batch = sample_batch(planned.internal_result, inputs, batch_size=_BATCH_IMAGES, seed=seed)
-    return batch_pictures(batch, inputs.transforms)
+    is_raster = bool(planned.internal_result.survey.raster_dtype)
+    return batch_pictures(batch, inputs.transforms, is_raster)

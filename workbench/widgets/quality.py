@@ -198,4 +198,5 @@ class QualityPanel(Panel):
             options[_CHOICE] = f"Your choice: {words.storage_name(view.chosen.write)}"
         options |= {str(n): words.storage_title(v.write) for n, v in enumerate(study.variants)}
         options[_SOURCE] = "Your images as they are"
-        return options | ({_CUSTOM: "Other JPEG settings…"} if self.state.has_data else {})
+        can_be_jpeg = self.state.has_data and not study.survey.raster_dtype
+        return options | ({_CUSTOM: "Other JPEG settings…"} if can_be_jpeg else {})

@@ -5,7 +5,7 @@ from typing import Any
 
 from loaders import LoaderError
 from loaders.cores import usable_cores
-from loaders.settings import KNOBS, WRITE_MODES
+from loaders.settings import KNOBS, WRITE_KNOBS, WRITE_MODES
 from loaders.storage import as_location
 from workbench.api.goal import override_goal
 from workbench.api.saving import STUDY_NAME
@@ -13,7 +13,7 @@ from workbench.api.study import Study, SweepProgress
 from workbench.api.summaries import has_results
 from workbench.api.sweep import sweep
 from workbench.results.study import StudyResult
-from workbench.tuning.grid import parse_values
+from workbench.tuning.grid import RASTER_MODES, parse_values
 from workbench.views import words
 from workbench.views.summary import StudySummary
 from workbench.widgets.entries import COUNT, Entry, followed_by, with_unit
@@ -87,7 +87,10 @@ class SweepPanel(Panel):
             set_to["crop_size"] = form.planned.recipe.transforms[0]["size"][0]
         return {
             "form": form,
-            "chips": {name: form.chips(name, _suggested(name, form.planned)) for name in KNOBS},
+            "chips": {
+                name: form.chips(name, _suggested(name, form.planned))
+                for name in _offered_knobs(form.planned)
+            },
             "entries": {n: e for n, e in _ENTRIES.items() if n != "crop_size" or not is_crop_given},
             "set_to": set_to,
             "plan": planned.plan if planned else None,
@@ -226,8 +229,16 @@ class SweepPanel(Panel):
         return Message(text)
 
 
+def _offered_knobs(planned: StudyResult | None) -> list[str]:
+    """The knobs that get chips. Of the storage's, a raster has only its mode."""
+    is_raster = planned and planned.survey.raster_dtype
+    return [n for n in KNOBS if not is_raster or n == "write_mode" or n not in WRITE_KNOBS]
+
+
 def _suggested(name: str, planned: StudyResult | None) -> list[Any]:
     knob = KNOBS[name]
+    if name == "write_mode" and planned and planned.survey.raster_dtype:
+        return list(RASTER_MODES)
     if name == "max_short_side" and planned:
         largest_px = max(map(min, planned.survey.sizes))
         return [cap for cap in _SUGGESTED[name] if cap is None or cap < largest_px]

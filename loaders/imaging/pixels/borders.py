@@ -17,6 +17,8 @@ FADED = 6
 """torchvision's for tensors: the image fades to black at its edge, and that fades to the fill."""
 
 _BAND_ROWS = 16
+_MAX_PICTURE_CHANNELS = 4
+"""A raster has a channel for each byte of a pixel, and so may have more."""
 
 
 @kernel
@@ -44,7 +46,10 @@ def pad(image: Picture, top: int, left: int, mode: int, target: Picture) -> None
             for y in range(band, band_end):
                 pixel = source_index(y - top, height, mode) * width + column
                 out = target.address + y * stride + x * channels
-                copy_pixel(out, image.address + pixel * channels, channels)
+                if channels > _MAX_PICTURE_CHANNELS:
+                    copy_bytes(out, image.address + pixel * channels, channels)
+                else:
+                    copy_pixel(out, image.address + pixel * channels, channels)
 
 
 @kernel

@@ -47,7 +47,7 @@ class _NumpyEpoch(Iterator[tuple[Any, ...]]):
     def __next__(self) -> tuple[Any, ...]:
         arrays = map(as_numpy, next(self._epoch))
         pairs = zip(arrays, self._types, strict=True)
-        return tuple(self._turn(a) if isinstance(kind, fields.Image) else a for a, kind in pairs)
+        return tuple(self._turn(a) if isinstance(kind, fields.AnyImage) else a for a, kind in pairs)
 
     def close(self) -> None:
         self._epoch.close()

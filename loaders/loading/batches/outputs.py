@@ -31,7 +31,7 @@ Leaving rows out moves the others, so that can be done only once.
 
 def is_decoded_in_python(field: fields.Field) -> bool:
     """Whether the engine leaves a blob of this type as bytes."""
-    return not isinstance(field, fields.Image | fields.Mask)
+    return not isinstance(field, fields.AnyImage | fields.Mask)
 
 
 def allocate(epoch: EpochPlan, column: Column, indices: np.ndarray, values: np.ndarray) -> Getter:
@@ -100,9 +100,10 @@ def _as_tensor(stacked: torch.Tensor, plan: Plan, height: int, width: int) -> to
         return stacked.view(getattr(torch, plan.field.dtype)).view(-1, height, width)
     if plan.finished:
         return stacked.view(plan.finished.dtype).view(-1, *plan.finished.shape)
+    values = stacked.view(plan.dtype).to(plan.output_dtype)  # Workers write no half-size rasters.
     if plan.channels_last:
-        return stacked.view(plan.dtype).view(-1, height, width, plan.channels).permute(0, 3, 1, 2)
-    return stacked.view(plan.dtype).view(-1, plan.channels, height, width)
+        return values.view(-1, height, width, plan.channels).permute(0, 3, 1, 2)
+    return values.view(-1, plan.channels, height, width)
 
 
 def _common_size(epoch: EpochPlan, name: str, indices: np.ndarray, plan: Plan) -> tuple[int, int]:

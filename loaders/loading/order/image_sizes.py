@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from loaders.errors import LoaderError, StorageError
+from loaders.fields import Raster
 from loaders.imaging import formats
 from loaders.records.base import Reader, SampleError
 from loaders.settings import default_readers
@@ -34,6 +35,8 @@ def _size_of(reader: Reader, field: str, index: int) -> tuple[int, int]:
 
 def _size_in_head(reader: Reader, field: str, index: int) -> tuple[int, int] | None:
     """The size that the start of an image's bytes gives, or None if that does not do."""
+    if isinstance(reader.fields[field], Raster):  # A TIFF's pages may lie anywhere.
+        return None
     one = np.array([index])
     extent = np.zeros(1, EXTENT)
     reader.locate(field, one, extent)

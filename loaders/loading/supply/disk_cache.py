@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from loaders.errors import warn
-from loaders.fields import Image
+from loaders.fields import AnyImage
 from loaders.interrupts import Finalizer
 from loaders.loading.supply.base import Supply
 from loaders.native import int_struct
@@ -35,7 +35,7 @@ class DiskCache:
 
     def __init__(self, reader: Reader, folder: Path, limit_bytes: float | None) -> None:
         self._fields = reader.blobs
-        self._image_fields = [n for n in self._fields if isinstance(reader.fields[n], Image)]
+        self._image_fields = [n for n in self._fields if isinstance(reader.fields[n], AnyImage)]
         self._folder = folder / f"{reader.path.name[:_MAX_NAME_CHARACTERS]}-{reader.fingerprint()}"
         with reporting_os_errors("stage data in", folder):
             self._folder.mkdir(parents=True, exist_ok=True)

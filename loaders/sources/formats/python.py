@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from loaders import fields
-from loaders.errors import LoaderError, StorageError
+from loaders.errors import LoaderError, StorageError, without_bytes
 from loaders.records.base import Fetch, SampleError, Source
 from loaders.sources.objects import inference
 from loaders.sources.objects.fetching import is_same_value, is_thread_safe, snapshot
@@ -219,7 +219,9 @@ class IndexedSource(ObjectSource):
             except StorageError:
                 raise
             except Exception as error:
-                raise self.error(index, f"the dataset raised {error!r}") from error
+                raise self.error(
+                    index, f"the dataset raised {without_bytes(repr(error))}"
+                ) from error
             try:
                 return item if self.is_thread_safe else snapshot(item)
             except LoaderError as error:
@@ -332,4 +334,4 @@ def _copied_items(iterable: Iterable[Any]) -> Iterator[Any]:
                 copy = error
             yield copy
     except Exception as error:
-        raise LoaderError(f"The source raised {error!r}.") from error
+        raise LoaderError(f"The source raised {without_bytes(repr(error))}.") from error

@@ -3,22 +3,29 @@
 import os
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
 
 from loaders import fields
 from loaders.errors import LoaderError, did_you_mean
 from loaders.imaging import formats
+from loaders.sources.objects import masks
 
-SampleTypes = dict[Any, fields.Field]
-"""One sample's types, by key or by index in its tuple."""
+
+class SampleTypes(NamedTuple):
+    """What one sample shows of its values, by key or by index in its tuple."""
+
+    types: dict[Any, fields.Field]
+    likenesses: dict[Any, masks.Likeness]
 
 
 def types_of(item: Any) -> SampleTypes:
     """Infers the type of each value in a dict or a tuple."""
-    values = item.items() if isinstance(item, Mapping) else enumerate(item)
-    return {key: field_of(value) for key, value in values}
+    values = dict(item.items() if isinstance(item, Mapping) else enumerate(item))
+    types = {key: field_of(value) for key, value in values.items()}
+    images = {key: values[key] for key, field in types.items() if isinstance(field, fields.Image)}
+    return SampleTypes(types, masks.likenesses(images))
 
 
 def infer_fields(
@@ -26,14 +33,17 @@ def infer_fields(
 ) -> dict[str, fields.Field]:
     """Finds the fields that hold these samples. A field that the user declared wins."""
     found = {}
-    for key in samples[0]:
-        found[key] = _common_field([sample[key] for sample in samples if key in sample])
+    likenesses = []
+    for key in samples[0].types:
+        found[key] = _common_field([types[key] for types, _ in samples if key in types])
+        likenesses.append([alike[key] for _, alike in samples if key in alike])
     are_tuples = list(found) == list(range(len(found)))
     if are_tuples:
         if len(declared) == len(found):
             return declared
-        found = _name_fields(list(found.values()))
-    return checked_fields(override_fields(found, declared))
+        found = _name_fields(list(found.values()), declared)
+    seen = dict(zip(found, likenesses, strict=True))
+    return checked_fields(masks.with_masks(override_fields(found, declared), declared, seen))
 
 
 def checked_fields(declared: Any) -> dict[str, fields.Field]:
@@ -60,10 +70,13 @@ def override_fields(
     return found | declared
 
 
-def _name_fields(types: list[fields.Field]) -> dict[str, fields.Field]:
+def _name_fields(
+    types: list[fields.Field], declared: dict[str, fields.Field]
+) -> dict[str, fields.Field]:
     """Names a tuple's values: "image" and "label" if it starts with an image, and else field_n."""
     names = [f"field_{n}" for n in range(len(types))]
-    if types and isinstance(types[0], fields.Image):
+    is_raster = isinstance(declared.get("image"), fields.Raster)
+    if types and (is_raster or isinstance(types[0], fields.Image)):
         names[:2] = ["image", "label"][: len(types)]
     return dict(zip(names, types, strict=True))
 

@@ -63,7 +63,7 @@ Behaviours = Mapping[str, Behaviour]
 """What each function was seen to do, by its label."""
 
 
-def observe(chain: Sequence[Transform], field: fields.Image, size: Size) -> dict[str, Behaviour]:
+def observe(chain: Sequence[Transform], field: fields.AnyImage, size: Size) -> dict[str, Behaviour]:
     """Runs each Python function of a chain on what it would get of an image of this size."""
     found: dict[str, Behaviour] = {}
     with probing.preserving_global_rng():
@@ -101,7 +101,7 @@ def image_size_of(shape: Sequence[int]) -> Size | None:
 class _Observer:
     """Calls the function that ends some transforms, on what those before it would give it."""
 
-    def __init__(self, transforms: NumberedTransforms, field: fields.Image, size: Size) -> None:
+    def __init__(self, transforms: NumberedTransforms, field: fields.AnyImage, size: Size) -> None:
         start = len(transforms)
         while start and isinstance(transforms[start - 1][1], Function):
             start -= 1

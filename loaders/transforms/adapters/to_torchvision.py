@@ -28,10 +28,11 @@ class TorchvisionBaseline:
             for view in views_of(transforms)
         ]
 
-    def __call__(self, decoded: Image.Image) -> list[torch.Tensor]:
+    def __call__(self, decoded: Image.Image | torch.Tensor) -> list[torch.Tensor]:
+        """Transforms a PIL image, or a raster as a tensor of floats."""
         views = []
         for calls in self._views:
-            image = probing.in_form(decoded, TENSOR)
+            image = _as_tensor(decoded)
             for call in calls:
                 image = call(image)
             views.append(_as_tensor(image))

@@ -25,7 +25,7 @@ def explain_program(program: Program) -> Iterator[str]:
                 continue
             for line in _explain_passes(plan):
                 yield f"  {line}"
-            if plan.output_dtype.is_floating_point:
+            if plan.is_normalised:
                 where = "on the device" if plan.for_device else "fused with the copy into the batch"
                 yield f"  {where}: Normalize"
             if name in program.late and program.late[name][view]:

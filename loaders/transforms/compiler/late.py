@@ -46,7 +46,8 @@ class LateTransforms:
                     self._class_counts.append(transform.class_count(self._classes) or 0)
                     if not isinstance(transform, OneHot):
                         self._check_mixing(name, transform)
-                elif isinstance(transform, AlsoOnFloats) and isinstance(field, fields.Image):
+                        _check_can_blend(transform, plans[view])
+                elif isinstance(transform, AlsoOnFloats) and isinstance(field, fields.AnyImage):
                     _check_channels(name, transform, plans[view].channels)
         is_mask = isinstance(field, fields.Mask)
         views = [[pair for pair in v if isinstance(pair[1], MaskDtype) == is_mask] for v in views]
@@ -129,6 +130,13 @@ def _stacks(images: Any, draws: np.ndarray) -> list[tuple[Any, np.ndarray]]:
     if not isinstance(images, list):
         return [(images, draws)]
     return [(image[None], draws[row : row + 1]) for row, image in enumerate(images)]
+
+
+def _check_can_blend(transform: Batchwise, plan: Plan) -> None:
+    if isinstance(plan.field, fields.Raster) and not plan.output_dtype.is_floating_point:
+        raise LoaderError(
+            f"{name_of(transform)} needs a Raster as floats. Put Normalize before it."
+        )
 
 
 def _check_channels(name: str, transform: AlsoOnFloats, channels: int) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 
 from loaders import fields
+from loaders.imaging.decoder import handle_of
+from loaders.imaging.rasters.rendering import RasterRenderer
 from loaders.native import address_of, new_struct
 from loaders.transforms.adapters.callers import FunctionCaller
 from loaders.transforms.adapters.functions import Finished
@@ -16,6 +18,7 @@ from loaders.transforms.compiler.step_sizes import fixed_size_after, size_after_
 from loaders.transforms.compiler.steps import (
     AnnotationCompiler,
     Compiled,
+    RasterCompiler,
     StepCompiler,
     TriedCall,
     check_can_add,
@@ -23,7 +26,12 @@ from loaders.transforms.compiler.steps import (
 from loaders.transforms.compiler.views import NumberedTransforms
 from loaders.transforms.kernels import execute
 from loaders.transforms.kernels.layout import JOINT_FUNCTION, STEP
-from loaders.transforms.normalize import Normalize, factors_and_offsets, lookup_table
+from loaders.transforms.normalize import (
+    Normalize,
+    factors_and_offsets,
+    lookup_table,
+    raster_factors_and_offsets,
+)
 
 _OBLONG_SIZE = (1000, 1500)
 
@@ -51,7 +59,7 @@ class Plan:
     def __init__(
         self,
         transforms: NumberedTransforms,
-        field: fields.Image | fields.Annotation,
+        field: fields.AnyImage | fields.Annotation,
         example_size: Callable[[], Size],
         *,
         layout: OutputLayout = OutputLayout(),  # noqa: B008
@@ -69,8 +77,10 @@ class Plan:
             compiler = AnnotationCompiler(follows[0], field, self.errors, follows[1].calls)
             normalize = None
         else:
-            compiler = StepCompiler(example_size, self.errors, annotations or {})
-        compiled = compiler.add(Compiled([], input_channels), transforms)
+            compiler_class = RasterCompiler if kind == execute.RASTER else StepCompiler
+            compiler = compiler_class(example_size, self.errors, annotations or {})
+        channels = field.bands if isinstance(field, fields.Raster) else input_channels
+        compiled = compiler.add(Compiled([], channels), transforms)
         if normalize:
             check_can_add(compiled, "Normalize")
 
@@ -93,17 +103,23 @@ class Plan:
 
         is_image = kind == execute.IMAGE and not self.finished
         self.for_device = layout.for_device and is_image
-        self.channels_last = layout.channels_last or layout.for_device
+        self.channels_last = layout.channels_last or self.for_device
+        self.is_normalised = normalize is not None
         self.affine = factors_and_offsets(normalize, self.channels)
         self._table = lookup_table(normalize, self.channels)
         self.output_dtype = self._table.dtype
         self.dtype = torch.uint8 if self.for_device else self.output_dtype
-        """The dtype that the workers write. A device may yet turn it into `output_dtype`."""
+        """The dtype that the workers write. It may yet be turned into `output_dtype`."""
+        self._raster = (
+            self._plan_raster(field, normalize) if isinstance(field, fields.Raster) else None
+        )
         is_plain_copy = normalize is None and self.channels_last
         uses_table = is_image and not self.for_device and not is_plain_copy
         row = new_struct(
             execute.PLAN,
             kind=kind,
+            field_handle=handle_of(field),
+            raster=self._raster.address if self._raster else 0,
             steps=address_of(self.rows),
             step_count=len(self.rows),
             channels=input_channels,
@@ -115,6 +131,15 @@ class Plan:
         )
         self._struct = np.array([row], execute.PLAN)
         self.address = address_of(self._struct)
+
+    def _plan_raster(self, field: fields.Raster, normalize: Normalize | None) -> RasterRenderer:
+        """Sets the dtypes of a raster, which no table can normalise, and gives what writes it."""
+        if normalize:
+            self.dtype = torch.float32
+        else:
+            self.dtype = self.output_dtype = getattr(torch, field.dtype)
+        affine = raster_factors_and_offsets(normalize, field) if normalize else None
+        return RasterRenderer(field, affine, is_planar=not self.channels_last)
 
     @property
     def draws_size(self) -> bool:
@@ -155,6 +180,8 @@ def _kind_and_channels(field: Any) -> tuple[int, int]:
     """A field's values for `kind` and `channels` in PLAN."""
     if isinstance(field, fields.Mask):
         return execute.MASK, np.dtype(field.dtype).itemsize
+    if isinstance(field, fields.Raster):
+        return execute.RASTER, field.bands * np.dtype(field.dtype).itemsize
     if isinstance(field, fields.Boxes):
         return execute.BOXES, field.columns
     return execute.IMAGE, field.channels

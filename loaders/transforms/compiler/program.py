@@ -56,7 +56,7 @@ class Program:
         if any(isinstance(transform, Branching) for transform in chain):
             self.listed.add(name)
         views = [split_view(view) for view in views_of(chain)]
-        if isinstance(field, fields.Image | fields.Annotation):
+        if isinstance(field, fields.AnyImage | fields.Annotation):
             self.plans[name] = self._plans_of(name, image_name, [early for early, _ in views])
         self._late.add(name, [late for _, late in views], self.plans.get(name, ()))
 
@@ -131,7 +131,7 @@ class Program:
             yield from plans
 
 
-def plans_of(chain: Sequence[Transform], field: fields.Image, size: Size) -> list[Plan]:
+def plans_of(chain: Sequence[Transform], field: fields.AnyImage, size: Size) -> list[Plan]:
     """Plans each view of a chain with no data, to learn what it makes of images of this size."""
     return [Plan(split_view(view)[0], field, lambda: size) for view in views_of(chain)]
 
@@ -150,7 +150,7 @@ def images_in_use(source: Stored, names: Sequence[str]) -> list[str]:
     return [
         name
         for name, field in source.fields.items()
-        if name in used and isinstance(field, fields.Image)
+        if name in used and isinstance(field, fields.AnyImage)
     ]
 
 

@@ -13,6 +13,7 @@ from loaders.native import address_of
 from loaders.transforms.adapters.callers import IMAGE, FunctionCaller
 from loaders.transforms.adapters.functions import Finished
 from loaders.transforms.adapters.probing import another_size
+from loaders.transforms.base import Transform
 from loaders.transforms.choosing import Choosing
 from loaders.transforms.compiler.step_sizes import Size, fixed_size_after, size_after_steps
 from loaders.transforms.compiler.views import NumberedTransforms, alternatives_of
@@ -24,12 +25,14 @@ from loaders.transforms.kernels.layout import (
     FUNCTION,
     JOINT_FUNCTION,
     OWN_PASS,
+    PAD,
     PIXEL_OP,
     Step,
     new_step,
     numbered,
 )
 from loaders.transforms.native import Native, PixelFormat
+from loaders.transforms.spatial.base import Spatial
 
 ANY_SIZE = (1, 1)
 
@@ -154,6 +157,28 @@ class StepCompiler:
         step = new_step(JOINT_FUNCTION if caller.is_joint else FUNCTION)
         step.row.callback = callback.address
         return Step(step.row, callback, label=caller.chain.functions[-1].label, caller=caller)
+
+
+class RasterCompiler(StepCompiler):
+    """Compiles transforms for a raster. It takes those that only crop, pad, turn or resize."""
+
+    def _add_native(self, so_far: Compiled, transform: Native, stream: int) -> Compiled:
+        if not isinstance(transform, Spatial):
+            raise _not_for_rasters_error(transform)
+        steps = transform.to_steps(PixelFormat(so_far.channels, is_raster=True))
+        if any(step.row.flag_bits & OWN_PASS and step.row.kind != PAD for step in steps):
+            raise _not_for_rasters_error(transform)
+        return self._with_steps(so_far, steps, transform, stream)
+
+    def _add_functions(self, so_far: Compiled, functions: dict[int, Function]) -> Compiled:
+        raise _not_for_rasters_error(next(iter(functions.values())))
+
+
+def _not_for_rasters_error(transform: Transform) -> LoaderError:
+    return LoaderError(
+        f"{name_of(transform)} cannot run on a Raster, which takes crops, padding, flips, turns by "
+        "right angles, resizes and Normalize. Run it on the batch, or in a collate_fn."
+    )
 
 
 class AnnotationCompiler(StepCompiler):

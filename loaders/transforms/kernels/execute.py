@@ -8,6 +8,8 @@ from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.gpu_handoff import GPU_JPEG, leave_for_gpu
 from loaders.imaging.header import describe_raw, read_header
 from loaders.imaging.pixels.look_up import look_up
+from loaders.imaging.rasters import stored as stored_rasters
+from loaders.imaging.rasters.rendering import raster_at, render_raster
 from loaders.imaging.render import expect_render, is_sideways, render
 from loaders.imaging.resampling.axis import BILINEAR, NEAREST, Axis, is_padded, is_scaled, whole
 from loaders.native import (
@@ -44,10 +46,12 @@ from loaders.transforms.kernels.rng import derive_key
 from loaders.transforms.kernels.sizes import fits, size_after
 
 PLAN = struct(
-    kind="i8",  # IMAGE, MASK or BOXES.
+    kind="i8",  # IMAGE, RASTER, MASK or BOXES.
+    field_handle="i8",
+    raster="i8",  # The address of a RASTER, in a plan of that kind.
     steps="i8",  # The address of STEP rows.
     step_count="i8",
-    channels="i8",  # The input's. A mask has the bytes of a value here, and boxes their columns.
+    channels="i8",  # The input's. A mask or a raster has a pixel's bytes, and boxes their columns.
     is_upright="i8",
     table="i8",  # If not 0, the address of a table from each channel's bytes to outputs.
     table_entry_bytes="i8",
@@ -58,6 +62,7 @@ PLAN = struct(
 IMAGE = 0
 MASK = 1
 BOXES = 2
+RASTER = 3
 
 _STEP_BYTES = STEP.itemsize
 _TRANSPOSED_ORIENTATIONS = (0, 5, 8, 7, 6, 1, 4, 3, 2)
@@ -145,7 +150,10 @@ def _describe_stored(
     if plan.kind == IMAGE:
         read_header(address, length, header)
         is_native = not needs_pillow(header, channels)
-        return is_native or decode_with_pillow(address, length, channels, decoder)
+        return is_native or decode_with_pillow(address, length, plan.field_handle, decoder)
+    if plan.kind == RASTER:
+        is_native = stored_rasters.describe(address, length, raster_at(plan.raster, 0), header)
+        return is_native or decode_with_pillow(address, length, plan.field_handle, decoder)
     if plan.kind == MASK:
         return unpack_mask(address, length, channels, header, decoder.scratch)
     if plan.kind != BOXES:
@@ -193,15 +201,20 @@ def _run_pass(
             return DONE, -1
 
         stride = columns.size * channels
-        if is_last and not plan.table:
+        if is_last and not (plan.table or _finishes_raster(plan)):
             target = room_in(output, rows.size, columns.size, channels)
         else:
             target = reserve(scratch, _free_buffer(header, decoder), rows.size * stride)
+        if plan.kind == RASTER:
+            raster = raster_at(plan.raster, 0)
+            is_drawn = render_raster(raster, rows, columns, filter, fill, target, decoder)
+            describe_raw(header, target, rows.size, columns.size, channels)
+            return DONE if is_drawn else TOO_LARGE, end
         if render(header, rows, columns, filter, fill, Pixels(target, stride, channels), decoder):
             describe_raw(header, target, rows.size, columns.size, channels)
             return DONE, end
         # Pillow has the last word on a JPEG that drew an error or a warning.
-        if not decode_with_pillow(stored[0], stored[1], channels, decoder):
+        if not decode_with_pillow(stored[0], stored[1], plan.field_handle, decoder):
             return UNDECODABLE, end
 
 
@@ -280,6 +293,12 @@ def _call_kernel(address: int, key: int, header: Struct, decoder: Struct) -> boo
 
 
 @kernel
+def _finishes_raster(plan: Struct) -> bool:
+    """Whether the plan's raster is normalised or split into planes on its way into the batch."""
+    return bool(plan.kind == RASTER and raster_at(plan.raster, 0).finish)
+
+
+@kernel
 def _write_pixels(plan: Struct, header: Struct, output: Output) -> int:
     """Puts the image into the batch, through the plan's table if it has one."""
     if plan.is_finished_in_python:
@@ -289,8 +308,11 @@ def _write_pixels(plan: Struct, header: Struct, output: Output) -> int:
     source = header.address
     pixels = header.height * header.width
     entry_bytes = plan.table_entry_bytes
-    target = room_in(output, header.height, header.width, header.channels * entry_bytes)
-    if plan.table:
+    channels = raster_at(plan.raster, 0).bands if plan.kind == RASTER else header.channels
+    target = room_in(output, header.height, header.width, channels * entry_bytes)
+    if _finishes_raster(plan):
+        call_back(raster_at(plan.raster, 0).finish, (plan.raster, source, pixels, target, 0))
+    elif plan.table:
         look_up(source, pixels, header.channels, plan.table, entry_bytes, plan.is_planar, target)
     elif source != target:
         copy_bytes(target, source, pixels * header.channels)

@@ -33,7 +33,10 @@ _PROBE_SIDE = 256
 def _normalize(theirs: Any, form: str) -> Transform:
     to_our_scale = theirs.max_pixel_value / 255
     mean, std = (np.multiply(values, to_our_scale).tolist() for values in (theirs.mean, theirs.std))
-    return LenientNormalize(mean, std)
+    try:
+        return LenientNormalize(mean, std)
+    except LoaderError:  # They may be in the units of a raster.
+        return LenientNormalize(theirs.mean, theirs.std, max_value=theirs.max_pixel_value)
 
 
 def translate_pipeline(pipeline: Any) -> list[Transform]:

@@ -7,14 +7,14 @@ import warnings
 
 import numpy as np
 
-from loaders import LoaderError
+from loaders import LoaderError, fields
 from loaders.errors import StorageError
 from loaders.imaging import as_pil_image, file_bytes
 from loaders.sources import Catalogue, IndexedSource, Reader, Source, Stored, exists
 from loaders.storage import URL, digest
 from workbench.measuring.data.selection import evenly_spaced
 from workbench.measuring.data.splits import open_training
-from workbench.measuring.data.survey import class_counts, image_value
+from workbench.measuring.data.survey import class_counts, image_field, image_value
 from workbench.results.study import Survey
 
 _MAX_SIZED = 20_000
@@ -75,7 +75,8 @@ def _image_content(source: Source, index: int) -> tuple[str, object]:
         value = image_value(source, index)
         data = file_bytes(value)
         if data is None:
-            return _PIXELS, np.asarray(as_pil_image(value))
+            is_raster = isinstance(image_field(source)[1], fields.Raster)
+            return _PIXELS, np.asarray(value if is_raster else as_pil_image(value))
         return _FILES, data
     except StorageError:
         raise

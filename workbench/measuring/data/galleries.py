@@ -7,13 +7,18 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 
 from loaders import LoaderError, imaging
 from loaders.introspection import every_transform
 from loaders.sources import Source, Stored
 from loaders.transforms import Normalize
-from workbench.measuring.data.survey import image_value, open_studied, thumbnail
+from workbench.measuring.data.survey import (
+    format_of,
+    image_field,
+    image_value,
+    open_studied,
+    thumbnail,
+)
 from workbench.measuring.quality.pictures import to_base64_webp
 from workbench.results.study import Picture, Survey, Thumbnail
 
@@ -58,29 +63,34 @@ def _indices_of(source: Source, survey: Survey, selection: Selection) -> Iterabl
 
 def _format_of(source: Source, index: int) -> str:
     data = imaging.file_bytes(image_value(source, index))
-    return "decoded" if data is None else imaging.open_image(data).format or "raw"
+    return format_of(data, image_field(source)[1])
 
 
-def batch_pictures(batch: Any, transforms: Sequence[Any]) -> list[Picture]:
+def batch_pictures(batch: Any, transforms: Sequence[Any], is_raster: bool = False) -> list[Picture]:
     """Makes a picture of each image of a batch. Of several views, the first is shown."""
-    images = next(_image_tensors(batch), None)
+    images = next(_image_tensors(batch, is_raster), None)
     if images is None:
         raise LoaderError("The transforms give something other than images, so none is shown.")
+    if is_raster:
+        shown = map(
+            imaging.raster_reading.preview, images.cpu().permute(0, 2, 3, 1).float().numpy()
+        )
+    else:
+        shown = map(imaging.as_pil_image, _as_bytes(images.cpu(), transforms))
     pictures = []
-    for pixels in _as_bytes(images.cpu(), transforms):
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    for image in shown:
         image.thumbnail((_PICTURE_PX, _PICTURE_PX))
         pictures.append(to_base64_webp(image, lossless=False))
     return pictures
 
 
-def _image_tensors(batch: Any) -> Iterator[torch.Tensor]:
+def _image_tensors(batch: Any, is_raster: bool) -> Iterator[torch.Tensor]:
     if isinstance(batch, torch.Tensor):
-        if batch.ndim == 4 and batch.shape[1] in imaging.MODES:
+        if batch.ndim == 4 and (is_raster or batch.shape[1] in imaging.MODES):
             yield batch
     elif isinstance(batch, Mapping | list | tuple):
         for part in batch.values() if isinstance(batch, Mapping) else batch:
-            yield from _image_tensors(part)
+            yield from _image_tensors(part, is_raster)
 
 
 def _as_bytes(images: torch.Tensor, transforms: Sequence[Any]) -> np.ndarray:

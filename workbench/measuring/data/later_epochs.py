@@ -12,7 +12,7 @@ import numpy as np
 
 from loaders import Loader, LoaderError
 from loaders import transforms as T
-from loaders.fields import Image
+from loaders.fields import AnyImage
 from loaders.introspection import KeptIndexes, trial_loader
 from loaders.settings import LoadSettings
 from loaders.sources import Reader, Subset
@@ -32,7 +32,7 @@ def index_as_an_epoch_would(reader: Reader, settings: LoadSettings, seconds: flo
     """Builds entry indexes for the reader's samples, in order, until time is up."""
     indexes = KeptIndexes(reader.base, settings.entry_index_bytes)
     in_use = [name for name in reader.blobs if name in (settings.fields or reader.fields)]
-    images = [name for name in in_use if isinstance(reader.fields[name], Image)]
+    images = [name for name in in_use if isinstance(reader.fields[name], AnyImage)]
 
     def indexer(samples: np.ndarray) -> Loader:
         one_pixel = {name: [T.CenterCrop(1)] for name in images}

@@ -10,7 +10,7 @@ from PIL import Image
 from loaders import LoaderError, fields, imaging
 from loaders.cores import usable_cores
 from loaders.errors import StorageError
-from loaders.imaging import as_pil_image, check_decodes, file_bytes
+from loaders.imaging import as_pil_image, check_decodes, file_bytes, raster_reading
 from loaders.sources import Fetch, Reader, SampleError, Source, Stored
 from loaders.threads import ordered_map
 from workbench.measuring.data.selection import evenly_spaced
@@ -34,9 +34,11 @@ class _Readable(NamedTuple):
     format: str
 
 
-def image_field(source: Source) -> tuple[str, fields.Image]:
+def image_field(source: Source) -> tuple[str, fields.AnyImage]:
     """The name and the type of the one image in each sample."""
-    found = [(name, kind) for name, kind in source.fields.items() if isinstance(kind, fields.Image)]
+    found = [
+        (name, kind) for name, kind in source.fields.items() if isinstance(kind, fields.AnyImage)
+    ]
     if len(found) != 1:
         hint = ""
         if not found:
@@ -63,14 +65,30 @@ def upright_image(source: Source, index: int) -> Image.Image:
 
 
 def upright_image_of(source: Source, sample: Sequence[Any]) -> Image.Image:
-    """Decodes a sample's image with Pillow, to the channels and the orientation of its field."""
+    """Decodes a sample's image with Pillow, to the channels and the orientation of its field.
+
+    A raster gives a preview.
+    """
     value = _image_in(source, sample)
     _, field = image_field(source)
+    if isinstance(field, fields.Raster):
+        return raster_reading.preview(raster_reading.pixels_of(value, field))
     data = file_bytes(value)
     image = as_pil_image(value) if data is None else imaging.open_image(data)
     orientation = imaging.orientation(image) if data and field.upright else 1
-    image = imaging.upright(imaging.to_channels(image, field.channels), orientation)
+    image = imaging.upright(
+        imaging.to_channels(image, field.channels, field.background), orientation
+    )
     return image.convert(imaging.MODES[field.channels])
+
+
+def format_of(data: bytes | None, field: fields.AnyImage) -> str:
+    """The format of an image's file. None stands for pixels that were given decoded."""
+    if data is None:
+        return "decoded"
+    if isinstance(field, fields.Raster):
+        return raster_reading.format_of(data)
+    return imaging.open_image(data).format or "raw"
 
 
 def open_studied(data: Any, survey: Survey) -> Source:
@@ -127,6 +145,7 @@ class Population:
         if not good:
             raise source.error(indices[0], f"{reasons[indices[0]]}. No sampled image can be read")
         shown = np.sort(list(good))[evenly_spaced(len(good), _THUMBNAILS)].tolist()
+        _, field = image_field(source)
         return Survey(
             name=source.path.name if source.path else "the dataset",
             place=storage_of(source.path) if source.path else None,
@@ -141,7 +160,8 @@ class Population:
             mean_source_bytes=self._mean_size(),
             sizes=[look.size for look in good.values()],
             formats=Counter(look.format for look in good.values()),
-            channels=image_field(source)[1].channels,
+            channels=field.channels,
+            raster_dtype=field.dtype if isinstance(field, fields.Raster) else None,
             problems={index: (source.name(index), why) for index, why in reasons.items()},
             thumbnails=[thumbnail(source, index) for index in shown],
         )
@@ -149,15 +169,19 @@ class Population:
     def _look(self, item: tuple[int, Fetch]) -> _Readable | str:
         """Gives an image's size and format, or the reason why it cannot be read."""
         _, fetch = item
+        _, field = image_field(self.source)
         try:
             value = _image_in(self.source, fetch())
             data = file_bytes(value)
+            if isinstance(field, fields.Raster):
+                height, width, _ = raster_reading.pixels_of(data or value, field).shape
+                return _Readable((height, width), format_of(data, field))
             if data is None:
                 image = as_pil_image(value)
                 return _Readable((image.height, image.width), "decoded")
             image = imaging.open_image(data)
-            size = imaging.decoded_size(image, image_field(self.source)[1].upright)
-            check_decodes(data, image)
+            size = imaging.decoded_size(image, field.upright)
+            check_decodes(data, image, field)
         except StorageError:
             raise
         except LoaderError as error:

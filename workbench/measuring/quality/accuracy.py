@@ -45,6 +45,8 @@ def check_accuracy(
     progress: ProgressCallback,
 ) -> list[Accuracy]:
     """Checks each way of storing, on as many images as there is time for."""
+    if study.survey.raster_dtype:
+        raise LoaderError("A Raster is stored exactly, so no storage can cost accuracy.")
     labels_by_index = _choose_images(source, study.seed)
     backbone = make_backbone()
     end_s = time.monotonic() + _FEATURES_SHARE_OF_TIME * seconds

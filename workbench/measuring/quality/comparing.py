@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image, ImageChops
 
-from loaders import imaging
+from loaders import fields, imaging
 from loaders.cores import usable_cores
 from loaders.settings import WriteSettings
 from loaders.sources import Source
@@ -94,7 +94,7 @@ class Comparer:
             data, image = imaging.file_bytes(value), original
             if write:
                 data, _ = store_image(value, field, index, WriteSettings(**write))
-                if write["write_mode"] != "original":
+                if write["write_mode"] != "original" and isinstance(field, fields.Image):
                     image = imaging.open_image(data).convert(original.mode)
             crops[side] = crop.of(image)
             stored[side] = Stored(image.size, len(data) if data else None, crop.is_upscaled(image))

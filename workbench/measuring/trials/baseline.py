@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from loaders import Dataset
+from loaders import Dataset, fields
+from loaders.imaging import raster_reading
 from loaders.introspection import TorchvisionBaseline
 from loaders.sources import Reader, Source
 from loaders.transforms import Transform
-from workbench.measuring.data.survey import upright_image
+from workbench.measuring.data.survey import image_field, image_value, upright_image
 from workbench.measuring.dataloaders.copying import changed_copy
 from workbench.measuring.dataloaders.transform import as_given
 from workbench.measuring.profiler.recorder import count_samples, exhaust
@@ -31,7 +32,10 @@ _MIN_AS_IS_TURNS = 4
 
 
 class PillowDataset(torch.utils.data.Dataset[Any]):
-    """A source as a torch dataset, which decodes with Pillow and transforms with torchvision."""
+    """A source as a torch dataset, which decodes with Pillow and transforms with torchvision.
+
+    A raster is read as the Loader reads it, and made floats, since torch does little with uint16.
+    """
 
     def __init__(self, source: Source, transforms: Sequence[Transform]) -> None:
         self._source = source
@@ -41,6 +45,10 @@ class PillowDataset(torch.utils.data.Dataset[Any]):
         return len(self._source)
 
     def __getitem__(self, index: int) -> list[torch.Tensor]:
+        _, field = image_field(self._source)
+        if isinstance(field, fields.Raster):
+            pixels = raster_reading.pixels_of(image_value(self._source, index), field)
+            return self._transform(torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1))
         return self._transform(upright_image(self._source, index))
 
 
