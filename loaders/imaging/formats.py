@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, TiffImagePlugin
 
-from loaders.errors import LoaderError, without_bytes
+from loaders.errors import LoaderError, LoaderWarning, without_bytes
 from loaders.imaging import heic, losses, mending, tiff
 
 MAX_PIXELS = 500_000_000
@@ -56,7 +56,7 @@ def reporting_bad_images() -> Iterator[None]:
     """
     try:
         yield
-    except (LoaderError, MemoryError):
+    except (LoaderError, LoaderWarning, MemoryError):
         raise
     except Exception as error:
         raise LoaderError(f"it cannot be decoded: {without_bytes(str(error))}") from error

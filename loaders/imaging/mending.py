@@ -19,6 +19,8 @@ _PNG_EXIF_TEXT = b"tEXtexif\0"
 
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 _END_MARKER = b"\xff\xd9"
+_VIDEO_START = re.compile(rb"\x00\x00\x00.ftyp", re.DOTALL)
+_MAX_CODED_ZEROS = 2
 _HUFFMAN_FRAMES = (0xC0, 0xC1, 0xC2)
 _TEMPORARY = 0x01
 _SCAN = 0xDA
@@ -44,56 +46,62 @@ class _Jpeg(JpegImagePlugin.JpegImageFile):
 
     def load(self) -> Any:
         data, self._unended = self._unended, None
-        if data and (ended := _with_end_marker(data)):
-            self.fp = io.BytesIO(ended)
+        if data:
+            self.fp = io.BytesIO(_with_end_marker(data))
         return super().load()
 
 
-def _segments(data: bytes) -> Iterator[tuple[int, bytes, int]]:
-    """Yields each segment's marker and body, and where it ends. A scan's data is part of it."""
+def _segments(data: bytes) -> Iterator[tuple[int, bytes, int, int]]:
+    """Yields each segment's marker and body, and where it starts and ends, with any coded data."""
     found = _MARKER.search(data, 2)
     while found and found[0] != _END_MARKER:
         marker, start = found[0][1], found.end()
         end = start if marker == _TEMPORARY else start + int.from_bytes(data[start : start + 2])
         found = _MARKER.search(data, end)
-        yield marker, data[start + 2 : end], found.start() if found else len(data)
+        yield marker, data[start + 2 : end], start - 2, found.start() if found else len(data)
 
 
 def _without_jpeg_metadata(data: bytes) -> bytes:
     kept = [data[:2]]
-    for marker, body, end in _segments(data):
+    for marker, body, start, end in _segments(data):
         is_needed = any(body.startswith(n) and len(body) >= s for n, s in _NEEDED_SEGMENTS.items())
         if marker == _SCAN:
-            return b"".join([*kept, data[data.rindex(b"\xff\xda", 0, end) :]])
+            return b"".join([*kept, data[start:]])
         if marker != _TEMPORARY and (is_needed or marker not in _APPLICATION_SEGMENTS):
-            kept.append(bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body)
+            kept.append(data[start:end])
     return data
 
 
-def _with_end_marker(data: bytes) -> bytes | None:
-    """The JPEG up to its last pixel, and an end marker. It is None if it has one, or is cut."""
-    end = _end_of_last_scan(data)
-    if end is None or data.startswith(_END_MARKER, end):
-        return None
-    # Zeros would pass for coded data, and are what an unfinished download leaves.
-    coded = data[:end]
-    ended = coded[: len(coded.rstrip(b"\0")) + 2] + _END_MARKER
+def _with_end_marker(data: bytes) -> bytes:
+    """Ends a JPEG after its last pixel. One that is truncated is left without a marker."""
+    start, end = _last_scan(data) or (0, 0)
+    if not end or data.startswith(_END_MARKER, end):
+        return data
+    unended = data[:start] + _without_trailer(data[start:end])
+    ended = unended + _END_MARKER
     try:
         is_cmyk = simplejpeg.decode_jpeg_header(ended)[2] in ("CMYK", "YCCK")
         simplejpeg.decode_jpeg(ended, "CMYK" if is_cmyk else "GRAY", min_height=1, min_width=1)
     except ValueError as first_warning:
         if "extraneous bytes before marker 0xd9" not in str(first_warning):
-            return None
+            return unended
     return ended
 
 
-def _end_of_last_scan(data: bytes) -> int | None:
-    """Where the scan ends that gives the last bit of the last coefficient, if there is one.
+def _without_trailer(data: bytes) -> bytes:
+    """Cuts off what would pass for coded data: a video, or the zeros of an unfinished download."""
+    if video := _VIDEO_START.search(data):
+        return data[: video.start()]
+    return data[: len(data.rstrip(b"\0")) + _MAX_CODED_ZEROS]
+
+
+def _last_scan(data: bytes) -> tuple[int, int] | None:
+    """Where the scan lies that gives the last bit of the last coefficient, if there is one.
 
     libjpeg would take a progressive JPEG that is cut between two scans for a whole one.
     """
     missing: set[tuple[int, int]] = set()
-    for marker, body, end in _segments(data):
+    for marker, body, start, end in _segments(data):
         if marker in _HUFFMAN_FRAMES:
             missing = set(itertools.product(body[6::3], range(64)))
         elif marker == _SCAN and missing and len(body) >= 6:
@@ -101,7 +109,7 @@ def _end_of_last_scan(data: bytes) -> int | None:
             if not bits & 15:
                 missing -= set(itertools.product(body[1:-3:2], range(first, last + 1)))
             if not missing:
-                return end
+                return start, end
     return None
 
 

@@ -16,7 +16,6 @@ _BIG_ENDIAN_BIGTIFF = b"MM\0+"
 MAGICS = (b"II*\0", b"MM\0*", b"II+\0", _BIG_ENDIAN_BIGTIFF)
 _COLOURS = {0: 1, 1: 1, 2: 3, 3: 1, 5: 4, 6: 3, 8: 3}
 """How many samples make a colour, by photometric interpretation."""
-_RGB = 2
 _ALPHAS = {1, 2}
 _SEPARATE_PLANES = 2
 _SAMPLE_KINDS = {2: "i", 3: "f"}
@@ -87,9 +86,10 @@ def open_picture(data: bytes) -> Image.Image:
     photometric = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION)
     extras = tags.get(TiffImagePlugin.EXTRASAMPLES)
     has_alpha = extras is None or not _ALPHAS.isdisjoint(extras)
-    unused = samples - _COLOURS.get(photometric, samples) - has_alpha
-    is_rgb_and_one_more = (photometric, samples) == (_RGB, 4)
-    if (unused > 0 and not is_rgb_and_one_more) or (samples > 1 and _has_wide_raw_planes(tags)):
+    colours = _COLOURS.get(photometric, samples)
+    unused = samples - colours - has_alpha
+    may_be_unused = 1 if colours > 1 else 0  # Such as the near infrared of an aerial photo.
+    if unused > may_be_unused or (samples > 1 and _has_wide_raw_planes(tags)):
         raise _unfit_error(data)
     try:
         image = TiffImagePlugin.TiffImageFile(io.BytesIO(data))

@@ -62,10 +62,18 @@ def test_a_jpeg_that_lacks_any_coded_data_is_refused(kind):
             formats.decode(whole[:length], 3)
 
 
-def test_zeros_do_not_complete_a_progressive_jpeg():
-    whole = jpeg("progressive")
-    with pytest.raises(LoaderError, match="truncated"):
-        formats.decode(whole[:-100] + bytes(5000), 3)
+@pytest.mark.parametrize("kind", JPEGS)
+@pytest.mark.parametrize("tail", [bytes(5000), VIDEO], ids=["zeros", "video"])
+def test_what_follows_a_truncated_jpeg_does_not_complete_it(tmp_path, decoder, kind, tail):
+    folder = folder_of(tmp_path / "in", [jpeg(kind)[:-30] + tail], "jpg")
+    for use in (
+        lambda: Dataset(folder)[0],
+        lambda: list(Loader(folder)),
+        lambda: write(folder, tmp_path / "a"),
+        lambda: write(folder, tmp_path / "a", write_mode="original"),
+    ):
+        with pytest.raises(LoaderError, match="truncated"):
+            use()
 
 
 def test_damaged_metadata_does_not_cost_a_jpeg(tmp_path):

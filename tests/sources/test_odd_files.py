@@ -139,15 +139,14 @@ def test_restart_markers_change_no_pixel(tmp_path, decoder):
     np.testing.assert_equal(*crops)
 
 
+@pytest.mark.filterwarnings("ignore:Some (16-bit )?images:loaders.LoaderWarning")
 def test_a_folder_of_public_odd_files_loads_as_it_is_and_names_the_bad_ones(
     tmp_path, reference_data, decoder
 ):
     data = Dataset(reference_data / "odd-images")
     summary = loaders.write(data, tmp_path / "a", write_mode="original", on_error="skip")
-    assert [name for name, _ in summary.skipped] == [
-        "libjpeg-turbo/monkey12.jpg",
-        "pillow/truncated_jpeg.jpg",
-    ]
+    # Pillow's truncated_jpeg.jpg lacks only the last byte of its end marker.
+    assert [name for name, _ in summary.skipped] == ["libjpeg-turbo/monkey12.jpg"]
     good = [n for (n,) in Dataset(summary.path, fields=["source_position"])]
     steps = [T.Resize((32, 32))]
     direct, written = (

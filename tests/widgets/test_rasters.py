@@ -9,7 +9,7 @@ import loaders
 import workbench as wb
 from loaders import transforms as T
 from tests.rasters import folder_of, many_band_tiff, values
-from tests.support import BRIEF, images_of
+from tests.support import BRIEF, images_of, write
 
 RASTERS = [values("uint16", 13, seed=n) for n in range(8)]
 STEPS = [T.RandomResizedCrop(24), T.RandomRotate90(), T.Normalize([900] * 13, 70, max_value=1)]
@@ -34,10 +34,11 @@ def test_a_sweep_tries_only_lossless_storage(folder, tmp_path, in_this_process):
     assert "no counterpart of a Raster" in choice.ffcv_snippet()
     reopened.report(tmp_path / "report.html")
     assert "scenes" in (tmp_path / "report.html").read_text()
-    choice.export(tmp_path / "out")
-    loader = loaders.Loader.from_config(tmp_path / "out" / "loader.toml", folder)
+    choice.export(tmp_path / "loader.toml")
+    data = write(folder, tmp_path / "a", **choice.write) if choice.write else folder
+    loader = loaders.Loader.from_config(tmp_path / "loader.toml", data)
     assert loader.transforms == tuple(STEPS)
-    with pytest.raises(loaders.LoaderError, match="lossless|stored exactly"):
+    with pytest.raises(loaders.LoaderError, match="is lossless"):
         study.check_accuracy()
 
 
@@ -60,13 +61,13 @@ def test_the_widget_shows_previews_and_offers_no_jpeg(folder, opened, untimed):
     user.press("Run")
     assert user.bench.study.is_finished
     assert "Identical" in user.open("quality").text()
-    assert "JPEG" not in user.text()
+    assert "JPEG" not in user.text("option")
     for tab in ("choose", "stalls", "export"):
         assert not user.open(tab).errors
 
 
 def test_a_profile_advises_no_lossy_storage(folder):
     loader = loaders.Loader(folder, 4, num_workers=1)
-    profile = wb.profile(loader, seconds=0.3, progress=False)
+    profile = wb.profile(loader, seconds=0.3)
     assert all(advice.write in (None, {}, {"write_mode": "raw"}) for advice in profile.advice)
     np.testing.assert_array_equal(images_of(loader), RASTERS)

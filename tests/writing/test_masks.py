@@ -63,6 +63,12 @@ def test_what_may_be_a_mask_gets_a_notice_until_it_is_declared(tmp_path, mask):
     write(samples, tmp_path / "b", fields={"label": fields.Image(1)})
 
 
+def test_a_mask_beside_a_raster_gets_the_notice(tmp_path):
+    samples = [(np.zeros((48, 64, 5), np.uint16), palette_mask())]
+    with pytest.warns(LoaderWarning, match="'label' looks like a mask"):
+        write(samples, tmp_path / "a", fields={"image": fields.Raster("uint16", 5)})
+
+
 def test_pictures_are_not_taken_for_masks(tmp_path):
     pairs = Dataset(write([(photo(48, 64), photo(48, 64, "L"))], tmp_path / "a"))
     assert pairs.fields["label"] == fields.Image(1)

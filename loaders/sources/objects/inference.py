@@ -25,7 +25,9 @@ def types_of(item: Any) -> SampleTypes:
     values = dict(item.items() if isinstance(item, Mapping) else enumerate(item))
     types = {key: field_of(value) for key, value in values.items()}
     images = {key: values[key] for key, field in types.items() if isinstance(field, fields.Image)}
-    return SampleTypes(types, masks.likenesses(images))
+    first = next(iter(types.values()), None)
+    starts_with_array = isinstance(first, fields.Array) and len(first.shape) >= 2
+    return SampleTypes(types, masks.likenesses(images, starts_with_array))
 
 
 def infer_fields(

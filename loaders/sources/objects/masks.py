@@ -27,19 +27,24 @@ class Likeness(enum.IntEnum):
     """It has few numbers of a palette or is torchvision's Mask, and is its photograph's size."""
 
 
-def likenesses(values: Mapping[Any, Any]) -> dict[Any, Likeness]:
-    """Judges each of one sample's images, by its key. One that stands alone is no mask."""
+def likenesses(values: Mapping[Any, Any], follows_array: bool) -> dict[Any, Likeness]:
+    """Judges each of one sample's images, by its key.
+
+    One that stands alone is no mask, unless it `follows_array`, which may be its photograph.
+    """
     images = {}
-    for key, value in values.items() if len(values) > 1 else ():
+    for key, value in values.items() if len(values) > 1 or follows_array else ():
         with contextlib.suppress(LoaderError):  # The write names a bad image.
             data = formats.file_bytes(value)
             images[key] = formats.as_pil_image(value) if data is None else formats.open_image(data)
     photograph = next((image for image in images.values() if not _has_few_ids(image)), None)
     found = dict.fromkeys(images, Likeness.NONE)
     for key, image in images.items():
-        if photograph is None or image is photograph:
+        if photograph is None:
+            found[key] = Likeness.GREY if follows_array else Likeness.NONE
+        elif image is photograph:
             continue
-        if _has_few_ids(image):
+        elif _has_few_ids(image):
             is_marked = image.mode == "P" or type(values[key]).__name__ == "Mask"
             fits = image.size == photograph.size
             found[key] = Likeness.PALETTE if is_marked and fits else Likeness.GREY
@@ -67,8 +72,8 @@ def with_masks(
     masks = [name for name in images if min(seen[name], default=0) and name not in declared]
     photographs = [name for name in images if name not in masks]
     result = dict(found)
-    for name in masks if photographs else ():
-        mask = fields.Mask(of=photographs[0])
+    for name in masks:
+        mask = fields.Mask(of=next(iter(photographs), "image"))
         if max(seen[name]) == Likeness.PALETTE and len(photographs) == 1:
             result[name] = mask
             continue
