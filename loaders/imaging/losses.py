@@ -14,6 +14,7 @@ _DARK_LEVEL = 64
 _SAMPLED_SIDE = 128
 _SAME_COLOUR_LEVELS = 16
 _HIDDEN_SHARE = 0.5
+_KINDS = {"f": "floats", "i": "signed numbers", "c": "complex numbers"}
 _EXACT = "loaders.Dataset(path, exact=True)"
 
 
@@ -23,12 +24,12 @@ class UnfitPixelsError(LoaderError):
 
 def unfit_pixels_error(dtype: np.dtype, bands: int) -> LoaderError:
     """Makes the error for pixels that are no 8-bit picture, with the calls that read them."""
-    kind = {"f": "floats", "i": "signed numbers"}.get(dtype.kind, "values")
-    what = f"its pixels are {kind} of {dtype.name} in {bands:,} band{'s' * (bands > 1)}"
+    kind = f"{8 * dtype.itemsize}-bit {_KINDS.get(dtype.kind, 'values')}"
+    what = f"its pixels are {kind} in {bands:,} band{'s' * (bands > 1)}"
     if raster_dtype_for(dtype) is None:
         return LoaderError(f"{what}, which no kind of image holds")
     return UnfitPixelsError(
-        f"{what}, and no 8-bit picture. {_EXACT} reads them as they are, and so does the field "
+        f"{what}, which need a Raster. {_EXACT} reads them as they are, and so does the field "
         f"loaders.fields.{Raster(raster_dtype_for(dtype), bands)}"
     )
 

@@ -18,7 +18,7 @@ _MAX_STD = 10
 _MAX_LENIENT_CHANNELS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Normalize(Transform):
     """Turns uint8 into `(pixel / 255 - mean) / std`, as float32, float16 or bfloat16.
 
@@ -54,6 +54,10 @@ class Normalize(Transform):
         check_choice(self._label("dtype"), dtype, FLOAT_DTYPES)
         self._set(mean=mean, std=std, dtype=dtype)
 
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in vars(self).items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
     def per_channel(self, values: Any, channels: int) -> Sequence[float]:
         """The mean or the std, with one value for each channel."""
         if len(values) not in (1, channels):
@@ -72,7 +76,7 @@ class Normalize(Transform):
         return [to_floats, v2.Normalize(self.mean, self.std)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LenientNormalize(Normalize):
     """Normalize as albumentations has it, whose values need not be as many as the channels.
 

@@ -221,5 +221,7 @@ def test_what_would_change_a_raster_is_refused(tmp_path):
         write([values("float32", 2)], tmp_path / "a.beton", **declared)
     with pytest.raises(LoaderError, match="written with write_mode='jpg'"):
         Dataset(write(VAL, tmp_path / "a"), exact=True)
-    with pytest.raises(LoaderError, match="complex64 in 1 band, which no kind of image holds"):
+    with pytest.raises(
+        LoaderError, match="complex numbers in 1 band, which no kind of image holds"
+    ):
         Dataset(folder_of(tmp_path / "in", [tiff(np.zeros((4, 4), np.complex64))]))[0]

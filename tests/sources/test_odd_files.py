@@ -1,5 +1,6 @@
 import io
 import struct
+import warnings
 import zlib
 
 import numpy as np
@@ -139,10 +140,10 @@ def test_restart_markers_change_no_pixel(tmp_path, decoder):
     np.testing.assert_equal(*crops)
 
 
-@pytest.mark.filterwarnings("ignore:Some (16-bit )?images:loaders.LoaderWarning")
 def test_a_folder_of_public_odd_files_loads_as_it_is_and_names_the_bad_ones(
     tmp_path, reference_data, decoder
 ):
+    warnings.filterwarnings("ignore", "Some 16-bit images", loaders.LoaderWarning)
     data = Dataset(reference_data / "odd-images")
     summary = loaders.write(data, tmp_path / "a", write_mode="original", on_error="skip")
     # Pillow's truncated_jpeg.jpg lacks only the last byte of its end marker.
