@@ -3,15 +3,16 @@
 import contextlib
 import copy
 import os
-from abc import abstractmethod
-from typing import Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from loaders import fields
 from loaders.errors import LoaderError, StorageError
 from loaders.native import int_struct
-from loaders.records.base import Reader, Stored
+from loaders.records.base import Reader, SampleError, Stored
 from loaders.storage.checksum import checksum, digest
 from loaders.storage.extents import NO_CHECKSUM, NOT_FOR_KERNELS, WHOLE_FILE
 from loaders.storage.files import URL, OpenFile
@@ -26,6 +27,37 @@ _STAT_THREADS = 16
 _FINGERPRINTED_FILES = 256
 
 
+class Offer(NamedTuple):
+    """Something more that could be read, such as captions, and the options that read it."""
+
+    what: str
+    keywords: dict[str, Any]
+    is_notice: bool = True
+    """Whether the user is warned. Otherwise only a description of the dataset mentions it."""
+
+
+class Companion(ABC):
+    """A blob that goes with each image of a catalogue. `companions.py` has the usual ones."""
+
+    new_labels: np.ndarray | None = None
+    """The label that each of the data's own classes becomes, if the user has given others."""
+
+    @abstractmethod
+    def read(self, index: int, image_size: Callable[[], tuple[int, int]]) -> bytes:
+        """Gives a sample's value as a record file stores it, or raises a LoaderError."""
+
+    @abstractmethod
+    def take(self, indices: np.ndarray) -> Self:
+        """Makes the companion of these samples alone."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Returns a digest that changes whenever the values may have changed."""
+
+    def in_storage_order(self, indices: Sequence[int]) -> list[int]:
+        return list(indices)
+
+
 class Catalogue(Stored):
     """A list of where each sample's image lies, with the samples' other values.
 
@@ -37,6 +69,12 @@ class Catalogue(Stored):
         places: A FILE_RANGE for each sample.
         names: Each sample's name.
     """
+
+    companions: Mapping[str, Companion] = {}
+    """By the name of their field."""
+    offer: Offer | None = None
+    has_declared_classes = False
+    """Whether the data lists its classes, so that they are the same in each of its splits."""
 
     def __init__(self, path: Location, paths: Strings, places: np.ndarray, names: Strings) -> None:
         self.path = path
@@ -54,12 +92,16 @@ class Catalogue(Stored):
 
     @property
     def blobs(self) -> list[str]:
-        return ["image"]
+        return ["image", *self.companions]
 
     def add(self, name: str, field: fields.Field, values: np.ndarray) -> None:
         """Adds a field. The dicts are replaced, since copies of the catalogue share them."""
         self.fields = self.fields | {name: field}
         self.values = self.values | {name: values}
+
+    def add_companion(self, name: str, field: fields.Field, companion: Companion) -> None:
+        self.fields = self.fields | {name: field}
+        self.companions = {**self.companions, name: companion}
 
     def take(self, indices: np.ndarray) -> Self:
         """Makes a catalogue of these samples alone, which pickles quickly even if this is large."""
@@ -69,6 +111,7 @@ class Catalogue(Stored):
         used_files, part.places["file"] = np.unique(part.places["file"], return_inverse=True)
         part.paths = self.paths.take(used_files)
         part.values = {name: values[indices] for name, values in self.values.items()}
+        part.companions = {name: own.take(indices) for name, own in self.companions.items()}
         part.problems = {n: self.problems[indices[n]] for n in self._bad_among(indices)}
         return part
 
@@ -99,8 +142,10 @@ class Catalogue(Stored):
             raise self.error(index, self.problems[index])
         file, offset, length, expected = self.places[index].tolist()
         try:
+            if field in self.companions:
+                return self.companions[field].read(index, lambda: self.image_size("image", index))
             return self._read(self.paths[file], offset, length, expected)
-        except StorageError:
+        except (StorageError, SampleError):
             raise
         except LoaderError as error:
             cause = error.__cause__
@@ -108,13 +153,28 @@ class Catalogue(Stored):
                 raise self.error(index, f"it cannot be read: {cause.strerror}") from cause
             raise self.error(index, error) from cause
 
+    def in_storage_order(self, indices: Sequence[int]) -> list[int]:
+        """Sorts samples by where their images lie."""
+        numbers = np.array(indices, np.int64)
+        places = self.places[numbers]
+        return list(numbers[np.lexsort((places["offset"], places["file"]))].tolist())
+
+    def read_all(self) -> dict[int, bytes]:
+        """Reads every file that is not known to be bad, by index. It is for small files."""
+        good = self.in_storage_order([n for n in range(len(self)) if n not in self.problems])
+        if not (isinstance(self, Reader) and self.is_remote):  # Threads would only cost time.
+            return {index: self.read("image", index) for index in good}
+        with ThreadPool(_STAT_THREADS) as pool:
+            return dict(zip(good, pool.map(lambda n: self.read("image", n), good), strict=True))
+
     def fingerprint(self) -> str:
         """Digests the listing and the files' stamps. Of many files, a spread is looked at."""
         stride = max(len(self.paths) // _FINGERPRINTED_FILES, 1)
         spread = range(0, len(self.paths), stride)
         with ThreadPool(_STAT_THREADS) as pool:
             stamps = list(pool.map(_stamp, (self.paths[n] for n in spread)))
-        return digest(self.paths, self.places, stamps)
+        others = [digest(own.fingerprint(), own.new_labels) for own in self.companions.values()]
+        return digest(self.paths, self.places, stamps, *others)
 
     @abstractmethod
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
@@ -160,7 +220,9 @@ class FileReader(Catalogue, Reader):
         # An extent with neither a descriptor nor a path is left to `read`.
         extents["descriptor"] = NOT_FOR_KERNELS
         extents["path"] = 0
-        if self._is_verbatim and not self.is_remote:
+        if field in self.companions:
+            extents["offset"], extents["checksum"] = WHOLE_FILE, NO_CHECKSUM
+        elif self._is_verbatim and not self.is_remote:
             extents["path"] = self.paths.addresses(places["file"])
         extents["path"][self._bad_among(indices)] = 0
 
@@ -178,7 +240,8 @@ class FileReader(Catalogue, Reader):
 
     def container(self, indices: np.ndarray) -> OpenFile | RemoteFile | None:
         places = self.places[indices]
-        is_ranges = self._is_verbatim and (places["offset"] != WHOLE_FILE).all()
+        is_verbatim = self._is_verbatim and not self.companions
+        is_ranges = is_verbatim and (places["offset"] != WHOLE_FILE).all()
         if not is_ranges or np.ptp(places["file"]) > 0 or self._bad_among(indices):
             return None
         return open_file(self.paths[places["file"][0]])

@@ -70,17 +70,27 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
 
 
+class Entries(NamedTuple):
+    """The visible names directly in a folder, sorted. Those of images are left out."""
+
+    subfolders: list[str]
+    files: list[str]
+
+
+def entries_of(root: Location) -> Entries:
+    if isinstance(root, Url):
+        found = root.entries()
+    else:
+        with reporting_os_errors("list", root), os.scandir(root) as listed:
+            found = {entry.name: entry.is_dir() for entry in listed if not is_image(entry.name)}
+    visible = sorted(name for name in found if not is_hidden(name))
+    files = [name for name in visible if not found[name] and not is_image(name)]
+    return Entries([name for name in visible if found[name]], files)
+
+
 def subfolders(root: Location) -> list[str]:
     """Lists the visible folders directly in `root`, sorted."""
-    if isinstance(root, Url):
-        entries = root.entries().items()
-        return sorted(name for name, is_folder in entries if is_folder and not is_hidden(name))
-    with reporting_os_errors("list", root), os.scandir(root) as found:
-        return sorted(
-            entry.name
-            for entry in found
-            if not is_hidden(entry.name) and not is_image(entry.name) and entry.is_dir()
-        )
+    return entries_of(root).subfolders
 
 
 def list_tree(root: Location) -> Tree:

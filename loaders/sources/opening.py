@@ -1,22 +1,33 @@
 """Opening whatever the user gave as data: find its format, choose a split, and apply options."""
 
+import copy
 import dataclasses
 import os
 import time
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from loaders.errors import LoaderError, check_length
 from loaders.records.base import Origin, Reader, Source
 from loaders.sources import registry, shards
 from loaders.sources.adapting import Classes, apply_common_options
 from loaders.sources.catalogue import Catalogue
+from loaders.sources.folders import Folder
 from loaders.sources.formats.python import ObjectSource, with_declared_fields
 from loaders.sources.holder import SourceHolder
+from loaders.sources.labels import Relabelling
 from loaders.sources.options import ALL_OPTIONS, SourceOptions
-from loaders.sources.paths import Files, Folder, expand_pattern
-from loaders.sources.registry import DeclaredFields, Format
-from loaders.sources.splits import choose_split, files_by_split, training_split_beside
+from loaders.sources.paths import Files, expand_pattern
+from loaders.sources.registry import DeclaredFields, Format, LabelsBeside
+from loaders.sources.splits import (
+    choose_split,
+    files_by_split,
+    is_same_split,
+    training_split_beside,
+)
+from loaders.sources.understanding import give_notices
 from loaders.storage.locations import as_location, is_folder
 
 _MAX_CLASSES = 10**8
@@ -58,9 +69,21 @@ def open_source(data: Any, fields: DeclaredFields = None, **given: Any) -> Sourc
     classes = None
     if options.classes is not None:
         classes = _given_classes(options.classes)
-    elif has_new_labels and source.classes:
+    elif has_new_labels and _needs_training_classes(source, options):
         classes = _training_classes(data, source, options)
+    has_classes = bool(classes and classes.names)
+    if has_new_labels and isinstance(source, Catalogue):
+        if has_classes and source.offer and source.offer.keywords == {"label": True}:
+            source = open_data(data, dataclasses.replace(options, label=True), fields)
+            assert isinstance(source, Catalogue)
+        give_notices(source, data, options, has_classes)
+        if source.companions and options.upright is not None:  # They are fitted as they are read.
+            source.fields["image"] = dataclasses.replace(
+                source.fields["image"], upright=options.upright
+            )  # type: ignore[call-arg]
     result = apply_common_options(source, options, classes, has_new_labels)
+    if isinstance(result, Catalogue):
+        _relabel_companions(result, source.classes)
 
     if result is not data:
         result.origin = _origin(data, source, options)
@@ -79,17 +102,34 @@ def open_data(data: Any, options: SourceOptions, fields: DeclaredFields = None) 
     """
     if isinstance(data, str | os.PathLike):
         data = locate("The data", data)
-    format_class = _format_of(data, options)
-    options.allow_only(format_class.description, format_class.option_names)
-    dataset = format_class(data, options, fields)
-    if dataset.passes_split_on:
-        return dataset.open(options.split)
+    return _open_as(_format_of(data, options), data, options, fields)
 
-    splits = dataset.splits()
-    data_name = data.path if isinstance(data, Folder | Files) else "The dataset"
-    source = dataset.open(choose_split(data_name, splits, options.split))
-    if splits:
-        source.splits = splits
+
+def _open_as(
+    format_class: type[Format[Any]], data: Any, options: SourceOptions, fields: DeclaredFields
+) -> Source:
+    is_beside = issubclass(format_class, LabelsBeside)
+    if not is_beside:  # That may yet leave the data to another format, with other options.
+        options.allow_only(format_class.description, format_class.option_names)
+    dataset = format_class(data, options, fields)
+    if isinstance(dataset, LabelsBeside):
+        if not dataset.is_wanted():
+            plain = registry.format_of_folder(data, options, after=format_class)
+            source = _open_as(plain, data, options, fields)
+            if isinstance(source, Catalogue):
+                source.offer = dataset.offer()
+            return source
+        options.allow_only(format_class.description, format_class.option_names)
+
+    if dataset.passes_split_on:
+        source = dataset.open(options.split)
+    else:
+        splits = dataset.splits()
+        data_name = data.path if isinstance(data, Folder | Files) else "The dataset"
+        source = dataset.open(choose_split(data_name, splits, options.split))
+        if splits:
+            source.splits = splits
+    source.layout = source.layout._replace(name=dataset.layout_name(source.layout.name))
     return source
 
 
@@ -153,6 +193,27 @@ def _given_classes(given: Any) -> Classes:
     if len(set(map(str, names))) < len(names):
         raise LoaderError("classes has a name twice. Each class needs a name of its own.")
     return Classes(list(map(str, names)))
+
+
+def _needs_training_classes(source: Source, options: SourceOptions) -> bool:
+    """Whether the source has classes that may lack some, or lacks labels that it should have."""
+    assert isinstance(source, Catalogue)
+    if source.classes:
+        return not source.has_declared_classes
+    is_validation = is_same_split(options.split or "", "val")
+    return is_validation and options.label is None and list(source.fields) == ["image"]
+
+
+def _relabel_companions(result: Catalogue, own_classes: list[str] | None) -> None:
+    """Has the classes of boxes count in the result's classes, if those are not the data's own."""
+    if result.companions and own_classes and result.classes and result.classes != own_classes:
+        relabel = Relabelling(own_classes, result.classes, is_multi=False, data_name=result.path)
+        result.companions = {name: copy.copy(own) for name, own in result.companions.items()}
+        for companion in result.companions.values():
+            earlier = companion.new_labels
+            companion.new_labels = relabel(
+                np.arange(len(own_classes)) if earlier is None else earlier
+            )
 
 
 def _training_classes(data: Any, source: Source, options: SourceOptions) -> Classes | None:

@@ -74,20 +74,27 @@ class SourceOptions:
     def allow_only(self, description: str, names: Collection[str] = ()) -> None:
         """Refuses any option that was given and is neither among `names` nor a common one."""
         allowed = {*names, *COMMON_OPTIONS}
-        if self.label is False and LABEL_FALSE in allowed:
+        if isinstance(self.label, bool) and LABEL_FLAG in allowed:
             allowed.add("label")
         for name in self.given():
             if name not in allowed:
                 raise LoaderError(f"The option {name} does not apply to {description}.")
 
+    @property
+    def label_names(self) -> list[str]:
+        """The columns or keys that were named as the label."""
+        return self.label if isinstance(self.label, list) else []
+
     def label_key(self) -> str | None:
         """Returns the one name given as the label, for formats that cannot take several."""
-        if not self.label:
-            return None
-        if len(self.label) > 1:
+        if len(self.label_names) > 1:
             raise LoaderError("Only a table takes several names as its label.")
-        key: str = self.label[0]
-        return key
+        return next(iter(self.label_names), None)
+
+    def given_keys(self) -> list[str]:
+        """Lists all the columns or keys that the options name."""
+        keys = (self.image, *self.label_names, self.mask, self.name, *(self.extra or ()))
+        return [key for key in keys if key]
 
     def as_json(self) -> dict[str, Any] | None:
         """Returns the given options as plain data, or None if one cannot be saved in a file."""
@@ -105,7 +112,7 @@ COMMON_OPTIONS = ("classes", "class_order", "label_offset", "upright", "exact", 
 """The options that `adapting.py` applies to a source of any format."""
 COLUMN_OPTIONS = ("image", "label", "name", "extra", "label_type")
 """The options of a format whose samples have named columns or keys."""
-LABEL_FALSE = "label=False"
+LABEL_FLAG = "label=True or False"
 """Stands for "label" among the options of a format that has no label column to name."""
 
 

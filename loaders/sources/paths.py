@@ -1,4 +1,4 @@
-"""From a path or a pattern to what a format is shown: a Folder, some Files, or a FileStart."""
+"""From a path or a pattern to what a format of files is shown: some Files, or a FileStart."""
 
 import glob
 import os
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from loaders.errors import LoaderError
 from loaders.sources import listing
 from loaders.sources.sequential import STREAM_ERRORS, decompressor_for, open_stream
+from loaders.sources.text import check_is_no_lfs_pointer
 from loaders.storage.files import error_type
 from loaders.storage.locations import Location, location, open_file
 from loaders.storage.remote import Url
@@ -18,27 +19,6 @@ _MAX_SHARDS = 1_000_000
 _INNERMOST_BRACES = re.compile(r"\{[^{}]*\}")
 _ANY_NUMBER_RANGE = re.compile(r"\{(-?\d+)\.\.(-?\d+)(\.\.-?\d+)?\}")
 _PLAIN_NUMBER_RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
-
-
-class Folder:
-    """A folder, whose tree is listed when a format first asks for it."""
-
-    def __init__(self, path: Location, is_split: bool = False) -> None:
-        self.path = path
-        self.is_split = is_split
-        """Whether it is itself a split, such as train/, so that its subfolders are none."""
-        self._tree: listing.Tree | None = None
-
-    @property
-    def tree(self) -> listing.Tree:
-        """All that is in and below the folder."""
-        if self._tree is None:
-            self._tree = listing.list_tree(self.path)
-        return self._tree
-
-    def other_files(self) -> list[str]:
-        """Lists the files that are not named like images, by their paths from the folder."""
-        return listing.other_files(self.tree, sorted(self.tree))
 
 
 class Files(NamedTuple):
@@ -56,6 +36,7 @@ class FileStart:
         self.path = path
         file = open_file(path, reads_ahead=False)
         self.start = file.read(0, min(file.size_bytes, _START_BYTES))
+        check_is_no_lfs_pointer(self.start, path)
         self._decompressed: bytes | None = None
 
     def has_suffix(self, *suffixes: str) -> bool:

@@ -1,7 +1,7 @@
 """What a source format declares, and how the format of some data is found.
 
 A format is a subclass of FileFormat, FolderFormat or ObjectFormat, decorated with `register`, in a
-module of `formats/`. `opening.open_data` then does the same for every format:
+module of `formats/` or `layouts/`. `opening.open_data` then does the same for every format:
 
 1. It asks the formats, by precedence, whether they recognise the data.
 2. It refuses the options that the format does not take, and makes an instance.
@@ -20,10 +20,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 from loaders.errors import LoaderError, format_names
 from loaders.fields import Field
 from loaders.records.base import Source
-from loaders.sources import formats
-from loaders.sources.catalogue import Catalogue
+from loaders.sources import formats, layouts
+from loaders.sources.catalogue import Catalogue, Offer
+from loaders.sources.folders import File, Folder
 from loaders.sources.options import SourceOptions
-from loaders.sources.paths import Files, FileStart, Folder
+from loaders.sources.paths import Files, FileStart
 from loaders.threads import ThreadPool
 
 CERTAIN = 10
@@ -58,6 +59,7 @@ class Format(ABC, Generic[Data]):
         self, data: Data, options: SourceOptions, declared_fields: DeclaredFields = None
     ) -> None:
         self.data = data
+        self.wanted_split = options.split
         # `open` is told the split, so this option is spent, and must not reach any nested data.
         self.options = dataclasses.replace(options, split=None)
         self.declared_fields = declared_fields
@@ -67,6 +69,10 @@ class Format(ABC, Generic[Data]):
     @abstractmethod
     def recognises(cls, data: Any, options: SourceOptions, /) -> bool:
         """Says whether the data is in this format. It may raise LoaderError for a near miss."""
+
+    def layout_name(self, inner: str) -> str:
+        """Names the layout of what was opened. `inner` is that of any data that this holds."""
+        return inner or self.description
 
     def splits(self) -> list[str]:
         """Names the splits in the data. A format that can see any takes the option "split"."""
@@ -97,6 +103,61 @@ class FolderFormat(Format[Folder]):
     """A layout of files in a folder. `recognises` gets the Folder."""
 
 
+class PublishedLayout(FolderFormat):
+    """A layout whose subfolders would be false classes, so it is read by its path alone."""
+
+    @classmethod
+    def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
+        wants_all_images = options.label is False and not (options.split or options.given_keys())
+        return not wants_all_images and cls.is_in(folder)
+
+    @classmethod
+    @abstractmethod
+    def is_in(cls, folder: Folder) -> bool:
+        """Says whether the folder has this layout. It should not list the whole tree."""
+
+
+class LabelsBeside(FolderFormat):
+    """Labels in files near a folder of images.
+
+    That folder is a right dataset without them too, and programs rely on its fields. So they are
+    read only if `is_wanted`, and else they are offered.
+    """
+
+    def __init__(
+        self, data: Folder, options: SourceOptions, declared_fields: DeclaredFields = None
+    ) -> None:
+        super().__init__(data, options, declared_fields)
+        self.files = self.label_files(data)
+
+    @classmethod
+    def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
+        wants_all_images = options.label is False and not (options.split or options.given_keys())
+        return not wants_all_images and bool(cls.label_files(folder))
+
+    @classmethod
+    @abstractmethod
+    def label_files(cls, folder: Folder) -> list[File]:
+        """Finds the files that have the labels, if there are any."""
+
+    def is_wanted(self) -> bool:
+        """Whether the options ask for labels, or the folder alone would give one false class."""
+        options, folder = self.options, self.data
+        classes = folder.image_subfolders()
+        if options.label is True or options.given_keys() or self.wanted_split:
+            return True
+        if len(classes) > 1:
+            return False
+        # In an archive, a folder that wraps all the images is looked through, and is no class.
+        is_wrapper = (
+            folder.is_in_archive and not folder.is_split and len(folder.entries.subfolders) < 2
+        )
+        return options.classes is not None or bool(classes and not is_wrapper)
+
+    def offer(self) -> Offer:
+        return Offer(f"It has labels in {self.files[0]}", {"label": True})
+
+
 class ObjectFormat(Format[Any]):
     """A type of Python object. `recognises` gets the object."""
 
@@ -118,9 +179,10 @@ def register(format_class: type[FormatClass]) -> type[FormatClass]:
 
 
 def import_formats() -> None:
-    """Imports every module of `formats/`, so that each registers its formats."""
-    for module in pkgutil.iter_modules(formats.__path__):
-        importlib.import_module(f"{formats.__name__}.{module.name}")
+    """Imports every module of `formats/` and `layouts/`, so that each registers its formats."""
+    for package in (formats, layouts):
+        for module in pkgutil.iter_modules(package.__path__):
+            importlib.import_module(f"{package.__name__}.{module.name}")
 
 
 def shard_suffixes() -> tuple[str, ...]:
@@ -152,9 +214,13 @@ def format_of_object(data: Any, options: SourceOptions) -> type[ObjectFormat]:
     return _first_to_recognise(candidates, data, options)
 
 
-def format_of_folder(folder: Folder, options: SourceOptions) -> type[FolderFormat]:
-    """Finds a folder's format."""
+def format_of_folder(
+    folder: Folder, options: SourceOptions, after: type[Format[Any]] | None = None
+) -> type[FolderFormat]:
+    """Finds a folder's format. `after` is one that was found and then passed over."""
     candidates = [found for found in FORMATS if issubclass(found, FolderFormat)]
+    if after:
+        candidates = [found for found in candidates if found.precedence > after.precedence]
     return _first_to_recognise(candidates, folder, options)
 
 

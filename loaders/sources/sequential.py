@@ -2,16 +2,18 @@
 
 import bz2
 import contextlib
+import copy
 import functools
 import gzip
-import itertools
 import lzma
 import os
 import threading
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, Self
+
+import numpy as np
 
 from loaders.records.base import Fetch, SampleError
 from loaders.sources.catalogue import Catalogue, checked_bytes
@@ -28,6 +30,10 @@ _MAGIC_BYTES = 8
 _BLOCK_SAMPLES_IN_ORDER = 16
 _BLOCK_SAMPLES_OUT_OF_ORDER = 1024
 """How many samples are read together. Out of order, each block costs a pass over the files."""
+
+
+_Blobs = dict[tuple[str, int], bytes]
+"""By the name of the field and the index of the sample."""
 
 
 def decompressor_for(start: bytes) -> Callable[..., Any] | None:
@@ -64,44 +70,53 @@ class Sequential(Catalogue):
     """
 
     _lock = threading.Lock()
-    _held: dict[int, bytes] = {}  # noqa: RUF012  # It is replaced, and never changed in place.
-    """The images that `hold` keeps in memory, by index."""
+    _held: _Blobs = {}  # noqa: RUF012  # It is replaced, and never changed in place.
+    """What `hold` keeps in memory."""
     _cursor: tuple[tuple[int, str], Any] | None = None
     """The process id and the path of the open file, and then the file."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_cursor": None}
 
+    def take(self, indices: np.ndarray) -> Self:
+        part = super().take(indices)
+        part._held, part._cursor = {}, None  # noqa: SLF001
+        return part
+
     def read(self, field: str, index: int) -> bytes:
-        return self._held.get(index) or super().read(field, index)
+        return self._held.get((field, index)) or super().read(field, index)
 
     def hold(self, indices: Sequence[int]) -> None:
         self._held = self._held | self._read_in_order(indices)
 
     def stream(self, indices: Sequence[int] | None) -> Iterator[tuple[int, Fetch]]:
         indices = range(len(self)) if indices is None else indices
-        is_ordered = all(a <= b for a, b in itertools.pairwise(indices))
+        readers: list[Any] = [self, *self.companions.values()]
+        is_ordered = all(reader.in_storage_order(indices) == list(indices) for reader in readers)
         block_samples = _BLOCK_SAMPLES_IN_ORDER if is_ordered else _BLOCK_SAMPLES_OUT_OF_ORDER
         for start in range(0, len(indices), block_samples):
             block = indices[start : start + block_samples]
-            images = self._read_in_order(block)
+            holder = self._holding(self._read_in_order(block))
             for index in block:
-                yield index, functools.partial(self._sample_with, index, images.get(index))
+                yield index, functools.partial(holder.sample, index)
 
-    def _sample_with(self, index: int, image: bytes | None) -> Sequence[Any]:
-        """Completes a sample. An image that could not be read is read again, for its error."""
-        return [
-            image or self.read("image", index),
-            *(self.value(name, index) for name in self.values),
-        ]
+    def _holding(self, blobs: _Blobs) -> Self:
+        """Makes a copy that has these in memory. What it lacks it reads again, for the error."""
+        holder = copy.copy(self)
+        holder._held = blobs  # noqa: SLF001
+        return holder
 
-    def _read_in_order(self, indices: Sequence[int]) -> dict[int, bytes]:
-        """Reads the images of these samples in one pass, and leaves out the bad ones."""
-        images = {}
-        for index in sorted(set(indices)):
-            with contextlib.suppress(SampleError):  # It is raised again when the sample is used.
-                images[index] = self.read("image", index)
-        return images
+    def _read_in_order(self, indices: Sequence[int]) -> _Blobs:
+        """Reads these samples' blobs, each field in one pass, and leaves out the bad ones."""
+        blobs: _Blobs = {}
+        holder = self._holding(blobs)  # A companion may ask for its image.
+        distinct = list(set(indices))
+        for field in self.blobs:
+            reader = self if field == "image" else holder
+            for index in self.companions.get(field, self).in_storage_order(distinct):
+                with contextlib.suppress(SampleError):  # It is raised again when it is used.
+                    blobs[field, index] = reader.read(field, index)
+        return blobs
 
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
         with self._lock:

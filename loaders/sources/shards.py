@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
@@ -15,11 +15,13 @@ import numpy as np
 from tqdm import tqdm
 
 from loaders.errors import LoaderError, StorageError, did_you_mean, format_names, warn
+from loaders.sources import pairing
 from loaders.sources.catalogue import FILE_RANGE, Catalogue, FileReader
-from loaders.sources.labels import add_extra_field, add_labels, warn_if_no_labels
+from loaders.sources.labels import add_labels, warn_if_no_labels
 from loaders.sources.options import SourceOptions
 from loaders.sources.paths import Files
 from loaders.sources.sequential import STREAM_ERRORS, Compressed, is_compressed, open_stream
+from loaders.sources.understanding import state
 from loaders.storage import cache
 from loaders.storage.extents import NO_CHECKSUM
 from loaders.storage.files import URL, error_type, reporting_os_errors
@@ -45,6 +47,8 @@ class ScannedSample(NamedTuple):
     extra: tuple[Any, ...] = ()
     problem: str | None = None
     """Why the sample is bad, if it is."""
+    other_images: Mapping[str, Sequence[int]] = {}
+    """The offset and the length of its mask and of each further image, by key."""
 
 
 @dataclass
@@ -89,7 +93,8 @@ def _cached_scan(file: str, scanner: Scanner, options: SourceOptions) -> Scan:
         start_s = time.monotonic()
         real_path = file if URL.match(file) else os.path.realpath(file)
         # The key has every option that a scanner reads.
-        key = [real_path, options.image, options.label, options.name, options.extra]
+        named = [options.image, options.label, options.mask, options.name, options.extra]
+        key = [real_path, scanner.__name__, *named]
         cached = cache.recall(key)
         if cached and cached.pop("stamp") == stamp:
             rows = [ScannedSample(*row) for row in cached.pop("rows")]
@@ -148,9 +153,16 @@ def catalogue_of(files: Files, scans: list[Scan]) -> tuple[Catalogue, list[Scann
 
 
 def open_samples(
-    files: Files, scans: list[Scan], options: SourceOptions, classes: list[str] | None = None
+    files: Files,
+    scans: list[Scan],
+    options: SourceOptions,
+    label_keys: Sequence[str],
+    classes: list[str] | None = None,
 ) -> Catalogue:
-    """Joins the scans into a catalogue with the label and the extra fields that were asked for."""
+    """Joins the scans into a catalogue with the label and the extra fields that were asked for.
+
+    `label_keys` are those that the scanner takes for the label unless one is named.
+    """
     path = files.path
     catalogue, samples = catalogue_of(files, scans)
     keys = sorted({key for scan in scans for key in scan.keys})
@@ -169,23 +181,43 @@ def open_samples(
     if label_key := options.label_key():
         warn_if_no_labels(labels, label_key, path)
     add_labels(catalogue, labels, options.label_type, classes)
-    # A bad sample has no values. It borrows a good one's, which leaves each field's type alone.
-    good = next(sample for sample in samples if not sample.problem)
+    if "label" in catalogue.fields:
+        found_key = label_key or next((key for key in keys if key in label_keys), "label")
+        state(catalogue, f"each sample's {found_key}")
+    if options.mask:
+        pairing.add_image_files(
+            catalogue, "mask", _files_of(options.mask, catalogue, samples), True
+        )
     for n, key in enumerate(options.extra or ()):
-        values = [good.extra[n] if sample.problem else sample.extra[n] for sample in samples]
-        add_extra_field(catalogue, key, values)
-    if "label" not in catalogue.fields and options.label is None and len(keys) > 1:
+        if any(key in sample.other_images for sample in samples):
+            pairing.add_image_files(catalogue, key, _files_of(key, catalogue, samples), False)
+        else:
+            values = [None if sample.problem else sample.extra[n] for sample in samples]
+            pairing.add_values(catalogue, key, values)
+    expects_label = options.label is True or (options.label is None and not options.mask)
+    if "label" not in catalogue.fields and expects_label and len(keys) > 1:
         warn(
             f"No label was found in {path}. Its keys are {shown_keys}. Name one as the option "
-            "label, or set label=False."
+            "label, extra or mask, or set label=False."
         )
     return catalogue
 
 
+def _files_of(key: str, catalogue: Catalogue, samples: list[ScannedSample]) -> Catalogue:
+    """Lists each sample's image of another key, which lies in the same shard."""
+    files = catalogue.take(np.arange(len(catalogue)))
+    files.companions = {}
+    ranges = np.array([sample.other_images.get(key, (0, 0)) for sample in samples])
+    files.places["offset"], files.places["length"] = ranges.T
+    lacking = (n for n, sample in enumerate(samples) if key not in sample.other_images)
+    files.problems = dict.fromkeys(lacking, f"it has no {key}")
+    return files
+
+
 def _check_given_keys(data_name: object, keys: list[str], options: SourceOptions) -> None:
     """Refuses an option that names a key that no sample has. json:kind needs the key json."""
-    for key in (options.image, options.label_key(), options.name, *(options.extra or ())):
-        if key and key not in keys and key.partition(":")[0] not in keys:
+    for key in options.given_keys():
+        if key not in keys and key.partition(":")[0] not in keys:
             raise LoaderError(f"{data_name} has no key {key!r}. {did_you_mean(key, keys)}")
 
 

@@ -26,6 +26,23 @@ def are_splits(folders: Collection[str]) -> bool:
     return splits == names or (len(splits) > 1 and has_training)
 
 
+def split_folders(folders: Collection[str]) -> dict[str, str]:
+    """Gives the folder of each split, if sibling folders are splits.
+
+    They may be named alike around the split, as train_images and test_images are.
+    """
+    if are_splits(folders):
+        return {name: name for name in folders}
+    named = {split: name for name in folders if (split := split_in_name(name))}
+    patterns = {name.replace(split, "") for split, name in named.items()}
+    is_few = len(folders) <= 2 * len(named)  # Among many, they are classes.
+    return named if len(named) > 1 and len(patterns) == 1 and is_few and are_splits(named) else {}
+
+
+def is_same_split(one: str, other: str) -> bool:
+    return _matching_split([one], other) is not None
+
+
 def look_like_splits(folders: Collection[str]) -> bool:
     """Says whether folders are named like train2017 and val2017, which might yet be classes."""
     splits = {(split_in_name(name) or "").lower() for name in folders}

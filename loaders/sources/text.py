@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from loaders.errors import LoaderError
+
+_LFS_POINTER = b"version https://git-lfs"
 WINDOWS_1252 = "cp1252"
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", WINDOWS_1252]
 """What is recognised. Choosing among more code pages would misread short files."""
@@ -31,3 +34,11 @@ def decode_text(data: bytes, encoding: str | None = None) -> Decoded:
         encoding = found["encoding"] or "utf-8"
     text = data.decode(encoding).removeprefix("\ufeff")
     return Decoded(text.replace("\r\n", "\n").replace("\r", "\n"), encoding)
+
+
+def check_is_no_lfs_pointer(start: bytes, file: object) -> None:
+    """Refuses the few lines that Git leaves in place of a large file."""
+    if start.startswith(_LFS_POINTER):
+        raise LoaderError(
+            f"{file} is a Git LFS pointer, and not the file itself. Run git lfs pull in its clone."
+        )

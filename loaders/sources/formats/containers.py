@@ -1,4 +1,4 @@
-"""Formats that only hold data of other formats: folders of splits, and collections of shards."""
+"""Formats that only hold other data: wrapping folders, splits, and collections of shards."""
 
 import dataclasses
 import os
@@ -7,12 +7,14 @@ from typing import Any
 
 from loaders.errors import warn
 from loaders.records.base import Source
-from loaders.sources import listing, registry
+from loaders.sources import registry
+from loaders.sources.folders import Folder
+from loaders.sources.formats.folder import FOLDER_NAMES
 from loaders.sources.opening import open_data
 from loaders.sources.options import ALL_OPTIONS, SourceOptions
-from loaders.sources.paths import Files, Folder, common_folder, expand_pattern
+from loaders.sources.paths import Files, common_folder, expand_pattern
 from loaders.sources.registry import CERTAIN, FolderFormat, ObjectFormat, register
-from loaders.sources.splits import are_splits
+from loaders.sources.splits import split_folders
 from loaders.storage.locations import as_location
 
 
@@ -26,14 +28,53 @@ class SplitFolders(FolderFormat):
 
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
-        return not folder.is_split and are_splits(listing.subfolders(folder.path))
+        return not folder.is_split and bool(split_folders(folder.entries.subfolders))
 
     def splits(self) -> list[str]:
-        return listing.subfolders(self.data.path)
+        return list(split_folders(self.data.entries.subfolders))
 
     def open(self, split: str | None) -> Source:
         assert split is not None
-        return open_data(Folder(self.data.path / split, is_split=True), self.options)
+        name = split_folders(self.data.entries.subfolders)[split]
+        return open_data(self.data.child(name, is_split=True), self.options)
+
+
+@register
+class WrappingFolder(FolderFormat):
+    """A folder whose images are all in one subfolder, as after unpacking an archive."""
+
+    description = "a folder around a dataset"
+    precedence = 86  # A table that lies beside the subfolder says more.
+    option_names = ALL_OPTIONS
+    passes_split_on = True
+
+    @classmethod
+    def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
+        top = folder.tree[""]
+        if len(top.subfolders) != 1 or top.images or top.subfolders[0] not in folder.tree:
+            return False
+        [name] = top.subfolders
+        has_subfolders = bool(folder.tree[name].subfolders)
+        if folder.is_in_archive:  # A split may have one class only.
+            return has_subfolders or not folder.is_split
+        if options.label is False and not (options.split or options.given_keys()):
+            return False
+        is_class = isinstance(options.classes, list | tuple) and name in options.classes
+        return (has_subfolders or name == folder.name) and not is_class
+
+    def open(self, split: str | None) -> Source:
+        outer = self.data
+        [name] = outer.entries.subfolders
+        options = dataclasses.replace(self.options, split=split)
+        source = open_data(outer.child(name, outer.is_split), options)
+        is_plain = outer.is_in_archive or name == outer.name or source.splits
+        if source.layout.labels == FOLDER_NAMES and not is_plain and options.classes is None:
+            warn(
+                f"{outer.path} holds only the folder {name}, so the classes are the folders in "
+                f"that. Giving its own path ends this notice. If it is the one class, set "
+                f"classes=[{name!r}]."
+            )
+        return source
 
 
 @register
@@ -47,7 +88,7 @@ class ShardFolder(FolderFormat):
 
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
-        shards = _named_like_shards(folder.other_files())
+        shards = [] if folder.is_in_archive else _named_like_shards(folder.other_files())
         has_images = any(found.images for found in folder.tree.values())
         if shards and has_images:
             warn(
@@ -58,7 +99,11 @@ class ShardFolder(FolderFormat):
 
     def open(self, split: str | None) -> Source:
         root = self.data.path
-        paths = [str(root / name) for name in _named_like_shards(self.data.other_files())]
+        names = _named_like_shards(self.data.other_files())
+        tars = {name.removesuffix(".tar") for name in names}
+        # A Parquet file of a tar's own name describes that tar.
+        described = {f"{stem}.parquet" for stem in tars}
+        paths = [str(root / name) for name in names if name not in described]
         return open_data(Files(root, paths), dataclasses.replace(self.options, split=split))
 
 

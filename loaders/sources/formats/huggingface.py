@@ -1,18 +1,20 @@
-"""Hugging Face datasets, recognised without importing the library."""
+"""Hugging Face datasets, which are recognised without importing the library."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from loaders.errors import LoaderError, format_names
+from loaders.errors import LoaderError, format_names, import_optional
 from loaders.records.base import Source
 from loaders.sources.catalogue import FileReader
+from loaders.sources.folders import File, Folder
 from loaders.sources.formats.python import IterableSource
 from loaders.sources.opening import open_data
 from loaders.sources.options import ALL_OPTIONS, COLUMN_OPTIONS, SourceOptions
-from loaders.sources.registry import CERTAIN, ObjectFormat, register
+from loaders.sources.registry import CERTAIN, FolderFormat, ObjectFormat, register
 from loaders.sources.tables import arrow
 from loaders.storage.checksum import digest
 from loaders.storage.locations import Location
@@ -21,6 +23,7 @@ from loaders.storage.strings import Strings
 _MODULES = ("datasets.arrow_dataset", "datasets.dataset_dict", "datasets.iterable_dataset")
 """Whole names are compared, since many projects have a package `datasets` of their own."""
 _BATCH_ROWS = 1024
+_PROBED_BYTES = 64
 
 
 def _is_instance(data: Any, class_name: str) -> bool:
@@ -130,6 +133,35 @@ class HuggingFaceStreamSplits(HuggingFaceSplits):
     @classmethod
     def recognises(cls, data: Any, options: SourceOptions) -> bool:
         return _is_instance(data, "IterableDatasetDict")
+
+
+@register
+class HuggingFaceFolder(FolderFormat):
+    """What `save_to_disk` wrote. It is read by the library."""
+
+    description = "a folder of Hugging Face's save_to_disk"
+    precedence = CERTAIN
+    option_names = ALL_OPTIONS
+    passes_split_on = True
+
+    @classmethod
+    def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
+        names = set(folder.entries.files)
+        is_saved = "dataset_dict.json" in names or names >= {"state.json", "dataset_info.json"}
+        return is_saved and not folder.is_in_archive
+
+    def layout_name(self, inner: str) -> str:
+        return self.description
+
+    def open(self, split: str | None) -> Source:
+        datasets = import_optional("datasets", "huggingface", f"Reading {self.data.path}")
+        for name in self.data.other_files():
+            File(self.data, name).read(_PROBED_BYTES)  # It names a Git LFS pointer.
+        try:
+            loaded = datasets.load_from_disk(str(self.data.path))
+        except (OSError, ValueError, LookupError) as error:
+            raise LoaderError(f"Hugging Face cannot load {self.data.path}: {error}") from error
+        return open_data(loaded, dataclasses.replace(self.options, split=split))
 
 
 class HuggingFaceReader(FileReader):

@@ -8,9 +8,10 @@ from loaders.records import beton_layout, layout, manifest
 from loaders.records.beton_reader import BetonReader
 from loaders.records.reader import RecordReader
 from loaders.records.sharded import ShardedReader
+from loaders.sources.folders import Folder
 from loaders.sources.listing import is_image
 from loaders.sources.options import SourceOptions
-from loaders.sources.paths import FileStart, Folder
+from loaders.sources.paths import FileStart
 from loaders.sources.registry import CERTAIN, LAST_RESORT, FileFormat, FolderFormat, register
 from loaders.storage.locations import is_file, location
 
@@ -71,6 +72,8 @@ class RecordFolder(FolderFormat):
 
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
+        if folder.is_in_archive:
+            return False
         if is_file(folder.path / manifest.NAME):
             return True
         if any(map(manifest.SHARD_NAME.fullmatch, folder.other_files())):

@@ -6,31 +6,43 @@ from typing import Any
 
 import numpy as np
 
-from loaders.errors import LoaderError, format_names
+from loaders.errors import LoaderError, format_names, warn
+from loaders.records.base import Layout
 from loaders.sources import registry
-from loaders.sources.catalogue import Catalogue, FileReader
-from loaders.sources.formats.folder import open_image_folder
-from loaders.sources.labels import add_extra_field
+from loaders.sources.catalogue import Catalogue, FileReader, Offer
+from loaders.sources.folders import File, Folder
+from loaders.sources.formats.folder import FOLDER_NAMES, open_image_folder
+from loaders.sources.labels import add_extra_field, add_labels
 from loaders.sources.listing import is_image
 from loaders.sources.opening import locate, open_data
 from loaders.sources.options import COLUMN_OPTIONS, SourceOptions
-from loaders.sources.paths import FileStart, Folder
+from loaders.sources.paths import FileStart
 from loaders.sources.registry import CERTAIN, FileFormat, ObjectFormat, register
+from loaders.sources.tables.arrow import sheet_of_parquet
 from loaders.sources.tables.columns import Columns, find_image_column, read_columns
 from loaders.sources.tables.label_columns import add_label_columns
 from loaders.sources.tables.matching import Matcher, as_id
-from loaders.sources.tables.spreadsheet import Sheet, read_sheet, sheet_of_frame
+from loaders.sources.tables.published_lists import as_ordinary_table
+from loaders.sources.tables.spreadsheet import (
+    Sheet,
+    read_lines_within_limit,
+    sheet_of_frame,
+    sheet_of_json,
+    sheet_of_text,
+)
+from loaders.sources.understanding import state
 from loaders.storage.locations import Location, location
 from loaders.storage.strings import Strings
 
 TABLE_OPTIONS = ("root", "encoding", *COLUMN_OPTIONS)
-_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".lst", ".list")
+_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".lst", ".list", ".jsonl", ".ndjson")
 _ROWS_PROBED_FOR_PATHS = 20
 
 
 @register
 class TextTable(FileFormat):
-    """A CSV or TSV file, or a file of `name label` lines."""
+    """A CSV or TSV file, a file of `name label` lines, or JSON with an object for each row."""
 
     description = "a table"
     precedence = 30  # Text has no magic bytes, so it is told by its name or by the option root.
@@ -38,11 +50,13 @@ class TextTable(FileFormat):
 
     @classmethod
     def recognises(cls, file: FileStart, options: SourceOptions) -> bool:
-        return options.root is not None or file.has_suffix(*_SUFFIXES)
+        return options.root is not None or file.has_suffix(*TABLE_SUFFIXES, *_JSON_SUFFIXES)
 
     def open(self, split: str | None) -> Catalogue:
         path = location(self.data.paths[0])
-        return open_table(read_sheet(path, self.options.encoding), path, self.options)
+        sheet = read_table(File.at(path), self.options.encoding)
+        sheet, options = as_ordinary_table(path.name, sheet, self.options)
+        return open_table(sheet, path, options)
 
 
 @register
@@ -61,17 +75,53 @@ class DataFrameTable(ObjectFormat):
         return open_table(sheet_of_frame(self.data), None, self.options)
 
 
+def read_table(file: File, encoding: str | None) -> Sheet:
+    """Reads a table of any kind, by its ending."""
+    name = file.name.lower()
+    if name.endswith(".parquet"):
+        return sheet_of_parquet(file.read(), file)
+    data = (
+        file.read()
+        if file.folder.is_in_archive
+        else read_lines_within_limit(file.folder.path / file.name)
+    )
+    parse = sheet_of_json if name.endswith(_JSON_SUFFIXES) else sheet_of_text
+    return parse(data, encoding, file)
+
+
 def open_table(sheet: Sheet, path: Location | None, options: SourceOptions) -> Catalogue:
     """Makes a sample of each row. `path` is the table's file, or None for a table in memory."""
     images = _candidate_images(sheet, path, options.root)
+    catalogue = add_table(images, sheet, str(path or "The table"), options, counts_unlisted=False)
+    catalogue.path = path or images.path
+    return catalogue
+
+
+def open_table_file(
+    file: File, images: Catalogue, options: SourceOptions, counts_unlisted: bool
+) -> Catalogue:
+    """Is `add_table` for a table that has yet to be read."""
+    sheet, options = as_ordinary_table(file.name, read_table(file, options.encoding), options)
+    return add_table(images, sheet, str(file), options, counts_unlisted)
+
+
+def add_table(
+    images: Catalogue, sheet: Sheet, table_name: str, options: SourceOptions, counts_unlisted: bool
+) -> Catalogue:
+    """Makes a sample of each row, with one of these images.
+
+    If it `counts_unlisted`, the table is meant to name them all, and the others get a notice.
+    """
     matcher = Matcher(images.names.tolist())
-    columns = read_columns(
-        sheet, matcher, options, table_name=str(path or "The table"), images_path=images.path
-    )
+    columns = read_columns(sheet, matcher, options, table_name=table_name, images_path=images.path)
     image_column = find_image_column(columns, matcher, options)
     catalogue = _images_of_rows(images, matcher, columns, image_column)
-    catalogue.path = path or images.path
-    catalogue.ignored = {}
+    catalogue.ignored, catalogue.offer = {}, None
+    catalogue.layout = Layout(labels=images.layout.labels)
+    paths = catalogue.names.tolist()
+    if counts_unlisted and (unlisted := sorted(set(matcher.names).difference(paths))):
+        state(catalogue, unused=unlisted)
+        warn(f"{table_name} has no row for {len(unlisted):,} images, such as {unlisted[0]}.")
 
     name_column = columns.find(options.name) if options.name else image_column
     catalogue.names = Strings.of(map(as_id, columns.cells[name_column]))
@@ -81,11 +131,27 @@ def open_table(sheet: Sheet, path: Location | None, options: SourceOptions) -> C
         unused = [
             name for name in columns.cells if name not in used and not columns.is_filler(name)
         ]
-        label_columns = [columns.find(name) for name in options.label or ()] or unused
+        label_columns = [columns.find(name) for name in options.label_names] or unused
         add_label_columns(catalogue, columns, label_columns, options)
+        if label_columns:
+            noun = "column" if len(label_columns) == 1 else "columns"
+            where = os.path.basename(table_name)
+            state(catalogue, f"the {noun} {format_names(label_columns, 3)} of {where}")
+        else:
+            _label_by_folder(catalogue, paths, is_asked=options.label is True)
     for name in options.extra or ():
         add_extra_field(catalogue, name, columns.numbers_or_text(columns.find(name)))
     return catalogue
+
+
+def _label_by_folder(catalogue: Catalogue, paths: list[str], is_asked: bool) -> None:
+    """Takes, or else offers, the images' folders as the classes of a list that has only names."""
+    folders = [os.path.basename(os.path.dirname(path)) or None for path in paths]
+    if is_asked and any(folders):
+        add_labels(catalogue, folders, "class")
+        state(catalogue, FOLDER_NAMES)
+    elif len(set(folders)) > 1:
+        catalogue.offer = Offer("Its images are in folders that may be classes", {"label": True})
 
 
 def _images_of_rows(
@@ -112,7 +178,7 @@ def _images_of_rows(
 def _candidate_images(sheet: Sheet, path: Location | None, root: Any) -> Catalogue:
     """Lists the images that the table may name."""
     if root is not None:
-        return _images_in(root)
+        return images_in(root)
     folders = [path.parent, Path.cwd()] if path else [Path.cwd()]
     for folder in folders:
         if names := _paths_in_cells(sheet, folder):  # Then nothing needs listing.
@@ -120,7 +186,7 @@ def _candidate_images(sheet: Sheet, path: Location | None, root: Any) -> Catalog
             return FileReader.of_files(folder, paths, Strings.of(names))
     if path is None:
         raise LoaderError("The table's cells are not paths of images. Give their folder as root.")
-    return _images_in(path.parent)
+    return images_in(path.parent)
 
 
 def _paths_in_cells(sheet: Sheet, folder: Location) -> list[str]:
@@ -138,7 +204,7 @@ def _paths_in_cells(sheet: Sheet, folder: Location) -> list[str]:
     return list(dict.fromkeys(filter(is_image_path, cells)))
 
 
-def _images_in(root: Any) -> Catalogue:
+def images_in(root: Any) -> Catalogue:
     """Lists all the images in a folder or an archive, whatever splits or classes it has."""
     data = locate("root", root)
     if isinstance(data, Folder):

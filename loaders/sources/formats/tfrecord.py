@@ -71,7 +71,9 @@ class TFRecordFiles(FileFormat):
 
     def open(self, split: str | None) -> Catalogue:
         scans = shards.scan_all(self.data.paths, scan_tfrecord, self.options)
-        return shards.open_samples(self.data, scans, self.options, self._tfds_classes())
+        return shards.open_samples(
+            self.data, scans, self.options, _LABEL_KEYS, self._tfds_classes()
+        )
 
     def _tfds_classes(self) -> list[str] | None:
         """Reads the class names that TensorFlow Datasets keeps in a file beside the shards."""

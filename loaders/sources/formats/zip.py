@@ -5,6 +5,7 @@ a fork.
 """
 
 import contextlib
+import dataclasses
 import os
 import struct
 import zipfile
@@ -13,9 +14,12 @@ import zlib
 import numpy as np
 
 from loaders.errors import LoaderError
+from loaders.records.base import Source
 from loaders.sources.catalogue import FILE_RANGE, Catalogue, FileReader
-from loaders.sources.formats.folder import ArchiveTree, member_name
-from loaders.sources.options import LABEL_FALSE, SourceOptions
+from loaders.sources.folders import Archive, ArchiveFolder, member_name
+from loaders.sources.formats.folder import open_image_folder
+from loaders.sources.opening import open_data
+from loaders.sources.options import ALL_OPTIONS, SourceOptions
 from loaders.sources.paths import Files, FileStart
 from loaders.sources.registry import CERTAIN, DeclaredFields, FileFormat, register
 from loaders.storage.files import reporting_os_errors
@@ -38,7 +42,8 @@ class ZipArchive(FileFormat):
 
     description = "a zip archive"
     precedence = CERTAIN
-    option_names = ("split", LABEL_FALSE)
+    option_names = ALL_OPTIONS
+    passes_split_on = True
     takes_many_files = True
 
     @classmethod
@@ -54,16 +59,16 @@ class ZipArchive(FileFormat):
         self, data: Files, options: SourceOptions, declared_fields: DeclaredFields = None
     ) -> None:
         super().__init__(data, options, declared_fields)
-        self._tree = ArchiveTree(_list_members(data))
+        self._folder = ArchiveFolder(Archive(_list_members(data)))
 
-    def splits(self) -> list[str]:
-        return self._tree.splits()
+    def layout_name(self, inner: str) -> str:
+        return f"{inner}, in {self.description}"
 
-    def open(self, split: str | None) -> Catalogue:
-        return self._tree.open(split, is_labelled=self.options.label is not False)
+    def open(self, split: str | None) -> Source:
+        return open_data(self._folder, dataclasses.replace(self.options, split=split))
 
     def all_images(self) -> Catalogue:
-        return self._tree.all_images()
+        return open_image_folder(self._folder, is_labelled=False)
 
 
 class ZipReader(FileReader):

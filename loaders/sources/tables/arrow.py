@@ -1,15 +1,18 @@
 """What Parquet files and Hugging Face datasets share: Arrow columns, one of which holds images."""
 
+import io
 import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from loaders.errors import LoaderError, check_choice, format_names, warn
+from loaders.errors import LoaderError, check_choice, format_names, import_optional, warn
 from loaders.sources.catalogue import FILE_RANGE, Catalogue
 from loaders.sources.labels import add_extra_field, add_labels, warn_if_no_labels
 from loaders.sources.options import SourceOptions
+from loaders.sources.tables.spreadsheet import Sheet, sheet_of_columns
+from loaders.sources.understanding import state
 from loaders.storage.extents import NO_CHECKSUM
 from loaders.storage.locations import read_whole
 from loaders.storage.strings import Strings
@@ -17,6 +20,15 @@ from loaders.storage.strings import Strings
 _BINARY_TYPES = ("binary", "large_binary", "binary_view")
 _USUAL_LABEL_COLUMNS = ("label", "labels")
 _MAX_COLUMNS_SHOWN = 20
+
+
+def sheet_of_parquet(data: bytes, file: object) -> Sheet:
+    """Parses a Parquet file that names images."""
+    parquet = import_optional("pyarrow.parquet", "parquet", "Reading Parquet")
+    try:
+        return sheet_of_columns(parquet.read_table(io.BytesIO(data)).to_pydict())
+    except (OSError, ValueError) as error:
+        raise LoaderError(f"Cannot read {file}: {error}") from error
 
 
 def find_image_column(schema: Any, options: SourceOptions, data_name: object) -> str | None:
@@ -99,6 +111,7 @@ def add_columns(
         if label_type is None and classes and any(isinstance(value, list) for value in values):
             label_type = "multi"
         add_labels(catalogue, values, label_type, classes)
+        state(catalogue, f"the column {label!r}")
     if options.name:
         catalogue.names = Strings.of(map(str, read_column(options.name)))
     for name in options.extra or ():
@@ -111,7 +124,7 @@ def _label_column(
     """Picks the column that was named, or else one called label, or else the one ClassLabel."""
     if options.label is False:
         return None
-    if options.label:
+    if options.label_names:
         return options.label_key()
     for name in classes_by_column:
         if name in _USUAL_LABEL_COLUMNS:

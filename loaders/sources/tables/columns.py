@@ -94,7 +94,7 @@ def read_columns(
         header, first_sample = sheet.rows[0], 1
     else:
         header, first_sample = _find_header(sheet.rows, rows_with_images[0], matcher)
-    if not (options.image or options.label):
+    if not (options.image or options.label_names):
         _warn_if_header_is_doubtful(sheet, header, first_sample, table_name)
 
     numbered_rows = zip(sheet.lines[first_sample:], sheet.rows[first_sample:], strict=True)
@@ -190,7 +190,7 @@ def find_image_column(columns: Columns, matcher: Matcher, options: SourceOptions
     """Returns the column that was given as `image`, or else the one that clearly names images."""
     if options.image:
         return columns.find(options.image)
-    taken = {columns.find(name) for name in (*(options.label or ()), *(options.extra or ()))}
+    taken = {columns.find(name) for name in (*options.label_names, *(options.extra or ()))}
     candidates = [name for name in columns.cells if name not in taken]
     evidence = {name: _image_evidence(columns, name, matcher) for name in candidates}
     best = max(evidence.values(), default=_ImageEvidence())

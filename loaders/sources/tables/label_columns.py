@@ -11,6 +11,7 @@ from loaders.sources.catalogue import Catalogue
 from loaders.sources.labels import add_labels, warn_if_no_labels
 from loaders.sources.options import SourceOptions
 from loaders.sources.tables.columns import Columns
+from loaders.sources.tables.matching import as_id
 from loaders.sources.tables.number_forms import MISSING_VALUES
 
 _MAX_COLUMNS_SHOWN = 20
@@ -20,7 +21,9 @@ def add_label_columns(
     catalogue: Catalogue, columns: Columns, names: list[str], options: SourceOptions
 ) -> None:
     """Makes the label from the columns of these names. With no names, there is no label."""
-    if len(names) > 1:
+    if len(names) > 1 or (
+        names and options.label_type == "multi" and _is_signed(columns, names[0])
+    ):
         _add_label_of_several_columns(catalogue, columns, names, options)
     elif names:
         [name] = names
@@ -29,25 +32,43 @@ def add_label_columns(
         add_labels(catalogue, values, options.label_type)
         if catalogue.classes and options.label_type is None:
             _warn_of_doubtful_classes(catalogue.classes, columns.describe(name))
+        if options.label_type is None and _is_signed(columns, name):
+            warn(
+                f"{columns.describe(name)} holds -1 and 1, which stay as they are. "
+                "label_type='multi' makes them 0 and 1, and label_type='int' ends this notice."
+            )
+
+
+def _is_signed(columns: Columns, name: str) -> bool:
+    return set(map(as_id, columns.cells[name])) - {""} == {"-1", "1"}
 
 
 def _add_label_of_several_columns(
     catalogue: Catalogue, columns: Columns, names: list[str], options: SourceOptions
 ) -> None:
-    """Adds a vector or classes. Columns that the user did not name may hold only 0 and 1."""
+    """Adds a vector or classes. Columns of classes hold 0 and 1, or -1 and 1."""
     label_type = options.label_type
     try:
         vectors = np.array([columns.values(name) for name in names], np.float64).T
     except (LoaderError, TypeError, ValueError) as error:
-        if not options.label:
+        if not options.label_names:
             raise _unclear_label_error(columns, names) from None
         raise LoaderError(
             f"As a label, the columns {format_names(names)} must all be numbers: {error}"
         ) from error
     is_complete = ~np.isnan(vectors).any(axis=1)
+    wants_classes = label_type in ("multi", "class") or not (label_type or options.label_names)
+    if wants_classes and np.isin(vectors[is_complete], (-1, 1)).all():
+        vectors = np.maximum(vectors, 0)
     is_binary = np.isin(vectors[is_complete], (0, 1)).all()
-    if not is_binary and not options.label:
+    if not is_binary and not options.label_names:
         raise _unclear_label_error(columns, names)
+    if not is_binary and wants_classes:
+        values = format_names(np.unique(vectors[is_complete]).tolist())
+        raise LoaderError(
+            f"As classes, the columns {format_names(names)} of {columns.table_name} must hold 0 "
+            f"and 1, or -1 and 1, and they hold {values}. label_type='float' keeps the numbers."
+        )
     for index in np.flatnonzero(~is_complete).tolist():
         catalogue.problems.setdefault(index, "a part of its label is missing")
     if not is_binary or label_type in ("int", "float"):

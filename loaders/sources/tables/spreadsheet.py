@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import os
 import re
@@ -73,9 +74,27 @@ def _as_python_value(cell: Any) -> Any:
     return cell
 
 
-def read_sheet(path: Location, encoding: str | None) -> Sheet:
-    """Reads a text file of delimited cells, or of `name label` lines."""
-    text = _decode(_read_checking_lines(path), encoding, path).rstrip(_END_OF_FILE_PADDING)
+def sheet_of_json(data: bytes, encoding: str | None, path: object) -> Sheet:
+    """Parses JSON with an object for each row: one on each line, or a list of them."""
+    text = _decode(data, encoding, path)
+    lines = [text] if text.lstrip().startswith("[") else text.split("\n")
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            value = json.loads(line) if line.strip() else []
+        except (ValueError, RecursionError) as error:
+            where = f"Line {number} of {path}" if len(lines) > 1 else path
+            raise LoaderError(f"{where} is not valid JSON: {error!s:.80}.") from error
+        rows += value if isinstance(value, list) else [value]
+    if not all(isinstance(row, dict) for row in rows):
+        raise LoaderError(f"{path} is not a table: it needs a JSON object for each row.")
+    names = dict.fromkeys(name for row in rows for name in row)
+    return sheet_of_columns({name: [row.get(name) for row in rows] for name in names})
+
+
+def sheet_of_text(data: bytes, encoding: str | None, path: object) -> Sheet:
+    """Parses a text file of delimited cells, or of `name label` lines."""
+    text = _decode(data, encoding, path).rstrip(_END_OF_FILE_PADDING)
     if declared := _EXCEL_DELIMITER_LINE.match(text):
         delimiter = declared[1]
         text = text[declared.end() :]  # Its line feed stays, to keep the line numbers.
@@ -93,7 +112,7 @@ def read_sheet(path: Location, encoding: str | None) -> Sheet:
     return Sheet([row for _, row in filled], [line for line, _ in filled], delimiter)
 
 
-def _read_checking_lines(path: Location) -> bytes:
+def read_lines_within_limit(path: Location) -> bytes:
     """Reads a file's bytes, and stops at the first line that is too long to be a table's."""
     chunks = []
     line_bytes = 0  # Of the line that the chunks so far end in.
@@ -113,7 +132,7 @@ def _read_checking_lines(path: Location) -> bytes:
     return b"".join(chunks)
 
 
-def _decode(data: bytes, encoding: str | None, path: Location) -> str:
+def _decode(data: bytes, encoding: str | None, path: object) -> str:
     """Decodes a table. Windows-1252 is only a guess at its code page, so that gets a notice."""
     try:
         text, used_encoding = decode_text(data, encoding)

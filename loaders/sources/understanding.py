@@ -1,0 +1,83 @@
+"""Saying what was understood of a dataset, and what more could be read."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from loaders import fields
+from loaders.errors import warn
+from loaders.records.base import Source
+from loaders.sources.catalogue import Catalogue
+from loaders.sources.options import SourceOptions
+
+_UNREADABLE_IMAGES = {
+    *(".dcm", ".dicom", ".nii", ".svs", ".exr", ".hdr", ".fits", ".jxl", ".jp2", ".psd", ".svg"),
+    *(".tga", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+}
+"""The endings of pictures that are not listed as images. Leaving them out loses samples."""
+
+
+def count_endings(names: Iterable[str]) -> Counter[str]:
+    return Counter(os.path.splitext(name)[1].lower() or "no ending" for name in names)
+
+
+def state(source: Source, labels: str | None = None, unused: Iterable[str] = ()) -> None:
+    """Notes where a source's labels came from, and more files that gave nothing."""
+    counts = Counter(source.layout.unused) + count_endings(unused)
+    layout = source.layout._replace(unused=dict(counts.most_common()))
+    source.layout = layout._replace(labels=labels) if labels is not None else layout
+
+
+def give_notices(source: Catalogue, data: Any, options: SourceOptions, has_classes: bool) -> None:
+    """Warns of what a newly opened source leaves out, and words its offer with the exact call.
+
+    `has_classes` says whether the user, or the training split, has said what the classes are.
+    """
+    is_settled = options.label is False or options.extra is not None
+    if offer := source.offer:
+        text = f"{offer.what}. To read that too, use {call_text(data, options, offer.keywords)}."
+        source.layout = source.layout._replace(offer=text)
+        if offer.is_notice and not is_settled:
+            warn(f"{source.path} is not read in full. {text}")
+    elif has_classes and not is_settled and not _has_labels(source):
+        warn(
+            f"No labels were found for {source.path}, so its samples have no class. If a file "
+            "lists them, use loaders.Table(that_file, root=the_images). label=False ends this "
+            "notice."
+        )
+    if not has_classes and source.fields.get("label") == fields.Int():
+        _warn_of_one_class(source)
+    if lost := {e: n for e, n in source.layout.unused.items() if e in _UNREADABLE_IMAGES}:
+        counts = ", ".join(f"{count:,} {ending}" for ending, count in lost.items())
+        warn(
+            f"{source.path} has pictures of a kind that cannot be read, which are left out: "
+            f"{counts}. Convert them, or give loaders.write a dataset that decodes them."
+        )
+
+
+def call_text(data: Any, options: SourceOptions, more: dict[str, Any]) -> str:
+    """Writes the call that opens the data with more options."""
+    keywords = {name: _as_code(name, value) for name, value in (options.given() | more).items()}
+    listed = [_as_code("data", data), *(f"{name}={code}" for name, code in keywords.items())]
+    return f"loaders.Dataset({', '.join(listed)})"
+
+
+def _as_code(name: str, value: Any) -> str:
+    """A value's repr. The option's own name stands for a value that is too long to repeat."""
+    if isinstance(value, str | os.PathLike):
+        return repr(os.fspath(value))
+    is_short_list = isinstance(value, list) and name not in ("classes", "data")
+    return repr(value) if is_short_list or isinstance(value, int) else name
+
+
+def _has_labels(source: Catalogue) -> bool:
+    return "label" in source.fields or bool(source.companions)
+
+
+def _warn_of_one_class(source: Catalogue) -> None:
+    if source.classes and len(source.classes) == 1:
+        warn(
+            f"{source.path} has only one class, {source.classes[0]!r}, so every label is 0. "
+            f"label=False takes no label, and classes={source.classes!r} ends this notice."
+        )
