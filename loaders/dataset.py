@@ -48,7 +48,9 @@ class Dataset(SourceHolder):
         split: The split to take, where the data holds several, such as "train" and "val".
         root: The folder or archive of the images that a table names.
         image, name: The column or key of the image, and of the sample's name.
-        label: The column or key of the label, a list of a table's columns, or False for none.
+        label: The column or key of the label, or a list of a table's columns. False takes none,
+            and True takes those that lie in files beside the images.
+        mask: The key of each image's mask, such as "seg.png".
         extra: More columns or keys to take as fields.
         label_type: "class", "multi" (several classes), "int", "float" or "text".
         label_offset: What to add to labels that are plain whole numbers.

@@ -19,6 +19,7 @@ class Subset(Reader):
         self.path = reader.path
         self.fields = dict(reader.fields)
         self.classes = reader.classes
+        self.layout = reader.layout
         self.write_settings = reader.write_settings
         self.values: dict[str, np.ndarray] = {}
         """Columns that replace the reader's fields of the same names."""

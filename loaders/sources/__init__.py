@@ -1,6 +1,7 @@
 """Opening data in any supported format.
 
-`opening` is the way in, `registry` says what a format is, and `formats/` has a file for each.
+`opening` is the way in, `registry` says what a format is, and `formats/` and `layouts/` have a
+file for each.
 
 The names here are those that the workbench uses. They are not public API.
 """
@@ -17,6 +18,7 @@ from loaders.sources.options import SourceOptions
 from loaders.sources.paths import exists
 from loaders.sources.registry import import_formats
 from loaders.sources.splits import TRAINING, VALIDATION, SplitsError, find_split
+from loaders.sources.understanding import understood
 
 import_formats()
 
@@ -42,4 +44,5 @@ __all__ = [
     "open_reader",
     "open_source",
     "subfolders",
+    "understood",
 ]

@@ -91,6 +91,10 @@ class SourceOptions:
             raise LoaderError("Only a table takes several names as its label.")
         return next(iter(self.label_names), None)
 
+    def wants_all_images(self) -> bool:
+        """Whether every image of a folder is wanted, without labels, whatever its layout is."""
+        return self.label is False and not (self.split or self.given_keys())
+
     def given_keys(self) -> list[str]:
         """Lists all the columns or keys that the options name."""
         keys = (self.image, *self.label_names, self.mask, self.name, *(self.extra or ()))

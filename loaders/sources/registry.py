@@ -108,8 +108,7 @@ class PublishedLayout(FolderFormat):
 
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
-        wants_all_images = options.label is False and not (options.split or options.given_keys())
-        return not wants_all_images and cls.is_in(folder)
+        return not options.wants_all_images() and cls.is_in(folder)
 
     @classmethod
     @abstractmethod
@@ -132,8 +131,7 @@ class LabelsBeside(FolderFormat):
 
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
-        wants_all_images = options.label is False and not (options.split or options.given_keys())
-        return not wants_all_images and bool(cls.label_files(folder))
+        return not options.wants_all_images() and bool(cls.label_files(folder))
 
     @classmethod
     @abstractmethod

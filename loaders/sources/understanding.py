@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from loaders import fields
 from loaders.errors import warn
 from loaders.records.base import Source
 from loaders.sources.catalogue import Catalogue
+from loaders.sources.listing import HIDDEN
 from loaders.sources.options import SourceOptions
 
+FOLDER_NAMES = "the names of the folders"
+"""Where the labels of a tree of images come from."""
+_MAX_ENDINGS_SHOWN = 8
 _UNREADABLE_IMAGES = {
     *(".dcm", ".dicom", ".nii", ".svs", ".exr", ".hdr", ".fits", ".jxl", ".jp2", ".psd", ".svg"),
     *(".tga", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
@@ -27,6 +30,25 @@ def state(source: Source, labels: str | None = None, unused: Iterable[str] = ())
     counts = Counter(source.layout.unused) + count_endings(unused)
     layout = source.layout._replace(unused=dict(counts.most_common()))
     source.layout = layout._replace(labels=labels) if labels is not None else layout
+
+
+def understood(source: Source) -> list[str]:
+    """Says in sentences what the layout is, where the labels came from, and what was left."""
+    layout = source.layout
+    sentences = [f"It is read as {layout.name}."] if layout.name else []
+    if layout.labels:
+        sentences.append(f"The labels come from {layout.labels}.")
+    elif isinstance(source, Catalogue) and not _has_labels(source):
+        sentences.append("It has no labels.")
+    counts = Counter(layout.unused).most_common()
+    passed = [f"{count:,} with {ending}" for ending, count in counts[:_MAX_ENDINGS_SHOWN]]
+    if others := sum(count for _, count in counts[_MAX_ENDINGS_SHOWN:]):
+        passed.append(f"{others:,} with other endings")
+    if hidden := source.ignored.get(HIDDEN):
+        passed.append(f"{hidden:,} {HIDDEN}")
+    if passed:
+        sentences.append(f"Files passed over: {', '.join(passed)}.")
+    return [*sentences, layout.offer] if layout.offer else sentences
 
 
 def give_notices(source: Catalogue, data: Any, options: SourceOptions, has_classes: bool) -> None:
@@ -46,7 +68,7 @@ def give_notices(source: Catalogue, data: Any, options: SourceOptions, has_class
             "lists them, use loaders.Table(that_file, root=the_images). label=False ends this "
             "notice."
         )
-    if not has_classes and source.fields.get("label") == fields.Int():
+    if not has_classes and source.layout.labels == FOLDER_NAMES:
         _warn_of_one_class(source)
     if lost := {e: n for e, n in source.layout.unused.items() if e in _UNREADABLE_IMAGES}:
         counts = ", ".join(f"{count:,} {ending}" for ending, count in lost.items())

@@ -43,7 +43,7 @@ def test_what_is_passed_over_is_counted(tmp_path):
         "__MACOSX/a/x.png",
         "a/Thumbs.db",
     ]
-    root = tree(tmp_path / "in", "a/1.png", "a/notes.txt", "loose.png", *junk)
+    root = tree(tmp_path / "in", "a/1.png", "a/notes.txt", "b/1.png", "loose.png", *junk)
     with pytest.warns(LoaderWarning, match="1 images outside the class folders"):
         summary = loaders.write(root, tmp_path / "a")
     assert summary.ignored == {
@@ -75,8 +75,19 @@ def test_links_are_followed_and_cycles_end(tmp_path):
 
 
 @pytest.mark.parametrize("names", [("train2017", "val2017"), ("seg_test", "seg_train")])
-def test_classes_that_look_like_splits_get_a_notice(tmp_path, names):
-    with pytest.warns(LoaderWarning, match="If they are splits"):
+def test_folders_that_are_named_alike_around_a_split_are_splits(tmp_path, names):
+    root = tree(tmp_path, *(f"{name}/{name}.png" for name in names))
+    with pytest.raises(LoaderError, match="holds the splits"):
+        Dataset(root)
+    assert "train" in column(root, "source_name", split="train")[0]
+    assert len(Dataset(root, label=False)) == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "doubt"), [(("test_tube", "train_station"), "splits"), (("crops", "images"), "parts")]
+)
+def test_doubtful_classes_get_a_notice(tmp_path, names, doubt):
+    with pytest.warns(LoaderWarning, match=f"If they are {doubt}"):
         assert Dataset(tree(tmp_path, *(f"{name}/1.png" for name in names))).classes == [*names]
 
 
@@ -155,11 +166,11 @@ def test_a_folder_that_has_just_changed_is_not_trusted(tmp_path, listed, monkeyp
 
 
 def test_a_damaged_or_unusable_cache_costs_only_time(tmp_path, listed, monkeypatch):
-    root = tree(tmp_path / "in", "a/1.png")
+    root = tree(tmp_path / "in", "a/1.png", "b/9.png")
     monkeypatch.setenv("LOADERS_CACHE", str(tmp_path / "cache"))
     Dataset(root)
     [kept] = (tmp_path / "cache").iterdir()
     kept.write_bytes(kept.read_bytes().replace(b"1.png", b"2.png"))
-    assert column(root, "source_name") == ["a/1.png"]
+    assert column(root, "source_name") == ["a/1.png", "b/9.png"]
     monkeypatch.setenv("LOADERS_CACHE", str(kept / "below a file"))
-    assert column(root, "source_name") == ["a/1.png"]
+    assert column(root, "source_name") == ["a/1.png", "b/9.png"]

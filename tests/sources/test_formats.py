@@ -179,7 +179,8 @@ def test_shards_of_several_splits_are_never_merged(tmp_path):
 
 def test_tfrecord_keys_can_be_remapped():
     extra = ["image/object/bbox/xmin", "nothing"]
-    data = Dataset(CLASSIC / "train-*", label="debt", name="image/class/text", extra=extra)
+    with pytest.warns(LoaderWarning, match="have no nothing"):
+        data = Dataset(CLASSIC / "train-*", label="debt", name="image/class/text", extra=extra)
     assert data[5][1:] == (-3, [0.25, 2.0], None)
     assert column(data, "source_name")[5] == "rocket"
     assert column(FIXTURES / "tfds", "source_name") == [file.name for file in FILES]
@@ -232,7 +233,10 @@ def test_webdataset_keys(tmp_path):
         "b.cls": b"1",
         "c.png": grey(3),
     }
-    summary = loaders.write(tar_of(tmp_path / "a.tar", members), tmp_path / "a", on_error="skip")
+    with pytest.warns(LoaderWarning, match="mask='mask.png'"):
+        summary = loaders.write(
+            tar_of(tmp_path / "a.tar", members), tmp_path / "a", on_error="skip"
+        )
     assert summary.skipped == [("b", "it has no image"), ("c.png", "it has no label")]
     assert summary.ignored == {"hidden or system": 1}
     assert Dataset(tmp_path / "a.tar", image="mask.png")[0][0].max() == 2
@@ -249,11 +253,7 @@ def test_a_tar_loses_no_link_or_label_silently(tmp_path):
     [(name, reason)] = summary.skipped
     assert (summary.samples, name, "--dereference" in reason) == (2, "b/3.png", True)
     apart = {"a.png": grey(1), "b.png": grey(2), "a.cls": b"0", "b.cls": b"1"}
-    with (
-        pytest.warns(LoaderWarning, match="No label was found"),
-        pytest.raises(LoaderError, match="it has no image"),
-    ):
-        write(tar_of(tmp_path / "b.tar", apart), tmp_path / "b")
+    assert column(tar_of(tmp_path / "b.tar", apart)) == [0, 1]
 
 
 def test_a_list_of_shards_is_never_written_as_text(tmp_path):
@@ -383,7 +383,7 @@ def test_iterables(tmp_path):
 
 def test_options_that_do_not_apply_are_refused():
     for options, message in [
-        ({"image": "x"}, "image does not apply to a folder"),
+        ({"name": "x"}, "name does not apply to a folder"),
         ({"lable": "x"}, "Did you mean 'label'"),
         ({"split": "train"}, "has no split 'train'"),
         ({"label_offset": 1}, "plain whole numbers"),

@@ -25,6 +25,11 @@ def describe(data: Any) -> dict[str, Any]:
         "classes": reader.classes,
         "write_settings": reader.write_settings,
         "passed_over": dict(reader.ignored) or None,
+        "layout": reader.layout.name or None,
+        "labels_from": reader.layout.labels or None,
+        "passed_over_by_ending": dict(reader.layout.unused) or None,
+        "splits": list(reader.splits) or None,
+        "more": reader.layout.offer or None,
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 from loaders import LoaderError
 from loaders.errors import checked_int, checked_positive
 from loaders.settings import KNOBS, MAX_SEED, WRITE_KNOBS
+from loaders.sources import understood
 from loaders.storage import PathLike, as_location, as_path
 from workbench.api.goal import Goal, override_goal, to_stored_goal
 from workbench.api.job import examined, take_demand_from_step
@@ -149,6 +150,8 @@ def sweep(
     )
     file = None if save is None else as_path("save", save)
     opened = open_training(source)
+    if progress and start and not job:
+        print(printable("\n".join(understood(opened))), file=sys.stderr)
     result, checked_transforms = plan_study(opened, request)
     inputs = SweepInputs(opened, checked_transforms, baseline, model, job and job.found_transform)
     if step is not None:

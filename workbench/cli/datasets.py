@@ -94,7 +94,7 @@ def inspect(*, data: Data, as_json: Json = False, source_options: SourceOptions)
         facts["classes"] = f"{len(classes):,}, from {classes[0]!r} to {classes[-1]!r}"
     for name, value in without_none(**facts).items():
         text = f"{value:,}" if isinstance(value, int) else value
-        print(f"{name:<15} {text}")
+        print(f"{name:<22} {text}")
 
 
 def verify(*, data: Data, quiet: Quiet = False, source_options: SourceOptions) -> None:

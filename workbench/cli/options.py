@@ -106,8 +106,10 @@ def _source_options() -> list[inspect.Parameter]:
         option(
             "label",
             list[str],
-            help="The label's column or key. Repeat it for several, or give none.",
+            help="The label's column or key. Repeat it for several. Or give none, or beside for "
+            "the labels that lie beside the images.",
         ),
+        option("mask", str, help="The key of each image's mask, such as seg.png."),
         option("name", str, help="The column or key of the sample's name."),
         option("extra", list[str], help="Another column or key to take."),
         option("label_type", str, help="class, multi, int, float or text."),
@@ -116,13 +118,15 @@ def _source_options() -> list[inspect.Parameter]:
         option("class_order", str, help="text or numeric, for classes that are numbers."),
         option("encoding", str, help="The text encoding of a table's file."),
         option("upright", bool, help="Whether to apply EXIF orientation. Default: yes."),
+        option("exact", bool, help="Keep every bit and every band of deep images."),
+        option("background", str, help="The colour under transparency, such as white."),
     ]
 
 
 def _as_dataset_keywords(options: dict[str, Any]) -> dict[str, Any]:
-    if options.get("label") == ["none"]:
-        return options | {"label": False}
-    return options
+    flags = {("none",): False, ("beside",): True}
+    label = tuple(options.get("label") or ())
+    return options | {"label": flags[label]} if label in flags else options
 
 
 SourceOptions = Annotated[dict[str, Any], OptionGroup(_source_options, _as_dataset_keywords)]

@@ -93,6 +93,8 @@ class Survey(Result):
     """How to open the source. A Python object has no origin."""
     validation: Opening | None = None
     ignored: dict[Text, int] = {}
+    understood: list[Text] = []
+    """Sentences on its layout, its labels, and the files that were passed over."""
     indices: list[int]
     """The sample, in order of file size where that is known."""
     source_bytes: list[int] = []

@@ -9,12 +9,12 @@ from loaders.errors import warn
 from loaders.records.base import Source
 from loaders.sources import registry
 from loaders.sources.folders import Folder
-from loaders.sources.formats.folder import FOLDER_NAMES
 from loaders.sources.opening import open_data
 from loaders.sources.options import ALL_OPTIONS, SourceOptions
 from loaders.sources.paths import Files, common_folder, expand_pattern
 from loaders.sources.registry import CERTAIN, FolderFormat, ObjectFormat, register
-from loaders.sources.splits import split_folders
+from loaders.sources.splits import are_splits, split_folders
+from loaders.sources.understanding import FOLDER_NAMES
 from loaders.storage.locations import as_location
 
 
@@ -28,7 +28,8 @@ class SplitFolders(FolderFormat):
 
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
-        return not folder.is_split and bool(split_folders(folder.entries.subfolders))
+        names = [] if folder.is_split else folder.entries.subfolders
+        return are_splits(names) if options.wants_all_images() else bool(split_folders(names))
 
     def splits(self) -> list[str]:
         return list(split_folders(self.data.entries.subfolders))
@@ -57,7 +58,7 @@ class WrappingFolder(FolderFormat):
         has_subfolders = bool(folder.tree[name].subfolders)
         if folder.is_in_archive:  # A split may have one class only.
             return has_subfolders or not folder.is_split
-        if options.label is False and not (options.split or options.given_keys()):
+        if options.wants_all_images():
             return False
         is_class = isinstance(options.classes, list | tuple) and name in options.classes
         return (has_subfolders or name == folder.name) and not is_class

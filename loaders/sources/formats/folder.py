@@ -10,12 +10,10 @@ from loaders.sources.folders import Folder
 from loaders.sources.options import LABEL_FLAG, SourceOptions
 from loaders.sources.registry import LAST_RESORT, FolderFormat, register
 from loaders.sources.splits import look_like_splits
-from loaders.sources.understanding import count_endings, state
+from loaders.sources.understanding import FOLDER_NAMES, count_endings, state
 
 IMAGE_FOLDER_NAMES = ("images", "image", "imgs", "img", "jpegimages")
 """What datasets call the folder that has all their images, in lower case."""
-FOLDER_NAMES = "the names of the folders"
-"""Where the labels of such a tree come from."""
 _OUTSIDE_CLASSES = "outside the class folders"
 _MAX_ENDINGS_SHOWN = 6
 

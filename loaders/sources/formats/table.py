@@ -11,13 +11,14 @@ from loaders.records.base import Layout
 from loaders.sources import registry
 from loaders.sources.catalogue import Catalogue, FileReader, Offer
 from loaders.sources.folders import File, Folder
-from loaders.sources.formats.folder import FOLDER_NAMES, open_image_folder
+from loaders.sources.formats.folder import open_image_folder
 from loaders.sources.labels import add_extra_field, add_labels
 from loaders.sources.listing import is_image
 from loaders.sources.opening import locate, open_data
 from loaders.sources.options import COLUMN_OPTIONS, SourceOptions
 from loaders.sources.paths import FileStart
 from loaders.sources.registry import CERTAIN, FileFormat, ObjectFormat, register
+from loaders.sources.splits import are_splits
 from loaders.sources.tables.arrow import sheet_of_parquet
 from loaders.sources.tables.columns import Columns, find_image_column, read_columns
 from loaders.sources.tables.label_columns import add_label_columns
@@ -30,7 +31,7 @@ from loaders.sources.tables.spreadsheet import (
     sheet_of_json,
     sheet_of_text,
 )
-from loaders.sources.understanding import state
+from loaders.sources.understanding import FOLDER_NAMES, state
 from loaders.storage.locations import Location, location
 from loaders.storage.strings import Strings
 
@@ -150,7 +151,7 @@ def _label_by_folder(catalogue: Catalogue, paths: list[str], is_asked: bool) -> 
     if is_asked and any(folders):
         add_labels(catalogue, folders, "class")
         state(catalogue, FOLDER_NAMES)
-    elif len(set(folders)) > 1:
+    elif len(names := set(filter(None, folders))) > 1 and not are_splits(names):
         catalogue.offer = Offer("Its images are in folders that may be classes", {"label": True})
 
 

@@ -14,6 +14,7 @@ from loaders.imaging.annotations import Size
 from loaders.sources.catalogue import Catalogue, Companion, Offer
 from loaders.sources.companions import BoxRows, checked_size
 from loaders.sources.folders import File, Folder
+from loaders.sources.formats.folder import open_image_folder
 from loaders.sources.formats.table import images_in
 from loaders.sources.labels import add_extra_field
 from loaders.sources.lists import check_extras, listed_images, pick_listed, read_json
@@ -45,10 +46,25 @@ class CocoFolder(PublishedLayout):
         return bool(_split_files(folder)) and not folder.find("train", "val")
 
     def splits(self) -> list[str]:
-        return list(_split_files(self.data))
+        files = _split_files(self.data)
+        without_file = (name for name in self._folders() if not any(name in own for own in files))
+        return [*files, *without_file]
 
     def open(self, split: str | None) -> Catalogue:
-        return _open(_split_files(self.data)[str(split)], None, self.options)
+        assert split is not None
+        if file := _split_files(self.data).get(split):
+            return _open(file, None, self.options)
+        name = self._folders()[split]
+        if split != "test" and self.options.label is not False:
+            raise LoaderError(
+                f"{self.data.describe('annotations')} has no instances_{name}.json. label=False "
+                "takes the images alone."
+            )
+        return open_image_folder(self.data.child(name), is_labelled=False)
+
+    def _folders(self) -> dict[str, str]:
+        names = self.data.entries.subfolders
+        return {split: name for name in names if (split := split_in_name(name))}
 
 
 @register

@@ -38,6 +38,8 @@ class TableBeside(LabelsBeside):
         if not tables or not any(contents.images for contents in folder.tree.values()):
             return []
         matcher = Matcher(folder.images().names.tolist())
+        # A text file of an image's own name is that image's caption.
+        tables = [table for table in tables if not matcher.find(table.name.rpartition(".")[0])]
         return [table for table in tables if _names_images(table, matcher)]
 
     def splits(self) -> list[str]:
@@ -89,7 +91,7 @@ def _names_images(table: File, matcher: Matcher) -> bool:
     lines = [re.split(r"[\t,;|]", line) for line in text.splitlines() if line.strip()]
 
     def names_image(cells: list[str]) -> bool:
-        words = [word.strip(" \"'{}") for cell in cells for word in (cell, *cell.split())]
+        words = [word.strip(" \"'{}") for cell in cells for word in (cell, *cell.split()[:2])]
         ids = [word for word in words if is_image(word) or takes_numbers or not word.isdigit()]
         return any(map(matcher.find, filter(None, ids)))
 

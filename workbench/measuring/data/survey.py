@@ -11,7 +11,7 @@ from loaders import LoaderError, fields, imaging
 from loaders.cores import usable_cores
 from loaders.errors import StorageError
 from loaders.imaging import as_pil_image, check_decodes, file_bytes, raster_reading
-from loaders.sources import Fetch, Reader, SampleError, Source, Stored
+from loaders.sources import Fetch, Reader, SampleError, Source, Stored, understood
 from loaders.threads import ordered_map
 from workbench.measuring.data.selection import evenly_spaced
 from workbench.measuring.data.splits import open_training, validation_of
@@ -155,6 +155,7 @@ class Population:
             origin=source.origin and Opening(**source.origin._asdict()),
             validation=self._validation,
             ignored=dict(source.ignored),
+            understood=understood(source),
             indices=indices,
             source_bytes=source.sample_bytes(drawn).tolist() if isinstance(source, Reader) else [],
             mean_source_bytes=self._mean_size(),
