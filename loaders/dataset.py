@@ -10,8 +10,8 @@ from typing import Any
 from PIL import Image
 
 from loaders.errors import LoaderError, check_choice
-from loaders.fields import ORIGIN_FIELDS, Field
-from loaders.imaging import formats
+from loaders.fields import ORIGIN_FIELDS, AnyImage, Field, Raster
+from loaders.imaging import formats, raster_reading
 from loaders.records.base import Source, Stored
 from loaders.settings import checked_field_names
 from loaders.sources import open_source
@@ -58,6 +58,8 @@ class Dataset(SourceHolder):
         class_order: "text" or "numeric", for classes whose names are numbers.
         encoding: The text encoding of a table's file, if that is not Unicode.
         upright: False ignores EXIF orientation.
+        exact: True reads images as a `fields.Raster`, with every bit and every band.
+        background: The colour under transparent pixels, such as "white".
     """
 
     _source: Stored
@@ -119,7 +121,7 @@ class Dataset(SourceHolder):
         )
 
     def _repr_html_(self) -> str:
-        images = [name for name, field in self._source.fields.items() if field.kind == "image"]
+        images = [n for n, field in self._source.fields.items() if isinstance(field, AnyImage)]
         figures = ""
         if images and len(self):
             indices = {n * len(self) // _PREVIEW_COUNT for n in range(_PREVIEW_COUNT)}
@@ -133,7 +135,9 @@ class Dataset(SourceHolder):
     def _figure(self, field: str, index: int) -> str:
         """Renders a thumbnail with the sample's name, or with the reason why it is bad."""
         try:
-            image = formats.from_array(self._source.value(field, index)).convert("RGB")
+            is_raster = isinstance(self._source.fields[field], Raster)
+            picture_of = raster_reading.preview if is_raster else formats.from_array
+            image = picture_of(self._source.value(field, index)).convert("RGB")
             caption = self._source.name(index)
         except LoaderError as error:
             image = Image.new("L", (1, 1))

@@ -20,6 +20,7 @@ import workbench as wb
 from benchmarks import (
     crop_scoring,
     large_data,
+    opening,
     overheads,
     own_profiles,
     profiler,
@@ -168,3 +169,8 @@ def test_the_tuners_forecasts_are_compared(tmp_path, in_this_process, monkeypatc
     assert configurations == "2"  # The folder as it is, and raw.
     tuner.sizes(source, wb.sweep(source, write_mode="raw", scratch=tmp_path, **brief), draws=2)
     assert has_figure(capsys.readouterr().out, "raw")
+
+
+@pytest.mark.parametrize("name", opening.LAYOUTS)
+def test_every_timed_layout_opens_with_its_labels(name):
+    assert opening.opening_s(opening.LAYOUTS[name], samples=200, runs=1) > 0

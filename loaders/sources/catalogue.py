@@ -12,6 +12,7 @@ import numpy as np
 from loaders import fields
 from loaders.errors import LoaderError, StorageError
 from loaders.native import int_struct
+from loaders.records.annotations import exif_turn, source_size
 from loaders.records.base import Reader, SampleError, Stored
 from loaders.storage.checksum import checksum, digest
 from loaders.storage.extents import NO_CHECKSUM, NOT_FOR_KERNELS, WHOLE_FILE
@@ -36,6 +37,14 @@ class Offer(NamedTuple):
     """Whether the user is warned. Otherwise only a description of the dataset mentions it."""
 
 
+class ImageFacts(NamedTuple):
+    """What a mask or boxes must fit."""
+
+    size: tuple[int, int]
+    """The height and the width, as it is decoded."""
+    exif_turn: int
+
+
 class Companion(ABC):
     """A blob that goes with each image of a catalogue. `companions.py` has the usual ones."""
 
@@ -43,7 +52,7 @@ class Companion(ABC):
     """The label that each of the data's own classes becomes, if the user has given others."""
 
     @abstractmethod
-    def read(self, index: int, image_size: Callable[[], tuple[int, int]]) -> bytes:
+    def read(self, index: int, image: Callable[[], ImageFacts]) -> bytes:
         """Gives a sample's value as a record file stores it, or raises a LoaderError."""
 
     @abstractmethod
@@ -56,6 +65,10 @@ class Companion(ABC):
 
     def in_storage_order(self, indices: Sequence[int]) -> list[int]:
         return list(indices)
+
+    def stored_bytes(self, indices: np.ndarray) -> np.ndarray | int:
+        """The lengths of what `read` gives. The Loader needs those of boxes beforehand."""
+        return 0
 
 
 class Catalogue(Stored):
@@ -143,7 +156,7 @@ class Catalogue(Stored):
         file, offset, length, expected = self.places[index].tolist()
         try:
             if field in self.companions:
-                return self.companions[field].read(index, lambda: self.image_size("image", index))
+                return self.companions[field].read(index, lambda: self._image_facts(index))
             return self._read(self.paths[file], offset, length, expected)
         except (StorageError, SampleError):
             raise
@@ -175,6 +188,11 @@ class Catalogue(Stored):
             stamps = list(pool.map(_stamp, (self.paths[n] for n in spread)))
         others = [digest(own.fingerprint(), own.new_labels) for own in self.companions.values()]
         return digest(self.paths, self.places, stamps, *others)
+
+    def _image_facts(self, index: int) -> ImageFacts:
+        data, field = self.read("image", index), self.fields["image"]
+        assert isinstance(field, fields.AnyImage)
+        return ImageFacts(source_size(data, field), exif_turn(data, field))
 
     @abstractmethod
     def _read(self, path: str, offset: int, length: int, expected: int) -> bytes:
@@ -221,7 +239,7 @@ class FileReader(Catalogue, Reader):
         extents["descriptor"] = NOT_FOR_KERNELS
         extents["path"] = 0
         if field in self.companions:
-            extents["offset"], extents["checksum"] = WHOLE_FILE, NO_CHECKSUM
+            extents["length"] = self.companions[field].stored_bytes(indices)
         elif self._is_verbatim and not self.is_remote:
             extents["path"] = self.paths.addresses(places["file"])
         extents["path"][self._bad_among(indices)] = 0

@@ -1,23 +1,21 @@
 """The masks, boxes and further images that go with a catalogue's images."""
 
 import copy
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 
 from loaders import fields
-from loaders.errors import LoaderError
+from loaders.errors import LoaderError, StorageError
 from loaders.imaging import annotations, formats
 from loaders.imaging.annotations import Size
+from loaders.records.annotations import lined_up_mask, store_annotation
 from loaders.records.base import SampleError
-from loaders.records.values import checked_array
-from loaders.sources.catalogue import Catalogue, Companion
+from loaders.sources.catalogue import Catalogue, Companion, ImageFacts
 from loaders.storage.checksum import digest
 
-BOX_COLUMNS = 5
-"""Left, top, right, bottom, and the class."""
+_BOX_COLUMNS = 5
 _MASK_DTYPES = {"I;16": "uint16", "I": "int32"}
 """By Pillow's mode. Any other mode has 8 bits."""
 
@@ -49,7 +47,7 @@ class FileCompanion(Companion):
 class ImageFiles(FileCompanion):
     """A further image of each sample."""
 
-    def read(self, index: int, image_size: Callable[[], Size]) -> bytes:
+    def read(self, index: int, image: Callable[[], ImageFacts]) -> bytes:
         return self.read_file(index)
 
 
@@ -60,16 +58,15 @@ class MaskFiles(FileCompanion):
         super().__init__(files)
         self.field = fields.Mask(self._first_dtype())
 
-    def read(self, index: int, image_size: Callable[[], Size]) -> bytes:
-        with formats.reporting_bad_images():
-            ids = np.asarray(formats.open_image(self.read_file(index)))
-        if ids.ndim == 3:
-            if (ids[..., :3] != ids[..., :1]).any():
-                raise LoaderError("its mask is in colour, and must have one number for each pixel")
-            ids = ids[..., 0]
-        size = checked_size("mask is", ids.shape, image_size())
-        values = checked_array(fields.Array(self.field.dtype, (None, None)), ids)
-        return annotations.encode_mask(values, size)
+    def read(self, index: int, image: Callable[[], ImageFacts]) -> bytes:
+        size, turn = image()
+        try:
+            mask = lined_up_mask(self.read_file(index), self.field, size, turn)
+            return store_annotation(mask, self.field, size, size)
+        except StorageError:
+            raise
+        except LoaderError as error:
+            raise LoaderError(f"as for its mask, {error}") from error
 
     def _first_dtype(self) -> str:
         first = next((n for n in range(len(self.files)) if n not in self.files.problems), 0)
@@ -79,48 +76,43 @@ class MaskFiles(FileCompanion):
             return "uint8"
 
 
-class BoxCompanion(Companion):
-    """Boxes with a class each, in rows of BOX_COLUMNS."""
+class BoxRows(Companion):
+    """Boxes that are held in memory, each as left, top, right, bottom and a class.
 
-    field = fields.Boxes(BOX_COLUMNS)
+    Args:
+        rows: A list of boxes for each sample.
+        sizes: The height and width of the image on which each sample's were drawn, or 0 where that
+            is not known. None says that the boxes are in shares of the image's sides.
+    """
 
-    def read(self, index: int, image_size: Callable[[], Size]) -> bytes:
-        size = image_size()
-        rows = np.array(self.boxes(index, size), np.float32).reshape(-1, BOX_COLUMNS)
+    field = fields.Boxes(_BOX_COLUMNS)
+
+    def __init__(
+        self, rows: Sequence[Sequence[Sequence[float]]], sizes: Sequence[Size] | None
+    ) -> None:
+        self._rows = np.array([row for own in rows for row in own], float).reshape(-1, _BOX_COLUMNS)
+        self._starts = np.cumsum([0, *map(len, rows)])
+        self._sizes = None if sizes is None else np.array(sizes, np.int64).reshape(-1, 2)
+
+    def read(self, index: int, image: Callable[[], ImageFacts]) -> bytes:
+        size, rows = image().size, self._rows_of(index).copy()
+        if self._sizes is None:
+            rows[:, :4] *= np.tile(size[::-1], 2)
+        elif self._sizes[index].all():
+            checked_size("boxes are", self._sizes[index].tolist(), size)
         if not np.isfinite(rows).all() or (rows[:, :2] > rows[:, 2:4]).any():
             raise LoaderError("one of its boxes has a negative side, or a value that is no number")
         if self.new_labels is not None:
             rows[:, 4] = self.new_labels[rows[:, 4].astype(int)]
         return annotations.encode_boxes(rows, size, size)
 
-    @abstractmethod
-    def boxes(self, index: int, image_size: Size) -> np.ndarray:
-        """Gives a sample's rows, in pixels."""
-
-
-class BoxRows(BoxCompanion):
-    """Boxes that are held in memory.
-
-    Args:
-        rows: A list of rows for each sample.
-        sizes: The height and width of the image on which each sample's were drawn. They are 0 if
-            that is not known.
-    """
-
-    def __init__(self, rows: Sequence[Sequence[Sequence[float]]], sizes: Sequence[Size]) -> None:
-        self._rows = np.array([row for own in rows for row in own], np.float32)
-        self._starts = np.cumsum([0, *map(len, rows)])
-        self._sizes = np.array(sizes, np.int64).reshape(-1, 2)
-
-    def boxes(self, index: int, image_size: Size) -> np.ndarray:
-        if self._sizes[index].all():
-            checked_size("boxes are for an image of", self._sizes[index].tolist(), image_size)
-        return self._rows_of(index)
+    def stored_bytes(self, indices: np.ndarray) -> np.ndarray:
+        counts = self._starts[indices + 1] - self._starts[indices]
+        return np.asarray(annotations.SIZE_BYTES + counts * _BOX_COLUMNS * np.float32().nbytes)
 
     def take(self, indices: np.ndarray) -> Self:
-        part = type(self)(
-            [self._rows_of(n).tolist() for n in indices], self._sizes[indices].tolist()
-        )
+        sizes = None if self._sizes is None else self._sizes[indices].tolist()
+        part = type(self)([self._rows_of(index).tolist() for index in indices], sizes)
         part.new_labels = self.new_labels
         return part
 
@@ -136,7 +128,7 @@ def checked_size(subject: str, size: Sequence[int], image_size: Size) -> Size:
     if tuple(size) == image_size:
         return image_size
     height, width = image_size
-    reason = f"its {subject} {size[1]} x {size[0]}, and its image is {width} x {height}"
+    reason = f"its {subject} for an image of {size[1]} x {size[0]}, and it is {width} x {height}"
     if tuple(size) == (width, height):
         reason += ". An EXIF orientation may have turned the image, which upright=False prevents"
     raise LoaderError(reason)

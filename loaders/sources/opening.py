@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from loaders.errors import LoaderError, check_length
+from loaders.fields import Image
 from loaders.records.base import Origin, Reader, Source
 from loaders.sources import registry, shards
 from loaders.sources.adapting import Classes, apply_common_options
@@ -78,9 +79,7 @@ def open_source(data: Any, fields: DeclaredFields = None, **given: Any) -> Sourc
             assert isinstance(source, Catalogue)
         give_notices(source, data, options, has_classes)
         if source.companions and options.upright is not None:  # They are fitted as they are read.
-            source.fields["image"] = dataclasses.replace(
-                source.fields["image"], upright=options.upright
-            )  # type: ignore[call-arg]
+            source.fields["image"] = Image(upright=options.upright)
     result = apply_common_options(source, options, classes, has_new_labels)
     if isinstance(result, Catalogue):
         _relabel_companions(result, source.classes)

@@ -15,6 +15,7 @@ from typing import IO, Any, Self
 
 import numpy as np
 
+from loaders.errors import warn
 from loaders.records.base import Fetch, SampleError
 from loaders.sources.catalogue import Catalogue, checked_bytes
 from loaders.storage.files import URL, error_type
@@ -27,6 +28,7 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
 }
 STREAM_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 _MAGIC_BYTES = 8
+_MAX_QUIET_PASSES = 4
 _BLOCK_SAMPLES_IN_ORDER = 16
 _BLOCK_SAMPLES_OUT_OF_ORDER = 1024
 """How many samples are read together. Out of order, each block costs a pass over the files."""
@@ -94,6 +96,12 @@ class Sequential(Catalogue):
         readers: list[Any] = [self, *self.companions.values()]
         is_ordered = all(reader.in_storage_order(indices) == list(indices) for reader in readers)
         block_samples = _BLOCK_SAMPLES_IN_ORDER if is_ordered else _BLOCK_SAMPLES_OUT_OF_ORDER
+        if not is_ordered and len(indices) > _MAX_QUIET_PASSES * block_samples:
+            warn(
+                f"{self.path} is read in another order than it is stored in, which takes up to "
+                f"{len(indices) // block_samples:,} passes over it. If it is a compressed archive, "
+                "it is much quicker to unpack it first."
+            )
         for start in range(0, len(indices), block_samples):
             block = indices[start : start + block_samples]
             holder = self._holding(self._read_in_order(block))

@@ -8,10 +8,10 @@ import numpy as np
 
 from loaders.errors import LoaderError, StorageError
 from loaders.fields import Annotation, AnyImage, Mask
+from loaders.records.annotations import exif_turn, lined_up_mask, source_size, store_annotation
 from loaders.records.base import Fetch, SampleError, Source
 from loaders.records.values import encode_value
 from loaders.settings import WriteSettings
-from loaders.writing.annotations import exif_turn, lined_up_mask, source_size, store_annotation
 from loaders.writing.images import (
     WriteModeError,
     check_image,

@@ -52,8 +52,8 @@ def test_what_is_passed_over_is_counted(tmp_path):
         "outside the class folders": 1,
     }
     assert "5 hidden or system" in str(summary)
-    assert Dataset(summary.path).classes == ["a"]
-    assert len(Dataset(root, label=False)) == 2
+    assert Dataset(summary.path).classes == ["a", "b"]
+    assert len(Dataset(root, label=False)) == 3
 
 
 def test_a_folder_of_other_files_that_shifts_the_labels_is_pointed_out(tmp_path):

@@ -414,8 +414,8 @@ def test_public_files(reference_data, tmp_path):
     with tarfile.open(formats / "webdataset/webdataset/sample.tgz") as archive:
         wanted = [int(archive.extractfile(m).read()) for m in archive if m.name.endswith(".cls")]
     assert (column(digits), digits[0][0].shape) == (wanted, (28, 28, 3))
-    for name, keys in (("mpdata.tar", "'mp'"), ("compressed.tar", "'txt.gz'")):
-        with pytest.raises(LoaderError, match=f"no sample with an image.*keys are {keys}"):
+    for name, ending in (("mpdata.tar", "mp"), ("compressed.tar", "gz")):
+        with pytest.raises(LoaderError, match=f"has no images.* with .{ending}"):
             Dataset(formats / "webdataset/webdataset" / name)
     with pytest.warns(LoaderWarning, match="No label was found.*image/encoded"):
         assert len(Dataset(formats / "tfrecord/datumaro-tf-detection", split="val")) == 1

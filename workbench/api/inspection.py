@@ -48,7 +48,7 @@ def find_damage(data: Any, progress: ProgressCallback) -> list[str]:
         index, fetch = item
         try:
             for (name, field), value in zip(reader.fields.items(), fetch(), strict=True):
-                if isinstance(field, fields.Image):
+                if isinstance(field, fields.AnyImage):
                     reader.decode(name, index, value)
             for name in fields.ORIGIN_FIELDS:
                 reader.value(name, index)

@@ -126,6 +126,8 @@ def _source_options() -> list[inspect.Parameter]:
 def _as_dataset_keywords(options: dict[str, Any]) -> dict[str, Any]:
     flags = {("none",): False, ("beside",): True}
     label = tuple(options.get("label") or ())
+    if str(options.get("background")).isdecimal():  # A grey level.
+        options = options | {"background": int(options["background"])}
     return options | {"label": flags[label]} if label in flags else options
 
 

@@ -90,6 +90,7 @@ class ShardFolder(FolderFormat):
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
         shards = [] if folder.is_in_archive else _named_like_shards(folder.other_files())
+        shards = [name for name in shards if os.path.basename(name) != "metadata.parquet"]
         has_images = any(found.images for found in folder.tree.values())
         if shards and has_images:
             warn(

@@ -102,10 +102,9 @@ class TarArchive(FileFormat):
         unread = [key for key in counts if key not in taken]
         samples.layout = samples.layout._replace(unused={f".{key}": counts[key] for key in unread})
         offer = pairing.offer_of(unread, options)
-        # Without a label there has been a notice that lists the keys.
-        samples.offer = offer and offer._replace(
-            is_notice=offer.is_notice and "label" in samples.fields
-        )
+        # Without a label, a notice has listed the keys. Whoever names the image knows of them.
+        is_news = "label" in samples.fields and not options.image
+        samples.offer = offer and offer._replace(is_notice=offer.is_notice and is_news)
         return samples
 
 

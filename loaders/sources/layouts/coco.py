@@ -10,8 +10,7 @@ import numpy as np
 from loaders import fields
 from loaders.errors import LoaderError, import_optional
 from loaders.imaging import annotations
-from loaders.imaging.annotations import Size
-from loaders.sources.catalogue import Catalogue, Companion, Offer
+from loaders.sources.catalogue import Catalogue, Companion, ImageFacts, Offer
 from loaders.sources.companions import BoxRows, checked_size
 from loaders.sources.folders import File, Folder
 from loaders.sources.formats.folder import open_image_folder
@@ -233,11 +232,11 @@ class _Outlines(Companion):
         self._classes = classes
         self.field = fields.Mask("uint8" if classes < 255 else "uint16")
 
-    def read(self, index: int, image_size: Callable[[], Size]) -> bytes:
+    def read(self, index: int, image: Callable[[], ImageFacts]) -> bytes:
         from pycocotools import mask as coco
 
         size, outlines = json.loads(self._texts[index])
-        size = checked_size("outlines are for an image of", size, image_size())
+        size = checked_size("outlines are", size, image().size)
         ids = np.zeros(size, self.field.dtype)
         try:
             for label, outline in outlines:

@@ -18,7 +18,7 @@ _MAX_TABLES = 24
 """More text files than this are captions or labels of single images."""
 _PROBED_BYTES = 1 << 14
 _MIN_MATCHING_SHARE = 0.7
-_NAMED_LIKE_LABELS = re.compile("train|val|label|annot|truth|class|meta", re.IGNORECASE)
+_NAMED_LIKE_LABELS = re.compile("train|val|test|label|annot|truth|class|meta", re.IGNORECASE)
 _NOT_LABELS = re.compile("submission|credit|licen[cs]e|readme|attribution|sums?\\b", re.IGNORECASE)
 
 

@@ -1,15 +1,12 @@
 """YOLO: a text file of boxes for each image, in labels/ beside images/ or beside the image."""
 
+import math
 import re
 from typing import Any
 
-import numpy as np
-import yaml
-
 from loaders.errors import LoaderError
-from loaders.imaging.annotations import Size
 from loaders.sources.catalogue import Catalogue
-from loaders.sources.companions import BoxCompanion, FileCompanion
+from loaders.sources.companions import BoxRows
 from loaders.sources.folders import File, Folder
 from loaders.sources.formats.folder import open_image_folder
 from loaders.sources.listing import split_names
@@ -41,9 +38,11 @@ class YoloFolder(PublishedLayout):
 
     @classmethod
     def is_in(cls, folder: Folder) -> bool:
-        labels = folder.find("labels") if folder.find("images") else None
-        if labels:
-            return any(name.endswith(".txt") for name in labels.other_files())
+        images, labels = folder.find("images"), folder.find("labels")
+        if images and labels and labels.other_files():
+            # Other datasets keep their lists in a folder called labels.
+            stems = {name.removesuffix(".txt") for name in labels.other_files()}
+            return not stems.isdisjoint(map(stem_of, images.images().names.tolist()))
         config = _config_in(folder)
         # With flat folders called train and val, each opens as images alone, and offers its boxes.
         return bool(config and folder.find("train/images", "train/labels"))
@@ -119,6 +118,8 @@ def _config_in(folder: Folder) -> dict[str, Any] | None:
 
 
 def _read_config(file: File) -> dict[str, Any]:
+    import yaml
+
     try:
         config = yaml.safe_load(read_text(file))
     except yaml.YAMLError as error:
@@ -191,45 +192,36 @@ def _with_boxes(images: Catalogue, labels: Folder, classes: list[str] | None) ->
             f"{labels.describe()} has no image's file, such as {stem_of(images.name(0))}.txt. "
             "label=False takes the images alone."
         )
-    boxes = _LabelFiles(pick_files(labels.files(names), numbers, _LabelFiles.NO_FILE))
-    boxes.class_count = len(classes) if classes else None
-    images.add_companion("boxes", boxes.field, boxes)
+    rows: list[list[list[float]]] = [[] for _ in numbers]
+    files = pick_files(labels.files(names), numbers, "it has no file of labels")
+    for index, content in files.read_all().items():
+        lines = filter(str.strip, content.decode("utf-8-sig", "replace").splitlines())
+        try:
+            rows[index] = [_box(line, len(classes) if classes else math.inf) for line in lines]
+        except LoaderError as error:
+            images.problems.setdefault(index, str(error))
+    images.add_companion("boxes", BoxRows.field, BoxRows(rows, sizes=None))
     images.classes, images.has_declared_classes = classes, True
     background = f"; {lacking:,} images have none, and so no boxes" if lacking else ""
-    state(images, f"a text file for each image in {labels.name}{background}")
+    state(images, f"a text file for each image{background}")
     return images
 
 
-class _LabelFiles(FileCompanion, BoxCompanion):
-    """A line is a class and then a centre, a width and a height, or the corners of an outline."""
-
-    NO_FILE = "it has no file of labels"
-    class_count: int | None = None
-
-    def boxes(self, index: int, image_size: Size) -> np.ndarray:
-        if self.files.problems.get(index) == self.NO_FILE:
-            return np.zeros(0)
-        lines = self.read_file(index).decode("utf-8-sig", "replace").splitlines()
-        rows = np.array([self._row(line) for line in lines if line.strip()]).reshape(-1, 5)
-        rows[:, :4] *= np.tile(image_size[::-1], 2)
-        return rows
-
-    def _row(self, line: str) -> list[float]:
-        try:
-            label, *values = map(float, line.split())
-        except ValueError:
-            values = []
-        is_outline = len(values) > 4 and len(values) % 2 == 0
-        if not (len(values) == 4 or is_outline):
-            raise LoaderError(
-                f"its line of labels {line!r:.60} is no class with a box or an outline"
-            )
-        if max(values) > _MAX_SHARE_OF_SIDE:
-            raise LoaderError(f"its box {line!r:.60} is not in shares of the image's sides")
-        if not label.is_integer() or not 0 <= label < (self.class_count or np.inf):
-            raise LoaderError(f"it has the class {label:g}, which is not among the names")
-        if is_outline:
-            xs, ys = values[::2], values[1::2]
-            return [min(xs), min(ys), max(xs), max(ys), label]
-        x, y, width, height = values
-        return [x - width / 2, y - height / 2, x + width / 2, y + height / 2, label]
+def _box(line: str, class_count: float) -> list[float]:
+    """Reads a class and then a centre, a width and a height, or the corners of an outline."""
+    try:
+        label, *values = map(float, line.split())
+    except ValueError:
+        values = []
+    is_outline = len(values) > 4 and len(values) % 2 == 0
+    if not (len(values) == 4 or is_outline):
+        raise LoaderError(f"its line of labels {line!r:.60} is no class with a box or an outline")
+    if max(values) > _MAX_SHARE_OF_SIDE:
+        raise LoaderError(f"its box {line!r:.60} is not in shares of the image's sides")
+    if not label.is_integer() or not 0 <= label < class_count:
+        raise LoaderError(f"it has the class {label:g}, which is not among the names")
+    if is_outline:
+        xs, ys = values[::2], values[1::2]
+        return [min(xs), min(ys), max(xs), max(ys), label]
+    x, y, width, height = values
+    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2, label]

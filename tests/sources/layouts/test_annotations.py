@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 import torchvision
 from PIL import Image
 from pycocotools.coco import COCO
@@ -280,7 +281,24 @@ def test_masks_that_are_deep_missing_or_in_colour(tmp_path):
     put(tmp_path, {"annotations/training/2.png": encoded(colour, "PNG")})
     summary = loaders.write(tmp_path, tmp_path / "a.records", on_error="skip")
     assert np.array_equal(Dataset(summary.path)[0][1], deep)
-    assert [reason.split(",")[0] for _, reason in summary.skipped] == [
-        "its mask is in colour",
-        "annotations has no mask for it",
-    ]
+    (_, in_colour), (_, missing) = summary.skipped
+    assert "one number per pixel" in in_colour
+    assert "annotations has no mask for it" in missing
+
+
+def test_an_exif_turn_between_an_image_and_its_mask_is_named(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    put(tmp_path, {"images/1.jpg": photo(1, exif=exif), "masks/1.png": palette_mask(1)})
+    with pytest.raises(LoaderError, match=r"1\.jpg.*its mask.*EXIF.*upright=False"):
+        next(iter(loaders.Loader(tmp_path, 1)))
+    assert items(Dataset(tmp_path, upright=False)) == [(1, mask_ids(1).tolist())]
+
+
+def test_deep_images_have_masks_too(tmp_path):
+    bands = np.random.default_rng(0).random((HEIGHT, WIDTH, 5), np.float32)
+    put(tmp_path, {"images/1.tif": b"", "masks/1.png": palette_mask(1)})
+    tifffile.imwrite(tmp_path / "images" / "1.tif", bands, planarconfig="contig")
+    [(images, masks)] = loaders.Loader(tmp_path, 1, transforms=[T.RandomHorizontalFlip(1)])
+    assert np.array_equal(images[0].permute(1, 2, 0), bands[:, ::-1])
+    assert np.array_equal(masks[0], mask_ids(1)[:, ::-1])

@@ -72,12 +72,12 @@ def test_cub(tmp_path, form):
 
 @pytest.fixture
 def celeba(tmp_path):
-    names = [f"{n:06}.jpg" for n in range(1, 5)]
-    rows = ["-1  1  1", "-1 -1  1", " 1  1 -1", "-1 -1 -1"]
+    names = [f"{n:06}.jpg" for n in range(1, 7)]
+    rows = ["-1  1  1", "-1 -1  1", " 1  1 -1", *["-1 -1 -1"] * 3]
     lines = "".join(f"{name} {row}\r\n" for name, row in zip(names, rows, strict=True))
     files = {f"img_align_celeba/{name}": photo(10 * n) for n, name in enumerate(names, 1)}
     files["list_attr_celeba.txt"] = f"4\r\nBald Smiling Young \r\n{lines}"
-    files["list_eval_partition.txt"] = "".join(map("{} {}\n".format, names, "0012"))
+    files["list_eval_partition.txt"] = "".join(map("{} {}\n".format, names, "001122"))
     files["identity_CelebA.txt"] = "".join(f"{name} 7\n" for name in names)
     for other in ("list_bbox_celeba.txt", "list_landmarks_align_celeba.txt"):
         files[other] = f"4\na b c\n{lines}"
@@ -94,16 +94,16 @@ def test_celeba(celeba, split, monkeypatch):
 
 
 def test_celeba_in_its_other_forms(celeba, tmp_path):
-    rows = [[0, 1, 1], [0, 0, 1], [1, 1, 0], [0, 0, 0]]
+    rows = [[0, 1, 1], [0, 0, 1], [1, 1, 0], *[[0, 0, 0]] * 3]
     assert np.array_equal(column(celeba / "list_attr_celeba.txt"), rows)
-    assert np.ravel(column(celeba, split="all", label="Smiling")).tolist() == [1, 0, 1, 0]
+    assert np.ravel(column(celeba, split="all", label="Smiling")).tolist() == [1, 0, 1, 0, 0, 0]
     assert list(Dataset(celeba, label=False).fields) == ["image"]
 
     kaggle = tmp_path / "kaggle"
     shutil.copytree(celeba / "img_align_celeba", kaggle / "img_align_celeba" / "img_align_celeba")
     attributes = "image_id,Bald,Young\n000001.jpg,-1,1\n000002.jpg,1,1\n000003.jpg,1,-1\n"
     splits = "image_id,partition\n000001.jpg,0\n000002.jpg,1\n000003.jpg,1\n000004.jpg,2\n"
-    attributes += "000004.jpg,-1,-1\n"
+    attributes += "".join(f"00000{n}.jpg,-1,-1\n" for n in (4, 5, 6))
     put(kaggle, {"list_attr_celeba.csv": attributes, "list_eval_partition.csv": splits})
     for form in ("folder", "zip"):
         assert items(Dataset(packed(kaggle, form), split="val")) == [(20, [1, 1]), (30, [1, 0])]

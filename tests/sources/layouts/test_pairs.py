@@ -90,7 +90,8 @@ def test_a_shard_with_several_images_and_a_mask(shard, tmp_path):
             assert (left.max(), label, right.max()) == (n, n % 2, 100 + n)
             assert np.array_equal(mask, mask_ids(n))
     if shard.suffix == ".tar":
-        options = {"transforms": [T.RandomCrop(16), T.RandomHorizontalFlip()], "order": "random"}
+        recipe = [T.RandomCrop(16), T.RandomHorizontalFlip()]
+        options = {"transforms": {"image": recipe, "right.jpg": recipe}, "order": "random"}
         [direct], [stored] = (loaders.Loader(s, 40, seed=1, **options) for s in (data, records))
         assert all(np.array_equal(*pair) for pair in zip(direct, stored, strict=True))
 

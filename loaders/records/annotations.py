@@ -85,6 +85,8 @@ def _checked_mask(value: Any, field: fields.Mask) -> np.ndarray:
     shape: Any = getattr(value, "shape", ())
     if len(shape) == 3 and 1 in (shape[0], shape[2]):
         value = value[0] if shape[0] == 1 else value[..., 0]
+    elif data and len(shape) == 3 and (value[..., :3] == value[..., :1]).all():
+        value = value[..., 0]  # Editors save grey pictures as RGB.
     elif len(shape) == 3:
         raise LoaderError(f"a mask has one number per pixel, and this has the shape {tuple(shape)}")
     return checked_array(fields.Array(field.dtype, (None, None)), value)
