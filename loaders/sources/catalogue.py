@@ -35,6 +35,8 @@ class Offer(NamedTuple):
     keywords: dict[str, Any]
     is_notice: bool = True
     """Whether the user is warned. Otherwise only a description of the dataset mentions it."""
+    is_sure: bool = False
+    """Whether these are surely the labels, so that they are read if classes are expected."""
 
 
 class ImageFacts(NamedTuple):
@@ -86,6 +88,8 @@ class Catalogue(Stored):
     companions: Mapping[str, Companion] = {}
     """By the name of their field."""
     offer: Offer | None = None
+    wrapper: str | None = None
+    """The name of a folder around the classes, if that might itself be the one class."""
     has_declared_classes = False
     """Whether the data lists its classes, so that they are the same in each of its splits."""
 

@@ -1,5 +1,6 @@
 """Opening whatever the user gave as data: find its format, choose a split, and apply options."""
 
+import contextlib
 import copy
 import dataclasses
 import os
@@ -53,7 +54,13 @@ def open_source(data: Any, fields: DeclaredFields = None, **given: Any) -> Sourc
 
     `fields` replaces the types that would be inferred.
     """
-    options = SourceOptions.of(given)
+    return _open_source(data, fields, SourceOptions.of(given), is_users=True)
+
+
+def _open_source(
+    data: Any, fields: DeclaredFields, options: SourceOptions, is_users: bool
+) -> Source:
+    """Data that is opened only for its classes is not the user's, and gets no notices of layout."""
     start_s = time.perf_counter()
     if isinstance(data, SourceHolder):
         if data.fields != data.__source__().fields:
@@ -65,19 +72,17 @@ def open_source(data: Any, fields: DeclaredFields = None, **given: Any) -> Sourc
     else:
         source = open_data(data, options, fields)
 
+    classes = None if options.classes is None else _given_classes(options.classes)
     # A catalogue's classes were found just now, so they may differ from split to split.
     has_new_labels = source is not data and isinstance(source, Catalogue)
-    classes = None
-    if options.classes is not None:
-        classes = _given_classes(options.classes)
-    elif has_new_labels and _needs_training_classes(source, options):
-        classes = _training_classes(data, source, options)
-    has_classes = bool(classes and classes.names)
     if has_new_labels and isinstance(source, Catalogue):
-        if has_classes and source.offer and source.offer.keywords == {"label": True}:
-            source = open_data(data, dataclasses.replace(options, label=True), fields)
+        classes = classes or _training_classes(data, source, options)
+        expected = classes.names if classes else None
+        if more := _options_for(source, expected):
+            source = open_data(data, dataclasses.replace(options, **more), fields)
             assert isinstance(source, Catalogue)
-        give_notices(source, data, options, has_classes)
+        if is_users:
+            give_notices(source, data, options, has_classes=bool(expected))
         if source.companions and options.upright is not None:  # They are fitted as they are read.
             source.fields["image"] = Image(upright=options.upright)
     result = apply_common_options(source, options, classes, has_new_labels)
@@ -116,7 +121,7 @@ def _open_as(
             plain = registry.format_of_folder(data, options, after=format_class)
             source = _open_as(plain, data, options, fields)
             if isinstance(source, Catalogue):
-                source.offer = dataset.offer()
+                source.offer = dataset.offer() or source.offer
             return source
         options.allow_only(format_class.description, format_class.option_names)
 
@@ -182,7 +187,7 @@ def _given_classes(given: Any) -> Classes:
     if isinstance(given, SourceHolder):
         return Classes.of(given.__source__())
     if isinstance(given, str | os.PathLike):
-        return Classes.of(open_source(given))
+        return Classes.of(_open_source(given, None, SourceOptions(), is_users=False))
     names = getattr(given, "classes", given)
     check_length("classes", names, _MAX_CLASSES)
     if not hasattr(names, "__len__") or isinstance(names, set | Mapping) or not len(names):
@@ -194,13 +199,14 @@ def _given_classes(given: Any) -> Classes:
     return Classes(list(map(str, names)))
 
 
-def _needs_training_classes(source: Source, options: SourceOptions) -> bool:
-    """Whether the source has classes that may lack some, or lacks labels that it should have."""
-    assert isinstance(source, Catalogue)
-    if source.classes:
-        return not source.has_declared_classes
-    is_validation = is_same_split(options.split or "", "val")
-    return is_validation and options.label is None and list(source.fields) == ["image"]
+def _options_for(source: Catalogue, expected: list[str] | None) -> dict[str, Any]:
+    """The options with which to open a source again, now that its classes are known."""
+    if expected and source.wrapper in expected:
+        return {"classes": expected}
+    is_labelled = "label" in source.fields or source.companions
+    if expected and not is_labelled and source.offer and source.offer.is_sure:
+        return {"label": True} if source.offer.keywords == {"label": True} else {}
+    return {}
 
 
 def _relabel_companions(result: Catalogue, own_classes: list[str] | None) -> None:
@@ -215,13 +221,19 @@ def _relabel_companions(result: Catalogue, own_classes: list[str] | None) -> Non
             )
 
 
-def _training_classes(data: Any, source: Source, options: SourceOptions) -> Classes | None:
-    """Reads the classes of the training split, if `source` is another split of the same data."""
+def _training_classes(data: Any, source: Catalogue, options: SourceOptions) -> Classes | None:
+    """Reads the classes of the training split, if `source` is another split that needs them."""
     training = training_split_beside(source.splits, options.split)
-    if training is None:
+    if training is None or source.has_declared_classes:
         return None
     training_options = dataclasses.replace(options, split=training)
-    return Classes.of(open_source(data, **training_options.given()))
+    if source.classes:
+        return Classes.of(_open_source(data, None, training_options, is_users=False))
+    is_validation = is_same_split(options.split or "", "val")
+    if is_validation and options.label is None and list(source.fields) == ["image"]:
+        with contextlib.suppress(LoaderError):  # They only show whether labels are missing.
+            return Classes.of(_open_source(data, None, training_options, is_users=False))
+    return None
 
 
 def _origin(data: Any, source: Source, options: SourceOptions) -> Origin | None:

@@ -76,6 +76,8 @@ class SourceOptions:
         allowed = {*names, *COMMON_OPTIONS}
         if isinstance(self.label, bool) and LABEL_FLAG in allowed:
             allowed.add("label")
+        if self.extra == []:  # It asks for nothing, and ends the notices about more.
+            allowed.add("extra")
         for name in self.given():
             if name not in allowed:
                 raise LoaderError(f"The option {name} does not apply to {description}.")
@@ -90,6 +92,9 @@ class SourceOptions:
         if len(self.label_names) > 1:
             raise LoaderError("Only a table takes several names as its label.")
         return next(iter(self.label_names), None)
+
+    def asks_for_values(self) -> bool:
+        return self.label is True or bool(self.given_keys())
 
     def wants_all_images(self) -> bool:
         """Whether every image of a folder is wanted, without labels, whatever its layout is."""

@@ -16,13 +16,12 @@ from loaders.sources.catalogue import Catalogue, Offer
 from loaders.sources.companions import ImageFiles, MaskFiles
 from loaders.sources.labels import add_extra_field
 from loaders.sources.listing import is_image
+from loaders.sources.mask_signs import MASK_WORD
 from loaders.sources.options import SourceOptions
 
 LABEL_KEYS = ("cls", "cls2", "label")
 CAPTION_KEYS = ("txt", "caption")
 _INTEGER_KEYS = (*LABEL_KEYS, "index", "inx", "id")
-_MASK_WORDS = "mask|seg|label|trimap|matte|gt(?![a-z])|ann"
-_MASK_KEY = re.compile(rf"(?<![a-z])({_MASK_WORDS})", re.IGNORECASE)
 
 
 def file_key(key: str) -> str:
@@ -35,7 +34,11 @@ def is_image_key(key: str) -> bool:
 
 
 def is_mask_key(key: str) -> bool:
-    return is_image_key(key) and bool(_MASK_KEY.search(key))
+    return is_image_key(key) and bool(MASK_WORD.search(key))
+
+
+def _holds_ids(key: str) -> bool:
+    return is_mask_key(key) and not re.search("depth|disparity", key, re.IGNORECASE)
 
 
 def parse_value(content: bytes, key: str) -> Any:
@@ -75,6 +78,11 @@ def add_image_files(catalogue: Catalogue, key: str, files: Catalogue, is_mask: b
     catalogue.problems = files.problems | catalogue.problems
     if is_mask:
         masks = MaskFiles(files)
+        if files.name(0).lower().endswith((".jpg", ".jpeg")):
+            warn(
+                f"The masks of {catalogue.path} are JPEGs, whose compression adds values at the "
+                "edges. They are read as they are, so apply a threshold to them."
+            )
         catalogue.add_companion("mask", masks.field, masks)
     else:
         catalogue.add_companion(key, fields.Image(), ImageFiles(files))
@@ -91,9 +99,9 @@ def offer_of(unread_keys: Collection[str], options: SourceOptions) -> Offer | No
     """Offers the keys that were not read. Only captions and images are worth a notice."""
     if not unread_keys:
         return None
-    mask = None if options.mask else next(filter(is_mask_key, unread_keys), None)
+    mask = None if options.mask else next(filter(_holds_ids, unread_keys), None)
     more = [key for key in unread_keys if key != mask]
-    notable = [key for key in more if key in CAPTION_KEYS or is_image_key(key)]
+    notable = [key for key in more if key.endswith(CAPTION_KEYS) or is_image_key(key)]
     keywords: dict[str, Any] = {"mask": mask} if mask else {}
     if notable or not mask:
         keywords["extra"] = [*(options.extra or ()), *(notable or more)]

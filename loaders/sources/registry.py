@@ -13,11 +13,12 @@ import dataclasses
 import importlib
 import itertools
 import pkgutil
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
-from loaders.errors import LoaderError, format_names
+from loaders.errors import LoaderError, StorageError, format_names, warn
 from loaders.fields import Field
 from loaders.records.base import Source
 from loaders.sources import formats, layouts
@@ -32,6 +33,8 @@ CERTAIN = 10
 LAST_RESORT = 90
 """The precedence of a format that takes whatever the others leave."""
 _PROBING_THREADS = 16
+_NO_CLASS = re.compile("ima?g|jpe?g|png|photos|pictures|data|train|files", re.IGNORECASE)
+"""A part of the name of a folder that holds all of a dataset's images."""
 
 Data = TypeVar("Data")
 DeclaredFields = Mapping[str, Field] | None
@@ -123,6 +126,9 @@ class LabelsBeside(FolderFormat):
     read only if `is_wanted`, and else they are offered.
     """
 
+    goes_with_classes: ClassVar[bool] = False
+    """Whether it is looked for, unasked, even if several subfolders have images."""
+
     def __init__(
         self, data: Folder, options: SourceOptions, declared_fields: DeclaredFields = None
     ) -> None:
@@ -131,29 +137,41 @@ class LabelsBeside(FolderFormat):
 
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
-        return not options.wants_all_images() and bool(cls.label_files(folder))
+        if options.asks_for_values():
+            return bool(cls.label_files(folder))
+        if options.wants_all_images():
+            return False
+        if not cls.goes_with_classes and len(folder.image_subfolders()) > 1:
+            return False
+        try:
+            return bool(cls.label_files(folder))
+        except StorageError:
+            raise
+        except LoaderError as error:  # A stray file must not keep the images from opening.
+            warn(f"{error} So no labels are taken from it.")
+            return False
 
     @classmethod
     @abstractmethod
     def label_files(cls, folder: Folder) -> list[File]:
         """Finds the files that have the labels, if there are any."""
 
+    def offer(self) -> Offer | None:
+        return Offer(f"It has labels in {self.files[0]}", {"label": True}, is_sure=True)
+
     def is_wanted(self) -> bool:
         """Whether the options ask for labels, or the folder alone would give one false class."""
-        options, folder = self.options, self.data
-        classes = folder.image_subfolders()
-        if options.label is True or options.given_keys() or self.wanted_split:
+        folder = self.data
+        if self.options.asks_for_values() or self.wanted_split:
             return True
-        if len(classes) > 1:
+        names = folder.image_subfolders()
+        if len(names) != 1 or not _NO_CLASS.search(names[0]):
             return False
         # In an archive, a folder that wraps all the images is looked through, and is no class.
-        is_wrapper = (
-            folder.is_in_archive and not folder.is_split and len(folder.entries.subfolders) < 2
-        )
-        return options.classes is not None or bool(classes and not is_wrapper)
-
-    def offer(self) -> Offer:
-        return Offer(f"It has labels in {self.files[0]}", {"label": True})
+        is_alone = len(folder.entries.subfolders) == 1
+        offer = self.offer()
+        is_wrapper = folder.is_in_archive and is_alone and not folder.is_split
+        return bool(offer and offer.is_sure) and not is_wrapper
 
 
 class ObjectFormat(Format[Any]):

@@ -194,7 +194,9 @@ def open_samples(
         else:
             values = [None if sample.problem else sample.extra[n] for sample in samples]
             pairing.add_values(catalogue, key, values)
-    expects_label = options.label is True or (options.label is None and not options.mask)
+    expects_label = options.label is True or (
+        options.label is None and not options.mask and options.extra is None
+    )
     if "label" not in catalogue.fields and expects_label and len(keys) > 1:
         warn(
             f"No label was found in {path}. Its keys are {shown_keys}. Name one as the option "

@@ -33,10 +33,17 @@ def split_folders(folders: Collection[str]) -> dict[str, str]:
     """
     if are_splits(folders):
         return {name: name for name in folders}
-    named = {split: name for name in folders if (split := split_in_name(name))}
-    patterns = {name.replace(split, "") for split, name in named.items()}
-    is_few = len(folders) <= 2 * len(named)  # Among many, they are classes.
-    return named if len(named) > 1 and len(patterns) == 1 and is_few and are_splits(named) else {}
+    by_pattern: dict[str, dict[str, str]] = {}
+    for name in folders:
+        if split := split_in_name(name):
+            by_pattern.setdefault(name.replace(split, ""), {})[split] = name
+    groups = {pattern: named for pattern, named in by_pattern.items() if are_splits(named)}
+    # Kaggle has train_tfrecords beside train_images.
+    for pattern in sorted(groups, key=lambda pattern: "im" not in pattern.lower()):
+        is_few = len(folders) <= 2 * sum(map(len, groups.values()))  # Among many, they are classes.
+        if len(groups[pattern]) > 1 and is_few:
+            return groups[pattern]
+    return {}
 
 
 def is_same_split(one: str, other: str) -> bool:
@@ -66,8 +73,12 @@ def files_by_split(files: list[str]) -> dict[str, list[str]]:
 
 
 def find_split(splits: Collection[str], spellings: Collection[str]) -> str | None:
-    """Finds the first split whose name, in lower case, is one of the spellings."""
-    return next((name for name in splits if name.lower() in spellings), None)
+    """Finds the first split that has one of these lower-case names, or the one that adds a year."""
+    found = [name for name in splits if name.lower() in spellings]
+    with_year = [name for name in splits if name.rstrip("0123456789").lower() in spellings]
+    if not found and len(with_year) == 1:
+        return with_year[0]
+    return found[0] if found else None
 
 
 def choose_split(data_name: object, splits: Collection[str], wanted: str | None) -> str | None:
@@ -103,7 +114,5 @@ def training_split_beside(splits: Collection[str], wanted: str | None) -> str | 
 def _matching_split(splits: Collection[str], wanted: str) -> str | None:
     if wanted in splits:
         return wanted
-    for spellings in (TRAINING, VALIDATION):
-        if wanted.lower() in spellings:
-            return find_split(splits, spellings)
-    return find_split(splits, [wanted.lower()])
+    groups = (group for group in (TRAINING, VALIDATION) if wanted.lower() in group)
+    return find_split(splits, next(groups, [wanted.lower()]))

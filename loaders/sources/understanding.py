@@ -9,11 +9,13 @@ from loaders.errors import warn
 from loaders.records.base import Source
 from loaders.sources.catalogue import Catalogue
 from loaders.sources.listing import HIDDEN
+from loaders.sources.mask_signs import warn_of_masks_among
 from loaders.sources.options import SourceOptions
 
 FOLDER_NAMES = "the names of the folders"
 """Where the labels of a tree of images come from."""
 _MAX_ENDINGS_SHOWN = 8
+_MAX_LISTED_VALUES = 20
 _UNREADABLE_IMAGES = {
     *(".dcm", ".dicom", ".nii", ".svs", ".exr", ".hdr", ".fits", ".jxl", ".jp2", ".psd", ".svg"),
     *(".tga", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
@@ -68,7 +70,19 @@ def give_notices(source: Catalogue, data: Any, options: SourceOptions, has_class
             "lists them, use loaders.Table(that_file, root=the_images). label=False ends this "
             "notice."
         )
+    if (
+        source.layout.labels in ("", FOLDER_NAMES)
+        and options.extra is None
+        and not source.companions
+    ):
+        warn_of_masks_among(source)
     if not has_classes and source.layout.labels == FOLDER_NAMES:
+        if source.wrapper:
+            warn(
+                f"{source.path} holds only the folder {source.wrapper}, so the classes are folders "
+                "inside that. Giving the path that has them ends this notice. If it is the one "
+                f"class, set classes=[{source.wrapper!r}]."
+            )
         _warn_of_one_class(source)
     if lost := {e: n for e, n in source.layout.unused.items() if e in _UNREADABLE_IMAGES}:
         counts = ", ".join(f"{count:,} {ending}" for ending, count in lost.items())
@@ -89,7 +103,7 @@ def _as_code(name: str, value: Any) -> str:
     """A value's repr. The option's own name stands for a value that is too long to repeat."""
     if isinstance(value, str | os.PathLike):
         return repr(os.fspath(value))
-    is_short_list = isinstance(value, list) and name not in ("classes", "data")
+    is_short_list = isinstance(value, list) and len(value) <= _MAX_LISTED_VALUES
     return repr(value) if is_short_list or isinstance(value, int) else name
 
 

@@ -21,6 +21,8 @@ class Member(NamedTuple):
     content: bytes | None = None
     """It is kept only if it may be wanted as a label or another value."""
     problem: str | None = None
+    inner_tar: str = ""
+    """The name of the tar that holds it, if that is itself a member."""
 
     def split(self) -> tuple[str, str]:
         """Gives its stem and its key, which begins after the first dot of its own name."""

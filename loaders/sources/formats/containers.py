@@ -8,13 +8,14 @@ from typing import Any
 from loaders.errors import warn
 from loaders.records.base import Source
 from loaders.sources import registry
+from loaders.sources.catalogue import Catalogue
 from loaders.sources.folders import Folder
+from loaders.sources.formats.folder import IMAGE_FOLDER_NAMES
 from loaders.sources.opening import open_data
 from loaders.sources.options import ALL_OPTIONS, SourceOptions
 from loaders.sources.paths import Files, common_folder, expand_pattern
 from loaders.sources.registry import CERTAIN, FolderFormat, ObjectFormat, register
 from loaders.sources.splits import are_splits, split_folders
-from loaders.sources.understanding import FOLDER_NAMES
 from loaders.storage.locations import as_location
 
 
@@ -56,25 +57,22 @@ class WrappingFolder(FolderFormat):
             return False
         [name] = top.subfolders
         has_subfolders = bool(folder.tree[name].subfolders)
-        if folder.is_in_archive:  # A split may have one class only.
-            return has_subfolders or not folder.is_split
-        if options.wants_all_images():
+        if isinstance(options.classes, list | tuple) and name in options.classes:
             return False
-        is_class = isinstance(options.classes, list | tuple) and name in options.classes
-        return (has_subfolders or name == folder.name) and not is_class
+        is_test_images = folder.name.lower() == "test" and name.lower() in IMAGE_FOLDER_NAMES
+        if folder.is_in_archive:  # A split may have one class only.
+            return has_subfolders or not folder.is_split or is_test_images
+        is_no_class = has_subfolders or name == folder.name or is_test_images
+        return is_no_class and not options.wants_all_images()
 
     def open(self, split: str | None) -> Source:
         outer = self.data
         [name] = outer.entries.subfolders
         options = dataclasses.replace(self.options, split=split)
         source = open_data(outer.child(name, outer.is_split), options)
-        is_plain = outer.is_in_archive or name == outer.name or source.splits
-        if source.layout.labels == FOLDER_NAMES and not is_plain and options.classes is None:
-            warn(
-                f"{outer.path} holds only the folder {name}, so the classes are the folders in "
-                f"that. Giving its own path ends this notice. If it is the one class, set "
-                f"classes=[{name!r}]."
-            )
+        is_surely_no_class = outer.is_in_archive or name == outer.name or source.splits
+        if isinstance(source, Catalogue) and not is_surely_no_class:
+            source.wrapper = name
         return source
 
 

@@ -1,5 +1,7 @@
 """Trees of images, on disk or in an archive, ordered and labelled as by torchvision."""
 
+import re
+
 import numpy as np
 
 from loaders import fields
@@ -15,6 +17,7 @@ from loaders.sources.understanding import FOLDER_NAMES, count_endings, state
 IMAGE_FOLDER_NAMES = ("images", "image", "imgs", "img", "jpegimages")
 """What datasets call the folder that has all their images, in lower case."""
 _OUTSIDE_CLASSES = "outside the class folders"
+_NUMBERED_PART = re.compile(r"(part|batch|shard|chunk|images)[-_ ]?\d+$", re.IGNORECASE)
 _MAX_ENDINGS_SHOWN = 6
 
 
@@ -90,9 +93,13 @@ def _warn_of_doubtful_classes(folder: Folder, classes: list[str]) -> None:
             f"In {folder.path}, {format_names(doubtful)} has files but no images, and still counts "
             "as a class. If it is not one, move it away."
         )
-    has_parts = len(classes) > 1 and any(name.lower() in IMAGE_FOLDER_NAMES for name in classes)
+    has_parts = len(classes) > 1 and (
+        any(name.lower() in IMAGE_FOLDER_NAMES for name in classes)
+        or all(map(_NUMBERED_PART.search, classes))
+    )
     if has_parts or look_like_splits(folder.image_subfolders()):
         warn(
             f"In {folder.path}, {format_names(classes)} are taken as classes. If they are "
-            f"{'parts of a dataset' if has_parts else 'splits'}, open each by its own path."
+            f"{'parts of a dataset' if has_parts else 'splits'}, open each by its own path, or "
+            "give label=True for the labels in a file beside them."
         )

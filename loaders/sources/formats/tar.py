@@ -148,6 +148,7 @@ def scan_tar(
     except tarfile.TarError as error:
         raise DamageError(error) from error
     finally:  # The members before any damage are still good.
+        members = _without_stray_tars(members)
         neighbours, hidden = webdataset.group_neighbours(members)
         samples = webdataset.regroup(neighbours, given_keys)
         scan.ignored = {HIDDEN: hidden} if hidden else {}
@@ -196,8 +197,7 @@ def _members_of(
         elif info.isreg() and not info.issparse():
             stream.seek(info.offset_data)
             if not folder and name.endswith(".tar") and not is_hidden(os.path.basename(name)):
-                with tarfile.open(fileobj=stream, mode="r:") as inner:
-                    yield from _members_of(inner, stream, wanted_endings, f"{name[:-4]}/")
+                yield from _inner_members(name, stream, wanted_endings)
                 continue
             is_wanted = name.lower().endswith(wanted_endings) and info.size <= _MAX_VALUE_BYTES
             content = stream.read(info.size) if is_wanted else None
@@ -207,6 +207,26 @@ def _members_of(
             yield files[name]
         elif is_image(name) and not info.isdir():
             yield Member(name, problem=_NO_CONTENT)
+
+
+def _inner_members(name: str, stream: IO[bytes], endings: tuple[str, ...]) -> Iterator[Member]:
+    """Yields the files of the tar that starts here. Its lost end is one bad image."""
+    folder = f"{name.removesuffix('.tar')}/"
+    try:
+        with tarfile.open(fileobj=stream, mode="r:") as inner:
+            for member in _members_of(inner, stream, endings, folder):
+                yield member._replace(inner_tar=name)
+    except tarfile.TarError as error:
+        yield Member(f"{folder}rest.jpg", problem=f"{name} is damaged: {error}", inner_tar=name)
+
+
+def _without_stray_tars(members: list[Member]) -> list[Member]:
+    """Leaves the inner tars unopened if the outer one has images of its own."""
+    tars = dict.fromkeys(member.inner_tar for member in members if member.inner_tar)
+    own = [member for member in members if not member.inner_tar]
+    if tars and any(is_image(member.name) for member in own):
+        return own + [Member(name) for name in tars]
+    return members
 
 
 def _check_end(stream: IO[bytes], end_offset: int) -> None:

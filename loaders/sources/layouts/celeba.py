@@ -29,6 +29,7 @@ class CelebA(LabelsBeside):
 
     description = "CelebA's layout"
     precedence = 13
+    goes_with_classes = True
     option_names = ("split", "encoding", *COLUMN_OPTIONS)
 
     @classmethod

@@ -26,8 +26,10 @@ from loaders.storage.checksum import digest
 from loaders.storage.locations import location
 
 _OPTIONS = ("split", "extra", LABEL_FLAG)
-_SPLIT_FILE = re.compile(r"(?:instances_)?((?:train|val|test)[a-z]*\d*)\.json")
+_SPLIT_FILE = re.compile(r"(?:instances_)?((?:train|val|test)[a-z]*\d*)\.json", re.IGNORECASE)
 _BESIDE_IMAGES = ("_annotations.coco.json", "annotations.json", "labels.json", "result.json")
+_UNZIPPED_ANNOTATIONS = "../annotations_trainval2017/annotations/"
+_OWN_CLASS_COUNT = 80
 _PROBED_BYTES = 1 << 16
 
 
@@ -36,7 +38,7 @@ class CocoFolder(PublishedLayout):
     """The folder that has annotations/, and the images of each split."""
 
     description = "COCO's layout"
-    precedence = 15
+    precedence = 16  # After YOLO, whose copy of COCO has the JSON of one split too.
     option_names = _OPTIONS
 
     @classmethod
@@ -45,25 +47,19 @@ class CocoFolder(PublishedLayout):
         return bool(_split_files(folder)) and not folder.find("train", "val")
 
     def splits(self) -> list[str]:
-        files = _split_files(self.data)
-        without_file = (name for name in self._folders() if not any(name in own for own in files))
-        return [*files, *without_file]
+        named = {*_split_files(self.data), *filter(split_in_name, self.data.entries.subfolders)}
+        return sorted(named)
 
     def open(self, split: str | None) -> Catalogue:
         assert split is not None
         if file := _split_files(self.data).get(split):
             return _open(file, None, self.options)
-        name = self._folders()[split]
-        if split != "test" and self.options.label is not False:
+        if not split.lower().startswith("test") and self.options.label is not False:
             raise LoaderError(
-                f"{self.data.describe('annotations')} has no instances_{name}.json. label=False "
+                f"{self.data.describe('annotations')} has no instances_{split}.json. label=False "
                 "takes the images alone."
             )
-        return open_image_folder(self.data.child(name), is_labelled=False)
-
-    def _folders(self) -> dict[str, str]:
-        names = self.data.entries.subfolders
-        return {split: name for name in names if (split := split_in_name(name))}
+        return open_image_folder(self.data.child(split), is_labelled=False)
 
 
 @register
@@ -77,9 +73,10 @@ class CocoBeside(LabelsBeside):
     @classmethod
     def label_files(cls, folder: Folder) -> list[File]:
         names = (f"instances_{folder.name}.json", f"{folder.name}.json")
-        above = (f"{up}annotations/{name}" for up in ("../", "../../") for name in names)
+        places = ("../", "../annotations/", "../../annotations/", _UNZIPPED_ANNOTATIONS)
+        above = (place + name for place in places for name in names)
         file = folder.find_file(*_BESIDE_IMAGES, "annotations/instances_default.json", *above)
-        start = file.read(_PROBED_BYTES) if file and len(folder.image_subfolders()) < 2 else b""
+        start = file.read(_PROBED_BYTES) if file else b""
         is_coco = b'"file_name"' in start or b'"bbox"' in start or b'"categories"' in start
         return [file] if file and is_coco else []
 
@@ -104,14 +101,12 @@ class CocoFile(FileFormat):
 
 
 def _split_files(folder: Folder) -> dict[str, File]:
-    """Finds each split's file. A split is called val, or val2017 if there are several years."""
+    """Finds the file of each split, such as val2017."""
     found = folder.find("annotations")
     if found is None:
         return {}
     matches = filter(None, map(_SPLIT_FILE.fullmatch, found.entries.files))
-    files = {match[1]: File(found, match[0]) for match in matches}
-    short = {split_in_name(name) or name: file for name, file in files.items()}
-    return short if len(short) == len(files) else files
+    return {match[1]: File(found, match[0]) for match in matches}
 
 
 def _open(file: File, images_folder: Folder | None, options: SourceOptions) -> Catalogue:
@@ -123,7 +118,9 @@ def _open(file: File, images_folder: Folder | None, options: SourceOptions) -> C
         images = listed_images(images_folder or _images_of(file), document.names)
     extra = list(options.extra or ())
     if options.label is not False and document.classes:
-        images.classes, images.has_declared_classes = document.classes, True
+        images.classes = document.classes
+        # COCO itself lists all classes in every file, and its training file takes long to read.
+        images.has_declared_classes = len(document.classes) == _OWN_CLASS_COUNT
         images.add_companion("boxes", BoxRows.field, document.boxes())
         crowds = f", less {document.crowds:,} boxes of crowds" if document.crowds else ""
         state(images, file.name + crowds)

@@ -1,6 +1,6 @@
 """ImageNet as it is distributed: its archives, and its flat validation folder with a list.
 
-formats/tar.py reads the tar of tars. Tiny-ImageNet's test folder is here too.
+formats/tar.py reads the tar of tars.
 """
 
 import dataclasses
@@ -21,7 +21,6 @@ from loaders.sources.options import ALL_OPTIONS, LABEL_FLAG, SourceOptions
 from loaders.sources.paths import FileStart
 from loaders.sources.registry import (
     FileFormat,
-    FolderFormat,
     LabelsBeside,
     PublishedLayout,
     register,
@@ -57,7 +56,7 @@ class ImageNetDownload(PublishedLayout):
     def open(self, split: str | None) -> Source:
         assert split is not None
         options = self.options
-        if split == "val" and options.label is None:
+        if split == "val" and options.label is None and _list_near(self.data):
             options = dataclasses.replace(options, label=True)
         if data := self.data.find(*_KAGGLE_DATA):
             return open_data(data.child(split, is_split=True), options)
@@ -81,8 +80,7 @@ class ImageNetValidation(LabelsBeside):
     def label_files(cls, folder: Folder) -> list[File]:
         if not _VALIDATION_IMAGE.match(folder.tree[""].images):
             return []
-        names = (_KAGGLE_LIST, f"{_DEVKIT}/data/{_TRUTH}", f"data/{_TRUTH}", _TRUTH)
-        file = folder.find_file(*(up + n for up in _WAYS_UP for n in (*names, f"{_DEVKIT}.tar.gz")))
+        file = _list_near(folder)
         return [file] if file else []
 
     def open(self, split: str | None) -> Catalogue:
@@ -116,6 +114,17 @@ class GroundTruthFile(FileFormat):
         assert isinstance(images, Catalogue)
         images.offer = None
         return _with_ground_truth(images, File.at(path))
+
+
+def _list_near(folder: Folder) -> File | None:
+    names = (
+        _KAGGLE_LIST,
+        f"{_DEVKIT}/data/{_TRUTH}",
+        f"data/{_TRUTH}",
+        _TRUTH,
+        f"{_DEVKIT}.tar.gz",
+    )
+    return folder.find_file(*(up + name for up in _WAYS_UP for name in names))
 
 
 def _unpacked(file: File) -> File:
@@ -158,20 +167,3 @@ def _read_wordnet_ids(truth: File) -> dict[str, str]:
         raise
     except Exception as error:  # SciPy raises errors of many types for a damaged file.
         raise LoaderError(f"{meta} is not the development kit's file: {error!r:.100}") from error
-
-
-@register
-class TinyImageNetTest(FolderFormat):
-    """A split whose one subfolder, images/, is no class."""
-
-    description = "Tiny-ImageNet's test folder, which has no labels"
-    precedence = 79
-    option_names = ("split", LABEL_FLAG)
-
-    @classmethod
-    def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
-        is_alike = folder.name == "test" and folder.entries.subfolders == ["images"]
-        return is_alike and bool(folder.find_file("../wnids.txt"))
-
-    def open(self, split: str | None) -> Catalogue:
-        return open_image_folder(self.data, is_labelled=False)

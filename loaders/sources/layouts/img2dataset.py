@@ -10,7 +10,7 @@ from loaders.sources.options import COLUMN_OPTIONS, SourceOptions
 from loaders.sources.paths import Files
 from loaders.sources.registry import FolderFormat, register
 
-_STATISTICS = re.compile(r"\d+_stats\.json")
+_STATISTICS = re.compile(r"(\d+)_stats\.json")
 _SHARD = re.compile(r"\d+\.(tar|tfrecord)")
 
 
@@ -24,9 +24,9 @@ class Img2Dataset(FolderFormat):
 
     @classmethod
     def recognises(cls, folder: Folder, options: SourceOptions) -> bool:
-        if folder.is_in_archive or not any(map(_STATISTICS.fullmatch, folder.entries.files)):
-            return False
-        return bool(_shards_in(folder) or folder.image_subfolders())
+        matches = filter(None, map(_STATISTICS.fullmatch, folder.entries.files))
+        numbers = {match[1] for match in matches}
+        return bool(numbers and (_shards_in(folder) or numbers & set(folder.entries.subfolders)))
 
     def layout_name(self, inner: str) -> str:
         return self.description
@@ -38,4 +38,5 @@ class Img2Dataset(FolderFormat):
 
 
 def _shards_in(folder: Folder) -> list[str]:
-    return [str(folder.path / name) for name in filter(_SHARD.fullmatch, folder.entries.files)]
+    names = [] if folder.is_in_archive else filter(_SHARD.fullmatch, folder.entries.files)
+    return [str(folder.path / name) for name in names]

@@ -6,6 +6,7 @@ from loaders.sources.catalogue import Catalogue
 from loaders.sources.folders import Folder
 from loaders.sources.formats.folder import IMAGE_FOLDER_NAMES, open_image_folder
 from loaders.sources.lists import stem_of
+from loaders.sources.mask_signs import looks_like_a_mask
 from loaders.sources.options import LABEL_FLAG, SourceOptions
 from loaders.sources.pairing import add_image_files, pick_files
 from loaders.sources.registry import PublishedLayout, register
@@ -34,7 +35,10 @@ class MaskFolders(PublishedLayout):
     @classmethod
     def is_in(cls, folder: Folder) -> bool:
         images, masks = folder.find(*IMAGE_FOLDER_NAMES), folder.find(*_MASK_FOLDER_NAMES)
-        return bool(images and masks and set(_mask_numbers(images.images(), masks)) - {None})
+        if not (images and masks):
+            return False
+        paired = set(_mask_numbers(images.images(), masks)) - {None}
+        return bool(paired) and looks_like_a_mask(masks.images(), paired.pop() or 0)
 
     def splits(self) -> list[str]:
         images, _ = self._folders()

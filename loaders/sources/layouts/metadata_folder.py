@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from loaders.errors import LoaderError
 from loaders.sources.catalogue import Catalogue, Offer
 from loaders.sources.folders import File, Folder
 from loaders.sources.formats.folder import open_image_folder
@@ -22,6 +23,7 @@ class MetadataFolder(LabelsBeside):
 
     description = "a Hugging Face image folder with metadata"
     precedence = 82
+    goes_with_classes = True
     option_names = ("split", "encoding", *COLUMN_OPTIONS)
 
     @classmethod
@@ -33,7 +35,10 @@ class MetadataFolder(LabelsBeside):
         return [file] if file.name.endswith("parquet") or _IMAGE_COLUMN.encode() in start else []
 
     def offer(self) -> Offer:
-        return self._offer_of(self._columns(), takes_label=False)
+        try:
+            return self._offer_of(self._columns(), takes_label=False)
+        except LoaderError as error:
+            return Offer(str(error).removesuffix("."), {"label": True})
 
     def open(self, split: str | None) -> Catalogue:
         options, columns = self.options, self._columns()
@@ -60,4 +65,6 @@ class MetadataFolder(LabelsBeside):
     def _offer_of(self, columns: list[str], takes_label: bool) -> Offer:
         extra = [name for name in columns if takes_label or name not in _LABEL_COLUMNS]
         keywords = {"extra": [*(self.options.extra or ()), *extra]} if extra else {"label": True}
-        return Offer(f"{self.files[0].name} has the columns {', '.join(columns)}", keywords)
+        return Offer(
+            f"{self.files[0].name} has the columns {', '.join(columns)}", keywords, is_sure=True
+        )

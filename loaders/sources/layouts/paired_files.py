@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-import re
+import os
 from collections import Counter
 from typing import Any
 
@@ -14,15 +14,16 @@ from loaders.sources.catalogue import Catalogue, Offer
 from loaders.sources.folders import Folder
 from loaders.sources.formats.folder import open_image_folder
 from loaders.sources.labels import add_labels
+from loaders.sources.mask_signs import looks_like_a_mask
 from loaders.sources.options import SourceOptions
 from loaders.sources.registry import FolderFormat, register
 from loaders.sources.understanding import state
 
 _PROBED_FOLDERS = 8
 _PROBED_IMAGES = 64
+_MAX_FILES_OF_A_SAMPLE = 64
 _MIN_PAIRED_SHARE = 0.5
 _VALUE_KEYS = (*pairing.CAPTION_KEYS, *pairing.LABEL_KEYS, "json")
-_NO_PHOTOGRAPH = re.compile("depth|disparity|normal|alpha", re.IGNORECASE)
 
 
 @register
@@ -43,11 +44,12 @@ class PairedFiles(FolderFormat):
 
 
 def usual_keys(folder: Folder) -> list[str]:
-    """Finds the keys that most of a few images have, and that may hold a label or a mask."""
+    """Finds the keys that most of a few images have, and that hold a value or a mask."""
     counts: Counter[str] = Counter()
+    examples = {}
     probed = 0
-    with_images = (contents for _, contents in sorted(folder.tree.items()) if contents.images)
-    for contents in itertools.islice(with_images, _PROBED_FOLDERS):
+    with_images = (item for item in sorted(folder.tree.items()) if item[1].images)
+    for place, contents in itertools.islice(with_images, _PROBED_FOLDERS):
         images = contents.images.split("\0", _PROBED_IMAGES)[:-1]
         names = sorted(images + listing.split_names(contents.others))
         paired: set[str] = set()
@@ -55,43 +57,45 @@ def usual_keys(folder: Folder) -> list[str]:
             if image not in paired:
                 keys = _keys_beside(image, names)
                 counts.update(keys.values())
+                examples |= {key: os.path.join(place, name) for name, key in keys.items()}
                 paired |= keys.keys()
                 probed += 1
-    return [key for key, count in counts.items() if count >= _MIN_PAIRED_SHARE * probed]
+    usual = [key for key, count in counts.items() if count >= _MIN_PAIRED_SHARE * probed]
+    return [
+        key
+        for key in usual
+        if not pairing.is_image_key(key) or looks_like_a_mask(folder.files([examples[key]]))
+    ]
 
 
 def _keys_beside(image: str, sorted_names: list[str]) -> dict[str, str]:
-    """Gives the key of each file that goes with an image, by the file's name."""
+    """Gives the key of each file that goes with an image, by the file's name.
+
+    Other images whose names begin alike, such as x_flip.jpg, are samples of their own.
+    """
     stem = image.rpartition(".")[0]
-    following = itertools.islice(sorted_names, bisect.bisect(sorted_names, stem), None)
+    start = bisect.bisect(sorted_names, stem)
+    following = sorted_names[start : start + _MAX_FILES_OF_A_SAMPLE]
     keys = {}
     for name in itertools.takewhile(lambda name: name.startswith(stem), following):
         rest = name.removeprefix(stem)
         key = rest.removeprefix(".")
-        is_other_image = pairing.is_image_key(key) and (rest.count(".") == 1 and rest[0] == ".")
-        is_known = key in _VALUE_KEYS or is_other_image or _is_no_sample(key)
+        is_value = key in _VALUE_KEYS or name.removeprefix(f"{image}.") in _VALUE_KEYS
+        is_known = is_value or rest == ".png" or pairing.is_mask_key(key)
         if name != image and rest[0] in "._-" and is_known:
             keys[name] = key
     return keys
-
-
-def _is_no_sample(key: str) -> bool:
-    """Whether images of this key are masks or the like. Others may be augmented copies."""
-    return pairing.is_mask_key(key) or bool(
-        pairing.is_image_key(key) and _NO_PHOTOGRAPH.search(key)
-    )
 
 
 def open_pairs(folder: Folder, options: SourceOptions, is_labelled: bool) -> Catalogue:
     """Opens a folder's images, with the keys that the options name, and offers the others."""
     usual = usual_keys(folder)
     label_key = options.label_key()
-    is_asked = options.label is True or (options.classes is not None and is_labelled)
     images = open_image_folder(folder, is_labelled and not label_key)
-    if is_asked and not label_key and not images.classes:
+    if options.label is True and not label_key and not images.classes:
         label_key = next((key for key in usual if key in pairing.LABEL_KEYS), None)
     given = [key for key in (label_key, options.mask, *(options.extra or ())) if key]
-    pairs = _Pairs(folder, images, options.image, [*given, *filter(_is_no_sample, usual)])
+    pairs = _Pairs(folder, images, options.image, [*given, *filter(pairing.is_mask_key, usual)])
     samples = pairs.samples
 
     if label_key:
@@ -116,12 +120,16 @@ def open_pairs(folder: Folder, options: SourceOptions, is_labelled: bool) -> Cat
 def _offer(unread: list[str], samples: Catalogue, options: SourceOptions) -> Offer | None:
     for key in unread:
         if key in pairing.LABEL_KEYS and "label" not in samples.fields:
-            return Offer(f"Its images have their classes in {key} files", {"label": True})
-        if pairing.is_image_key(key) and not _is_no_sample(key) and not options.image:
+            return Offer(
+                f"Its images have their classes in {key} files", {"label": True}, is_sure=True
+            )
+        if pairing.is_image_key(key) and not pairing.is_mask_key(key) and not options.image:
             ending = samples.name(0).rpartition(".")[2]
             what = f"Each {ending} has a {key} that is taken as a sample, and may be its mask"
             return Offer(what, {"image": ending, "mask": key})
-    return pairing.offer_of(unread, options)
+    offer = pairing.offer_of(unread, options)
+    # In a folder that has no other labels, JSON files are likely to be them.
+    return offer and offer._replace(is_notice=offer.is_notice or len(samples.fields) == 1)
 
 
 class _Pairs:
@@ -139,11 +147,11 @@ class _Pairs:
         if image_key:
             kept = [n for n, name in enumerate(names) if name.endswith(_ending(image_key))]
         else:
-            kept = [n for n, name in enumerate(names) if not name.endswith(endings)]
+            stems = {name.rpartition(".")[0] for name in names if not name.endswith(endings)}
+            paired = {stem + ending for ending in endings for stem in stems}
+            kept = [n for n, name in enumerate(names) if name not in paired]
         if not kept:
-            raise LoaderError(
-                f"{folder.describe()} has no image of the key {image_key or 'jpg'!r}."
-            )
+            raise LoaderError(f"{folder.describe()} has no image of the key {image_key!r}.")
         self.samples = images.take(np.array(kept)) if len(kept) < len(names) else images
         self._stems = [
             names[n].removesuffix(_ending(image_key)) if image_key else names[n].rpartition(".")[0]

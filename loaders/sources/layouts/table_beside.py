@@ -3,7 +3,7 @@
 import re
 
 from loaders.errors import LoaderError, format_names
-from loaders.sources.catalogue import Catalogue
+from loaders.sources.catalogue import Catalogue, Offer
 from loaders.sources.folders import File, Folder
 from loaders.sources.formats.folder import IMAGE_FOLDER_NAMES, open_image_folder
 from loaders.sources.formats.table import TABLE_SUFFIXES, open_table_file
@@ -32,8 +32,6 @@ class TableBeside(LabelsBeside):
 
     @classmethod
     def label_files(cls, folder: Folder) -> list[File]:
-        if len(folder.image_subfolders()) > 1:  # They are its classes.
-            return []
         tables = _tables_in(folder) or _tables_above(folder)
         if not tables or not any(contents.images for contents in folder.tree.values()):
             return []
@@ -41,6 +39,14 @@ class TableBeside(LabelsBeside):
         # A text file of an image's own name is that image's caption.
         tables = [table for table in tables if not matcher.find(table.name.rpartition(".")[0])]
         return [table for table in tables if _names_images(table, matcher)]
+
+    def offer(self) -> Offer | None:
+        """A list of names alone has no labels. Only a table that is named like labels is sure."""
+        tables = [table for table in self.files if _has_values(table)]
+        if not tables:
+            return None
+        is_sure = bool(_NAMED_LIKE_LABELS.search(tables[0].name))
+        return Offer(f"{tables[0]} has values for its images", {"label": True}, is_sure=is_sure)
 
     def splits(self) -> list[str]:
         splits = [split_in_name(file.name) for file in self.files]
@@ -84,15 +90,27 @@ def _tables_above(folder: Folder) -> list[File]:
     return list(filter(may_be_its_own, _tables_in(folder.parent)))
 
 
+def _first_lines(table: File) -> list[list[str]]:
+    """Cuts the start of a table into cells, roughly."""
+    text = table.read(_PROBED_BYTES).replace(b"\0", b"").decode(errors="replace")
+    return [re.split(r"[\t,;|]", line) for line in text.splitlines() if line.strip()]
+
+
+def _has_values(table: File) -> bool:
+    return any(
+        len(cells) > 1 or (" " in cells[0].strip() and not is_image(cells[0].strip()))
+        for cells in _first_lines(table)
+    )
+
+
 def _names_images(table: File, matcher: Matcher) -> bool:
     """Whether most of the first lines name an image. A bare number may do so by chance."""
     takes_numbers = _NAMED_LIKE_LABELS.search(table.name)
-    text = table.read(_PROBED_BYTES).replace(b"\0", b"").decode(errors="replace")
-    lines = [re.split(r"[\t,;|]", line) for line in text.splitlines() if line.strip()]
+    lines = _first_lines(table)
 
     def names_image(cells: list[str]) -> bool:
         words = [word.strip(" \"'{}") for cell in cells for word in (cell, *cell.split()[:2])]
         ids = [word for word in words if is_image(word) or takes_numbers or not word.isdigit()]
         return any(map(matcher.find, filter(None, ids)))
 
-    return sum(map(names_image, lines)) >= max(_MIN_MATCHING_SHARE * (len(lines) - 2), 1)
+    return sum(map(names_image, lines)) >= max(_MIN_MATCHING_SHARE * (len(lines) - 1), 1)

@@ -1,5 +1,6 @@
 """Pascal VOC: a palette mask or an XML file of boxes for each image, and a list for each split."""
 
+import re
 from xml.etree import ElementTree
 
 from loaders.errors import LoaderError
@@ -18,6 +19,7 @@ _IMAGES = ("JPEGImages", "images")
 _MASKS = "SegmentationClass"
 _SPLITS = ("train", "val", "trainval", "test")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ROOT_TAG = re.compile(rb"<annotation[\s>]")
 _PROBED_BYTES = 1 << 10
 _NamedBox = tuple[float, float, float, float, str]
 
@@ -40,7 +42,8 @@ class Voc(PublishedLayout):
         return bool(folder.find(*_IMAGES) and (has_xml or folder.find(_MASKS)))
 
     def splits(self) -> list[str]:
-        return [split for split in _SPLITS if self._list(split)]
+        names = dict.fromkeys([*_SPLITS, *filter(None, [self.wanted_split])])  # Such as train_aug.
+        return [split for split in names if self._list(split)]
 
     def open(self, split: str | None) -> Catalogue:
         options, masks = self.options, self._masks()
@@ -94,7 +97,7 @@ class VocBeside(LabelsBeside):
             if (
                 name
                 and folder.tree[""].images
-                and b"<annotation" in holder.read(name, _PROBED_BYTES)
+                and _ROOT_TAG.search(holder.read(name, _PROBED_BYTES))
             ):
                 return [File(holder, name)]
         return []

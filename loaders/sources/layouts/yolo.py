@@ -1,5 +1,6 @@
 """YOLO: a text file of boxes for each image, in labels/ beside images/ or beside the image."""
 
+import contextlib
 import math
 import re
 from typing import Any
@@ -15,6 +16,7 @@ from loaders.sources.options import LABEL_FLAG, SourceOptions
 from loaders.sources.pairing import pick_files
 from loaders.sources.paths import FileStart
 from loaders.sources.registry import FileFormat, LabelsBeside, PublishedLayout, register
+from loaders.sources.splits import split_in_name
 from loaders.sources.understanding import state
 from loaders.storage.locations import location
 
@@ -33,7 +35,7 @@ class YoloFolder(PublishedLayout):
     """A folder with a YAML file that names its splits, or with images/ and labels/."""
 
     description = "YOLO's layout"
-    precedence = 16
+    precedence = 15
     option_names = _OPTIONS
 
     @classmethod
@@ -88,19 +90,25 @@ class YoloBeside(LabelsBeside):
 
     @classmethod
     def label_files(cls, folder: Folder) -> list[File]:
-        if folder.image_subfolders():
-            return []
+        folder = _with_the_images(folder)
         labels = _labels_of(folder)
-        stems = map(stem_of, split_names(folder.tree[""].images)[:_PROBED_FILES])
-        names = {f"{stem}.txt" for stem in stems}.intersection(labels.entries.files)
-        starts = {name: labels.read(name, _PROBED_BYTES) for name in sorted(names)}
+        texts = {name for name in labels.entries.files if name.endswith(".txt")}
+        stems = map(stem_of, split_names(folder.tree[""].images) if texts else ())
+        names = sorted(texts.intersection(f"{stem}.txt" for stem in stems))[:_PROBED_FILES]
+        starts = {name: labels.read(name, _PROBED_BYTES) for name in names}
         filled = [name for name, start in starts.items() if start.strip()]
         are_boxes = filled and all(_BOX_LINE.match(starts[name]) for name in filled)
         return [File(labels, filled[0])] if are_boxes else []
 
     def open(self, split: str | None) -> Catalogue:
-        images = open_image_folder(self.data, is_labelled=False)
-        return _with_boxes(images, _labels_of(self.data), _class_names(self.data, None))
+        folder = _with_the_images(self.data)
+        return _with_boxes(open_image_folder(folder, is_labelled=False), folder, folder, None)
+
+
+def _with_the_images(folder: Folder) -> Folder:
+    """Gives the one subfolder that has images, such as CVAT's obj_train_data, or else itself."""
+    names = folder.image_subfolders()
+    return folder.child(names[0]) if len(names) == 1 and not folder.tree[""].images else folder
 
 
 def _labels_of(images: Folder) -> Folder:
@@ -112,9 +120,13 @@ def _labels_of(images: Folder) -> Folder:
 
 
 def _config_in(folder: Folder) -> dict[str, Any] | None:
-    files = (File(folder, name) for name in folder.entries.files if name.endswith(_YAML))
-    configs = [_read_config(file) for file in files if b"names" in file.read()]
-    return next((config for config in configs if "names" in config), None)
+    """Finds the YAML file that has the names. Any other, even a damaged one, is passed over."""
+    names = [name for name in folder.entries.files if name.endswith(_YAML)]
+    for name in sorted(names, key=lambda name: not name.startswith("data")):
+        with contextlib.suppress(LoaderError):
+            if "names" in (config := _read_config(File(folder, name))):
+                return config
+    return None
 
 
 def _read_config(file: File) -> dict[str, Any]:
@@ -144,6 +156,8 @@ def _splits_of(root: Folder, config: dict[str, Any] | None) -> dict[str, Folder 
         # The paths are often those of another machine, so ever shorter ends of them are tried.
         parts = str(path).replace("\\", "/").strip("/").split("/") if path else []
         ends = ["/".join(parts[n:]) for n in range(len(parts)) if parts[n] != ".."]
+        if split_in_name(str(path)):
+            ends = [end for end in ends if split_in_name(end)]
         if found := root.find(*ends) or root.find_file(*ends):
             splits[split] = found
     if splits or (images := root.find("images")) is None:
@@ -166,23 +180,35 @@ def _open(
         images = open_image_folder(folder, is_labelled=False)
     if options.label is False:
         return images
-    return _with_boxes(images, _labels_of(folder), _class_names(root, config))
+    return _with_boxes(images, folder, root, config)
 
 
-def _class_names(folder: Folder, config: dict[str, Any] | None) -> list[str] | None:
-    for above in filter(None, map(folder.find, (".", "..", "../.."))):
-        if found := config or _config_in(above):
-            names = found.get("names")
-            if isinstance(names, dict):
-                return [str(names.get(n, n)) for n in range(max(map(int, names), default=-1) + 1)]
-            return list(map(str, names)) if isinstance(names, list) else None
+def _description_of(root: Folder) -> dict[str, Any]:
+    """Finds the YAML file near a folder, or else a list of names that can stand for it."""
+    for above in filter(None, map(root.find, (".", "..", "../.."))):
+        if config := _config_in(above):
+            return config
         if file := above.find_file(*_NAME_LISTS):
-            return read_lines(file)
-    return None
+            return {"names": read_lines(file)}
+    return {}
 
 
-def _with_boxes(images: Catalogue, labels: Folder, classes: list[str] | None) -> Catalogue:
-    """Adds the field "boxes". As in YOLO, an image without a file has none."""
+def _class_names(names: Any) -> list[str] | None:
+    if isinstance(names, dict):
+        by_label = {str(label): str(name) for label, name in names.items()}
+        if set(by_label) != set(map(str, range(len(names)))):
+            raise LoaderError(f"YOLO's names must be numbered from 0, and they are {names!r:.80}.")
+        return [by_label[str(label)] for label in range(len(names))]
+    return list(map(str, names)) if isinstance(names, list) else None
+
+
+def _with_boxes(
+    images: Catalogue, folder: Folder, root: Folder, config: dict[str, Any] | None
+) -> Catalogue:
+    """Adds the field "boxes" to a folder's images. As in YOLO, one without a file has none."""
+    labels, config = _labels_of(folder), config or _description_of(root)
+    classes = _class_names(config.get("names"))
+    class_count, has_keypoints = len(classes) if classes else math.inf, "kpt_shape" in config
     names = [name for name in labels.other_files() if name.endswith(".txt")]
     number_of = {name: number for number, name in enumerate(names)}
     numbers = [number_of.get(f"{stem_of(name)}.txt") for name in images.names.tolist()]
@@ -197,7 +223,7 @@ def _with_boxes(images: Catalogue, labels: Folder, classes: list[str] | None) ->
     for index, content in files.read_all().items():
         lines = filter(str.strip, content.decode("utf-8-sig", "replace").splitlines())
         try:
-            rows[index] = [_box(line, len(classes) if classes else math.inf) for line in lines]
+            rows[index] = [_box(line, class_count, has_keypoints) for line in lines]
         except LoaderError as error:
             images.problems.setdefault(index, str(error))
     images.add_companion("boxes", BoxRows.field, BoxRows(rows, sizes=None))
@@ -207,12 +233,15 @@ def _with_boxes(images: Catalogue, labels: Folder, classes: list[str] | None) ->
     return images
 
 
-def _box(line: str, class_count: float) -> list[float]:
+def _box(line: str, class_count: float, has_keypoints: bool) -> list[float]:
     """Reads a class and then a centre, a width and a height, or the corners of an outline."""
     try:
         label, *values = map(float, line.split())
     except ValueError:
         values = []
+    # A keypoint is two coordinates, and may have a visibility, which no coordinate's 2 can be.
+    if has_keypoints or (len(values) % 3 == 1 and 2 in values[6::3]):
+        values = values[:4]
     is_outline = len(values) > 4 and len(values) % 2 == 0
     if not (len(values) == 4 or is_outline):
         raise LoaderError(f"its line of labels {line!r:.60} is no class with a box or an outline")

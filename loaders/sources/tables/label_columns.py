@@ -15,6 +15,7 @@ from loaders.sources.tables.matching import as_id
 from loaders.sources.tables.number_forms import MISSING_VALUES
 
 _MAX_COLUMNS_SHOWN = 20
+_MIN_DISTINCT_SHARE = 0.9
 
 
 def add_label_columns(
@@ -31,7 +32,7 @@ def add_label_columns(
         warn_if_no_labels(values, name, columns.table_name)
         add_labels(catalogue, values, options.label_type)
         if catalogue.classes and options.label_type is None:
-            _warn_of_doubtful_classes(catalogue.classes, columns.describe(name))
+            _warn_of_doubtful_classes(catalogue.classes, len(values), columns.describe(name))
         if options.label_type is None and _is_signed(columns, name):
             warn(
                 f"{columns.describe(name)} holds -1 and 1, which stay as they are. "
@@ -96,8 +97,14 @@ def _unclear_label_error(columns: Columns, names: list[str]) -> LoaderError:
     )
 
 
-def _warn_of_doubtful_classes(classes: list[str], column_description: str) -> None:
-    """Warns of classes that look like lists of tags, like each other, or like missing values."""
+def _warn_of_doubtful_classes(classes: list[str], rows: int, column_description: str) -> None:
+    """Warns of classes that look like captions, lists of tags, each other, or missing values."""
+    if len(classes) > _MIN_DISTINCT_SHARE * rows and any(name.count(" ") > 2 for name in classes):
+        warn(
+            f"{column_description} is read as classes, and nearly every row has one of its own. "
+            "If it is text, set label_type='text', and else 'class'."
+        )
+        return
     words = {word for name in classes for word in re.split(r"[\s,;|]+", name)}
     if len(words) < len(classes):
         warn(

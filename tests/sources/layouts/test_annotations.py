@@ -68,15 +68,15 @@ def coco(tmp_path):
     captions = json.loads(coco_json(["1.jpg", "2.jpg", "3.jpg"]))
     captions["annotations"] = [{"id": n, "image_id": 4, "caption": "ab"[n]} for n in (0, 1)]
     del captions["categories"]
-    return put(
-        tmp_path / "coco", files | {"annotations/captions_val2017.json": json.dumps(captions)}
-    )
+    for split in ("train2017", "val2017"):
+        files[f"annotations/captions_{split}.json"] = json.dumps(captions)
+    return put(tmp_path / "coco", files)
 
 
 @every_form
 def test_coco(coco, form):
     data = packed(coco, form)
-    with pytest.raises(LoaderError, match="holds the splits train, val, test"):
+    with pytest.raises(LoaderError, match="holds the splits test2017, train2017, val2017"):
         Dataset(data)
     val = Dataset(data, split="val")
     assert (items(val), val.classes) == (COCO_ITEMS, ["person", "dog"])
@@ -302,3 +302,46 @@ def test_deep_images_have_masks_too(tmp_path):
     [(images, masks)] = loaders.Loader(tmp_path, 1, transforms=[T.RandomHorizontalFlip(1)])
     assert np.array_equal(images[0].permute(1, 2, 0), bands[:, ::-1])
     assert np.array_equal(masks[0], mask_ids(1)[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("keypoints", "config"), [(" .4 .4" * 12, "kpt_shape: [12, 2]"), (" .4 .4 2 0 0 0" * 4, "")]
+)
+def test_yolos_keypoints_are_no_outline(tmp_path, keypoints, config):
+    files = {"images/1.jpg": photo(1), "labels/1.txt": f"0 .5 .5 .5 .5{keypoints}"}
+    put(tmp_path, files | {"data.yaml": f"names: [a]\n{config}", "a_old.yaml": "names: [b]"})
+    assert (items(Dataset(tmp_path)), Dataset(tmp_path).classes) == (
+        [(1, [[10, 6, 30, 18, 0]])],
+        ["a"],
+    )
+
+
+def test_cvats_export_for_yolo(tmp_path):
+    files = yolo_files("obj_train_data", "obj_train_data") | {"obj.names": "a\nb"}
+    put(tmp_path, files | {"train.txt": "".join(f"data/obj_train_data/{n}.jpg\n" for n in "123")})
+    assert items(Dataset(tmp_path)) == YOLO_ITEMS
+
+
+def test_a_coco_split_that_lists_fewer_classes_counts_in_those_of_training(coco):
+    file = coco / "annotations" / "instances_val2017.json"
+    document = json.loads(file.read_text())
+    document["annotations"], document["categories"] = (
+        document["annotations"][:1],
+        [{"id": 18, "name": "dog"}],
+    )
+    file.write_text(json.dumps(document))
+    assert items(Dataset(coco, split="val2017"))[2] == (1, [[2, 3, 22.5, 13, 1]])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("leftImg8bit/a.png", "gtFine/a_gtFine_labelIds.png"),
+        ("ill/images/a.png", "ill/masks/a.png", "well/images/b.png"),
+        ("1_sat.jpg", "1_mask.png"),
+    ],
+)
+def test_masks_in_a_layout_that_is_not_known_get_a_notice(tmp_path, names):
+    put(tmp_path, {name: palette_mask(1) if name == names[1] else photo(99) for name in names})
+    with pytest.warns(loaders.LoaderWarning, match=f"such as {names[1]} look like masks"):
+        Dataset(tmp_path)

@@ -277,4 +277,18 @@ def test_a_git_lfs_pointer_is_named(tmp_path, name):
     if name.endswith("jsonl"):
         put(tmp_path, {"1.jpg": photo(1)})
     with pytest.raises(LoaderError, match="is a Git LFS pointer"):
+        Dataset(tmp_path, label="kind")
+
+
+def test_folders_that_are_parts_get_a_notice_and_take_a_table(tmp_path):
+    put(tmp_path, {f"images_part_{n}/ISIC_{n}.jpg": photo(n) for n in (1, 2)})
+    put(tmp_path, {"metadata_all.csv": "image_id,dx,age\nISIC_1,nv,40\nISIC_2,mel,50\n"})
+    with pytest.warns(LoaderWarning, match="If they are parts of a dataset"):
         Dataset(tmp_path)
+    assert items(Dataset(tmp_path, label="dx")) == [(1, 1), (2, 0)]
+
+
+def test_captions_in_a_table_are_not_taken_for_classes_in_silence(tmp_path):
+    put(tmp_path, {"a.jpg": photo(1), "t.csv": "image,caption\na.jpg,A dog runs on grass\n"})
+    with pytest.warns(LoaderWarning, match="label_type='text'"):
+        Dataset(tmp_path / "t.csv")
