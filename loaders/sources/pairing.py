@@ -78,7 +78,7 @@ def add_image_files(catalogue: Catalogue, key: str, files: Catalogue, is_mask: b
     catalogue.problems = files.problems | catalogue.problems
     if is_mask:
         masks = MaskFiles(files)
-        if files.name(0).lower().endswith((".jpg", ".jpeg")):
+        if files.name(0).lower().endswith(("jpg", "jpeg")):
             warn(
                 f"The masks of {catalogue.path} are JPEGs, whose compression adds values at the "
                 "edges. They are read as they are, so apply a threshold to them."

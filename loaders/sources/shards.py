@@ -209,6 +209,7 @@ def _files_of(key: str, catalogue: Catalogue, samples: list[ScannedSample]) -> C
     """Lists each sample's image of another key, which lies in the same shard."""
     files = catalogue.take(np.arange(len(catalogue)))
     files.companions = {}
+    files.names = Strings.of(f"{sample.name}'s {key}" for sample in samples)
     ranges = np.array([sample.other_images.get(key, (0, 0)) for sample in samples])
     files.places["offset"], files.places["length"] = ranges.T
     lacking = (n for n, sample in enumerate(samples) if key not in sample.other_images)

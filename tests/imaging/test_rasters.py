@@ -17,7 +17,7 @@ from loaders.fields import Raster
 from tests.rasters import folder_of, many_band_tiff, tiff, values
 from tests.support import VAL, encoded, images_of, photo, write
 
-pytestmark = pytest.mark.filterwarnings("error::loaders.LoaderWarning")
+pytestmark = pytest.mark.filterwarnings("error::loaders.LoaderWarning", "ignore:.*only one class")
 
 
 def planes(pixels):

@@ -11,7 +11,7 @@ from loaders import Dataset, Loader, LoaderError, LoaderWarning, fields
 from tests.rasters import folder_of, values
 from tests.support import encoded, images_of, largest_difference, photo, write
 
-pytestmark = pytest.mark.filterwarnings("error::loaders.LoaderWarning")
+pytestmark = pytest.mark.filterwarnings("error::loaders.LoaderWarning", "ignore:.*only one class")
 
 
 def drawing(mode="RGBA"):

@@ -1,6 +1,7 @@
 """Hugging Face's image folder, whose metadata file has a row for each image."""
 
 import dataclasses
+import re
 
 from loaders.errors import LoaderError
 from loaders.sources.catalogue import Catalogue, Offer
@@ -9,6 +10,7 @@ from loaders.sources.formats.folder import open_image_folder
 from loaders.sources.formats.table import add_table, read_table
 from loaders.sources.options import COLUMN_OPTIONS
 from loaders.sources.registry import LabelsBeside, register
+from loaders.sources.tables.spreadsheet import Sheet
 from loaders.sources.understanding import state
 
 _NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
@@ -28,7 +30,7 @@ class MetadataFolder(LabelsBeside):
 
     @classmethod
     def label_files(cls, folder: Folder) -> list[File]:
-        file = folder.find_file(*_NAMES)
+        file = folder.find_file(*_NAMES) or _metadata_of_all_splits(folder)
         if file is None or not any(contents.images for contents in folder.tree.values()):
             return []
         start = file.read(_PROBED_BYTES).replace(b"\0", b"")
@@ -60,6 +62,8 @@ class MetadataFolder(LabelsBeside):
 
     def _columns(self) -> list[str]:
         self._sheet = read_table(self.files[0], self.options.encoding)
+        if not self.data.find_file(*_NAMES):
+            self._sheet = _rows_inside(self.data.name, self._sheet)
         return [name for name in self._sheet.rows[0] if name not in ("", _IMAGE_COLUMN)]
 
     def _offer_of(self, columns: list[str], takes_label: bool) -> Offer:
@@ -68,3 +72,16 @@ class MetadataFolder(LabelsBeside):
         return Offer(
             f"{self.files[0].name} has the columns {', '.join(columns)}", keywords, is_sure=True
         )
+
+
+def _metadata_of_all_splits(folder: Folder) -> File | None:
+    """Finds a file above a split's folder, if it names images in that folder."""
+    file = folder.parent.find_file(*_NAMES) if folder.parent and folder.is_split else None
+    return file if file and f"{folder.name}/".encode() in file.read() else None
+
+
+def _rows_inside(folder_name: str, sheet: Sheet) -> Sheet:
+    """Keeps the header, and the rows that name a file in this folder."""
+    in_folder = re.compile(rf"(\./)?{re.escape(folder_name)}/").match
+    kept = [n for n, row in enumerate(sheet.rows) if not n or any(map(in_folder, map(str, row)))]
+    return sheet._replace(rows=[sheet.rows[n] for n in kept], lines=[sheet.lines[n] for n in kept])

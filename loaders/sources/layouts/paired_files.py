@@ -46,7 +46,7 @@ class PairedFiles(FolderFormat):
 def usual_keys(folder: Folder) -> list[str]:
     """Finds the keys that most of a few images have, and that hold a value or a mask."""
     counts: Counter[str] = Counter()
-    examples = {}
+    examples: dict[str, str] = {}
     probed = 0
     with_images = (item for item in sorted(folder.tree.items()) if item[1].images)
     for place, contents in itertools.islice(with_images, _PROBED_FOLDERS):
@@ -64,8 +64,13 @@ def usual_keys(folder: Folder) -> list[str]:
     return [
         key
         for key in usual
-        if not pairing.is_image_key(key) or looks_like_a_mask(folder.files([examples[key]]))
+        if not _may_be_a_sample(key) or looks_like_a_mask(folder.files([examples[key]]))
     ]
+
+
+def _may_be_a_sample(key: str) -> bool:
+    """x.png and x_mask.jpg may be photographs. x.seg.png is WebDataset's name for a part of x."""
+    return pairing.is_image_key(key) and (key[0] in "_-" or not key.endswith(".png"))
 
 
 def _keys_beside(image: str, sorted_names: list[str]) -> dict[str, str]:

@@ -18,6 +18,7 @@ _MAX_TABLES = 24
 """More text files than this are captions or labels of single images."""
 _PROBED_BYTES = 1 << 14
 _MIN_MATCHING_SHARE = 0.7
+_MAX_TITLE_LINES = 8
 _NAMED_LIKE_LABELS = re.compile("train|val|test|label|annot|truth|class|meta", re.IGNORECASE)
 _NOT_LABELS = re.compile("submission|credit|licen[cs]e|readme|attribution|sums?\\b", re.IGNORECASE)
 
@@ -93,7 +94,7 @@ def _tables_above(folder: Folder) -> list[File]:
 def _first_lines(table: File) -> list[list[str]]:
     """Cuts the start of a table into cells, roughly."""
     text = table.read(_PROBED_BYTES).replace(b"\0", b"").decode(errors="replace")
-    return [re.split(r"[\t,;|]", line) for line in text.splitlines() if line.strip()]
+    return [re.split(r"[\t,;|]", line) for line in text.splitlines() if re.search(r"\w", line)]
 
 
 def _has_values(table: File) -> bool:
@@ -113,4 +114,6 @@ def _names_images(table: File, matcher: Matcher) -> bool:
         ids = [word for word in words if is_image(word) or takes_numbers or not word.isdigit()]
         return any(map(matcher.find, filter(None, ids)))
 
-    return sum(map(names_image, lines)) >= max(_MIN_MATCHING_SHARE * (len(lines) - 1), 1)
+    matches = list(map(names_image, lines))
+    title_lines = matches.index(True) if any(matches[:_MAX_TITLE_LINES]) else 1
+    return sum(matches) >= max(_MIN_MATCHING_SHARE * (len(lines) - max(title_lines, 1)), 1)

@@ -230,6 +230,19 @@ def test_images_beside_one_table_are_read_by_the_path_alone(tmp_path):
     assert len(Dataset(tmp_path, label=False)) == 3
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        "Trees of the park,\n,\nname,kind\nc,oak\na,elm\n",
+        "# Exported: 2024-12-06\n# Source: survey\nname,kind\nc,oak\na,elm\n",
+        "name,kind\nc,oak\na,elm\n,\n,\n,\n",
+    ],
+)
+def test_a_table_with_a_title_or_empty_rows_is_found(tmp_path, table):
+    put(tmp_path, {"images/a.jpg": photo(1), "images/c.jpg": photo(2), "train.csv": table})
+    assert items(Dataset(tmp_path)) == [(2, 1), (1, 0)]
+
+
 def test_a_table_is_never_taken_for_another_split_with_the_same_ids(tmp_path):
     for split, start in (("train_images", 10), ("test_images", 20)):
         put(tmp_path, {f"{split}/{n}.png": photo(start + n) for n in (1, 2)})

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import webdataset
+from PIL import Image
 
 import loaders
 from loaders import Dataset, LoaderError, LoaderWarning
@@ -22,7 +23,7 @@ from tests.sources.layouts.common import (
     put,
     tar_bytes,
 )
-from tests.support import write
+from tests.support import encoded, write
 
 
 @pytest.mark.parametrize("form", ["folder", "zip"])
@@ -57,6 +58,16 @@ def test_masks_among_the_images_are_no_samples(tmp_path, form, key):
     plain, whole = follow_the_notice(packed(tmp_path / "in", form))
     assert items(plain) == [(1,), (2,)]
     assert items(whole) == [(n, mask_ids(n).tolist()) for n in (1, 2)]
+
+
+def test_a_key_that_names_a_mask_is_no_sample_whatever_its_pixels(tmp_path):
+    colourful = encoded(
+        Image.frombytes("RGB", (40, 24), np.random.default_rng(0).bytes(2880)), "PNG"
+    )
+    for n in (1, 2):
+        put(tmp_path / "in", {f"{n}.jpg": photo(n), f"{n}.seg.png": colourful})
+    with pytest.warns(LoaderWarning, match="seg.png"):
+        assert items(Dataset(packed(tmp_path / "in", "tar"))) == [(1,), (2,)]
 
 
 def test_augmented_copies_stay_samples(tmp_path):
@@ -164,6 +175,13 @@ def test_metadata_beside_one_folder_of_images_gives_the_labels(tmp_path):
     put(tmp_path, {"metadata.jsonl": "\n".join(map(json.dumps, rows))})
     plain, whole = follow_the_notice(tmp_path)
     assert (items(plain), items(whole)) == ([(1, 1), (0, 0)], [(1, 1, [1]), (0, 0, [0])])
+
+
+def test_one_metadata_file_above_the_splits(tmp_path):
+    put(tmp_path, {"train/a.jpg": photo(1), "train/b.jpg": photo(2), "test/a.jpg": photo(3)})
+    put(tmp_path, {"metadata.csv": "file_name,label\ntrain/a.jpg,x\ntest/a.jpg,y\ntrain/b.jpg,y\n"})
+    assert items(follow_the_notice(tmp_path, split="train")[1]) == [(1, 0), (2, 1)]
+    assert items(follow_the_notice(tmp_path, split="test")[1]) == [(3, 1)]
 
 
 def test_what_save_to_disk_wrote(tmp_path):
