@@ -1,19 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+IMAGES ?= data_samples/train
 
-.PHONY: demo lab test lint lint-browser benchmark test-peers test-release gpu
+# Each target installs only what it needs.
+PACKAGE := .venv/.with-package
+TEST_TOOLS := .venv/.with-test
+EVERYTHING := .venv/.with-dev
 
-demo: $(INSTALLED)
+.PHONY: demo lab test test-slow lint lint-browser benchmark test-peers test-release gpu
+
+demo: $(PACKAGE)
 	$(BIN)/workbench tune data_samples/train --out tuned
 
-lab: $(INSTALLED)
+lab: $(PACKAGE)
 	$(BIN)/workbench lab
 
-test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+test: $(TEST_TOOLS)
+	$(PYTEST) -m "not slow"
 
-lint: $(INSTALLED)
+test-slow: $(EVERYTHING)
+	$(PYTEST) -m slow
+
+lint: $(EVERYTHING)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,23 +31,28 @@ lint: $(INSTALLED)
 lint-browser: .venv/biome
 	.venv/biome/bin/biome ci --error-on-warnings
 
-IMAGES ?= data_samples/train
-
 benchmark: .venv-peers/.installed
 	.venv-peers/bin/python -m benchmarks.throughput "$(IMAGES)" $(OPTIONS)
 
 test-peers: .venv-peers/.installed
 	.venv-peers/bin/python -m pytest tests/front_ends/test_beton.py
 
-test-release: $(INSTALLED)
+test-release: $(TEST_TOOLS)
 	$(BIN)/pytest tests/release.py
 
-gpu: $(INSTALLED)
+# The page says so if DALI could not be installed.
+gpu: $(PACKAGE)
+	$(BIN)/pip install --editable '.[gpu]' pytest pytest-timeout hypothesis
+	-$(BIN)/pip install "nvidia-dali-cuda$$($(BIN)/python -c 'import torch; print(torch.version.cuda[:2])')0"
 	$(BIN)/python -m benchmarks.gpu "$(IMAGES)"
 
-$(INSTALLED): pyproject.toml
+$(PACKAGE): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[dev]'
+	$(BIN)/pip install --editable .
+	touch $@
+
+$(TEST_TOOLS) $(EVERYTHING): .venv/.with-%: $(PACKAGE)
+	$(BIN)/pip install --editable '.[$*]'
 	touch $@
 
 .venv/biome:
@@ -46,7 +60,7 @@ $(INSTALLED): pyproject.toml
 
 # FFCV compiles at install and SPDL needs FFmpeg: see docs/benchmarks.md.
 # The peers borrow torch from the main environment.
-.venv-peers/.installed: $(INSTALLED)
+.venv-peers/.installed: $(TEST_TOOLS)
 	$(PYTHON) -m venv .venv-peers
 	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' > \
 		"$$(.venv-peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/main.pth"

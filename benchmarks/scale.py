@@ -4,6 +4,7 @@ import argparse
 import http.client
 import os
 import shutil
+import ssl
 import statistics
 import subprocess
 import sys
@@ -22,6 +23,8 @@ from benchmarks.seaweed import BUCKET, seaweed
 from loaders.records.manifest import Manifest
 
 DELAY_MS = 20
+BATCH_SIZE = 128
+BUSY_STEP_S = BATCH_SIZE / 2500
 SHARDS = 1000
 PER_SHARD = 10_000
 _AN_EPOCH = """
@@ -41,11 +44,12 @@ print(*whole[:3], whole[3] - one_shard[3])
 
 
 def server_mb_per_s(folder: Path) -> float:
-    """All of the shards, through the proxy, with 32 plain HTTP requests at a time."""
+    """All of the shards, through the proxy, with 32 plain HTTPS requests at a time."""
     import boto3
     from botocore.config import Config
 
     s3 = boto3.client("s3", config=Config(signature_version="s3v4"))
+    trusting = ssl.create_default_context(cafile=os.environ["AWS_CA_BUNDLE"])
     step = 1 << 22
     ranges = [
         (
@@ -59,7 +63,7 @@ def server_mb_per_s(folder: Path) -> float:
     def fetch(url: str, start: int) -> int:
         parts = urlsplit(url)
         wanted = {"Range": f"bytes={start}-{start + step - 1}"}
-        connection = http.client.HTTPConnection(parts.netloc)
+        connection = http.client.HTTPSConnection(parts.netloc, context=trusting)
         connection.request("GET", f"{parts.path}?{parts.query}", headers=wanted)
         response = connection.getresponse()
         assert response.status == 206
@@ -85,25 +89,44 @@ def object_storage(files: list[Path], scratch: Path, weed: Path, samples: int, r
         "S3, random": (url, {"order": "random", "indices": range(0, samples, 4)}),
     }
 
-    def epoch(data: object, options: dict[str, object]) -> tuple[float, float]:
+    def epoch(data: object, options: dict[str, object], step_s: float) -> tuple[float, float]:
+        """The img/s and the CPU µs per image, beside a trainer that spins in Python."""
         start_s = time.perf_counter()
         cpu_s = time.process_time()
-        count = sum(len(x) for x, _ in loaders.Loader(data, 128, transforms=CROP, **options))
+        count = 0
+        for images, _ in loaders.Loader(data, BATCH_SIZE, transforms=CROP, **options):
+            count += len(images)
+            end_s = time.perf_counter() + step_s
+            while time.perf_counter() < end_s:
+                pass
         return count / (time.perf_counter() - start_s), (time.process_time() - cpu_s) / count * 1e6
+
+    def all_epochs() -> dict[tuple[str, float], tuple[float, float]]:
+        return {
+            (name, step_s): epoch(*case, step_s)
+            for step_s in (0, BUSY_STEP_S)
+            for name, case in cases.items()
+        }
 
     with seaweed(weed, scratch / "weed", DELAY_MS / 1e3):
         loaders.join([local], url)
         loaders.join([local], scratch / "joined")  # Links, with the names that the bucket has.
         os.sync()
-        runs = [{name: epoch(*case) for name, case in cases.items()} for _ in range(rounds)]
+        runs = [all_epochs() for _ in range(rounds)]
         bandwidth = statistics.median(server_mb_per_s(scratch / "joined") for _ in range(rounds))
+
+    def share_of_local(name: str, step_s: float) -> str:
+        shares = [run[name, step_s][0] / run["Local, quasi_random", step_s][0] for run in runs]
+        return f"{np.median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"
+
     rows = []
     for name in cases:
-        rate, cpu_us = np.median([run[name] for run in runs], axis=0)
-        shares = [run[name][0] / run["Local, quasi_random"][0] for run in runs]
-        share = f"{np.median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"
-        rows.append((name, f"{rate:,.0f}", share, f"{rate * mean_mb:.0f}", f"{cpu_us:,.0f}"))
-    print_table(("Whole epochs", "img/s", "Of the local rate", "MB/s", "CPU µs per image"), rows)
+        rate, cpu_us = np.median([run[name, 0] for run in runs], axis=0)
+        busy_rate = np.median([run[name, BUSY_STEP_S][0] for run in runs])
+        alone = f"{rate:,.0f}", share_of_local(name, 0), f"{rate * mean_mb:.0f}", f"{cpu_us:,.0f}"
+        rows.append((name, *alone, f"{busy_rate:,.0f}", share_of_local(name, BUSY_STEP_S)))
+    header = "Whole epochs", "img/s", "Of the local rate", "MB/s", "CPU µs per image"
+    print_table((*header, "Busy trainer, img/s", "Of the local rate"), rows)
     print(f"\nThe server alone gives {bandwidth:,.0f} MB/s.")
 
 

@@ -1,4 +1,4 @@
-"""A real S3 server on loopback, behind a proxy that holds each request back."""
+"""A real S3 server with TLS on loopback, behind a proxy that holds each request back."""
 
 import contextlib
 import json
@@ -45,6 +45,16 @@ def _free_ports(count: int) -> list[int]:
         return [spare.getsockname()[1] for spare in spares]
 
 
+def self_signed(folder: Path) -> tuple[str, str]:
+    """Makes a certificate for loopback, and gives its path and that of its key."""
+    certificate, key = str(folder / "certificate.pem"), str(folder / "key.pem")
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=loopback"]
+    for extension in (f"subjectAltName=IP:{_HOST}", "basicConstraints=critical,CA:FALSE"):
+        command += ["-addext", extension]
+    subprocess.run([*command, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    return certificate, key
+
+
 @contextlib.contextmanager
 def seaweed(program: Path, folder: Path, delay_s: float) -> Iterator[None]:
     """Points this process's environment at it, and makes BUCKET."""
@@ -62,12 +72,15 @@ def seaweed(program: Path, folder: Path, delay_s: float) -> Iterator[None]:
     command = [program, "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/s3.json"]
     command += [f"-ip={_HOST}", f"-ip.bind={_HOST}", "-master.telemetry=false", "-volume.max=64"]
     command += ["-s3.port.iceberg=0", *(f"-{name}={port}" for name, port in ports.items())]
+    certificate, private_key = self_signed(folder)
+    command += [f"-s3.cert.file={certificate}", f"-s3.key.file={private_key}"]
     listener = socket.create_server((_HOST, 0), backlog=512)
     proxy = multiprocessing.get_context("spawn").Process(
         target=_proxy, args=(listener, ports["s3.port"], delay_s), daemon=True
     )
     os.environ |= {
-        "AWS_ENDPOINT_URL": f"http://{_HOST}:{listener.getsockname()[1]}",
+        "AWS_ENDPOINT_URL": f"https://{_HOST}:{listener.getsockname()[1]}",
+        "AWS_CA_BUNDLE": certificate,
         "AWS_ACCESS_KEY_ID": key,
         "AWS_SECRET_ACCESS_KEY": secret,
         "AWS_DEFAULT_REGION": "us-east-1",

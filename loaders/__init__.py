@@ -1,5 +1,13 @@
 """A record format for image datasets, and a fast loader for it."""
 
+import sys
+
+if sys.platform == "win32":
+    raise ImportError(
+        "loader-workbench does not run on Windows itself. Install it in WSL2, which gives Windows "
+        "a Linux with GPU support: run `wsl --install`, and keep the data on the Linux side."
+    )
+
 from loaders import fields, transforms
 from loaders.dataset import Dataset, Table
 from loaders.errors import LoaderError, LoaderWarning

@@ -82,6 +82,8 @@ class LoaderFacts(NamedTuple):
     progress: Progress
     timeline: deque[BatchTiming]
     """The timings of the latest batches, oldest first. It grows as batches are taken."""
+    gpu: int | None
+    """The index of the GPU that its batches go to, if that is settled."""
 
 
 def describe(loader: Loader) -> LoaderFacts:
@@ -93,6 +95,7 @@ def describe(loader: Loader) -> LoaderFacts:
         is_shuffled=loader._sampling.is_random or loader._sampling.sampler is not None,
         progress=loader._progress,
         timeline=loader._timeline,
+        gpu=loader._destination.gpu if loader._destination else None,
     )
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 import re
 
+import pytest
+
 import loaders
 import workbench
 from tests.support import ROOT, run_python
@@ -155,3 +157,9 @@ def test_the_manual_lists_every_public_name():
 def test_a_users_own_loaders_file_is_named(tmp_path):
     (tmp_path / "loaders.py").touch()
     assert "loaders.py hides the package" in run_python("import workbench", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("package", ["loaders", "workbench"])
+def test_on_windows_importing_says_to_use_wsl2(package):
+    done = run_python(f"import sys; sys.platform = 'win32'; import {package}", cwd=ROOT)
+    assert re.search(r"ImportError: .* Install it in WSL2", done.stderr)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ def _check_that_loaders_is_ours() -> None:
 
 
 _check_that_loaders_is_ours()
+if sys.platform == "win32":
+    importlib.import_module("loaders")  # It says what to do.
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,7 @@
 """Where a Loader's batches go. A GPU is chosen and opened only when the first epoch starts."""
 
+import torch
+
 from loaders.devices import streams
 from loaders.devices.transfer import Uploader
 from loaders.errors import warn
@@ -21,6 +23,12 @@ class Destination:
         self._took_gpu_0_by_default = False
         self.uploader: Uploader | None = None
         """The uploader, once the first epoch has opened the device."""
+
+    @property
+    def gpu(self) -> int | None:
+        """The index of the GPU, once it is known."""
+        where = torch.device(self._name)
+        return where.index if where.type == "cuda" else None
 
     def open(self) -> Uploader:
         """Gives the device's uploader, as each epoch starts. The first call opens the device."""

@@ -1,63 +1,82 @@
-"""Batched JPEG decoding on the GPU, through torchvision or its successor, torchcodec."""
+"""The JPEG engines of NVIDIA's GPUs, through nvJPEG's C interface.
 
-import functools
-import importlib
-from collections.abc import Callable
-from types import ModuleType
+torchcodec and torchvision do not say whether they use the engines. They also make two tensors for
+each image, and freeing a tensor gives up the GIL. Here a batch is one call, into one tensor.
+"""
 
+import contextlib
+import ctypes
+import importlib.metadata
+from ctypes import byref, c_uint, c_void_p
+from typing import Any
+
+import numpy as np
 import torch
 
-from loaders.errors import LoaderError
+from loaders.devices.streams import Device
+from loaders.native import address_of
 
-Decode = Callable[[list[torch.Tensor], int, torch.device], list[torch.Tensor]]
-"""A function from (JPEGs, channels, device) to uint8 (channels, height, width) tensors."""
-_MODES = {1: "GRAY", 3: "RGB"}
+_CARRIERS = ("torchcodec", "torchvision")
+"""The packages whose CUDA builds bring libnvjpeg."""
 
-# JPEG markers.
-_EXIF = 0xE1
-_COMMENT = 0xFE
-_SCAN = 0xDA
-_PADDING = 0xFF
-
-
-@functools.cache
-def find_decoder() -> Decode:
-    """Finds a batched JPEG decoder: torchvision's, or else torchcodec's."""
-    if io := _module_with_decoder("torchvision.io"):
-        return lambda jpegs, channels, where: io.decode_jpeg(
-            jpegs, mode=io.ImageReadMode[_MODES[channels]], device=where
-        )
-    if codec := _module_with_decoder("torchcodec.decoders"):
-        return lambda jpegs, channels, where: codec.decode_jpeg(
-            list(map(_hide_exif, jpegs)), mode=_MODES[channels], device=where
-        )
-    raise LoaderError("decode='gpu' needs torchvision's JPEG decoder, or torchcodec 0.16 or later.")
+# From nvjpeg.h.
+_BACKEND_HARDWARE = 3
+_ARCH_MISMATCH = 7
+_OUTPUT_FORMATS = {1: 2, 3: 3}
+"""By the number of channels: Y, and planes of R, G and B."""
+_IMAGE = np.dtype([("planes", np.uintp, 4), ("pitches", np.uintp, 4)])
 
 
-def _hide_exif(jpeg: torch.Tensor) -> torch.Tensor:
-    """Turns a JPEG's EXIF segments into comments, in place, and returns it.
-
-    torchcodec applies any orientation that it finds, even where the field is not to be upright.
-    """
-    data = jpeg.numpy().data
-    offset = 2  # After the marker that starts the image.
-    while offset + 4 <= len(data):
-        marker = data[offset + 1]
-        if marker == _SCAN:
-            break
-        if marker == _EXIF:
-            data[offset + 1] = _COMMENT
-        if marker == _PADDING:
-            offset += 1
-        else:
-            offset += 2 + int.from_bytes(data[offset + 2 : offset + 4], "big")
-    return jpeg
+class NvjpegError(RuntimeError):
+    """nvJPEG is absent, or has failed. It is a RuntimeError, as torchvision's failures are."""
 
 
-def _module_with_decoder(name: str) -> ModuleType | None:
-    """Imports the module, if that works and it has a `decode_jpeg`."""
-    try:
-        module = importlib.import_module(name)
-    except (ImportError, RuntimeError):  # The second is a build that does not match torch.
-        return None
-    return module if hasattr(module, "decode_jpeg") else None
+def load_library() -> Any:
+    """Loads the libnvjpeg that comes with torchcodec, or else with torchvision."""
+    for package in _CARRIERS:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError, OSError):
+            for file in importlib.metadata.files(package) or ():
+                if file.name.startswith("libnvjpeg"):
+                    return ctypes.CDLL(str(file.locate()))
+    raise NvjpegError("neither torchcodec nor torchvision has brought libnvjpeg")
+
+
+class HardwareDecoder:
+    """Decodes baseline JPEGs on the GPU that is current. It lasts as long as the process."""
+
+    name = "nvJPEG's hardware"
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._library = load_library()
+        self._handle, self._state = c_void_p(), c_void_p()
+        self._call("CreateEx", _BACKEND_HARDWARE, None, None, 0, byref(self._handle))
+        self._call("JpegStateCreate", self._handle, byref(self._state))
+
+    def count_engines(self) -> tuple[int, int]:
+        """The GPU's JPEG engines, and the cores of each."""
+        engines, cores = c_uint(), c_uint()
+        self._call("GetHardwareDecoderInfo", self._handle, byref(engines), byref(cores))
+        return engines.value, cores.value
+
+    def __call__(self, jpegs: np.ndarray, channels: int, out: torch.Tensor) -> None:
+        plane_bytes = jpegs["height"] * jpegs["width"]
+        starts = out.data_ptr() + channels * (plane_bytes.cumsum() - plane_bytes)
+        images = np.zeros(len(jpegs), _IMAGE)
+        images["planes"][:, :channels] = starts[:, None] + np.outer(plane_bytes, range(channels))
+        images["pitches"][:, :channels] = jpegs["width"][:, None]
+        tables = jpegs["address"].astype(np.uintp), jpegs["length"].astype(np.uintp), images
+        decoder = self._handle, self._state
+        self._call("DecodeBatchedInitialize", *decoder, len(jpegs), 1, _OUTPUT_FORMATS[channels])
+        pointers = (c_void_p(address_of(table)) for table in tables)
+        self._call("DecodeBatched", *decoder, *pointers, c_void_p(self._device.stream_handle))
+
+    def _call(self, function: str, *arguments: Any) -> None:
+        status = getattr(self._library, f"nvjpeg{function}")(*arguments)
+        if status == _ARCH_MISMATCH:
+            raise NvjpegError(
+                "this GPU has no JPEG engine, or else its container lacks 'video' in "
+                "NVIDIA_DRIVER_CAPABILITIES"
+            )
+        if status:
+            raise NvjpegError(f"nvjpeg{function} gave the status {status}")

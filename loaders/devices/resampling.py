@@ -5,7 +5,7 @@ Triton does it where it works, and plain torch elsewhere.
 
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,30 +13,36 @@ import torch
 from loaders.errors import LoaderWarning
 
 Upload = Callable[[torch.Tensor], torch.Tensor]
-Resampler = Callable[[Sequence[torch.Tensor], np.ndarray, torch.Tensor, torch.Tensor, Upload], None]
-"""A function of (images, axes, affine, out, upload) that fills `out`.
+Resampler = Callable[
+    [torch.Tensor, np.ndarray, np.ndarray, torch.Tensor, torch.Tensor, Upload], None
+]
+"""A function of (pixels, layouts, axes, affine, out, upload) that fills `out`.
 
-Each image is uint8, (channels, height, width), and either contiguous or channels-last. `axes` is
-(images, 2, 4): for rows and then columns, an Axis's start, step, low and high. `affine` is
-(2, channels): the factor and the offset that follow rounding to a whole level.
+`pixels` is a flat uint8 tensor of all the images. `layouts` is (images, 4): where each starts in
+it, and its channel, row and column strides. `axes` is (images, 2, 4): for rows and then columns, an
+Axis's start, step, low and high. `affine` is (2, channels): the factor and the offset that follow
+rounding to a whole level.
 """
 _MAX_IMAGES_PER_LAUNCH = 65_535  # CUDA's limit on a grid's second axis.
 
 
 def with_torch(
-    images: Sequence[torch.Tensor],
+    pixels: torch.Tensor,
+    layouts: np.ndarray,
     axes: np.ndarray,
     affine: torch.Tensor,
     out: torch.Tensor,
     upload: Upload,
 ) -> None:
     """The Resampler that multiplies each image by two matrices of weights."""
-    for n, (image, (rows, columns)) in enumerate(zip(images, axes, strict=True)):
+    for n, ((start, *strides), (rows, columns)) in enumerate(
+        zip(layouts.tolist(), axes, strict=True)
+    ):
         down = upload(_weight_matrix(rows, out.shape[2]))
         across = upload(_weight_matrix(columns, out.shape[3]))
         top, bottom = map(int, rows[2:])
         left, right = map(int, columns[2:])
-        window = image[:, top:bottom, left:right]
+        window = pixels.as_strided((out.shape[1], bottom, right), strides, start)[:, top:, left:]
         levels = (down @ window.float() @ across.T + 0.5).floor().clamp(max=255)
         out[n].copy_(torch.addcmul(affine[1, :, None, None], levels, affine[0, :, None, None]))
 
@@ -51,7 +57,8 @@ def _weight_matrix(axis: np.ndarray, size: int) -> torch.Tensor:
 
 
 def with_triton(
-    images: Sequence[torch.Tensor],
+    pixels: torch.Tensor,
+    layouts: np.ndarray,
     axes: np.ndarray,
     affine: torch.Tensor,
     out: torch.Tensor,
@@ -60,12 +67,9 @@ def with_triton(
     """The Resampler that does the whole batch in one Triton kernel."""
     from loaders.devices import triton_kernel
 
-    pixels = torch.cat([image.as_strided((image.numel(),), (1,)) for image in images])
-    offsets = np.cumsum([0, *(image.numel() for image in images[:-1])])
-    layouts = np.column_stack([offsets, [image.stride() for image in images]])
     device_layouts = upload(torch.from_numpy(layouts))
     device_axes = upload(torch.from_numpy(axes.astype(np.float32)))
-    for first in range(0, len(images), _MAX_IMAGES_PER_LAUNCH):
+    for first in range(0, len(out), _MAX_IMAGES_PER_LAUNCH):
         part = slice(first, first + _MAX_IMAGES_PER_LAUNCH)
         triton_kernel.resample(
             pixels,
@@ -82,7 +86,8 @@ def best_resampler(where: torch.device) -> Resampler:
 
     Triton needs a C compiler and a recent GPU, so it is tried before it is trusted.
     """
-    image = (torch.arange(3 * 7 * 9, device=where) * 37 % 256).to(torch.uint8).view(3, 7, 9)
+    pixels = (torch.arange(3 * 7 * 9, device=where) * 37 % 256).to(torch.uint8)
+    layouts = np.array([[0, 7 * 9, 9, 1]])
     axes = np.array([[[0, 1.75, 0, 7], [8, -1.4, 1, 8]]])
     affine = torch.tensor([[1.0] * 3, [0.0] * 3], dtype=torch.float32, device=where)
     results = torch.zeros((2, 1, 3, 4, 5), dtype=torch.float32, device=where)
@@ -90,9 +95,9 @@ def best_resampler(where: torch.device) -> Resampler:
     def upload(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(where)
 
-    with_torch([image], axes, affine, out=results[0], upload=upload)
+    with_torch(pixels, layouts, axes, affine, out=results[0], upload=upload)
     try:
-        with_triton([image], axes, affine, out=results[1], upload=upload)
+        with_triton(pixels, layouts, axes, affine, out=results[1], upload=upload)
         if (results[0] - results[1]).abs().max() > 1:
             raise ValueError("its pixels were wrong")
     except Exception as error:

@@ -1,6 +1,8 @@
 """The few things that the loader asks of a device. Every wait that it needs is a method here."""
 
 import contextlib
+import functools
+import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -19,12 +21,15 @@ class Device:
     This is Apple's MPS, where copies that do not block are known to corrupt data.
     """
 
+    stream_handle = 0
+    """The side stream, as CUDA's own libraries take it."""
+
     def __init__(self, where: torch.device) -> None:
         self.where = where
 
     @contextlib.contextmanager
     def side_stream(self) -> Iterator[None]:
-        """Makes the loader's own stream current, within the `with` block."""
+        """Makes the loaders' own stream current in the `with` block, for one thread at a time."""
         yield
 
     def host_memory(self, size_bytes: int) -> torch.Tensor:
@@ -60,11 +65,14 @@ class CudaDevice(Device):
         self._cuda = cuda
         # High priority draws from another pool than the private stream of torchvision's decoder.
         self._stream = cuda.Stream(where, priority=-1)
+        self.stream_handle = self._stream.cuda_stream
         self._pins_memory = where.type == "cuda"
+        # No thread may queue work between another's drain and its decode.
+        self._lock = threading.RLock()
 
     @contextlib.contextmanager
     def side_stream(self) -> Iterator[None]:
-        with self._cuda.device(self.where), self._cuda.stream(self._stream):
+        with self._lock, self._cuda.device(self.where), self._cuda.stream(self._stream):
             yield
 
     def host_memory(self, size_bytes: int) -> torch.Tensor:
@@ -130,8 +138,12 @@ def chosen_gpu() -> int:
     return torch.cuda.current_device() if is_started else 0
 
 
+@functools.cache
 def open_device(name: str) -> Device:
-    """Opens the device of this name. For a GPU, that starts CUDA."""
+    """Opens the device of this name. For a GPU, that starts CUDA.
+
+    All loaders share it, since torch keeps the memory that a stream has used for that stream.
+    """
     where = torch.device(name)
     if where.type != "cuda":
         return Device(where)

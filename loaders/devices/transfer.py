@@ -1,22 +1,20 @@
 """Taking a batch from the host to the device, and finishing it there."""
 
-import itertools
-import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from loaders.devices import nvjpeg
+from loaders.devices import decoders
 from loaders.devices.nested import leaves, map_leaves
 from loaders.devices.resampling import best_resampler
 from loaders.devices.ring import PinnedRing
 from loaders.devices.streams import Device, Event
 from loaders.errors import warn
-from loaders.native import Scratch, memory_at
+from loaders.native import Scratch
 from loaders.transforms.compiler.plan import Plan
 
 
@@ -37,6 +35,15 @@ class HostImages:
 
 
 @dataclass
+class HostTensor:
+    """A field that the workers have finished in the ring, such as masks, rasters or floats."""
+
+    plan: Plan
+    ring: PinnedRing
+    values: torch.Tensor
+
+
+@dataclass
 class Sent:
     """A batch on its way to the device, with the events before and after its work there."""
 
@@ -51,19 +58,16 @@ class Uploader:
     def __init__(self, device: Device, channels_last: bool, decodes: bool) -> None:
         self.device = device
         self._layout = torch.channels_last if channels_last else torch.contiguous_format
-        self._decode = nvjpeg.find_decoder() if decodes else None
-        self._resample = None
         if decodes:
             with device.side_stream():
                 self._resample = best_resampler(device.where)
+            self._decoders = decoders.decoders_for(device)
         self.decoded_on: Counter[str] = Counter()
         """How many images the "cpu" and the "gpu" have decoded."""
-        # Each iterator has a thread, and none may queue work between another's drain and decode.
-        self._lock = threading.Lock()
 
     def send(self, values: Any) -> Sent:
         """Queues a batch's copies and kernels. It blocks only if JPEGs are to be decoded."""
-        with self._lock, self.device.side_stream():
+        with self.device.side_stream():
             started = self.device.mark()
             sent = map_leaves(self._send_value, values)
             return Sent(sent, started, self.device.mark())
@@ -79,80 +83,84 @@ class Uploader:
         if isinstance(value, HostImages):
             has_jpegs = value.gpu_jpegs is not None and value.gpu_jpegs["length"].any()
             return self._decode_and_finish(value) if has_jpegs else self._upload_and_finish(value)
+        if isinstance(value, HostTensor):
+            return value.plan.with_output_dtype(self._upload_from(value.ring, value.values))
         return self.device.upload(value) if isinstance(value, torch.Tensor) else value
 
-    def _upload_and_finish(self, images: HostImages) -> torch.Tensor:
-        """Uploads pixels that the workers have resized, and normalises them on the device."""
-        batch = self.device.upload(images.pixels).permute(0, 3, 1, 2)
-        images.ring.give_back(images.pixels, self.device.mark())
-        self.decoded_on["cpu"] += len(batch)
-        if images.plan.output_dtype != torch.uint8:
-            factor, offset = self.device.upload(images.plan.affine)[:, :, None, None]
-            batch = torch.addcmul(offset, batch.float(), factor).to(images.plan.output_dtype)
-        return batch.contiguous(memory_format=self._layout)
+    def _upload_from(self, ring: PinnedRing, tensor: torch.Tensor) -> torch.Tensor:
+        uploaded = self.device.upload(tensor)
+        ring.give_back(tensor, self.device.mark())
+        return uploaded
 
-    def _decode_and_finish(self, images: HostImages) -> torch.Tensor:
-        """Decodes the rows that are JPEGs, uploads the others, and resamples all into a batch."""
-        gpu_jpegs = images.gpu_jpegs
-        assert gpu_jpegs is not None
-        assert self._resample
+    def _empty_batch(self, images: HostImages) -> torch.Tensor:
         count, height, width, channels = images.pixels.shape
-        is_jpeg = gpu_jpegs["length"] > 0
-        sources = self._decode_rows(images, gpu_jpegs, np.flatnonzero(is_jpeg).tolist())
-        sources |= self._upload_other_rows(images, is_jpeg)
-        images.ring.give_back(images.pixels, self.device.mark())
-
-        identity_axes = np.array([[0, 1, 0, height], [0, 1, 0, width]])
-        axes = np.where(is_jpeg[:, None, None], gpu_jpegs["axes"], identity_axes)
-        out = torch.empty(
+        return torch.empty(
             (count, channels, height, width),
             dtype=images.plan.output_dtype,
             device=self.device.where,
             memory_format=self._layout,
         )
+
+    def _upload_and_finish(self, images: HostImages) -> torch.Tensor:
+        """Uploads pixels that the workers have resized, and normalises them on the device."""
+        batch = self._upload_from(images.ring, images.pixels).permute(0, 3, 1, 2)
+        self.decoded_on["cpu"] += len(batch)
+        if images.plan.output_dtype == torch.uint8:
+            return batch.contiguous(memory_format=self._layout)
+        factor, offset = self.device.upload(images.plan.affine)[:, :, None, None]
+        return torch.addcmul(offset, batch, factor, out=self._empty_batch(images))
+
+    def _decode_and_finish(self, images: HostImages) -> torch.Tensor:
+        """Decodes the rows that are JPEGs, uploads the others, and resamples all into a batch.
+
+        Nearly every call into torch gives up the GIL, so none is made for a single image.
+        """
+        jpegs = images.gpu_jpegs
+        assert jpegs is not None
+        _, height, width, channels = images.pixels.shape
+        is_jpeg = jpegs["length"] > 0
+        plane_bytes = np.where(is_jpeg, jpegs["height"] * jpegs["width"], 0)
+        decoded_bytes = channels * int(plane_bytes.sum())
+        others = np.flatnonzero(~is_jpeg)
+        first, end = (int(others[0]), int(others[-1]) + 1) if len(others) else (0, 0)
+        finished = images.pixels[first:end].flatten()
+
+        pixels = torch.empty(
+            decoded_bytes + len(finished), dtype=torch.uint8, device=self.device.where
+        )
+        self._decode(images, jpegs, np.flatnonzero(is_jpeg), pixels[:decoded_bytes])
+        if len(others):
+            pixels[decoded_bytes:].copy_(finished, non_blocking=True)
+            self.decoded_on["cpu"] += len(others)
+        images.ring.give_back(images.pixels, self.device.mark())
+
+        starts = channels * (plane_bytes.cumsum() - plane_bytes)
+        layouts = np.column_stack([starts, plane_bytes, jpegs["width"], np.ones_like(starts)])
+        layouts[others, 0] = decoded_bytes + (others - first) * height * width * channels
+        layouts[others, 1:] = 1, width * channels, channels
+        identity_axes = np.array([[0, 1, 0, height], [0, 1, 0, width]])
+        axes = np.where(is_jpeg[:, None, None], jpegs["axes"], identity_axes)
+        out = self._empty_batch(images)
         affine = self.device.upload(images.plan.affine)
-        self._resample([sources[n] for n in range(count)], axes, affine, out, self.device.upload)
+        self._resample(pixels, layouts, axes, affine, out, self.device.upload)
         return out
 
-    def _upload_other_rows(
-        self, images: HostImages, is_jpeg: np.ndarray
-    ) -> dict[int, torch.Tensor]:
-        """Uploads the rows that the workers finished, by row. Adjacent ones go in one copy."""
-        sources: dict[int, torch.Tensor] = {}
-        for are_jpegs, group in itertools.groupby(range(len(is_jpeg)), is_jpeg.__getitem__):
-            if not are_jpegs:
-                rows = list(group)
-                finished = self.device.upload(images.pixels[rows[0] : rows[-1] + 1])
-                sources.update(zip(rows, finished.permute(0, 3, 1, 2), strict=True))
-                self.decoded_on["cpu"] += len(rows)
-        return sources
-
-    def _decode_rows(
-        self, images: HostImages, gpu_jpegs: np.ndarray, rows: list[int]
-    ) -> dict[int, torch.Tensor]:
-        """Decodes the JPEGs of these rows, by row. The CPU steps in for any that nvJPEG fails."""
-        assert self._decode
-        channels = images.plan.channels
-        spans = gpu_jpegs[["address", "length"]][rows].tolist()
-        boxes = gpu_jpegs[["top", "left", "height", "width"]][rows].tolist()
-        jpegs = [torch.frombuffer(memory_at(*span), dtype=torch.uint8) for span in spans]
-        # nvJPEG writes without waiting for the stream, into memory that the allocator may have
-        # taken back from kernels that are still queued. An event is not enough to stop that.
-        self.device.drain()
-        decoded: Sequence[torch.Tensor | None]
-        try:
-            decoded = self._decode(jpegs, channels, self.device.where)
-        except RuntimeError as error:  # One JPEG fails them all, and is not named.
-            warn(f"The CPU decodes a batch on one thread, because nvJPEG failed: {error!r:.200}")
-            decoded = [None] * len(rows)
-        sources = {}
-        for row, image, (top, left, height, width) in zip(rows, decoded, boxes, strict=True):
-            # The kernel trusts these sizes, and a read outside them would end the CUDA context.
-            if image is not None and image.shape == (channels, height, width):
-                self.decoded_on["gpu"] += 1
-                sources[row] = image.contiguous()
+    def _decode(
+        self, images: HostImages, jpegs: np.ndarray, rows: np.ndarray, out: torch.Tensor
+    ) -> None:
+        """Decodes these rows with the best decoder that takes them all. The last is the CPU."""
+        for decoder in self._decoders:
+            try:
+                decoders.decode(decoder, self.device, jpegs[rows], images.plan.channels, out)
+            except RuntimeError as error:
+                warn(f"A batch is decoded more slowly, as {decoder.name} failed: {error!r:.200}")
             else:
-                self.decoded_on["cpu"] += 1
-                piece = images.decode_whole(row)[top : top + height, left : left + width]
-                sources[row] = self.device.upload(torch.from_numpy(piece.copy())).permute(2, 0, 1)
-        return sources
+                self.decoded_on["gpu"] += len(rows)
+                return
+        pieces = []
+        boxes = jpegs[["top", "left", "height", "width"]][rows].tolist()
+        for row, (top, left, height, width) in zip(rows.tolist(), boxes, strict=True):
+            piece = images.decode_whole(row)[top : top + height, left : left + width]
+            pieces.append(piece.transpose(2, 0, 1))
+        out.copy_(self.device.upload(torch.from_numpy(np.concatenate(pieces, axis=None))))
+        self.decoded_on["cpu"] += len(rows)

@@ -103,6 +103,8 @@ class Epoch:
                 self._note_timing(batch, requested_ns, awaited_ns)
             self.batches_taken += 1
             self._position.samples_used = self._feed.batches.used_before(self.batches_taken)
+            if self.is_finished:
+                self._feed.rest()
             if not self._has_prepared_next and self._feed.is_all_made:
                 self._prepare_next()
             if not batch.is_empty:

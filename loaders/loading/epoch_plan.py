@@ -9,6 +9,7 @@ from typing import NamedTuple
 from loaders.devices.transfer import Uploader
 from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.batches.memory import MemoryPools
+from loaders.loading.engine.reuse import IdleEngines
 from loaders.loading.engine.threads import Engine
 from loaders.loading.kept_indexes import KeptIndexes
 from loaders.loading.order.ranks import Share
@@ -45,6 +46,9 @@ class EpochPlan:
     front_end: FrontEnd | None
     num_workers: int
     read_concurrency: int
+    batches_ahead: int
+    """How many batches are prepared meanwhile. Without workers, nothing can run ahead."""
+    idle_engines: IdleEngines
     turbojpeg: ctypes.CDLL | None
     kept_indexes: KeptIndexes
     uploader: Uploader | None
@@ -62,11 +66,6 @@ class EpochPlan:
     def calls_python_per_batch(self) -> bool:
         """Whether finishing a batch runs functions of the user's."""
         return bool(self.program.field_functions or self.settings.collate_fn)
-
-    @property
-    def batches_ahead(self) -> int:
-        """How many batches are prepared meanwhile. Without workers, nothing can run ahead."""
-        return self.settings.batches_ahead if self.num_workers else 0
 
     @property
     def decodes_on_gpu(self) -> bool:

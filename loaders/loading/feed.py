@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from loaders.interrupts import Finalizer
 from loaders.loading.batches.batch import Batch
+from loaders.loading.engine.reuse import Lease
 from loaders.loading.engine.threads import Engine
 from loaders.loading.epoch_plan import EpochPlan
 from loaders.loading.order.epoch_order import EpochOrder
@@ -30,6 +31,7 @@ class Feed:
         self._slots = plan.batches_ahead + 1
         self._count = 0
         self._supply = open_supply(plan, order, self.batches)
+        self._lease = Lease()
         self._engine: Engine | None = None
         self._stop_actions = [self._supply.close]
         self.stop = Finalizer(self, call_each, self._stop_actions, must_finish=True)
@@ -37,12 +39,22 @@ class Feed:
     def start(self) -> None:
         """Starts the engine's threads and the first batches, as far as that has not been done."""
         if self._engine is None:
-            self._engine = self._plan.new_engine(
-                self._sample_key, self._slots, self._plan.num_workers
-            )
-            self._stop_actions.append(self._engine.stop)
-            self._engine.start()
+            self._engine = self._lease_engine()
         self.submit_until(self._plan.batches_ahead)
+
+    def _lease_engine(self) -> Engine:
+        """Takes over an idle engine, or else starts one."""
+        plan = self._plan
+        lease = self._lease = Lease()
+        self._stop_actions.append(lease.stop)
+        size = self._slots, plan.read_concurrency, plan.num_workers
+        if plan.idle_engines.pass_to(lease, lambda engine: engine.can_serve(*size)):
+            assert lease.engine
+            lease.engine.set_key(self._sample_key)
+        else:
+            lease.engine = plan.new_engine(self._sample_key, self._slots, plan.num_workers)
+            lease.engine.start()
+        return lease.engine
 
     @property
     def is_idle(self) -> bool:
@@ -55,12 +67,17 @@ class Feed:
         return self._count == self.length and self.is_idle
 
     def rest(self) -> None:
-        """Ends all threads until the next `start`. The submitted batches keep their results."""
+        """Lets go of all threads until the next `start`. Submitted batches keep their results.
+
+        Any that the user has taken must have been waited for.
+        """
         for batch in self.submitted:
             batch.wait()
         self._supply.rest()
-        self._stop_actions.pop()()
-        self._engine = None
+        if self._plan.num_workers:
+            self._plan.idle_engines.keep(self._lease)
+            self._stop_actions.pop()
+            self._engine = None
 
     def submit_until(self, end: int) -> None:
         """Starts the batches before number `end` that have not been started."""

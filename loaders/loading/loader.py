@@ -23,13 +23,20 @@ from loaders.loading.adapters.numpy import NumpyBatches
 from loaders.loading.adapters.tensorflow import make_tf_dataset
 from loaders.loading.batches.memory import MemoryPools
 from loaders.loading.batches.skipping import SkipLog
+from loaders.loading.engine.reuse import IdleEngines
 from loaders.loading.epoch import Epoch
 from loaders.loading.epoch_plan import EpochPlan
 from loaders.loading.head_start import NextEpoch
 from loaders.loading.kept_indexes import KeptIndexes
 from loaders.loading.order.choosing import check_has_a_batch, choose_sampling
 from loaders.loading.order.ranks import Ranks, Share, has_other_ranks
-from loaders.settings import MAX_SEED, MAX_THREADS, LoadSettings, default_readers
+from loaders.settings import (
+    MAX_SEED,
+    MAX_THREADS,
+    LoadSettings,
+    default_batches_ahead,
+    default_readers,
+)
 from loaders.sources import open_reader
 from loaders.storage.files import PathLike, as_path
 from loaders.timeline import KEPT_BATCHES, BatchTiming
@@ -67,7 +74,8 @@ class Loader:
             cores. With 0 all work is done in the caller's thread.
         read_concurrency: Threads that read, by default as many as the workers and at least 8,
             or 32 for object storage.
-        batches_ahead: How many batches are prepared while the caller uses one.
+        batches_ahead: How many batches are prepared while the caller uses one. By default it is 3,
+            and more with many workers.
         head_start: Whether the next epoch's first batches are prepared as this one ends. They never
             are if that would run a Python transform or a sampler of yours early.
         device: Where the batch's tensors are: "cpu", "cuda", "cuda:1", "mps", or a torch.device.
@@ -112,7 +120,7 @@ class Loader:
         collate_fn: Callable[[list[Any]], Any] | None = None,
         num_workers: int | None = None,
         read_concurrency: int | None = None,
-        batches_ahead: int = LoadSettings.batches_ahead,
+        batches_ahead: int | None = None,
         head_start: bool = LoadSettings.head_start,
         device: Any = LoadSettings.device,
         decode: str = LoadSettings.decode,
@@ -192,6 +200,7 @@ class Loader:
             self._destination = Destination(settings.device, settings.channels_last, decodes_on_gpu)
         self._programs = self._compile(settings)
         self._memory = MemoryPools()
+        self._idle_engines = IdleEngines()
         self._next_epoch = NextEpoch()
         self._timeline: deque[BatchTiming] = deque(maxlen=KEPT_BATCHES)
         self._start_lock = threading.RLock()  # Two threads that call iter() each get an epoch.
@@ -262,6 +271,8 @@ class Loader:
                 front_end=self._front_end,
                 num_workers=self.num_workers,
                 read_concurrency=self.read_concurrency,
+                batches_ahead=self.batches_ahead if self.num_workers else 0,
+                idle_engines=self._idle_engines,
                 turbojpeg=self._turbojpeg,
                 kept_indexes=self._kept_indexes,
                 uploader=uploader,
@@ -372,6 +383,12 @@ class Loader:
         """The threads that read, as given or by default."""
         chosen = self._settings.read_concurrency
         return chosen or default_readers(self.num_workers, self._reader.is_remote)
+
+    @property
+    def batches_ahead(self) -> int:
+        """The batches that are prepared while the caller uses one, as given or by default."""
+        chosen = self._settings.batches_ahead
+        return chosen or default_batches_ahead(self.num_workers, self._settings.batch_size)
 
     @property
     def decoder(self) -> str:

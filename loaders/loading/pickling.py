@@ -7,6 +7,7 @@ from loaders.loading.order.ranks import Ranks, Share
 
 _NOT_PICKLED = (
     "_destination",
+    "_idle_engines",
     "_kept_indexes",
     "_latest_iterator",
     "_memory",

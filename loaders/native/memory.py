@@ -189,6 +189,8 @@ def fill_bytes(_: Any, target: Any, value: Any, count: Any) -> Any:
 _malloc = types.ExternalFunction("malloc", types.int64(types.int64))
 _free = types.ExternalFunction("free", types.void(types.int64))
 LIBC = ctypes.CDLL(None)
+_LIBC_WITH_GIL = ctypes.PyDLL(None)
+"""For calls so short that winning the GIL back would cost far more."""
 
 
 class Scratch:
@@ -202,7 +204,7 @@ class Scratch:
 
 def _free_buffers(table: np.ndarray) -> None:
     for address in table[:, 0].tolist():
-        LIBC.free(ctypes.c_void_p(address))
+        _LIBC_WITH_GIL.free(ctypes.c_void_p(address))
 
 
 @kernel

@@ -13,6 +13,7 @@ from loaders.settings.load import (
     MAX_THREADS,
     LoadSettings,
     checked_field_names,
+    default_batches_ahead,
     default_readers,
 )
 from loaders.settings.write import (
@@ -39,6 +40,7 @@ __all__ = [
     "LoadSettings",
     "WriteSettings",
     "checked_field_names",
+    "default_batches_ahead",
     "default_readers",
     "short_name",
 ]

@@ -1,6 +1,7 @@
 """The settings that say how a Loader makes batches."""
 
 import itertools
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ MAX_THREADS = 512
 MAX_SEED = 2**63 - 1
 _MAX_BUCKETS = 1024
 _MAX_BUCKET_SIDE = 32768
+_MIN_DEFAULT_BATCHES_AHEAD = 3
+_MAX_BATCHES_AHEAD = 256
+_IMAGES_AHEAD_PER_WORKER = 64
+"""A worker gets through these in about the time that a 12-megapixel JPEG takes."""
 _MIN_LOCAL_READERS = 8
 _MIN_REMOTE_READERS = 32
 
@@ -141,13 +146,12 @@ class LoadSettings:
         label="Concurrent reads",
         example="8, 32",
     ).field()
-    batches_ahead: int = LoadKnob(
-        default=3,
-        check=whole_number(1, 256),
+    batches_ahead: int | None = LoadKnob(
+        default=None,
+        check=optional(whole_number(1, _MAX_BATCHES_AHEAD)),
         help="How many batches are prepared in advance.",
         label="Batches ahead",
         example="3, 6",
-        sweep_default=3,
     ).field()
     device: Any = LoadKnob(  # noqa: RUF009
         default="cpu",
@@ -230,3 +234,12 @@ LOAD_KNOBS = ordered(
 def default_readers(num_workers: int, is_remote: bool = False) -> int:
     """Returns the `read_concurrency` that a Loader uses if it is given none."""
     return max(num_workers, _MIN_REMOTE_READERS if is_remote else _MIN_LOCAL_READERS)
+
+
+def default_batches_ahead(num_workers: int, batch_size: int) -> int:
+    """Returns the `batches_ahead` that a Loader uses if it is given none.
+
+    Batches are given in order, so one slow file stops all workers once they have finished the rest.
+    """
+    wanted = min(math.ceil(num_workers * _IMAGES_AHEAD_PER_WORKER / batch_size), num_workers)
+    return min(max(wanted, _MIN_DEFAULT_BATCHES_AHEAD), _MAX_BATCHES_AHEAD)

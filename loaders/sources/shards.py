@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from loaders.errors import LoaderError, StorageError, did_you_mean, format_names, warn
+from loaders.progress import progress_bar
 from loaders.sources import pairing
 from loaders.sources.catalogue import FILE_RANGE, Catalogue, FileReader
 from loaders.sources.labels import add_labels, warn_if_no_labels
@@ -79,7 +79,7 @@ def scan_all(files: list[str], scanner: Scanner, options: SourceOptions) -> list
     pool = ThreadPool(_SCAN_THREADS, "loaders-scan")
     try:
         scans = pool.map(lambda file: _cached_scan(file, scanner, options), files)
-        progress = tqdm(
+        progress = progress_bar(
             scans, "Indexing", total=len(files), leave=False, unit="file", delay=_PROGRESS_DELAY_S
         )
         return list(progress)

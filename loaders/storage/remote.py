@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from typing import IO, Any, Self
 
 from loaders.errors import LoaderError
+from loaders.storage.direct import fetch
 from loaders.storage.extents import NOT_FOR_KERNELS
 from loaders.storage.requests import MissingError, bucket_of, request
-from loaders.storage.signed import fetch
 
 _STREAM_BUFFER_BYTES = 1 << 22
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
@@ -76,7 +76,10 @@ class Url(str):
         return self._kind() == "file"
 
     def read_bytes(self) -> bytes:
-        return fetch(self) or request("read", self, lambda system, path: system.cat_file(path))
+        def read_whole(system: Any, path: str) -> Any:
+            return system.cat_file(path)
+
+        return fetch(self, None, lambda: request("read", self, read_whole))
 
     def unlink(self) -> None:
         request("delete", self, lambda system, path: system.rm_file(path))
@@ -160,7 +163,8 @@ class RemoteFile:
         def read_range(system: Any, path: str) -> Any:
             return system.cat_file(path, start=offset, end=offset + length)
 
-        data: bytes = fetch(self.path, offset, length) or request("read", self.path, read_range)
+        span = range(offset, offset + length)
+        data = fetch(self.path, span, lambda: request("read", self.path, read_range))
         if len(data) < length:
             raise LoaderError(f"{self.path} is cut short.")
         if len(data) > length:
@@ -172,8 +176,11 @@ class RemoteFile:
 
     def open_stream(self) -> IO[bytes]:
         """Opens the object as a buffered stream that can seek."""
+        return io.BufferedReader(self.open_unbuffered(), _STREAM_BUFFER_BYTES)
+
+    def open_unbuffered(self) -> Any:
+        """Opens the object as a stream whose every read is a request for just those bytes."""
         size_bytes = self.size_bytes  # First, since a request says what to install for the import.
         from loaders.storage.range_stream import RangeStream
 
-        stream = RangeStream(str(self.path), size_bytes, self.read)
-        return io.BufferedReader(stream, _STREAM_BUFFER_BYTES)
+        return RangeStream(str(self.path), size_bytes, self.read)

@@ -127,6 +127,7 @@ def _new_file_system(url: str, retries_parts: bool) -> Any:
         scheme = url.partition("://")[0]
         user_config = fsspec.config.conf.get(scheme, {}).get("config_kwargs", {})
         retries = {"mode": "standard", "total_max_attempts": TRIES if retries_parts else 1}
+        options["cache_regions"] = True  # A bucket need not be in the configured region.
         options["config_kwargs"] = _S3_CONFIG | {"retries": retries} | user_config
     try:
         system, _ = fsspec.url_to_fs(str(url), **options)

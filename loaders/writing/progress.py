@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from tqdm import tqdm
+from loaders.progress import progress_bar
 
 ProgressCallback = bool | Callable[[int, int], None]
 """Whether to show a progress bar, or a function of (done, total) to call instead."""
@@ -18,7 +18,7 @@ def reporting_progress(
     `doing` labels the bar. If the total is not known, a function is told the count so far instead.
     """
     if not callable(progress):
-        with tqdm(desc=doing, total=total, unit="img", disable=not progress) as bar:
+        with progress_bar(desc=doing, total=total, unit="img", disable=not progress) as bar:
             yield bar.update
         return
 

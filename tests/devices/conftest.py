@@ -3,8 +3,8 @@ import contextlib
 import pytest
 import torch
 
-from loaders.devices import nvjpeg, resampling, streams, transfer
-from tests.devices.stand_in import StandInCuda
+from loaders.devices import decoders, nvjpeg, resampling, streams, transfer
+from tests.devices.stand_in import StandInCuda, StandInNvjpeg, undeferred
 
 NEEDS_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
@@ -14,10 +14,12 @@ def stand_in(monkeypatch):
     """Makes device="cuda" mean CPU tensors on streams that delay all work."""
     cuda = StandInCuda()
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(
-        streams, "open_device", lambda _: streams.CudaDevice(torch.device("cpu"), cuda)
-    )
-    monkeypatch.setattr(nvjpeg, "find_decoder", lambda: cuda.decode)
+    cuda.nvjpeg = StandInNvjpeg(cuda)
+    device = streams.CudaDevice(torch.device("cpu"), cuda)
+    monkeypatch.setattr(streams, "open_device", lambda _: device)
+    monkeypatch.setattr(nvjpeg, "load_library", lambda: cuda.nvjpeg)
+    on_the_cpu = undeferred(decoders.LibraryDecoder.__call__)
+    monkeypatch.setattr(decoders.LibraryDecoder, "__call__", on_the_cpu)
     monkeypatch.setattr(transfer, "best_resampler", lambda _: resampling.with_torch)
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda *call: cuda.record_stream(*call))
     return cuda

@@ -5,16 +5,16 @@ wait makes it due. So a wait that is missing shows as wrong values, every time.
 """
 
 import contextlib
+import ctypes
+import io
 import threading
 import weakref
 from time import monotonic
 
+import numpy as np
 import torch
+from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-
-from loaders.devices import nvjpeg
-
-_REAL_DECODER = nvjpeg.find_decoder
 
 
 def poison(tensor):
@@ -22,7 +22,17 @@ def poison(tensor):
         tensor.untyped_storage().fill_(0x5A)
 
 
+def undeferred(function):
+    def call(*arguments):
+        with _disable_current_modes():
+            return function(*arguments)
+
+    return call
+
+
 class Stream:
+    cuda_stream = 0x7F00_0000_1234
+
     def __init__(self, *_, **__):
         self.work, self.done, self._lock = [], 0, threading.RLock()
 
@@ -123,15 +133,52 @@ class StandInCuda:
         self._recorded.discard(key)
         return tensor.clone()
 
-    def decode(self, jpegs, channels, where):
-        """Like nvJPEG, it does not wait for the stream, and spoils what queued work needs."""
-        stream = self.current_stream()
+
+class _Planes(ctypes.Structure):
+    _fields_ = (("channel", ctypes.c_void_p * 4), ("pitch", ctypes.c_size_t * 4))
+
+
+class StandInNvjpeg:
+    """libnvjpeg's functions, as nvjpeg.h declares them, with Pillow for the engines.
+
+    Like nvJPEG, it does not wait for the stream, and spoils what queued work needs.
+    """
+
+    def __init__(self, cuda):
+        self._cuda = cuda
+        self.create_status = self.decode_status = 0
+        self.sizes, self.queued = [], []
+
+    def nvjpegCreateEx(self, backend, device_allocator, pinned_allocator, flags, handle):  # noqa: N802
+        assert backend == 3
+        return self.create_status
+
+    def nvjpegJpegStateCreate(self, handle, state):  # noqa: N802
+        return 0
+
+    def nvjpegDecodeBatchedInitialize(self, handle, state, count, threads, output):  # noqa: N802
+        self._count, self._mode = count, {2: "L", 3: "RGB"}[output]
+        return 0
+
+    def nvjpegDecodeBatched(self, handle, state, data, lengths, destinations, stream):  # noqa: N802
+        assert stream.value == Stream.cuda_stream
+        stream = self._cuda.current_stream()
         with stream._lock:
+            self.queued.append(len(stream.work) - stream.done)
             for _, inputs in stream.work[stream.done :]:
                 for tensor in inputs:
                     poison(tensor)
-        with _disable_current_modes():
-            return _REAL_DECODER()(jpegs, channels, where)
+        tables = (ctypes.c_void_p, data), (ctypes.c_size_t, lengths), (_Planes, destinations)
+        columns = [(kind * self._count).from_address(table.value) for kind, table in tables]
+        for address, length, planes in zip(*columns, strict=True):
+            image = Image.open(io.BytesIO(ctypes.string_at(address, length))).convert(self._mode)
+            self.sizes.append(image.size)
+            for n, band in enumerate(image.split()):
+                assert planes.pitch[n] == image.width
+                ctypes.memmove(
+                    planes.channel[n], np.asarray(band).tobytes(), band.width * band.height
+                )
+        return self.decode_status
 
 
 class _Event:

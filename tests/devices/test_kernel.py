@@ -31,12 +31,14 @@ def check(resample, where="cpu", dtypes=(torch.uint8, torch.float32, torch.float
     for channels, dtype, layout in zip(
         (3, 1, 3, 3), dtypes, [torch.channels_last, torch.contiguous_format] * 2, strict=False
     ):
-        images, axes, wanted = [], [], []
+        images, layouts, axes, wanted = [], [], [], []
         for n, (size, (top, left, height, width), flips) in enumerate(CASES):
             image = torch.randint(
                 256, (*size, channels), dtype=torch.uint8, generator=generator
             ).permute(2, 0, 1)
-            images.append((image.contiguous() if n % 2 else image).to(where))
+            image = image.contiguous() if n % 2 else image
+            layouts.append((sum(map(len, images)), *image.stride()))
+            images.append(image.as_strided((image.numel(),), (1,)))
             across = (left + width, -width / WIDTH) if flips else (left, width / WIDTH)
             axes.append([[top, height / HEIGHT, top, top + height], [*across, left, left + width]])
             crop = image[None, :, top : top + height, left : left + width].float()
@@ -49,7 +51,15 @@ def check(resample, where="cpu", dtypes=(torch.uint8, torch.float32, torch.float
         out = torch.empty(
             (len(CASES), channels, HEIGHT, WIDTH), dtype=dtype, device=where, memory_format=layout
         )
-        resample(images, np.array(axes), affine.to(where), out, lambda tensor: tensor.to(where))
+        pixels = torch.cat(images).to(where)
+        resample(
+            pixels,
+            np.array(layouts),
+            np.array(axes),
+            affine.to(where),
+            out,
+            lambda tensor: tensor.to(where),
+        )
         levels = (out.cpu().float() - affine[1, :, None, None]) / affine[0, :, None, None]
         assert (levels - torch.cat(wanted)).abs().max() < (1.6 if dtype == torch.bfloat16 else 0.51)
 

@@ -1,21 +1,18 @@
 """Both paths to a device, on the stand-in and, where there is one, on a GPU."""
 
-import ctypes
-import io
 import threading
-import time
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 
 import workbench as wb
-from loaders import Loader, LoaderError, LoaderWarning, fields
+from loaders import Loader, LoaderError, fields
 from loaders import transforms as T
-from loaders.devices import nvjpeg, streams
+from loaders.devices import streams
+from loaders.devices.ring import PinnedRing
 from tests.devices import stand_in as fakes
 from tests.devices.conftest import NEEDS_GPU
 from tests.loading.test_head_start import settle
@@ -143,58 +140,17 @@ def test_a_cut_file_is_named(tmp_path, train):
         train(Loader(tmp_path, device="cuda", decode="gpu", **JOB))
 
 
-def test_a_batch_that_the_decoder_refuses_is_done_again_on_the_cpu(records, train, monkeypatch):
-    def refuse(*_):
-        raise RuntimeError("nvjpegDecodeBatched failed")
-
-    monkeypatch.setattr(nvjpeg, "find_decoder", lambda: refuse)
-    loader = Loader(records, device="cuda", decode="gpu", **JOB)
-    with pytest.warns(LoaderWarning, match="nvjpegDecodeBatched failed"):
-        assert is_right(train(loader), on_cpu(records), "gpu")
-    assert loader.decoded_on == {"cpu": 160}
-
-
-def test_the_torchcodec_adapter_hides_the_orientation_from_a_stand_in_decoder(monkeypatch):
-    def decode_jpeg(jpegs, *, mode, device):
-        return [ImageOps.exif_transpose(Image.open(io.BytesIO(jpeg.numpy()))) for jpeg in jpegs]
-
-    modules = {"torchcodec.decoders": SimpleNamespace(decode_jpeg=decode_jpeg)}
-    monkeypatch.setattr(nvjpeg, "_module_with_decoder", modules.get)
-    (exif := Image.Exif())[0x0112] = 3
-    data = encoded(photo(24, 32), exif=exif)
-    jpeg = torch.frombuffer(bytearray(data), dtype=torch.uint8)
-    (image,) = nvjpeg.find_decoder.__wrapped__()([jpeg], 3, torch.device("cpu"))
-    assert np.array_equal(image, Image.open(io.BytesIO(data)))
-
-
-def test_two_iterators_take_turns_on_the_stream(records, stand_in, monkeypatch):
-    def decode(*call):
-        time.sleep(next(pauses_s, 0))  # For the other iterator to queue work, which this spoils.
-        stream = stand_in.current_stream()
-        queued.append(len(stream.work) - stream.done)
-        return stand_in.decode(*call)
-
-    queued, pauses_s = [], iter([0.3])
-    monkeypatch.setattr(nvjpeg, "find_decoder", lambda: decode)
-    loader = Loader(records, device="cuda", decode="gpu", indices=range(16), **JOB)
-    list(zip(loader, loader, strict=True))
-    assert queued == [0] * 4
-
-
-def test_the_decoder_gets_only_the_spliced_crop(records, stand_in, monkeypatch):
-    sizes = []
-
-    def decode(jpegs, *rest):
-        sizes.extend(
-            Image.open(io.BytesIO(ctypes.string_at(jpeg.data_ptr(), len(jpeg)))).size
-            for jpeg in jpegs[:2]
-        )
-        return stand_in.decode(jpegs, *rest)
-
-    monkeypatch.setattr(nvjpeg, "find_decoder", lambda: decode)
-    list(Loader(records, 80, transforms=[T.CenterCrop(32)], device="cuda", decode="gpu"))
-    assert len(sizes) == 4
-    assert np.max(sizes) <= 128
+def test_floats_and_masks_go_through_the_ring_too(tmp_path, train, monkeypatch):
+    samples = [(photo(30, 40).rotate(n), np.full((30, 40), n, np.uint8)) for n in range(160)]
+    path = write(samples, tmp_path / "a", fields={"image": fields.Image(), "mask": fields.Mask()})
+    options = {"transforms": [T.RandomCrop(24), lambda image: np.asarray(image, np.float32) / 7]}
+    given_back, give_back = [], PinnedRing.give_back
+    monkeypatch.setattr(
+        PinnedRing, "give_back", lambda *call: given_back.append(call[1].dtype) or give_back(*call)
+    )
+    got = train(Loader(path, device="cuda", **JOB | options))
+    assert all(map(torch.equal, got, on_cpu(path, **options)))
+    assert given_back == [torch.float32, torch.uint8] * 20
 
 
 @pytest.mark.parametrize("head_start", [False, True])
@@ -275,23 +231,31 @@ def test_the_profiler_counts_the_devices_work_as_transfer(records, train):
 def test_moments_in_a_stream_are_put_on_the_hosts_clock(stand_in, monkeypatch):
     monkeypatch.setattr(clocks, "now_ns", lambda: 10**9)
     monkeypatch.setattr(fakes, "monotonic", iter([0.1, 0.3, 0.7]).__next__)
-    first, second = clocks.mark(stand_in), clocks.mark(stand_in)
-    times_ns = clocks.in_ns([5, first, second, second], stand_in)
+    first, second = clocks.mark(None, stand_in), clocks.mark(None, stand_in)
+    times_ns = clocks.in_ns([5, first, second, second], None, stand_in)
     assert times_ns == [5, 4 * 10**8, 6 * 10**8, 6 * 10**8]
 
 
-def test_the_sweep_offers_both_paths_only_where_there_is_a_gpu(monkeypatch):
+def test_the_profiler_times_the_loaders_gpu(records, stand_in, monkeypatch):
+    asked = set()
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(clocks, "mark", lambda gpu: asked.add(gpu) or clocks.now_ns())
+    wb.profile(Loader(records, device="cuda:1", **JOB), seconds=0.1, cache=None)
+    assert asked == {1}
+
+
+def test_the_sweep_loads_to_a_gpu_only_when_asked(monkeypatch):
     def paths(**given):
         return {
             (load.get("device"), load.get("decode"))
             for load in grid.load_variants(given, 4, [None])
         }
 
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert paths() == {(None, None)}
-    with pytest.raises(LoaderError, match="NVIDIA"):
-        paths(decode=["gpu"])
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert paths() == {("cuda", "cpu"), ("cuda", "gpu")}
-    assert paths(device=["cpu"]) == {(None, None)}
+    assert paths() == paths(device=["cpu"]) == {(None, None)}
+    assert paths(device=["cuda"]) == {("cuda", None)}
+    assert paths(decode=["cpu", "gpu"]) == {("cuda", "cpu"), ("cuda", "gpu")}
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(LoaderError, match="There is no device 'cuda'"):
+        paths(decode=["gpu"])

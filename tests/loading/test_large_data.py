@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from loaders import Dataset, Loader, LoaderError, LoaderWarning
 from loaders.loading.order.quasi_random import BlockSizes, quasi_random
+from loaders.loading.supply.blocks import Blocks
 from loaders.loading.supply.read_ahead import ReadAhead
-from loaders.storage.files import OpenFile
 from tests.support import AUGMENT, VAL, write
 from workbench.measuring.system import page_cache
 from workbench.measuring.system.machine import storage_of
@@ -81,9 +81,10 @@ def test_batches_of_a_file_in_class_order_mix_nearly_as_well_as_at_random():
 def test_it_reads_long_blocks_once_within_its_memory(numbered, monkeypatch, workers):
     # A head start would move some reads from one epoch into the one before it.
     loader = Loader(numbered, 50, num_workers=workers, head_start=False, **QUASI)
-    reads, read = [], OpenFile.read
-    indices_of(loader)  # Which loads the index.
-    monkeypatch.setattr(OpenFile, "read", lambda *call: reads.append(call[1:]) or read(*call))
+    lengths, read = [], Blocks.read
+    monkeypatch.setattr(
+        Blocks, "read", lambda *call: lengths.extend(call[1]["extent"]["length"]) or read(*call)
+    )
     held, locate = [], ReadAhead.locate
     monkeypatch.setattr(
         ReadAhead,
@@ -92,10 +93,33 @@ def test_it_reads_long_blocks_once_within_its_memory(numbered, monkeypatch, work
     )
     order = indices_of(loader)
     assert sorted(order) == list(range(3000)) != order
-    assert sum(length for _, length in reads) == 3000 * (16 + 3072 + 1024)
-    assert np.median([length for _, length in reads]) > 128_000
+    assert sum(lengths) == 3000 * (16 + 3072 + 1024)
+    assert np.median(lengths) > 128_000
     assert 1.5e6 < max(held) <= 2e6
     assert held[-1] == 0
+
+
+@pytest.mark.parametrize("form", [{}, {"shard_samples": 70}])
+def test_every_sample_comes_from_its_block(numbered, tmp_path, monkeypatch, form):
+    """That is so even where a block spans two shards. The files are spoilt once they are read."""
+    path = write(numbered, tmp_path / "a", write_mode="original", indices=range(300), **form)
+    wanted = [batch[0] for batch in Loader(path, 50, order="quasi_random", head_start=False)]
+    unread, read = Counter(samples=300), Blocks.read
+
+    def read_and_count(blocks, group, os_cache):
+        memory = read(blocks, group, os_cache)
+        unread["samples"] -= group["samples"].sum()
+        if not unread["samples"]:
+            for file in [path] if path.is_file() else path.glob("*.records"):
+                with file.open("r+b") as stream:
+                    stream.seek(5000)
+                    stream.write(bytes(50_000))
+        return memory
+
+    monkeypatch.setattr(Blocks, "read", read_and_count)
+    loader = Loader(path, 50, order="quasi_random", head_start=False, read_concurrency=1)
+    assert all(map(torch.equal, (batch[0] for batch in loader), wanted))
+    assert unread["samples"] == 0
 
 
 def test_it_takes_subsets_and_folders_and_names_damage(numbered, tmp_path):

@@ -12,12 +12,12 @@ SECRET = "a-secret-" + secrets.token_hex(8)
 
 
 @contextlib.contextmanager
-def serving(application):
+def serving(application, **options):
     """Gives the address of a WSGI server on loopback."""
     from werkzeug.serving import make_server
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = make_server("127.0.0.1", 0, application, threaded=True)
+    server = make_server("127.0.0.1", 0, application, threaded=True, **options)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
         yield f"http://127.0.0.1:{server.port}"

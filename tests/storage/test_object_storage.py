@@ -69,19 +69,6 @@ def test_neighbours_share_a_request(server, bucket, remote, records, order, is_s
     assert len(server.seen) > 160 if order == "random" else len(server.seen) < 25
 
 
-@pytest.mark.parametrize("refused", [True, False])
-def test_signed_urls_are_a_short_cut_that_may_be_refused(server, remote, records, refused):
-    signed = []
-
-    def note(request):
-        signed.append("X-Amz-Signature" in request["QUERY_STRING"])
-        return refused and signed[-1] and (403, "AccessDenied", "No signed URLs")
-
-    server.fault = note
-    assert epoch(remote, order="random", num_workers=0) == epoch(records, order="random")
-    assert sum(signed) == 8 if refused else sum(signed) > 160
-
-
 @pytest.mark.parametrize("order", ["sequential", "quasi_random", "random"])
 def test_a_head_start_changes_no_batch(remote, records, order):
     options = {"transforms": [T.RandomResizedCrop(8)], "order": order, "indices": range(60)}
@@ -271,7 +258,7 @@ def test_only_what_may_pass_is_tried_again(server, bucket, status, code, tries):
     server.fault = lambda _: (status, code, "No")
     with pytest.raises(LoaderError, match="Cannot read"):
         open_file(f"{bucket}/a").read(0, 10)
-    assert len(server.seen) == 1 + tries  # The first is the signed URL's.
+    assert len(server.seen) == 1 + tries  # The first is obstore's.
 
 
 def test_a_failed_write_resumes(server, s3, bucket):
@@ -336,7 +323,7 @@ def test_a_stream_seeks_like_a_file_and_is_tried_again(server, s3, bucket):
     with open_binary(f"{bucket}/a") as stream:
         assert stream.readline() == b"one\n"
         assert stream.read(4) == b"two\n"
-        # The size, the signed URL's failure, fsspec's failure, and one read that fills the buffer.
+        # The size, obstore's failure, fsspec's failure, and one read that fills the buffer.
         assert [method for method, _, _ in server.seen] == ["HEAD", "GET", "GET", "GET"]
         assert stream.seek(-5, os.SEEK_END) == 8
         assert stream.read(100) == b"three"

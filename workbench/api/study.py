@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from tqdm import tqdm
 
 from loaders import LoaderError
 from loaders.errors import check_choice, checked_positive, did_you_mean, warn
+from loaders.progress import progress_bar
 from loaders.storage import PathLike, as_path, write_text
 from loaders.writing import ProgressCallback
 from workbench.api.accuracy import AccuracyCheck, add_accuracy_check, shortlist
@@ -220,18 +220,20 @@ class Study:
     @contextlib.contextmanager
     def _progress_bar(self, *, is_shown: bool) -> Iterator[Callable[[SweepProgress], object]]:
         """Gives a function that shows progress on a bar in the terminal."""
-        with tqdm(
+        with progress_bar(
             desc="Tuning",
             total=self.plan.max_trials,
             initial=len(self._result.trials),
             unit="trial",
+            miniters=0,
+            mininterval=0,
             disable=not is_shown,
         ) as bar:
 
             def show(progress: SweepProgress) -> None:
                 bar.total = progress.total
+                bar.set_postfix_str(progress.activity, refresh=False)
                 bar.update(progress.done - bar.n)
-                bar.set_postfix_str(progress.activity)
 
             yield show
 

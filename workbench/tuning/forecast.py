@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loaders.errors import checked_int, checked_positive
-from loaders.settings import WriteSettings
+from loaders.settings import WriteSettings, default_batches_ahead
 from workbench.results.accuracy import Accuracy
 from workbench.results.base import CACHE_SHARE_OF_MEMORY
 from workbench.results.study import (
@@ -320,6 +320,9 @@ def _load_for_cores(study: StudyResult, candidate: Candidate, scenario: Scenario
     load["num_workers"] = workers
     if "read_concurrency" in load and workers > candidate.num_workers:
         load["read_concurrency"] = max(load["read_concurrency"], workers)
+    if "batches_ahead" in load and workers > candidate.num_workers:
+        usual = default_batches_ahead(workers, load["batch_size"])
+        load["batches_ahead"] = max(load["batches_ahead"], usual)
     return load
 
 

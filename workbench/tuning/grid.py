@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from loaders import LoaderError, config
 from loaders.errors import did_you_mean
@@ -20,6 +19,7 @@ from loaders.settings import (
     WRITE_KNOBS,
     WRITE_SETTINGS,
     WriteSettings,
+    default_batches_ahead,
     default_readers,
 )
 from workbench.results.study import Survey
@@ -204,6 +204,8 @@ def load_variants(
             load["num_workers"] = cores
         if load["read_concurrency"] is None:
             load["read_concurrency"] = default_readers(load["num_workers"])
+        if load["batches_ahead"] is None:
+            load["batches_ahead"] = default_batches_ahead(load["num_workers"], load["batch_size"])
         check_device(load.get("device", "cpu"), load.get("decode") == "gpu")
         if not load["num_workers"]:  # Without threads these do nothing.
             load |= {"read_concurrency": 1, "batches_ahead": 1}
@@ -220,20 +222,13 @@ def _load_axes(grid: Grid, cores: int, read_concurrency: list[int | None]) -> Gr
     }
     axes["num_workers"] = sorted({max(cores // divisor, 1) for divisor in (1, 2, 4)})
     axes["read_concurrency"] = read_concurrency
-    # Where there is a GPU, training will load to it, and either side can decode.
-    axes["device"] = ["cuda" if torch.cuda.is_available() else "cpu"]
+    axes["batches_ahead"] = [None]
+    if "gpu" in grid.get("decode", ()):
+        axes["device"] = ["cuda"]
     axes |= grid
-    if "decode" not in axes:
-        if axes["device"] == ["cpu"]:
-            del axes["device"]  # So a config that is tuned without a GPU names no device.
-        else:
-            axes["decode"] = ["cpu", "gpu"] if _can_decode_on(axes["device"]) else ["cpu"]
+    if axes.get("device") == ["cpu"] and "decode" not in axes:
+        del axes["device"]  # So that the config leaves the device to the training script.
     return {name: axes[name] for name in LOAD_KNOBS if name in axes}
-
-
-def _can_decode_on(devices: list[str]) -> bool:
-    has_nvidia = torch.cuda.is_available() and not torch.version.hip
-    return has_nvidia and all(device.startswith("cuda") for device in devices)
 
 
 def _combinations(axes: Grid) -> list[dict[str, Any]]:

@@ -128,8 +128,10 @@ def _keywords_of(study: StudyResult) -> dict[str, Any]:
     keywords: dict[str, Any] = {name: _load_values(study, name) for name in LOAD_KNOBS}
     keywords |= {"ranks": study.ranks, "seed": study.seed}
     keywords |= {"rounds": budget.rounds, "window_s": budget.window_s}
-    if all(candidate.has_usual_readers for candidate in study.candidates if not candidate.baseline):
-        del keywords["read_concurrency"]
+    ours = [candidate for candidate in study.candidates if not candidate.baseline]
+    for name in ("read_concurrency", "batches_ahead"):
+        if all(name in candidate.following_workers for candidate in ours):
+            del keywords[name]
     if "device" not in study.candidates[0].load:
         del keywords["device"], keywords["decode"]
     if budget.aim_s is None:  # Only the default grid, with the default budget, has an aim.

@@ -10,7 +10,7 @@ import torch
 
 from loaders import fields
 from loaders.devices.ring import PinnedRing
-from loaders.devices.transfer import HostImages
+from loaders.devices.transfer import HostImages, HostTensor
 from loaders.errors import LoaderError
 from loaders.imaging.formats import MAX_PIXELS
 from loaders.imaging.gpu_handoff import GPU_JPEG
@@ -45,14 +45,21 @@ def allocate(epoch: EpochPlan, column: Column, indices: np.ndarray, values: np.n
     if epoch.settings.takes_samples_apart and not (plan.fixed_size or epoch.program.mixes_samples):
         return _allocate_each_at_its_size(plan, values)
 
-    pool = epoch.memory.pool(name, view, is_pinned=plan.for_device)
+    is_uploaded = plan.is_uploaded and name not in epoch.program.field_functions
+    pool = epoch.memory.pool(name, view, is_pinned=plan.for_device or is_uploaded)
     height, width = _common_size(epoch, name, indices, plan)
     shape, dtype = plan.finished or ((height, width, plan.channels), plan.dtype)
     values["height"] = height
     values["width"] = width
     stacked = _allocate_images(pool, values, math.prod(shape) * dtype.itemsize)
+
+    def as_written(rows: np.ndarray) -> torch.Tensor:
+        return _as_tensor(_keep_rows(stacked, rows), plan, height, width)
+
     if not isinstance(pool, PinnedRing):
-        return lambda rows: _as_tensor(_keep_rows(stacked, rows), plan, height, width)
+        return lambda rows: plan.with_output_dtype(as_written(rows))
+    if not plan.for_device:
+        return lambda rows: HostTensor(plan, pool, as_written(rows))
 
     gpu_jpegs, owner = _allocate_gpu_jpegs(values) if epoch.decodes_on_gpu else (None, Scratch(0))
 
@@ -78,7 +85,8 @@ def _allocate_each_at_its_size(plan: Plan, values: np.ndarray) -> Getter:
         pixels = own.view_of(row, pixel_bytes)
         if not pixels.size:  # The sample has failed.
             return None
-        return _as_tensor(torch.from_numpy(pixels.reshape(1, -1)), plan, *pixels.shape[:2])[0]
+        written = _as_tensor(torch.from_numpy(pixels.reshape(1, -1)), plan, *pixels.shape[:2])
+        return plan.with_output_dtype(written[0])
 
     return lambda rows: list(map(get_one, rows.tolist()))
 
@@ -100,7 +108,7 @@ def _as_tensor(stacked: torch.Tensor, plan: Plan, height: int, width: int) -> to
         return stacked.view(getattr(torch, plan.field.dtype)).view(-1, height, width)
     if plan.finished:
         return stacked.view(plan.finished.dtype).view(-1, *plan.finished.shape)
-    values = stacked.view(plan.dtype).to(plan.output_dtype)  # Workers write no half-size rasters.
+    values = stacked.view(plan.dtype)
     if plan.channels_last:
         return values.view(-1, height, width, plan.channels).permute(0, 3, 1, 2)
     return values.view(-1, plan.channels, height, width)

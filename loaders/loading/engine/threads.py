@@ -1,4 +1,4 @@
-"""The threads of one epoch, and the queues between them."""
+"""The threads that serve an epoch, and the queues between them."""
 
 import ctypes
 import os
@@ -24,6 +24,8 @@ _MAX_JOBS_PER_BATCH = 250
 """With 257 slots, a job's number still fits in a queue's 16 bits."""
 _JOB_BYTES = 1 << 19
 """Enough that handing a job over costs little, and little enough to be in cache for its worker."""
+_MIN_JOB_NS = 500_000
+"""A batch is not cut finer than this for the sake of more threads, since each must be woken."""
 _ENDLESS_JOBS = 1 << 62
 _CACHE_LINE_BYTES = 64
 _JOIN_S = 2.0
@@ -51,6 +53,7 @@ class Engine:
         os_cache: bool = True,
     ) -> None:
         self._process_id = os.getpid()
+        self._size = slots, readers, workers
         self._workers = workers
         self._readers = readers if workers else 0
         self._threads: list[threading.Thread] = []
@@ -70,6 +73,8 @@ class Engine:
         self._finished_slots: set[int] = set()
         self._mean_value_bytes = _JOB_BYTES
         """That of the last batch. It stands in for the sizes of files that are not open yet."""
+        self._mean_read_ns = self._mean_work_ns = _MIN_JOB_NS
+        """The time that a value of the last batch took in each stage."""
 
         self._to_read = Queue()
         self._to_work = Queue()
@@ -151,7 +156,9 @@ class Engine:
             self._finished_slots.add(slot)
             return
         size_bytes = int(values["length"].sum()) or len(values) * self._mean_value_bytes
-        count = max(size_bytes // _JOB_BYTES, self._workers, self._readers, 1)
+        readers = min(self._readers, len(values) * self._mean_read_ns // _MIN_JOB_NS)
+        workers = min(self._workers, len(values) * self._mean_work_ns // _MIN_JOB_NS)
+        count = max(size_bytes // _JOB_BYTES, readers, workers, 1)
         count = min(count, samples, _MAX_JOBS_PER_BATCH)
         edges = np.arange(count + 1) * samples // count * values_per_sample
         self._jobs["values"][slot, :count] = address_of(values) + edges[:-1] * values.itemsize
@@ -176,8 +183,32 @@ class Engine:
         self._finished_slots.remove(slot)
         del self._python_reads.batches[slot]
         timings = self._timings[slot, : self._job_counts[slot]].copy()
-        self._mean_value_bytes = int(timings["read_bytes"].sum() // max(timings["values"].sum(), 1))
+        if len(timings):
+            self._note_means(timings)
         return timings
+
+    def _note_means(self, timings: np.ndarray) -> None:
+        values = int(timings["values"].sum())
+        self._mean_value_bytes = int(timings["read_bytes"].sum()) // values
+        self._mean_read_ns = (
+            int((timings["read_end_ns"] - timings["read_start_ns"]).sum()) // values
+        )
+        self._mean_work_ns = (
+            int((timings["work_end_ns"] - timings["work_start_ns"]).sum()) // values
+        )
+
+    @property
+    def thread_count(self) -> int:
+        return len(self._threads)
+
+    def can_serve(self, slots: int, readers: int, workers: int) -> bool:
+        """Whether it is of this size, and can take another epoch."""
+        is_sound = self.belongs_to_this_process() and not self._failures
+        return is_sound and self._size == (slots, readers, workers)
+
+    def set_key(self, key: int) -> None:
+        """Sets the key of the random draws. No batch may be under way."""
+        self._shared.key = key
 
     def is_done(self, slot: int) -> bool:
         return not self._jobs_left[slot]

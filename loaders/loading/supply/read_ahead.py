@@ -1,56 +1,48 @@
-"""Reading blocks of neighbouring samples ahead, each in one piece, and keeping them until used."""
+"""Reading blocks of neighbouring samples ahead, each in one piece, and keeping them until used.
 
+All of this runs under the GIL, so it works on arrays of samples and on groups of blocks.
+"""
+
+import contextlib
 import ctypes
 import os
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from loaders.errors import LoaderError
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.loading.supply.base import Supply
+from loaders.loading.supply.blocks import Blocks, prepare_kernel
 from loaders.native import address_of
 from loaders.records.base import Reader
 from loaders.storage.checksum import checksum
 from loaders.storage.extents import EXTENT, IN_MEMORY, NO_CHECKSUM, NOT_FOR_KERNELS, with_raw_header
 from loaders.threads import ThreadPool
 
-_CHUNK_SAMPLES = 1 << 16
-"""The order is gone through in chunks, so that no temporary array grows with the data."""
 _MIN_WANTED_SHARE = 1 / 2
 """How much of a block must be wanted for all of it to be read."""
 _MIN_WANTED_SHARE_REMOTE = 1 / 8
 """The same for object storage, where a request costs more than its bytes."""
-_MAX_GAP_BYTES = 4096
-"""The padding per sample, beyond its own size again, up to which samples still lie together."""
+_LOCATED_AT_ONCE = (8, 256)
+"""The fewest and the most blocks that are looked up together."""
+_GROUPS_PER_THREAD = 8
+"""Memory holds this many groups for each thread. A quarter of it is for reading ahead."""
+
+# The states of a block.
+_ABSENT, _COMING, _READY = range(3)
 
 
-class _Content(NamedTuple):
-    """The bytes of a block."""
-
-    pieces: list[np.ndarray]
-    """A piece for each file that the block lies in."""
-    bases: list[int]
-    """For each sample, the address at which its file would start if all of it were in memory."""
-
-
-@dataclass
 class _Block:
-    """A block that has been read, or is being read."""
+    """The memory of a block, once the `future` of its group is done."""
 
-    future: Future[_Content | None]
-    size_bytes: int
-
-    def content(self) -> _Content | None:
-        """Waits for the bytes. It gives None if the samples must be read one by one."""
-        try:
-            return self.future.result()
-        except (LoaderError, CancelledError):  # Reading a sample alone will name what is wrong.
-            return None
+    __slots__ = ("__weakref__", "base", "future", "memory")
+    future: Future[list[int | None]]
+    memory: np.ndarray | None
+    base: int | None
+    """The address at which its file would start if all of that were in memory."""
 
 
 class ReadAhead(Supply):
@@ -70,31 +62,40 @@ class ReadAhead(Supply):
         os_cache: bool,
     ) -> None:
         super().__init__(reader)
-        self._fields = fields
-        self._sizes = sizes
+        self._max_held_bytes = sizes.held_bytes
         self._os_cache = os_cache
-        self._min_wanted_share = _MIN_WANTED_SHARE_REMOTE if reader.is_remote else _MIN_WANTED_SHARE
-
-        block_count = -(-len(reader) // sizes.samples)
-        self._uses_left = np.zeros(block_count, np.int32)
-        for numbers in _block_numbers(wanted, sizes.samples):
-            np.add.at(self._uses_left, numbers, len(fields))
+        share = _MIN_WANTED_SHARE_REMOTE if reader.is_remote else _MIN_WANTED_SHARE
+        self._min_uses_per_sample = share * len(fields)
+        self._blocks = Blocks(reader, fields, sizes.samples)
+        self._uses_left = self._blocks.count_uses(wanted) * len(fields)
         # A disk cache also calls `locate` for samples that it has. Those are not uses of a block.
         self._is_wanted = np.zeros(len(reader), bool)
         self._is_wanted[wanted] = True
 
-        self._upcoming = _in_order_of_first_use(wanted, sizes.samples, block_count)
-        self._waiting_for_room: tuple[int, int] | None = None
-        """The number and the bytes of the next block, which did not fit in memory."""
-        self._held: dict[int, _Block] = {}
-        """By number, the blocks that later batches will use."""
-        self._alive: weakref.WeakValueDictionary[int, _Block] = weakref.WeakValueDictionary()
-        """The held blocks, and also those that only a batch under way still uses."""
+        count = len(self._blocks)
+        self._held = np.full(count, None)
+        """By number, the _Blocks that later batches will use."""
+        self._states = np.zeros(count, np.int8)
+        self._bases = np.zeros(count, np.int64)
+        self._sizes_bytes = np.zeros(count, np.int64)
         self.held_bytes = 0
+        self._coming: dict[Future[list[int | None]], np.ndarray] = {}
+        """The numbers of the blocks in each group that was being read when last looked at."""
+        self._awaited: weakref.WeakValueDictionary[int, _Block] = weakref.WeakValueDictionary()
+        """The blocks that were still coming when a batch under way was located."""
+
+        at_once = int(np.clip(sizes.open_blocks, *_LOCATED_AT_ONCE))
+        # A request to object storage is mostly waiting, so each block gets a thread at once.
+        group_bytes = 0 if reader.is_remote else sizes.held_bytes // (_GROUPS_PER_THREAD * threads)
+        located = self._blocks.in_order_of_first_use(wanted, at_once)
+        self._upcoming = _in_groups(located, group_bytes, sizes.held_bytes)
+        self._waiting_for_room: tuple[np.ndarray, int] | None = None
         self._threads = threads
         self._pools = [self._new_pool()]
         """Only the last takes new work."""
         self._process_id = os.getpid()
+        if not reader.is_remote:
+            prepare_kernel()
 
     def _new_pool(self) -> ThreadPool:
         return ThreadPool(self._threads, "loaders-read-ahead")
@@ -108,114 +109,102 @@ class ReadAhead(Supply):
             for pool in self._pools:
                 pool.shutdown(wait=False, cancel_futures=True)
 
-    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> list[_Block]:
+    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> np.ndarray:
         self._fill_memory()
+        self._note_arrivals()
         self._reader.locate(field, indices, extents)
-        numbers, offsets_in_block = np.divmod(indices, self._sizes.samples)
-        blocks = []
-        bases = np.zeros(len(indices), np.int64)
-        descriptors = extents["descriptor"].copy()
-        for row, number in enumerate(numbers.tolist()):
-            block = self._held.get(number)
-            if block is None:
-                continue
-            blocks.append(block)
-            if not block.future.done():  # A reader thread will wait for it, in `read`.
-                descriptors[row] = NOT_FOR_KERNELS
-                extents["path"][row] = 0
-            elif content := block.content():
-                descriptors[row] = IN_MEMORY
-                extents["path"][row] = 0
-                bases[row] = content.bases[offsets_in_block[row]]
-        extents["descriptor"] = descriptors
-        extents["offset"] += bases
+        numbers = self._blocks.numbers_of(indices)
+        blocks, states = self._held[numbers], self._states[numbers]
+        is_ready, is_coming = states == _READY, states == _COMING
+        extents["path"][states != _ABSENT] = 0
+        extents["descriptor"][is_ready] = IN_MEMORY
+        extents["offset"] += self._bases[numbers] * is_ready
+        if is_coming.any():  # A reader thread will wait for those, in `read`.
+            extents["descriptor"][is_coming] = NOT_FOR_KERNELS
+            self._awaited.update(zip(numbers[is_coming].tolist(), blocks[is_coming], strict=True))
         self._release_used_up(numbers, indices)
-        return blocks
+        return np.asarray(blocks)
 
     def read(self, field: str, index: int) -> Any:
-        number, offset_in_block = divmod(index, self._sizes.samples)
-        block = self._alive.get(number)
-        content = block.content() if block else None
-        if content:
-            extent = np.zeros(1, EXTENT)
-            self._reader.locate(field, np.array([index]), extent)
-            wanted = extent[["offset", "length", "checksum", "raw_size"]]
-            offset, length, expected_checksum, raw_size = wanted.item()
-            data = ctypes.string_at(content.bases[offset_in_block] + offset, length)
-            if expected_checksum in (NO_CHECKSUM, checksum(data)):
-                return with_raw_header(data, raw_size)
+        if block := self._awaited.get(int(self._blocks.numbers_of(np.array(index)))):
+            with contextlib.suppress(CancelledError):
+                block.future.result()
+                if block.base is not None and (data := self._copy_out(block.base, field, index)):
+                    return data
         return self._reader.read(field, index)
+
+    def _copy_out(self, base: int, field: str, index: int) -> Any:
+        """Gives a value's bytes from its block, unless they are damaged."""
+        extent = np.zeros(1, EXTENT)
+        self._reader.locate(field, np.array([index]), extent)
+        wanted = extent[["offset", "length", "checksum", "raw_size"]]
+        offset, length, expected_checksum, raw_size = wanted.item()
+        data = ctypes.string_at(base + offset, length)
+        is_sound = expected_checksum in (NO_CHECKSUM, checksum(data))
+        return with_raw_header(data, raw_size) if is_sound else None
 
     def _release_used_up(self, numbers: np.ndarray, indices: np.ndarray) -> None:
         np.subtract.at(self._uses_left, numbers[self._is_wanted[indices]], 1)
-        for number in numbers[self._uses_left[numbers] <= 0].tolist():
-            if block := self._held.pop(number, None):
-                self.held_bytes -= block.size_bytes
+        used_up = numbers[self._uses_left[numbers] <= 0]
+        if len(used_up):
+            self.held_bytes -= int(self._sizes_bytes[list(set(used_up.tolist()))].sum())
+            self._held[used_up] = None
+            self._states[used_up] = _ABSENT
+            self._sizes_bytes[used_up] = 0
+
+    def _note_arrivals(self) -> None:
+        for future in [future for future in self._coming if future.done()]:
+            numbers = self._coming.pop(future)
+            bases = [None] * len(numbers) if future.cancelled() else future.result()
+            has_come = np.array([base is not None for base in bases])
+            self._bases[numbers] = [base or 0 for base in bases]
+            self._states[numbers] = _READY * (has_come & (self._states[numbers] == _COMING))
 
     def _fill_memory(self) -> None:
-        """Starts reading the blocks that are needed next, as far as they fit."""
-        while upcoming := self._waiting_for_room or self._next_block():
-            self._waiting_for_room = None
-            number, size_bytes = upcoming
-            indices = self._indices_of(number)
-            wanted_share = self._uses_left[number] / len(indices) / len(self._fields)
-            if wanted_share < self._min_wanted_share or size_bytes > self._sizes.held_bytes:
-                continue
-            if self.held_bytes + size_bytes > self._sizes.held_bytes:
-                self._waiting_for_room = upcoming
+        """Starts reading the groups of blocks that are needed next, as far as they fit."""
+        while upcoming := self._waiting_for_room or next(self._upcoming, None):
+            group, size_bytes = upcoming
+            has_room = self.held_bytes + size_bytes <= self._max_held_bytes
+            self._waiting_for_room = None if has_room else upcoming
+            if not has_room:
                 return
-            future = self._pools[-1].submit(
-                _read_block, self._reader, self._fields, indices, os_cache=self._os_cache
-            )
-            self._held[number] = self._alive[number] = _Block(future, size_bytes)
-            self.held_bytes += size_bytes
+            uses = self._uses_left[group["number"]]
+            if len(group := group[uses >= self._min_uses_per_sample * group["samples"]]):
+                self._start_reading(group)
 
-    def _next_block(self) -> tuple[int, int] | None:
-        """The number and the bytes of the next block that the epoch will use."""
-        number = next(self._upcoming, None)
-        if number is None:
-            return None
-        return number, int(self._reader.sample_bytes(self._indices_of(number)).sum())
-
-    def _indices_of(self, number: int) -> np.ndarray:
-        first = number * self._sizes.samples
-        return np.arange(first, min(first + self._sizes.samples, len(self._reader)))
+    def _start_reading(self, group: np.ndarray) -> None:
+        blocks = [_Block() for _ in range(len(group))]
+        future = self._pools[-1].submit(_fill, blocks, self._blocks, group, self._os_cache)
+        for block in blocks:
+            block.future = future
+        numbers = self._coming[future] = group["number"]
+        self._held[numbers] = blocks
+        self._states[numbers] = _COMING
+        self._sizes_bytes[numbers] = group["size_bytes"]
+        self.held_bytes += int(group["size_bytes"].sum())
 
 
-def _block_numbers(indices: np.ndarray, block_samples: int) -> Iterator[np.ndarray]:
-    """Gives the block of each sample, a chunk at a time."""
-    for start in range(0, len(indices), _CHUNK_SAMPLES):
-        yield indices[start : start + _CHUNK_SAMPLES] // block_samples
+def _in_groups(
+    located: Iterator[np.ndarray], group_bytes: int, max_block_bytes: int
+) -> Iterator[tuple[np.ndarray, int]]:
+    """Yields the BLOCKs that can be held in groups of about `group_bytes`, with their bytes."""
+    for blocks in located:
+        blocks = blocks[blocks["size_bytes"] <= max_block_bytes]
+        start = size_bytes = 0
+        for end, block_bytes in enumerate(blocks["size_bytes"].tolist()):
+            if end > start and size_bytes + block_bytes > group_bytes:
+                yield blocks[start:end], size_bytes
+                start, size_bytes = end, 0
+            size_bytes += block_bytes
+        yield blocks[start:], size_bytes
 
 
-def _in_order_of_first_use(wanted: np.ndarray, block_samples: int, count: int) -> Iterator[int]:
-    is_seen = np.zeros(count, bool)
-    for numbers in _block_numbers(wanted, block_samples):
-        unseen = dict.fromkeys(numbers[~is_seen[numbers]].tolist())
-        is_seen[numbers] = True
-        yield from unseen
-
-
-def _read_block(
-    reader: Reader, fields: list[str], indices: np.ndarray, *, os_cache: bool
-) -> _Content | None:
-    """Reads the samples with one read per file. It gives None if they do not lie together."""
-    content = _Content(pieces=[], bases=[])
-    file_changes = np.flatnonzero(np.diff(reader.file_numbers(indices))) + 1
-    for in_one_file in np.split(indices, file_changes):
-        file = reader.container(in_one_file)
-        if file is None:
-            return None
-        extents = np.zeros((len(fields), len(in_one_file)), EXTENT)
-        for field, row in zip(fields, extents, strict=True):
-            reader.locate(field, in_one_file, row)
-        start = int(extents["offset"].min())
-        length = int((extents["offset"] + extents["length"]).max()) - start
-        if length > 2 * reader.sample_bytes(in_one_file).sum() + _MAX_GAP_BYTES * len(in_one_file):
-            return None
-        piece = np.frombuffer(file.read(start, length), np.uint8)
-        content.pieces.append(piece)
-        content.bases.extend([address_of(piece) - start] * len(in_one_file))
-        if not os_cache:
-            file.drop_from_cache(start, length)
-    return content
+def _fill(
+    blocks: list[_Block], source: Blocks, group: np.ndarray, os_cache: bool
+) -> list[int | None]:
+    """Reads a group into its blocks, and gives their bases."""
+    offsets = group["extent"]["offset"].tolist()
+    for block, memory, offset in zip(blocks, source.read(group, os_cache), offsets, strict=True):
+        block.memory = memory
+        block.base = None if memory is None else address_of(memory) - offset
+    return [block.base for block in blocks]

@@ -1,9 +1,10 @@
 """Parquet files: with a column of images, or else a table that names images elsewhere."""
 
+import itertools
 import json
 import os
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,22 @@ from loaders.sources.tables import arrow
 from loaders.sources.tables.spreadsheet import sheet_of_columns
 from loaders.storage.files import URL, error_type
 from loaders.storage.locations import location, open_binary
+from loaders.storage.remote import RemoteFile, Url
 from loaders.storage.strings import Strings
+from loaders.threads import ThreadPool
 
+_THREADS = 32
 _BATCH_ROWS = 32
 _BUFFER_BYTES = 1 << 20
+
+
+class _Footer(NamedTuple):
+    """What the end of a file says about it."""
+
+    metadata: Any
+    schema: Any
+    features: Any
+    """Hugging Face's description of its columns, which is empty in other files."""
 
 
 @register
@@ -33,13 +46,15 @@ class ParquetFiles(FileFormat):
     option_names = ("split", *TABLE_OPTIONS)
     shard_suffixes = (".parquet",)
     takes_many_files = True
+    _footers: Sequence[_Footer] = ()
 
     @classmethod
     def recognises(cls, file: FileStart, options: SourceOptions) -> bool:
         return file.start.startswith(b"PAR1")
 
     def open(self, split: str | None) -> Catalogue:
-        schema = next(self._from_each_file(lambda file: file.schema_arrow))
+        self._footers = self._from_each_file(_read_footer)
+        schema = self._footers[0].schema
         image_column = arrow.find_image_column(schema, self.options, self.data.path)
         if image_column is not None:
             return self._open_with_images(schema, image_column)
@@ -48,7 +63,7 @@ class ParquetFiles(FileFormat):
 
     def _open_with_images(self, schema: Any, image_column: str) -> "ParquetSource":
         self.options.allow_only("Parquet with images", COLUMN_OPTIONS)
-        ranges = arrow.row_ranges(list(self._from_each_file(lambda file: file.metadata.num_rows)))
+        ranges = arrow.row_ranges([footer.metadata.num_rows for footer in self._footers])
         if "path" in getattr(schema.field(image_column).type, "names", ()):
             names = arrow.sample_names(self._read_column(schema, f"{image_column}.path"))
         else:
@@ -64,14 +79,27 @@ class ParquetFiles(FileFormat):
         )
         return source
 
-    def _from_each_file(self, read: Callable[[Any], Any]) -> Iterator[Any]:
-        """Opens each file in turn, and yields what `read` makes of its ParquetFile."""
-        for path in self.data.paths:
+    def _from_each_file(self, read: Callable[[Any], Any]) -> list[Any]:
+        """Gives what `read` makes of each file's ParquetFile.
+
+        A column is a small piece of each row group, so object storage is read without a buffer,
+        and many files at a time.
+        """
+
+        def from_one(number: int, path: str) -> Any:
+            metadata = self._footers[number].metadata if self._footers else None
             try:
-                with _open_parquet(path) as file:
-                    yield read(file)
+                stream = RemoteFile(Url(path)).open_unbuffered() if URL.match(path) else path
+                with _open_parquet(stream, metadata=metadata) as file:
+                    return read(file)
             except (OSError, ValueError, LookupError) as error:
                 raise error_type(error)(f"Cannot read {path}: {error}") from error
+
+        pool = ThreadPool(_THREADS, "loaders-scan")
+        try:
+            return list(pool.map(from_one, itertools.count(), self.data.paths))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def _read_column(self, schema: Any, name: str) -> list[Any]:
         """Reads a column of all the files. A name such as image.path picks from a struct."""
@@ -83,7 +111,7 @@ class ParquetFiles(FileFormat):
 
     def _common_features(self) -> dict[str, Any]:
         """Returns the first file's features, having checked that all files agree on classes."""
-        first, *others = self._from_each_file(lambda file: _features(file.schema_arrow))
+        first, *others = (footer.features for footer in self._footers)
         for path, features in zip(self.data.paths[1:], others, strict=True):
             for name, feature in features.items():
                 if arrow.class_names(feature) != arrow.class_names(first.get(name, {})):
@@ -94,16 +122,15 @@ class ParquetFiles(FileFormat):
         return dict(first)
 
 
-def _open_parquet(path: str, buffer_bytes: int = 0) -> Any:
+def _open_parquet(file: Any, **options: Any) -> Any:
     parquet = import_optional("pyarrow.parquet", "parquet", "Reading Parquet")
-    file = open_binary(path) if URL.match(path) else path
-    return parquet.ParquetFile(file, buffer_size=buffer_bytes)
+    return parquet.ParquetFile(file, **options)
 
 
-def _features(schema: Any) -> Any:
-    """Reads Hugging Face's description of a file's columns, which is empty in other files."""
+def _read_footer(file: Any) -> _Footer:
+    schema = file.schema_arrow
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    return described.get("info", {}).get("features", {})
+    return _Footer(file.metadata, schema, described.get("info", {}).get("features", {}))
 
 
 class _ColumnCursor:
@@ -112,7 +139,9 @@ class _ColumnCursor:
     def __init__(self, path: str, column: str) -> None:
         self.folder = os.path.dirname(path)
         self._column = column
-        self._file = _open_parquet(path, _BUFFER_BYTES)
+        stream = open_binary(path) if URL.match(path) else path
+        # With pre_buffer, the first row would cost all of its row group.
+        self._file = _open_parquet(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         metadata = self._file.metadata
         group_rows = [metadata.row_group(n).num_rows for n in range(self._file.num_row_groups)]
         self._group_starts = np.cumsum([0, *group_rows])

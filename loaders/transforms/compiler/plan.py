@@ -102,7 +102,9 @@ class Plan:
         self._latest_size: dict[Size, Size] = {}
 
         is_image = kind == execute.IMAGE and not self.finished
+        self.is_uploaded = layout.for_device
         self.for_device = layout.for_device and is_image
+        """Whether the device also finishes it, from uint8."""
         self.channels_last = layout.channels_last or self.for_device
         self.is_normalised = normalize is not None
         self.affine = factors_and_offsets(normalize, self.channels)
@@ -140,6 +142,10 @@ class Plan:
             self.dtype = self.output_dtype = getattr(torch, field.dtype)
         affine = raster_factors_and_offsets(normalize, field) if normalize else None
         return RasterRenderer(field, affine, is_planar=not self.channels_last)
+
+    def with_output_dtype(self, values: torch.Tensor) -> torch.Tensor:
+        """Casts what the workers wrote, since they write no half-size rasters."""
+        return values if self.dtype == self.output_dtype else values.to(self.output_dtype)
 
     @property
     def draws_size(self) -> bool:

@@ -13,21 +13,24 @@ import torch
 from loaders.timeline import now_ns
 
 
-def mark(cuda: Any = torch.cuda) -> Any:
-    """Marks this moment: as a CUDA event if CUDA is in use, and else as the host's time in ns."""
+def mark(gpu: int | None, cuda: Any = torch.cuda) -> Any:
+    """Marks this moment: as an event on a GPU if CUDA is in use, and else as the host's time in ns.
+
+    None stands for the current GPU.
+    """
     if not cuda.is_initialized():
         return now_ns()
     event = cuda.Event(enable_timing=True)
-    event.record()
+    event.record(cuda.current_stream(gpu))
     return event
 
 
-def in_ns(marks: Sequence[Any], cuda: Any = torch.cuda) -> list[int]:
+def in_ns(marks: Sequence[Any], gpu: int | None, cuda: Any = torch.cuda) -> list[int]:
     """Gives marks as times on the host's clock. They must be in order. It waits for the last."""
     events = [moment for moment in marks if not isinstance(moment, int)]
     if not events:
         return list(marks)
-    events.append(mark(cuda))
+    events.append(mark(gpu, cuda))
     events[-1].synchronize()
     times_ns = {id(events[-1]): now_ns()}
     # Go back one event at a time, since CUDA gives an interval as float32 milliseconds.

@@ -30,10 +30,16 @@ def measure_demand(step: TrainingStep, batch: Any) -> Demand:
         own = copy.deepcopy(batch)  # A step may change its batch in place.
         start_s, start_cpu_s = time.perf_counter(), time.process_time()
         step(own)
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            torch.cuda.synchronize()
+        _wait_for_gpus()
         steps += 1
         if steps > 0:
             seconds += time.perf_counter() - start_s
             cpu_s += time.process_time() - start_cpu_s
     return Demand(steps * count_samples(batch) / seconds, cpu_s / seconds)
+
+
+def _wait_for_gpus() -> None:
+    """Waits for each GPU that is in use. The step's need not be the current one."""
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        for gpu in filter(torch.cuda.memory_reserved, range(torch.cuda.device_count())):
+            torch.cuda.synchronize(gpu)

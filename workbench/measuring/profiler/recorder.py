@@ -62,6 +62,7 @@ class Recorder:
         self._loader = loader
         self._timed: TimedLoader | None = None
         self._prefetched_batches = 0
+        self._gpu: int | None = None
         self._seen: deque[_Seen] = deque(maxlen=_KEPT_BATCHES)
         self._count = 0
         self._last_epoch_batches: int | None = None
@@ -70,7 +71,8 @@ class Recorder:
 
         unwrapped = unwrap_front_end(loader)
         if isinstance(unwrapped, Loader):
-            self._prefetched_batches = describe(unwrapped).settings.batches_ahead
+            self._prefetched_batches = unwrapped.batches_ahead
+            self._gpu = describe(unwrapped).gpu
             self.subject = subject_of(unwrapped)
         elif (inner := dataloader_in(loader)) is not None:
             self._timed = TimedLoader(inner, **changes)
@@ -80,14 +82,14 @@ class Recorder:
             self.subject = _subject_of_dataloader(inner, copy.num_workers)
 
     def __iter__(self) -> Generator[Any, None, None]:
-        requested = clocks.mark()
+        requested = clocks.mark(self._gpu)
         start_ns = now_ns()
         count_before = self._count
         loader = self._loader
         if self._timed is not None:
             loader = with_inner_loader(loader, self._timed)
         for batch in loader:
-            delivered = clocks.mark()
+            delivered = clocks.mark(self._gpu)
             timing = None
             reports = [] if self._timed is None else self._timed.take_reports()
             self._epoch_batches = self._last_epoch_batches
@@ -103,7 +105,7 @@ class Recorder:
             try:
                 yield batch
             finally:  # The trainer may leave its loop with this batch.
-                resumed = clocks.mark()
+                resumed = clocks.mark(self._gpu)
                 self._count += 1
                 self._seen.append(_Seen(samples, (requested, delivered, resumed), timing, reports))
             requested = resumed
@@ -112,7 +114,7 @@ class Recorder:
     def observed(self) -> list[Observed]:
         """The batches on record, with their marks turned into times."""
         seen = list(self._seen)
-        times_ns = iter(clocks.in_ns([mark for batch in seen for mark in batch.marks]))
+        times_ns = iter(clocks.in_ns([mark for batch in seen for mark in batch.marks], self._gpu))
         split = self._stage_split(seen)
         observed = []
         for samples, _, timing, reports in seen:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from loaders.config import with_overrides
 from loaders.cores import usable_cores
 from loaders.introspection import MemoryPools, Reading, time_reads, trial_loader
 from loaders.settings import LoadSettings
@@ -53,7 +54,6 @@ class LoaderTimer:
         max_pass_s: float,
         rate_hint: float | None,
     ) -> None:
-        self._settings = settings
         self._cache: Cache = "cold" if reader.is_remote else cache
         if self._cache == "warm":
             _warm_as_if_just_written(reader)
@@ -64,9 +64,11 @@ class LoaderTimer:
         )
         self._next_sample = 0
         example = trial_loader(reader, settings)
+        self._ahead = example.batches_ahead
+        self._settings = with_overrides(settings, {"batches_ahead": self._ahead})
         self._min_images = _MIN_IMAGES_PER_WORKER * max(example.num_workers, 1)
         # A smaller batch would leave readers or workers without work.
-        samples_for_readers = math.ceil(example.read_concurrency / settings.batches_ahead)
+        samples_for_readers = math.ceil(example.read_concurrency / self._ahead)
         self._min_batch_size = max(samples_for_readers, example.num_workers)
         if self._cache == "cold":
             reads = _MIN_READS_PER_READER * example.read_concurrency
@@ -77,7 +79,7 @@ class LoaderTimer:
             self._size_passes(self.run_pass().images_per_s, pass_s, max_pass_s)
 
     def _size_passes(self, images_per_s: float, pass_s: float, max_pass_s: float) -> None:
-        queue = self._settings.batches_ahead + 1
+        queue = self._ahead + 1
         most = max(images_per_s * max_pass_s, self._min_images)
         limit = len(self._reader) if self._cache == "cold" else math.inf
         batch_size = self._settings.batch_size
@@ -101,7 +103,7 @@ class LoaderTimer:
         batches = _without_start_and_stop(recorder.observed())
         waits = recorder.attribute(batches)
         seconds = sum(wait.wait_s + wait.step_s for wait in waits)
-        if self._cache == "warm" and (steady := _steady_part(batches, self._settings)):
+        if self._cache == "warm" and (steady := _steady_part(batches, self._ahead)):
             counted, seconds = steady
             waits = waits[counted]
         images = sum(wait.samples for wait in waits)
@@ -119,7 +121,7 @@ class LoaderTimer:
         key = (self._settings.device, self._batch_size)
         if key not in touched_memory:
             touched_memory[key] = MemoryPools()
-            queue = self._batch_size * (self._settings.batches_ahead + 2)
+            queue = self._batch_size * (self._ahead + 2)
             exhaust(self._loader(np.arange(queue) % min(len(self._reader), self._batch_size)))
 
     def _loader(self, indices: np.ndarray) -> Any:
@@ -155,13 +157,13 @@ def _without_start_and_stop(batches: list[Observed]) -> list[Observed]:
     return batches
 
 
-def _steady_part(batches: list[Observed], settings: LoadSettings) -> tuple[slice, float] | None:
+def _steady_part(batches: list[Observed], batches_ahead: int) -> tuple[slice, float] | None:
     """Finds the middle batches of a warm pass and the seconds that they took, if it is long enough.
 
     New threads' buffers are fresh memory at first, and at the end no reads compete. The cuts are at
     the jobs' ends, since a trainer that shares the cores wakes up late.
     """
-    queue = settings.batches_ahead + 1
+    queue = batches_ahead + 1
     if len(batches) < 2 * queue or batches[0].device_s is not None:
         return None
     first = max(len(batches) // 4, queue)
