@@ -3,14 +3,16 @@
 import enum
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 
 from loaders import fields
 from loaders import transforms as T
-from loaders.errors import LoaderError, check_choice, check_index_range
+from loaders.errors import LoaderError, UnsupportedError, check_choice, check_index_range
+from loaders.ffcv.custom import BetonField
+from loaders.ffcv.memory_managers import OSCacheManager
 from loaders.ffcv.pipeline import Context, PipelineSpec
 from loaders.ffcv.reader import Reader
 from loaders.ffcv.transforms import ToDevice, ToTensor
@@ -34,6 +36,10 @@ class OrderOption(enum.Enum):
     QUASI_RANDOM = enum.auto()
 
 
+ORDER_TYPE = OrderOption | type[TraversalOrder]
+"""What a Loader takes as its `order`."""
+
+
 class Loader(WrapsLoader):
     """FFCV's Loader. It reads .beton files, and all else that `loaders.Loader` does.
 
@@ -46,7 +52,7 @@ class Loader(WrapsLoader):
         batch_size: int,
         num_workers: int = -1,
         os_cache: bool = True,
-        order: Any = OrderOption.SEQUENTIAL,
+        order: ORDER_TYPE = OrderOption.SEQUENTIAL,
         distributed: bool = False,
         seed: int | None = None,
         indices: Any = None,
@@ -61,10 +67,8 @@ class Loader(WrapsLoader):
             name: value for name, value in locals().items() if name != "self"
         }
         """What this Loader was made with, for `filter` to make another."""
-        if custom_fields:
-            raise LoaderError(f"custom_fields are not supported: {', '.join(custom_fields)}.")
         self.fname = fname
-        self.reader = Reader(fname)
+        self.reader = Reader(fname, custom_fields)
         self.batch_size = batch_size
         self.next_epoch = 0
         check_index_range("indices", indices, self.reader.num_samples)
@@ -82,7 +86,7 @@ class Loader(WrapsLoader):
         }
         self.traversal_order = self._make_order(order, order_kwargs)
         self._view = _with_text_as_bytes(self.reader)
-        self._outputs = _make_outputs(self._view.fields, pipelines or {})
+        self._outputs = _make_outputs(self.reader, self._view.fields, pipelines or {})
         self._widths = {
             output.source: self._row_bytes(output.source)
             for output in self._outputs
@@ -117,7 +121,8 @@ class Loader(WrapsLoader):
         """The Loader that does the work. It is built anew when a setting has changed."""
         by_source: dict[str, list[Output]] = {}
         for output in self._outputs:
-            by_source.setdefault(output.source, []).append(output)
+            if output.field:
+                by_source.setdefault(output.source, []).append(output)
         transforms = _transforms_by_field(by_source)
         indices_digest = digest(np.asarray(self.indices))
         settings = (transforms, self.batch_size, self.drop_last, self.seed, indices_digest)
@@ -182,12 +187,22 @@ class Loader(WrapsLoader):
         if own_pipeline is not None:
             pipelines[field_name] = own_pipeline
         scan = Loader(
-            self.fname, self.batch_size, indices=self.indices, pipelines=pipelines, drop_last=False
+            self.fname,
+            self.batch_size,
+            indices=self.indices,
+            pipelines=pipelines,
+            custom_fields=self._arguments["custom_fields"],
+            drop_last=False,
         )
         is_kept = [bool(condition(value)) for (values,) in scan for value in values]
         arguments = dict(self._arguments)
         arguments["indices"] = np.asarray(self.indices)[is_kept]
         return Loader(**arguments)
+
+    @property
+    def code(self) -> NoReturn:
+        """FFCV's generated code, of which this loader has no counterpart."""
+        raise UnsupportedError("Loader.code is not supported, since no code is generated.")
 
 
 def _with_text_as_bytes(reader: Reader) -> Subset:
@@ -199,12 +214,15 @@ def _with_text_as_bytes(reader: Reader) -> Subset:
     return data
 
 
-def _make_outputs(types: dict[str, fields.Field], pipelines: Mapping[str, Any]) -> list[Output]:
+def _make_outputs(
+    reader: Reader, types: dict[str, fields.Field], pipelines: Mapping[str, Any]
+) -> list[Output]:
     """Makes the batch's entries: those of the file's fields, and then those of extra pipelines.
 
     A field without a pipeline becomes a tensor, and one whose pipeline is None is left out.
     """
-    defaults = {name: [ToTensor()] for name in types}
+    defaults = {name: [ToTensor()] for name in reader.field_names}
+    memory = OSCacheManager(reader)
     outputs = []
     for name, given in (defaults | dict(pipelines)).items():
         spec = given if isinstance(given, PipelineSpec) else PipelineSpec(name, None, given)
@@ -213,17 +231,15 @@ def _make_outputs(types: dict[str, fields.Field], pipelines: Mapping[str, Any]) 
                 f"The pipeline {name!r} branches from an operation, which is not supported. Give a "
                 "field's name as its source."
             )
-        check_choice("A pipeline's field", spec.source, types)
+        check_choice("A pipeline's field", spec.source, reader.field_names)
         if not isinstance(spec.transforms, Iterable | None):
             raise LoaderError(
                 f"The pipeline {name!r} must be a list of operations, not {given!r:.60}."
             )
         if given is None:
             continue
-        operations = list(spec.transforms or ())
-        if spec.decoder is not None:
-            operations.insert(0, spec.decoder)
-        outputs.append(Output(name, spec.source, types[spec.source], operations))
+        beton = BetonField(spec.source, memory) if reader.is_beton else None
+        outputs.append(Output(name, spec, types.get(spec.source), beton))
     return outputs
 
 
@@ -298,7 +314,10 @@ class _Batches:
         by_name = dict(zip(self._by_source, columns, strict=True))
         batch = []
         for output in self._outputs:
-            value = self._as_ffcv_decodes(output, by_name[output.source])
+            if output.field:
+                value = self._as_ffcv_decodes(output, by_name[output.source])
+            else:  # A custom decoder comes first.
+                value = indices
             batch.append(output.run(output.early, value, context))
         return (*batch, context)
 
@@ -318,6 +337,6 @@ class _Batches:
             width = self._widths[output.source]
             padded = b"".join(item.ljust(width, b"\0") for item in value)
             return np.frombuffer(padded, np.uint8).reshape(len(value), -1).copy()
-        if output.field.kind in fields.SCALAR_DTYPES:
+        if output.field and output.field.kind in fields.SCALAR_DTYPES:
             value = value[:, None]
         return value.copy()

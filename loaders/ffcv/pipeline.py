@@ -3,12 +3,15 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from loaders import transforms as T
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass
@@ -17,7 +20,7 @@ class State:
 
     jit_mode: bool
     device: Any
-    shape: tuple[int, ...]
+    shape: Any
     dtype: Any
 
 
@@ -37,12 +40,29 @@ Allocation = AllocationQuery | tuple[AllocationQuery, ...] | None
 
 
 class Operation:
-    """The base of all that can stand in a pipeline. It works on whole batches."""
+    """The base of all that can stand in a pipeline. It works on whole batches.
+
+    From a .beton file, the Loader gives it three attributes before it calls the methods below.
+    """
+
+    field: Any
+    """The Field that its pipeline starts from."""
+    metadata: np.ndarray
+    """Every sample's cell of that field."""
+    memory_read: Callable[..., np.ndarray]
+    """A function of (pointer, storage state) that gives the bytes at a pointer from `malloc`."""
+
+    def accept_field(self, field: Any) -> None:
+        vars(self).update(field=field)  # A subclass may be a frozen dataclass.
+
+    def accept_globals(self, metadata: np.ndarray, memory_read: Callable[..., np.ndarray]) -> None:
+        vars(self).update(metadata=metadata, memory_read=memory_read)
 
     def generate_code(self) -> Callable[..., Any]:
         """Gives the function that does the work.
 
         It takes (batch, buffer), and also the samples' indices if it has `with_indices` set.
+        A decoder's takes (indices, buffer, metadata, storage state).
         """
         raise NotImplementedError
 
@@ -83,6 +103,12 @@ class PipelineSpec:
     source: Any
     decoder: Operation | None = None
     transforms: list[Any] | None = None
+
+
+def jitable(function: Function) -> Function:
+    """Lets an operation call a function, whether the operation is compiled or not."""
+    register_jitable(function)
+    return function
 
 
 class Compiler:

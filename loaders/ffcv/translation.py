@@ -1,5 +1,7 @@
 """Translating one FFCV pipeline to native transforms, and the operations left to run on batches."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,9 @@ from loaders import fields
 from loaders import transforms as T
 from loaders.errors import LoaderError
 from loaders.ffcv import transforms as ops
+from loaders.ffcv.custom import BetonField, CustomDecoder, CustomOperation
 from loaders.ffcv.fields import decoders
-from loaders.ffcv.pipeline import (
-    Allocation,
-    AllocationQuery,
-    BuiltIn,
-    Compiler,
-    Context,
-    Operation,
-    State,
-)
+from loaders.ffcv.pipeline import BuiltIn, Context, Operation, PipelineSpec
 from loaders.loading.single import transform_batch
 from loaders.storage.checksum import digest
 
@@ -29,13 +24,10 @@ _DEFAULT_DECODERS = (
     decoders.BytesDecoder,
     decoders.SimpleRGBImageDecoder,
 )
-_SUPPORTED_DECODERS = (
-    *_DEFAULT_DECODERS,
-    decoders.RandomResizedCropRGBImageDecoder,
-    decoders.CenterCropRGBImageDecoder,
-)
 _KEEP_VALUES = (ops.ToTensor, ops.ToDevice, ops.ToTorchImage)
 """The operations that change no value, so that a NormalizeImage after them can be done first."""
+_Custom = CustomOperation
+"""Its name in pickles of the first release."""
 
 
 def derive_seed(*parts: Any) -> int:
@@ -48,56 +40,95 @@ class Output:
 
     The pipeline is split in three. Its start is fused: the native Loader does it while decoding.
     The `early` operations follow, up to the first ToDevice, and may run ahead in another thread.
+    A custom decoder is the first of those, and nothing is fused with it.
     The `late` ones are the rest, and run in the thread that takes the batch.
     """
 
-    def __init__(self, name: str, source: str, field: fields.Field, operations: list[Any]) -> None:
+    def __init__(
+        self, name: str, spec: PipelineSpec, field: fields.Field | None, beton: BetonField | None
+    ) -> None:
         self.name = name
-        self.source = source
+        self.source: str = spec.source
         self.field = field
+        """The type as which the native Loader reads it, or None if a custom decoder does."""
         rest = [
-            ops.ModuleWrapper(op) if isinstance(op, torch.nn.Module) else op for op in operations
+            ops.ModuleWrapper(op) if isinstance(op, torch.nn.Module) else op
+            for op in spec.transforms or ()
         ]
-        self._decoder = self._take_decoder(rest)
+        decoder = spec.decoder or self._take_decoder(rest, beton)
+        custom_decoders: list[BuiltIn] = []
+        if field and decoders.is_built_in(type(decoder)):
+            self._decoder = self._checked_decoder(decoder, field)
+        else:
+            self.field = None
+            custom_decoders.append(self._custom_decoder(decoder, beton))
         self._check_operations(rest)
         self._native: list[BuiltIn] = []
         """The operations after the decoder that are fused with it."""
         self._normalize: ops.NormalizeImage | None = None
         self.device: torch.device | None = None
         """The device of a ToDevice that the native Loader can do itself."""
-        if isinstance(field, fields.Image):
+        if isinstance(self.field, fields.Image):
             self._take_fused(rest)
         moves = (index for index, op in enumerate(rest) if isinstance(op, ops.ToDevice))
         first_move = next(moves, len(rest))
-        runnable = [op if _is_built_in(op) else _Custom(op) for op in rest]
-        self.early = runnable[:first_move]
+        runnable = [op if _is_built_in(op) else CustomOperation(op, beton) for op in rest]
+        self.early = custom_decoders + runnable[:first_move]
         self.late = runnable[first_move:]
 
-    def _take_decoder(self, operations: list[Any]) -> decoders.Decoder:
-        """Removes and checks the decoder that starts the list, or gives the field's default one."""
-        kind = self.field.kind
-        defaults = [
-            default for default in _DEFAULT_DECODERS if kind in default.decodable_field_kinds
-        ]
-        if not defaults or not getattr(self.field, "is_fixed", True):
+    def _take_decoder(self, operations: list[Any], beton: BetonField | None) -> Operation:
+        """Removes the decoder that starts the list, or gives the field's default one."""
+        default = beton.handler.get_decoder_class() if beton else self._default_decoder()
+        if operations and isinstance(operations[0], (decoders.Decoder, default)):
+            decoder: Operation = operations.pop(0)
+            return decoder
+        try:
+            return default()
+        except TypeError as error:
             raise LoaderError(
-                f"FFCV has no decoder for the field {self.source!r}, which is {self.field}. Give "
-                "it the pipeline None to leave it out."
-            )
-        if not (operations and isinstance(operations[0], decoders.Decoder)):
-            return defaults[0]()
-        decoder: decoders.Decoder = operations.pop(0)
-        if type(decoder) not in _SUPPORTED_DECODERS or kind not in decoder.decodable_field_kinds:
+                f"The pipeline {self.name!r} must start with a {default.__name__}, since that "
+                "decoder takes arguments."
+            ) from error
+
+    def _default_decoder(self) -> type[Operation]:
+        """The decoder for a field of other data than a .beton file."""
+        assert self.field
+        for default in _DEFAULT_DECODERS:
+            if _can_decode(default, self.field):
+                return default
+        raise LoaderError(
+            f"FFCV has no decoder for the field {self.source!r}, which is {self.field}. Give it "
+            "the pipeline None to leave it out."
+        )
+
+    def _checked_decoder(self, decoder: Any, field: fields.Field) -> Any:
+        if not _can_decode(type(decoder), field):
             raise LoaderError(
-                f"The field {self.source!r} is {self.field}, which {type(decoder).__name__} cannot "
-                "decode. Custom decoders are not supported."
+                f"The field {self.source!r} is {field}, which {type(decoder).__name__} cannot "
+                "decode."
             )
         return decoder
+
+    def _custom_decoder(self, decoder: Operation, beton: BetonField | None) -> CustomDecoder:
+        """Makes a custom decoder ready to run, so that its errors come now."""
+        if not beton:
+            raise LoaderError(
+                f"{type(decoder).__name__}, in the pipeline {self.name!r}, is a custom decoder, "
+                "and those need a .beton file."
+            )
+        runnable = CustomDecoder(decoder, beton)
+        with self._reporting_errors(runnable):
+            runnable.prepare()
+        return runnable
 
     def _check_operations(self, operations: list[Any]) -> None:
         """Raises a LoaderError for an operation that is not supported, or is in the wrong order."""
         batch_type: type | None = np.ndarray
-        why_not_uint8 = None if _holds_pixels(self.field) else f"the field is {self.field}"
+        why_not_uint8 = None
+        if not self.field:
+            batch_type = None
+        elif not _holds_pixels(self.field):
+            why_not_uint8 = f"the field is {self.field}"
         for op in operations:
             label = f"{type(op).__name__}, in the pipeline {self.name!r},"
             _check_is_supported(op, label)
@@ -135,7 +166,7 @@ class Output:
 
         They are made anew each time, since scripts change their decoders between epochs.
         """
-        transforms = []
+        transforms: list[T.Transform] = []
         for op in (self._decoder, *self._native):
             transforms += op.to_native_transforms()
         normalize = self._normalize.to_native_normalize() if self._normalize else None
@@ -146,13 +177,13 @@ class Output:
     def start_epoch(self, recompile: bool) -> None:
         """Tells the custom operations that an epoch starts."""
         for op in (*self.early, *self.late):
-            if isinstance(op, _Custom):
+            if isinstance(op, CustomOperation):
                 op.start_epoch(recompile)
 
     def run(self, operations: list[BuiltIn], batch: Any, context: Context) -> Any:
         """Applies the `early` or the `late` operations. An error names the one that raised it."""
         for index, op in enumerate(operations):
-            try:
+            with self._reporting_errors(op):
                 transforms = op.to_native_transforms()
                 if transforms:  # It follows an operation that could not be fused.
                     seed = derive_seed(context.seed, self.name, index)
@@ -160,11 +191,20 @@ class Output:
                     batch = images.permute(0, 2, 3, 1).numpy()
                 else:
                     batch = op.apply_to_batch(batch, context)
-            except Exception as error:
-                raise LoaderError(
-                    f"{_users_name_for(op)}, in the pipeline {self.name!r}, raised {error!r:.600}"
-                ) from error
         return batch
+
+    @contextlib.contextmanager
+    def _reporting_errors(self, op: BuiltIn) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise LoaderError(
+                f"{_users_name_for(op)}, in the pipeline {self.name!r}, raised {error!r:.600}"
+            ) from error
+
+
+def _can_decode(decoder_class: type[decoders.Decoder], field: fields.Field) -> bool:
+    return field.kind in decoder_class.decodable_field_kinds and getattr(field, "is_fixed", True)
 
 
 def _is_built_in(operation: Any) -> bool:
@@ -196,51 +236,8 @@ def _check_is_supported(operation: Any, label: str) -> None:
 
 def _users_name_for(operation: BuiltIn) -> str:
     """The class name of what the user listed, which may have been wrapped since."""
-    if isinstance(operation, _Custom):
+    if isinstance(operation, CustomOperation):
         return type(operation.operation).__name__
     if isinstance(operation, ops.ModuleWrapper):
         return type(operation.module).__name__
     return type(operation).__name__
-
-
-class _Custom(BuiltIn):
-    """Runs a user's Operation. Each batch gets new buffers, so that it is the caller's to keep."""
-
-    def __init__(self, operation: Operation) -> None:
-        self.operation = operation
-        self._declared: tuple[State, Allocation] | None = None
-        self._code: Any = None
-
-    def start_epoch(self, recompile: bool) -> None:
-        """Forgets what the operation declared, since the shapes may change between epochs."""
-        self._declared = None
-        if recompile:
-            self._code = None
-
-    def apply_to_batch(self, batch: Any, context: Context) -> Any:
-        if self._declared is None:
-            is_array = isinstance(batch, np.ndarray)
-            device = torch.device("cpu") if is_array else batch.device
-            state_before = State(is_array, device, tuple(batch.shape[1:]), batch.dtype)
-            self._declared = self.operation.declare_state_and_memory(state_before)
-        state, allocation = self._declared
-        if self._code is None:
-            code = self.operation.generate_code()
-            self._takes_indices = getattr(code, "with_indices", False)
-            self._code = Compiler.compile(code) if state.jit_mode else code
-        buffers = _allocate(allocation, len(batch))
-        if self._takes_indices:
-            return self._code(batch, buffers, context.indices)
-        return self._code(batch, buffers)
-
-
-def _allocate(allocation: Allocation, count: int) -> Any:
-    """Makes the buffer, or the tuple of buffers, that an operation wants for `count` samples."""
-    if allocation is None:
-        return None
-    if not isinstance(allocation, AllocationQuery):
-        return tuple(_allocate(query, count) for query in allocation)
-    shape = (count, *allocation.shape)
-    if isinstance(allocation.dtype, torch.dtype):
-        return torch.empty(shape, dtype=allocation.dtype, device=allocation.device or "cpu")
-    return np.empty(shape, allocation.dtype)

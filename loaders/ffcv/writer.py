@@ -9,6 +9,7 @@ import numpy as np
 from loaders.cores import usable_cores
 from loaders.errors import LoaderError, check_index_range, checked_int, import_optional
 from loaders.ffcv.fields import kinds
+from loaders.ffcv.fields.custom import CustomWriting
 from loaders.records.beton_layout import USUAL_PAGE_BYTES, is_page_size
 from loaders.settings import MAX_THREADS, WriteSettings
 from loaders.sources import open_source
@@ -30,12 +31,7 @@ class DatasetWriter:
     ) -> None:
         self.fname = as_path("fname", fname)
         self.fields = dict(fields)
-        for name, field in self.fields.items():
-            if type(field).__module__ != kinds.__name__ or type(field) is kinds.Field:
-                raise LoaderError(
-                    f"The field {name!r} is a {type(field).__name__}, and custom fields are not "
-                    "supported. Use a type from loaders.ffcv.fields."
-                )
+        self._stored_fields()  # So that a field that cannot be written is refused now.
         self.page_size = checked_int("page_size", page_size, 1)
         if not is_page_size(self.page_size):
             raise LoaderError(
@@ -55,36 +51,46 @@ class DatasetWriter:
         if shuffle_indices:  # From NumPy's global generator, which is what a script has seeded.
             check_index_range("indices", indices, len(dataset))
             chosen = np.random.permutation(len(dataset) if indices is None else indices)
-        self._write(_ConvertedDataset(dataset, self._to_native_sample), chosen)
+        self._write(_ConvertedDataset(dataset, self._sample_converter()), chosen)
 
     def from_webdataset(self, shards: Sequence[str], pipeline: Callable[[Any], Any]) -> None:
         """Writes the samples that `pipeline` makes of each WebDataset shard."""
         webdataset = import_optional("webdataset", "webdataset", "from_webdataset")
+        to_native_sample = self._sample_converter()
 
         def samples() -> Iterator[tuple[Any, ...]]:
             for shard in shards:
                 dataset = webdataset.WebDataset(shard, shardshuffle=False)
-                yield from map(self._to_native_sample, pipeline(dataset))
+                yield from map(to_native_sample, pipeline(dataset))
 
         self._write(_RepeatableSamples(samples), None)
 
-    def _to_native_sample(self, sample: Any) -> tuple[Any, ...]:
-        """Converts a sample's values to what `loaders.write` takes."""
-        if len(sample) != len(self.fields):
-            raise LoaderError(
-                f"A sample has {len(sample)} values for the fields {list(self.fields)}. It needs "
-                "one for each."
-            )
-        pairs = zip(self.fields.values(), sample, strict=True)
-        return tuple(field.to_native_value(value) for field, value in pairs)
+    def _stored_fields(self) -> dict[str, kinds.BuiltInField | CustomWriting]:
+        return {name: _as_stored(name, field) for name, field in self.fields.items()}
+
+    def _sample_converter(self) -> Callable[[Any], tuple[Any, ...]]:
+        """Makes the function that converts a sample's values to what `loaders.write` takes."""
+        stored = self._stored_fields()
+
+        def to_native_sample(sample: Any) -> tuple[Any, ...]:
+            if len(sample) != len(stored):
+                raise LoaderError(
+                    f"A sample has {len(sample)} values for the fields {list(stored)}. It needs "
+                    "one for each."
+                )
+            pairs = zip(stored.values(), sample, strict=True)
+            return tuple(field.to_native_value(value) for field, value in pairs)
+
+        return to_native_sample
 
     def _write(self, samples: Any, indices: Any) -> None:
-        native_fields = {name: field.to_native_field() for name, field in self.fields.items()}
+        stored = self._stored_fields()
+        native_fields = {name: field.to_native_field() for name, field in stored.items()}
         source = open_source(samples, native_fields)
         point_out_random_items(source)
         settings_by_field = {
             name: field.to_native_settings()
-            for name, field in self.fields.items()
+            for name, field in stored.items()
             if isinstance(field, kinds.RGBImageField)
         }
         job = Job(
@@ -96,6 +102,18 @@ class DatasetWriter:
             beton_page_bytes=self.page_size,
         )
         convert(job, self.fname, indices, progress=True)
+
+
+def _as_stored(name: str, field: Any) -> kinds.BuiltInField | CustomWriting:
+    """Checks a field, and gives what converts it and its values for `loaders.write`."""
+    if not isinstance(field, kinds.Field):
+        raise LoaderError(
+            f"The field {name!r} needs a type from loaders.ffcv.fields, or a subclass of its "
+            f"Field, not {field!r:.60}."
+        )
+    if isinstance(field, kinds.BuiltInField) and type(field) in kinds.BUILT_IN_FIELDS.values():
+        return field
+    return CustomWriting(name, field)
 
 
 @dataclasses.dataclass

@@ -5,15 +5,21 @@ table of allocations that lists every blob. A row has a cell per field, which ho
 value or where its blob is.
 """
 
+import dataclasses
+import json
 import struct
+from collections.abc import Callable, Mapping
 
 import numpy as np
+
+from loaders import fields
 
 VERSION = 2
 SUFFIXES = (".beton", ".ffcv")
 HEADER = struct.Struct("<HHIQQ")
 """Version, field count, page size, sample count, and the offset of the allocations."""
-DESCRIPTOR = struct.Struct("<B16s1024s")
+ARGUMENT_BYTES = 1024
+DESCRIPTOR = struct.Struct(f"<B16s{ARGUMENT_BYTES}s")
 """A field's type, name and arguments."""
 MAX_ARRAY_AXES = 32
 ARRAY_ARGUMENTS = struct.Struct(f"<{MAX_ARRAY_AXES}QQ")
@@ -32,44 +38,85 @@ BYTES = 3
 ARRAY = 4
 JSON = 5
 TENSOR = 6
+CUSTOM = 255
 
 # The ways to store an image.
 JPEG_MODE = 0
 RAW_MODE = 1
 
-_OFFSET = np.dtype([("offset", "<u8")])
+Malloc = Callable[[int], tuple[int, np.ndarray]]
+"""A function that reserves so many bytes of the file, and gives their offset and a buffer."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Custom(fields.Field):
+    """A field whose cells and blobs only the user's code understands."""
+
+    kind = "custom"
+    cell: np.dtype
+    arguments: bytes = dataclasses.field(default=b"", repr=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class CustomValue:
+    """A value of a Custom field. Its bytes may hold offsets, so it is encoded as it is placed."""
+
+    encode: Callable[[np.ndarray, Malloc], None] = dataclasses.field(repr=False)
+    """Fills in an array of one cell, and the buffers that it reserves."""
+
+
+TYPES: dict[type[fields.Field], int] = {
+    fields.Float: FLOAT,
+    fields.Int: INT,
+    fields.Image: IMAGE,
+    fields.Bytes: BYTES,
+    fields.Array: ARRAY,
+    fields.Json: JSON,
+    Custom: CUSTOM,
+}
 _RANGE = np.dtype([("offset", "<u8"), ("length", "<u8")])
 CELLS = {
     FLOAT: np.dtype("<f8"),
     INT: np.dtype("<i8"),
     IMAGE: np.dtype([("mode", "u1"), ("width", "<u2"), ("height", "<u2"), ("offset", "<u8")]),
     BYTES: _RANGE,
-    ARRAY: _OFFSET,
+    ARRAY: np.dtype([("offset", "<u8")], align=True),
     JSON: _RANGE,
-    TENSOR: _OFFSET,
 }
-"""The dtype of a cell, by the type of its field."""
+"""The dtype of a cell, by the type of its field. Only those of 8 bytes are aligned in a row."""
 
 
 def round_up(number: int, multiple: int) -> int:
     return number + -number % multiple
 
 
-def row_dtype(types: dict[str, int]) -> np.dtype:
-    """Returns the dtype of a row, given each field's type. Only cells of 8 bytes are aligned."""
-    cells = [CELLS[number] for number in types.values()]
-    offsets = []
-    end = 0
-    row_alignment = 1
-    for cell in cells:
-        alignment = 8 if cell.itemsize == 8 else 1
-        offsets.append(round_up(end, alignment))
-        end = offsets[-1] + cell.itemsize
-        row_alignment = max(row_alignment, alignment)
-    row_bytes = round_up(end, row_alignment)
-    return np.dtype(
-        {"names": list(types), "formats": cells, "offsets": offsets, "itemsize": row_bytes}
-    )
+def row_dtype(all_fields: Mapping[str, fields.Field]) -> np.dtype:
+    """Returns the dtype of a row, in which each cell has its own alignment."""
+    cells = [
+        (name, field.cell if isinstance(field, Custom) else CELLS[TYPES[type(field)]])
+        for name, field in all_fields.items()
+    ]
+    return np.dtype(cells, align=True)
+
+
+def arguments_of(field: fields.Field) -> bytes:
+    """Returns the arguments in a field's descriptor, without the zeros that pad them."""
+    if isinstance(field, Custom):
+        return field.arguments
+    if not isinstance(field, fields.Array):
+        return b""
+    dtype_json = json.dumps(np.dtype(field.dtype).descr).encode()
+    padding = [0] * (MAX_ARRAY_AXES - len(field.shape))
+    return ARRAY_ARGUMENTS.pack(*field.shape, *padding, len(dtype_json)) + dtype_json
+
+
+def parse_array_arguments(arguments: bytes) -> tuple[str, tuple[int, ...]]:
+    """Returns the dtype and the shape in the descriptor of an array or a tensor."""
+    *shape, dtype_length = ARRAY_ARGUMENTS.unpack_from(arguments)
+    while shape and not shape[-1]:
+        shape.pop()
+    [(_, dtype)] = json.loads(arguments[ARRAY_ARGUMENTS.size :][:dtype_length])
+    return dtype, tuple(shape)
 
 
 def is_page_size(size_bytes: int) -> bool:

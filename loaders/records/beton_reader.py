@@ -1,8 +1,9 @@
 """Reading FFCV's .beton files. They have no checksums, so every offset and length is checked."""
 
 import functools
-import json
 import math
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -24,14 +25,26 @@ _LAST_ALLOCATION = np.array((0, 2**64 - 1, 0), layout.ALLOCATION)
 """An entry that sorts after every offset, so that a search always ends inside the table."""
 
 
+class UnknownFieldError(LoaderError, ValueError):
+    """A file has a custom field whose class was not given. In FFCV, that is a ValueError."""
+
+
 class BetonReader(OneFileReader):
     """Reads a .beton file. Opening loads all of its rows.
+
+    `custom_types` has a function for each custom field, which finds its type from its arguments.
+    One that stays `layout.Custom` is left out of `fields`, and is only in the rows.
 
     The blobs lie between the offsets `_start` and `_end`.
     """
 
-    def __init__(self, path: Location) -> None:
+    def __init__(
+        self,
+        path: Location,
+        custom_types: Mapping[str, Callable[[bytes], fields.Field]] | None = None,
+    ) -> None:
         super().__init__(path)
+        self._custom_types = custom_types or {}
         size_bytes = self._file.size_bytes
         header = self._file.read(0, min(layout.HEADER.size, size_bytes))
         if not layout.is_beton(header):
@@ -45,45 +58,52 @@ class BetonReader(OneFileReader):
         has_whole_allocations = (size_bytes - self._end) % layout.ALLOCATION.itemsize == 0
         if not (rows_offset <= self._end <= size_bytes and has_whole_allocations):
             raise self._damage_error("it is cut short, or its header is wrong")
-        row = layout.row_dtype(self._read_descriptors(rows_offset))
+        self.descriptors = self._read_descriptors(rows_offset)
+        """Each field's type and arguments, as they are stored."""
+        types = {name: self._field(name, *stored) for name, stored in self.descriptors.items()}
+        self.fields = {
+            name: field for name, field in types.items() if not isinstance(field, layout.Custom)
+        }
+        row = layout.row_dtype(types)
         self._start = rows_offset + samples * row.itemsize
         if self._start > self._end:
             raise self._damage_error("it is too short for its samples")
         self._rows = np.frombuffer(self._file.read(rows_offset, self._start - rows_offset), row)
         self._lengths = {name: self._blob_lengths(name) for name in self.blobs}
 
-    def _read_descriptors(self, end: int) -> dict[str, int]:
-        """Sets `fields`, and returns FFCV's number for the type of each."""
-        self.fields = {}
-        types: dict[str, int] = {}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path, self._custom_types)
+
+    def _read_descriptors(self, end: int) -> dict[str, tuple[int, bytes]]:
+        descriptors: dict[str, tuple[int, bytes]] = {}
         described = self._file.read(layout.HEADER.size, end - layout.HEADER.size)
         for number, padded_name, arguments in layout.DESCRIPTOR.iter_unpack(described):
             name = padded_name.partition(b"\0")[0].decode("ascii", "replace")
-            if not name or name in types | fields.ORIGIN_FIELDS:
+            if not name or name in descriptors or name in fields.ORIGIN_FIELDS:
                 raise self._damage_error(f"it has two fields called {name!r}, or one with no name")
-            if number not in layout.CELLS:
-                raise LoaderError(
-                    f"{self.path} has the custom field {name!r}, whose layout only its own class "
-                    "knows. Read the file with FFCV, and give the samples to loaders.write."
-                )
-            types[name] = number
-            if number in _FIELDS_WITHOUT_ARGUMENTS:
-                self.fields[name] = _FIELDS_WITHOUT_ARGUMENTS[number]
-            else:
-                self.fields[name] = self._array_field(name, arguments)
-        return types
+            descriptors[name] = number, arguments
+        return descriptors
+
+    def _field(self, name: str, number: int, arguments: bytes) -> fields.Field:
+        """Returns the type of the field that has this descriptor."""
+        if name in self._custom_types:
+            return self._custom_types[name](arguments)
+        if number in _FIELDS_WITHOUT_ARGUMENTS:
+            return _FIELDS_WITHOUT_ARGUMENTS[number]
+        if number in (layout.ARRAY, layout.TENSOR):
+            return self._array_field(name, arguments)
+        raise UnknownFieldError(
+            f"{self.path} has the custom field {name!r}, whose layout only its own class knows. "
+            "Give that class to loaders.ffcv.Loader, in custom_fields."
+        )
 
     def _array_field(self, name: str, arguments: bytes) -> fields.Array:
-        """Parses the arguments in the descriptor of an array or a tensor."""
-        *shape, dtype_length = layout.ARRAY_ARGUMENTS.unpack_from(arguments)
-        while shape and not shape[-1]:
-            shape.pop()
         try:
-            [(_, dtype)] = json.loads(arguments[layout.ARRAY_ARGUMENTS.size :][:dtype_length])
+            dtype, shape = layout.parse_array_arguments(arguments)
             is_big_endian = dtype.startswith(">")
             if is_big_endian or math.prod(side or 1 for side in shape) > self._end:
-                raise ValueError(f"it is {dtype} {shape}")
-            return fields.Array(dtype, tuple(shape))
+                raise ValueError(f"it is {dtype} {list(shape)}")
+            return fields.Array(dtype, shape)
         except (ValueError, TypeError, AttributeError, RecursionError, LoaderError) as error:
             raise LoaderError(
                 f"{self.path} has the array {name!r}, which cannot be read: {error}"
@@ -115,12 +135,20 @@ class BetonReader(OneFileReader):
 
     def _allocated_lengths(self, offsets: np.ndarray) -> np.ndarray:
         """Returns the length of the allocation at each offset, or -1 where there is none."""
-        stored = self._file.read(self._end, self._file.size_bytes - self._end)
-        table = np.frombuffer(stored, layout.ALLOCATION)
+        table = self.allocations()
         table = np.append(table[table["length"] > 0], _LAST_ALLOCATION)
         table = table[table["offset"].argsort()]
         found = table[table["offset"].searchsorted(offsets)]
         return np.where(found["offset"] == offsets, found["length"].astype(np.int64), -1)
+
+    def allocations(self) -> np.ndarray:
+        """Reads the table that lists every blob."""
+        stored = self._file.read(self._end, self._file.size_bytes - self._end)
+        return np.frombuffer(stored, layout.ALLOCATION)
+
+    def rows(self) -> np.ndarray:
+        """Returns every sample's cells."""
+        return self._rows
 
     def __len__(self) -> int:
         return len(self._rows)

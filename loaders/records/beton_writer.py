@@ -1,10 +1,9 @@
 """Laying encoded samples out as a .beton file that FFCV reads."""
 
 import functools
-import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -16,22 +15,55 @@ from loaders.records import beton_layout as layout
 from loaders.records.description import Description
 from loaders.records.writer import SPOOL_MEMORY_BYTES
 
-_TYPES = {
-    fields.Float: layout.FLOAT,
-    fields.Int: layout.INT,
-    fields.Bytes: layout.BYTES,
-    fields.Json: layout.JSON,
-}
 _MAX_NAME_BYTES = 16
 _MAX_SIDE = 65_535
 
 
-class _Blob(NamedTuple):
+class Blob(NamedTuple):
     """A value as a .beton file stores it."""
 
     data: bytes
     image_cell: tuple[int, ...] = ()
     """An image's mode, width and height, which come before the offset in its cell."""
+
+
+class _PageFullError(MemoryError):
+    """A sample's blobs do not fit in what is left of the page."""
+
+
+class _PlacedSample:
+    """A sample's row, and its blobs with their offsets, which run up to `end`."""
+
+    def __init__(self, row: np.ndarray, start: int, page_end: int) -> None:
+        self.row = row
+        self.blobs: list[tuple[int, Any]] = []
+        self.end = start
+        self._page_end = page_end
+
+    def add_blob(self, data: bytes | np.ndarray) -> int:
+        """Places a blob after the others, and returns its offset."""
+        offset = self.end
+        # FFCV finds a blob's length by its offset, so even an empty one needs an offset of its own.
+        self.end += max(len(data), 1)
+        if self.end > self._page_end:
+            raise _PageFullError
+        self.blobs.append((offset, data))
+        return offset
+
+    def add_custom(self, field: str, value: layout.CustomValue, sample_name: str) -> None:
+        """Lets the user's code fill in a cell, and place its blobs."""
+        try:
+            value.encode(self.row[field], self._malloc)
+        except _PageFullError:
+            raise
+        except Exception as error:
+            raise LoaderError(
+                f"Sample {sample_name}: encoding the field {field!r} raised {error!r:.600}"
+            ) from error
+
+    def _malloc(self, size_bytes: int) -> tuple[int, np.ndarray]:
+        buffer = np.zeros(size_bytes, np.uint8)
+        return self.add_blob(buffer), buffer
 
 
 class BetonWriter:
@@ -54,7 +86,7 @@ class BetonWriter:
         self._fields = all_fields
         self._page_bytes = page_bytes
         self._types = {name: _type_of(name, field) for name, field in all_fields.items()}
-        self._row = layout.row_dtype(self._types)
+        self._row = layout.row_dtype(all_fields)
         spool = functools.partial(
             tempfile.SpooledTemporaryFile, SPOOL_MEMORY_BYTES, dir=spool_folder
         )
@@ -70,49 +102,59 @@ class BetonWriter:
 
     def check(self, values: Mapping[str, bytes]) -> None:
         """Refuses a sample that the format cannot hold. Any thread may call it."""
-        size_bytes = _room_bytes(self._blob(name, value) for name, value in values.items())
+        known = [name for name in values if self._types[name] != layout.CUSTOM]
+        # Each blob gets a spare byte, as it may be empty.
+        size_bytes = sum(len(self._blob(name, values[name]).data) + 1 for name in known)
         if size_bytes > self._page_bytes:
             raise LoaderError(
                 f"it takes {size_bytes:,} bytes, and a .beton page has {self._page_bytes:,}"
             )
 
-    def _blob(self, name: str, value: bytes) -> _Blob:
+    def _blob(self, name: str, value: bytes) -> Blob:
         field = self._fields[name]
         if isinstance(field, fields.Image):
-            return _image_blob(value, field)
+            return image_blob(value, field)
         if isinstance(field, fields.Json):
-            return _Blob(value + b"\0")
-        return _Blob(value)
+            return Blob(value + b"\0")
+        return Blob(value)
 
-    def add(self, values: Mapping[str, bytes], name: str, position: int, _: object) -> None:
+    def add(self, values: Mapping[str, Any], name: str, position: int, _: object) -> None:
         """Appends a sample. All of its blobs go on one page. The format has no entry indexes."""
-        blobs = {
-            field: self._blob(field, values[field])
-            for field, number in self._types.items()
-            if number not in (layout.FLOAT, layout.INT)
-        }
-        free_bytes = self._page_bytes - self._end % self._page_bytes
-        if _room_bytes(blobs.values()) > free_bytes:
+        try:
+            placed = self._place(values, name)
+        except _PageFullError:
             self._start_page()
-        row = np.zeros(1, self._row)
-        for field, number in self._types.items():
-            if field in blobs:
-                row[field] = self._write_blob(blobs[field], number)
-            else:
-                row[field] = np.frombuffer(values[field], layout.CELLS[number])
-        self._rows.write(row.tobytes())
+            try:
+                placed = self._place(values, name)
+            except _PageFullError:
+                raise LoaderError(
+                    f"Sample {name} does not fit in a page of {self._page_bytes:,} bytes. Give a "
+                    "larger page_size."
+                ) from None
+        for offset, data in placed.blobs:
+            allocation = np.array((self.samples, offset, len(data)), layout.ALLOCATION)
+            self._allocations.write(allocation.tobytes())
+            self._file.write(data if len(data) else b"\0")
+        self._end = placed.end
+        self._rows.write(placed.row.tobytes())
         self.samples += 1
 
-    def _write_blob(self, blob: _Blob, field_type: int) -> tuple[int, ...]:
-        """Writes a blob and its allocation, and returns its cell."""
-        offset = self._end
-        allocation = np.array((self.samples, offset, len(blob.data)), layout.ALLOCATION)
-        self._allocations.write(allocation.tobytes())
-        # FFCV finds a blob's length by its offset, so even an empty one needs an offset of its own.
-        self._end += self._file.write(blob.data or b"\0")
-        if field_type in (layout.BYTES, layout.JSON):
-            return offset, len(blob.data)
-        return *blob.image_cell, offset
+    def _place(self, values: Mapping[str, Any], name: str) -> _PlacedSample:
+        """Lays a sample out in what is left of this page, and writes nothing yet."""
+        page_end = layout.round_up(self._end + 1, self._page_bytes)
+        placed = _PlacedSample(np.zeros(1, self._row), self._end, page_end)
+        for field, number in self._types.items():
+            value = values[field]
+            if number == layout.CUSTOM:
+                placed.add_custom(field, value, name)
+            elif number in (layout.FLOAT, layout.INT):
+                placed.row[field] = np.frombuffer(value, layout.CELLS[number])
+            else:
+                blob = self._blob(field, value)
+                cell = (*blob.image_cell, placed.add_blob(blob.data))
+                has_length = number in (layout.BYTES, layout.JSON)
+                placed.row[field] = (*cell, len(blob.data)) if has_length else cell
+        return placed
 
     def finish(self, description: Description, **metadata: Any) -> int:
         """Writes the tables and the header, and returns the file's size in bytes.
@@ -128,8 +170,8 @@ class BetonWriter:
         header = (layout.VERSION, len(self._types), self._page_bytes, self.samples, self._end)
         self._file.write(layout.HEADER.pack(*header))
         for name, field in self._fields.items():
-            descriptor = layout.DESCRIPTOR.pack(self._types[name], name.encode(), _arguments(field))
-            self._file.write(descriptor)
+            arguments = layout.arguments_of(field)
+            self._file.write(layout.DESCRIPTOR.pack(self._types[name], name.encode(), arguments))
         self._rows.seek(0)
         shutil.copyfileobj(self._rows, self._file)
         return size_bytes
@@ -146,30 +188,23 @@ def _type_of(name: str, field: fields.Field) -> int:
             f"A .beton file cannot hold the field name {name!r}: names are 1 to 16 ASCII "
             "characters."
         )
-    if isinstance(field, fields.Image) and field.channels == 3:
-        return layout.IMAGE
-    if isinstance(field, fields.Array) and field.shape and all(field.shape):
-        return layout.ARRAY
-    if type(field) not in _TYPES:
+    is_not_rgb = isinstance(field, fields.Image) and field.channels != 3
+    has_no_fixed_shape = isinstance(field, fields.Array) and not (field.shape and all(field.shape))
+    if is_not_rgb or has_no_fixed_shape or type(field) not in layout.TYPES:
         raise LoaderError(
             f"A .beton file cannot hold the field {name!r}, which is {field}. It takes Image(3), "
             "Int, Float, Bytes, Json, and arrays of a fixed shape."
         )
-    return _TYPES[type(field)]
+    return layout.TYPES[type(field)]
 
 
-def _room_bytes(blobs: Iterable[_Blob]) -> int:
-    """Returns how much of a page to reserve. Each blob gets a spare byte, as it may be empty."""
-    return sum(len(blob.data) + 1 for blob in blobs)
-
-
-def _image_blob(value: bytes, field: fields.Image) -> _Blob:
+def image_blob(value: bytes, field: fields.Image) -> Blob:
     """Converts an image from a record file's form. Raw pixels lose their header, and become RGB."""
     if value.startswith(formats.RAW_MAGIC):
         _, height, width, channels = formats.RAW_HEADER.unpack_from(value)
         pixels = np.frombuffer(value, np.uint8, offset=formats.RAW_HEADER.size)
         rgb = pixels if channels == 3 else pixels.repeat(3)
-        blob = _Blob(rgb.tobytes(), (layout.RAW_MODE, width, height))
+        blob = Blob(rgb.tobytes(), (layout.RAW_MODE, width, height))
     else:
         image = formats.open_image(value)
         is_plain_jpeg = image.format == "JPEG" and image.mode != "CMYK"
@@ -179,16 +214,7 @@ def _image_blob(value: bytes, field: fields.Image) -> _Blob:
                 "write_mode='jpg'"
             )
         width, height = image.size
-        blob = _Blob(value, (layout.JPEG_MODE, width, height))
+        blob = Blob(value, (layout.JPEG_MODE, width, height))
     if max(height, width) > _MAX_SIDE:
         raise LoaderError(f"a side of an image in a .beton file is at most {_MAX_SIDE:,} pixels")
     return blob
-
-
-def _arguments(field: fields.Field) -> bytes:
-    """Returns the arguments in a field's descriptor. Only an array has any."""
-    if not isinstance(field, fields.Array):
-        return b""
-    dtype_json = json.dumps(np.dtype(field.dtype).descr).encode()
-    padding = [0] * (layout.MAX_ARRAY_AXES - len(field.shape))
-    return layout.ARRAY_ARGUMENTS.pack(*field.shape, *padding, len(dtype_json)) + dtype_json

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from loaders.errors import LoaderError, StorageError
 from loaders.fields import Annotation, AnyImage, Mask
 from loaders.records.annotations import exif_turn, lined_up_mask, source_size, store_annotation
 from loaders.records.base import Fetch, SampleError, Source
+from loaders.records.beton_layout import Custom
 from loaders.records.values import encode_value
 from loaders.settings import WriteSettings
 from loaders.writing.images import (
@@ -100,6 +101,8 @@ class Encoder:
         """Returns one field's bytes. For an image, it also notes its size and turn in `encoded`."""
         field = self.source.fields[name]
         value = values[name]
+        if isinstance(field, Custom):  # Only the BetonWriter knows the offsets that it needs.
+            return cast(bytes, value)
         if isinstance(field, Annotation):
             image_field = self.source.fields[field.of]
             assert isinstance(image_field, AnyImage)

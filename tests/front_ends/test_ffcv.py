@@ -227,7 +227,7 @@ class Shared(programs.custom_operation("loaders.ffcv").__class__):
         ({"pipelines": {"image": [Shared()]}}, "shared state"),
         ({"pipelines": {"other": PipelineSpec(t.ToTensor())}}, "branches from an operation"),
         ({"pipelines": {"label": [t.ToTensor(), t.ToDevice("cuda:63")]}}, "cuda"),
-        ({"custom_fields": {"x": object}}, "custom_fields"),
+        ({"custom_fields": {"label": object}}, "custom field 'label' cannot be used"),
         ({"order": "random"}, "must be an OrderOption"),
     ],
 )

@@ -1,6 +1,7 @@
 """FFCV's fields and their decoders."""
 
 from loaders.ffcv.fields.decoders import (
+    BasicDecoder,
     BytesDecoder,
     CenterCropRGBImageDecoder,
     FloatDecoder,
@@ -11,6 +12,7 @@ from loaders.ffcv.fields.decoders import (
     SimpleRGBImageDecoder,
 )
 from loaders.ffcv.fields.kinds import (
+    ARG_TYPE,
     BytesField,
     Field,
     FloatField,
@@ -22,6 +24,8 @@ from loaders.ffcv.fields.kinds import (
 )
 
 __all__ = [
+    "ARG_TYPE",
+    "BasicDecoder",
     "BytesDecoder",
     "BytesField",
     "CenterCropRGBImageDecoder",

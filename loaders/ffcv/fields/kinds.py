@@ -1,14 +1,29 @@
-"""FFCV's field types, which tell a DatasetWriter how to store each value of a sample."""
+"""FFCV's field types, which tell a DatasetWriter how to store each value of a sample.
 
+The writer stores these types itself. Their `encode` is there for subclasses to call.
+"""
+
+import functools
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from loaders import fields
-from loaders.errors import check_choice
+from loaders.errors import check_choice, warn
+from loaders.ffcv.fields import decoders
+from loaders.ffcv.pipeline import Operation
+from loaders.records import beton_layout as layout
+from loaders.records.beton_layout import Malloc
+from loaders.records.beton_writer import image_blob
+from loaders.records.values import encode_value
 from loaders.settings import WriteSettings
+from loaders.writing.images import store_image
+
+ARG_TYPE = np.dtype([("", "u1", layout.ARGUMENT_BYTES)])
+"""The dtype of what `to_binary` gives."""
 
 
 class AreaSettings(WriteSettings):
@@ -23,9 +38,48 @@ class AreaSettings(WriteSettings):
 
 
 class Field:
-    """The base of the field types. Custom subclasses are not supported."""
+    """The base of the field types. A custom one implements all of these members."""
 
+    @property
+    def metadata_type(self) -> np.dtype:
+        """The dtype of the cell that each sample has for this field."""
+        raise NotImplementedError(f"{type(self).__name__} has no metadata_type")
+
+    def to_binary(self) -> Any:
+        """Gives the field's arguments as one ARG_TYPE, which the file stores."""
+        raise NotImplementedError(f"{type(self).__name__} has no to_binary")
+
+    @staticmethod
+    def from_binary(binary: np.ndarray) -> "Field":
+        """Makes the field again from its stored arguments, which come as a uint8 array."""
+        raise NotImplementedError("it has no from_binary")
+
+    def encode(self, destination: np.ndarray, value: Any, malloc: Malloc) -> None:
+        """Stores a value in an array of one cell, and in the buffers that `malloc` reserves."""
+        raise NotImplementedError(f"{type(self).__name__} has no encode")
+
+    def get_decoder_class(self) -> type[Operation]:
+        """The decoder that starts a pipeline which names none."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_decoder_class")
+
+
+class BuiltInField(Field):
+    """The base of FFCV's own field types, each of which has a counterpart in `loaders.fields`."""
+
+    usual_cell: ClassVar[np.dtype]
     _native_field: ClassVar[fields.Field]
+    _decoder: ClassVar[type[Operation]]
+
+    @property
+    def metadata_type(self) -> np.dtype:
+        return self.usual_cell
+
+    def to_binary(self) -> Any:
+        arguments = layout.arguments_of(self.to_native_field()).ljust(ARG_TYPE.itemsize, b"\0")
+        return np.frombuffer(bytearray(arguments), ARG_TYPE)[0]
+
+    def get_decoder_class(self) -> type[Operation]:
+        return self._decoder
 
     def to_native_field(self) -> fields.Field:
         """The type in `loaders.fields` that stores this field."""
@@ -35,37 +89,92 @@ class Field:
         """Converts a sample's value to what `loaders.write` takes."""
         return value
 
+    def _to_bytes(self, value: Any) -> bytes:
+        return encode_value(self.to_native_field(), self.to_native_value(value))
 
-class IntField(Field):
-    """An integer. It may be given as an array or tensor of one element."""
 
-    _native_field = fields.Int()
+def _store(data: bytes, malloc: Malloc) -> int:
+    """Puts bytes into the file, and returns their pointer."""
+    pointer, buffer = malloc(len(data))
+    buffer[:] = np.frombuffer(data, np.uint8)
+    return pointer
+
+
+class _ScalarField(BuiltInField):
+    """The base of the numbers, which are stored in the cell itself."""
 
     def to_native_value(self, value: Any) -> Any:
         if getattr(value, "shape", None) in ((), (1,)):
             value = value.item()
         return int(value) if isinstance(value, float) and value.is_integer() else value
 
+    def encode(self, destination: np.ndarray, value: Any, malloc: Malloc) -> None:
+        destination[:] = np.frombuffer(self._to_bytes(value), self.usual_cell)
 
-class FloatField(IntField):
+
+class IntField(_ScalarField):
+    """An integer. It may be given as an array or tensor of one element."""
+
+    usual_cell = np.dtype("<i8")
+    _native_field = fields.Int()
+    _decoder = decoders.IntDecoder
+
+    @staticmethod
+    def from_binary(binary: np.ndarray) -> Field:
+        return IntField()
+
+
+class FloatField(_ScalarField):
     """A float. It may be given as an array or tensor of one element."""
 
-    _native_field: ClassVar[Any] = fields.Float()
+    usual_cell = np.dtype("<f8")
+    _native_field = fields.Float()
+    _decoder = decoders.FloatDecoder
+
+    @staticmethod
+    def from_binary(binary: np.ndarray) -> Field:
+        return FloatField()
 
 
-class BytesField(Field):
-    """Bytes of any length. They may be given as a uint8 array."""
+class BytesField(BuiltInField):
+    """Bytes of any length. They may be given as an array, each of whose numbers is one byte."""
 
-    _native_field = fields.Bytes()
+    usual_cell = np.dtype([("ptr", "<u8"), ("size", "<u8")])
+    _native_field: ClassVar[fields.Field] = fields.Bytes()
+    _decoder = decoders.BytesDecoder
+
+    @staticmethod
+    def from_binary(binary: np.ndarray) -> Field:
+        return BytesField()
 
     def to_native_value(self, value: Any) -> Any:
-        return value.tobytes() if getattr(value, "dtype", None) == np.uint8 else value
+        if not hasattr(value, "dtype") or (numbers := np.asarray(value)).dtype.kind not in "biuf":
+            return value
+        with np.errstate(invalid="ignore"):
+            stored = numbers.astype(np.uint8, copy=False)
+        if stored is not numbers and not np.array_equal(stored, numbers):
+            warn(
+                f"A BytesField casts each {numbers.dtype} to one byte, as FFCV does, and that "
+                "changes some values. To keep them, give it array.view(np.uint8)."
+            )
+        return stored.tobytes()
+
+    def encode(self, destination: np.ndarray, value: Any, malloc: Malloc) -> None:
+        data = self._to_bytes(value)
+        destination["ptr"] = _store(data, malloc)
+        destination["size"] = len(data)
 
 
-class JSONField(Field):
+class JSONField(BytesField):
     """An object that is stored as JSON, and loaded as bytes for `unpack`."""
 
     _native_field = fields.Json()
+
+    def to_native_value(self, value: Any) -> Any:
+        return value
+
+    def _to_bytes(self, value: Any) -> bytes:
+        return super()._to_bytes(value) + b"\0"
 
     @staticmethod
     def unpack(batch: Any) -> Any:
@@ -76,18 +185,33 @@ class JSONField(Field):
 
 
 @dataclass
-class NDArrayField(Field):
+class NDArrayField(BuiltInField):
     """An array of a fixed dtype and shape. A value of the same size is reshaped to it."""
 
+    usual_cell = np.dtype("<u8")
+    _decoder = decoders.NDArrayDecoder
     dtype: Any
     shape: tuple[int, ...]
 
-    def to_native_field(self) -> fields.Field:
+    @functools.cached_property
+    def element_size(self) -> int:
+        """The number of bytes in one array."""
+        return int(np.dtype(self.to_native_field().dtype).itemsize * math.prod(self.shape))
+
+    @staticmethod
+    def from_binary(binary: np.ndarray) -> Field:
+        dtype, shape = layout.parse_array_arguments(binary.tobytes())
+        return NDArrayField(np.dtype(dtype), shape)
+
+    def to_native_field(self) -> fields.Array:
         return fields.Array(self.dtype, tuple(self.shape))
 
     def to_native_value(self, value: Any) -> Any:
         array = np.asarray(value)
         return array.reshape(self.shape) if array.size == np.prod(self.shape) else value
+
+    def encode(self, destination: np.ndarray, value: Any, malloc: Malloc) -> None:
+        destination[0] = _store(self._to_bytes(value), malloc)
 
 
 class TorchTensorField(NDArrayField):
@@ -95,10 +219,15 @@ class TorchTensorField(NDArrayField):
 
 
 @dataclass
-class RGBImageField(Field):
+class RGBImageField(BuiltInField):
     """An image, stored raw or as a JPEG according to `write_mode`."""
 
-    _native_field = fields.Image(upright=False)
+    usual_cell = np.dtype(
+        [("mode", "u1"), ("width", "<u2"), ("height", "<u2"), ("data_ptr", "<u8")]
+    )
+    _native_field: ClassVar[fields.Image] = fields.Image(upright=False)
+    _decoder = decoders.SimpleRGBImageDecoder
+    _images_encoded = 0
     write_mode: str = "raw"
     max_resolution: int | None = None
     smart_threshold: int | None = None
@@ -108,6 +237,18 @@ class RGBImageField(Field):
     def __post_init__(self) -> None:
         check_choice("write_mode", self.write_mode, ("raw", "jpg", "smart", "proportion"))
         self.to_native_settings()  # Refuses bad values now, before any writing.
+
+    @staticmethod
+    def from_binary(binary: np.ndarray) -> Field:
+        return RGBImageField()
+
+    def encode(self, destination: np.ndarray, value: Any, malloc: Malloc) -> None:
+        settings = self.to_native_settings()
+        stored, _ = store_image(value, self._native_field, self._images_encoded, settings)
+        self._images_encoded += 1  # The "proportion" mode chooses by position.
+        blob = image_blob(stored, self._native_field)
+        destination["mode"], destination["width"], destination["height"] = blob.image_cell
+        destination["data_ptr"] = _store(blob.data, malloc)
 
     def to_native_settings(self) -> WriteSettings:
         """The write settings that store images as FFCV does with this field."""
@@ -120,3 +261,15 @@ class RGBImageField(Field):
             compress_probability=0.5 if probability is None else probability,
             smart_threshold=int(self.smart_threshold or 0),
         )
+
+
+BUILT_IN_FIELDS: dict[int, type[BuiltInField]] = {
+    layout.FLOAT: FloatField,
+    layout.INT: IntField,
+    layout.IMAGE: RGBImageField,
+    layout.BYTES: BytesField,
+    layout.ARRAY: NDArrayField,
+    layout.JSON: JSONField,
+    layout.TENSOR: TorchTensorField,
+}
+"""By their number in a file. Any other class is a custom field, even a subclass of these."""
