@@ -17,7 +17,18 @@ from loaders.rocal.graph import (
 )
 from loaders.transforms.spatial import FittedResize, PlacedCrop
 
-__all__ = ["crop_mirror_normalize", "decoders", "one_hot", "random", "readers", "resize"]
+__all__ = [
+    "center_crop",
+    "crop",
+    "crop_mirror_normalize",
+    "decoders",
+    "flip",
+    "one_hot",
+    "random",
+    "readers",
+    "resize",
+    "resize_mirror_normalize",
+]
 
 _FILTERS = {
     types.LINEAR_INTERPOLATION: "bilinear",
@@ -37,6 +48,8 @@ def _check_input(images: Any, operator: str) -> Images:
         raise LoaderError(
             f"{operator} cannot follow an operator whose output_dtype is {images.dtype}."
         )
+    if images.random_crop and operator != "resize":
+        raise LoaderError("After a random crop, the next operator must be a resize.")
     return images
 
 
@@ -115,8 +128,7 @@ def resize(
     else:
         covers = scaling_mode == types.SCALING_MODE_NOT_SMALLER
         transform = FittedResize(height, width, covers, interpolation)
-    transforms = (*given.transforms, transform, *_normalize_transforms(0, 1, output_dtype))
-    return Images(transforms, layout=output_layout, dtype=output_dtype)
+    return _followed_by(given, [transform], output_layout, output_dtype)
 
 
 @reports_bad_arguments
@@ -142,25 +154,98 @@ def crop_mirror_normalize(
     current_graph().add_settings(output_type=image_type)
     if pad_output:
         raise LoaderError("pad_output is not supported.")
-    if given.random_crop:
-        raise LoaderError("After a random crop, the next operator must be a resize.")
     transforms = list(given.transforms)
-    size = tuple(np.ravel(crop).tolist()) if np.any(crop) else (crop_h, crop_w)
+    size = _crop_size(crop, crop_h, crop_w)
     if any(size):
         transforms.append(PlacedCrop(size, (crop_pos_y, crop_pos_x)))
-    transforms.append(_flip_transform(mirror))
+    transforms.append(T.RandomHorizontalFlip(_flip_probability("mirror", mirror)))
     transforms += _normalize_transforms(mean, std, output_dtype)
-    return Images(tuple(transforms), layout=output_layout, dtype=output_dtype)
+    return Images(tuple(transforms), layout=output_layout, dtype=output_dtype, mean=mean, std=std)
 
 
-def _flip_transform(mirror: Any) -> T.Transform:
-    """Translates `mirror`, which is a coin flip, 0 for never, or 1 for always."""
-    if isinstance(mirror, CoinFlip):
-        current_graph().use_once(mirror, "coin_flip")
-        return T.RandomHorizontalFlip(mirror.probability)
-    if isinstance(mirror, bool):
-        mirror = int(mirror)
-    return T.RandomHorizontalFlip(checked_int("mirror", mirror, 0, 1))
+def resize_mirror_normalize(
+    images: Any,
+    *,
+    mean: Any = (0.0,),
+    std: Any = (1.0,),
+    mirror: Any = 1,
+    output_layout: str = types.NHWC,
+    output_dtype: str = types.UINT8,
+    **resizing: Any,
+) -> Images:
+    """Resizes images, flips them and normalises them. As in rocAL, the default flips every one."""
+    return crop_mirror_normalize(
+        resize(images, **resizing),
+        mean=mean,
+        std=std,
+        mirror=mirror,
+        output_layout=output_layout,
+        output_dtype=output_dtype,
+    )
+
+
+@reports_bad_arguments
+def crop(
+    images: Any,
+    *,
+    crop: Sequence[int] = (0, 0),
+    crop_pos_x: float = 0.5,
+    crop_pos_y: float = 0.5,
+    crop_w: int = 0,
+    crop_h: int = 0,
+    device: str | None = None,
+    output_layout: str = types.NHWC,
+    output_dtype: str = types.UINT8,
+) -> Images:
+    """Crops images to a fixed size, at a fixed position."""
+    given = _check_input(images, "crop")
+    size = _crop_size(crop, crop_h, crop_w)
+    if not any(size):
+        raise LoaderError("A crop of a random size is not supported. Give crop=(height, width).")
+    return _followed_by(
+        given, [PlacedCrop(size, (crop_pos_y, crop_pos_x))], output_layout, output_dtype
+    )
+
+
+def center_crop(images: Any, **cropping: Any) -> Images:
+    """Crops the middle of each image. It takes the keywords of `crop`."""
+    return crop(images, **cropping)
+
+
+@reports_bad_arguments
+def flip(
+    images: Any,
+    *,
+    horizontal: Any = 0,
+    vertical: Any = 0,
+    device: str | None = None,
+    output_layout: str = types.NHWC,
+    output_dtype: str = types.UINT8,
+) -> Images:
+    """Flips images along either axis, or both."""
+    flips = [
+        T.RandomHorizontalFlip(_flip_probability("horizontal", horizontal)),
+        T.RandomVerticalFlip(_flip_probability("vertical", vertical)),
+    ]
+    return _followed_by(_check_input(images, "flip"), flips, output_layout, output_dtype)
+
+
+def _followed_by(given: Images, added: Sequence[T.Transform], layout: str, dtype: str) -> Images:
+    """The output of an operator that does not normalise."""
+    transforms = (*given.transforms, *added, *_normalize_transforms(0, 1, dtype))
+    return Images(transforms, layout=layout, dtype=dtype)
+
+
+def _crop_size(size: Sequence[int], height: int, width: int) -> tuple[int, ...]:
+    return tuple(np.ravel(size).tolist()) if np.any(size) else (height, width)
+
+
+def _flip_probability(name: str, choice: Any) -> float:
+    """Translates an argument that is a coin flip, 0 for never, or 1 for always."""
+    if isinstance(choice, CoinFlip):
+        current_graph().use_once(choice, "coin_flip")
+        return choice.probability
+    return checked_int(name, int(choice) if isinstance(choice, bool) else choice, 0, 1)
 
 
 @reports_bad_arguments

@@ -95,6 +95,9 @@ class Images:
     """The ranges of area and aspect ratio of a crop that still waits for a resize to size it."""
     layout: str = types.NHWC
     dtype: str = types.UINT8
+    mean: Any = 0
+    std: Any = 1
+    """With `mean`, how they have been normalised, on the scale of 0 to 255."""
 
     def __post_init__(self) -> None:
         check_choice("output_layout", self.layout, (types.NHWC, types.NCHW))

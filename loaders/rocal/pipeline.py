@@ -2,14 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from loaders import transforms as T
-from loaders.errors import LoaderError, checked_int, warn
+from loaders.errors import LoaderError, checked_int
 from loaders.introspection import attach_front_end
 from loaders.loading.adapters.front_end import FrontEnd
 from loaders.loading.loader import Loader
@@ -23,6 +23,8 @@ from loaders.rocal.graph import (
     raise_unsupported,
     reports_bad_arguments,
 )
+from loaders.rocal.ignored import IgnoredConversion, per_channel
+from loaders.rocal.outputs import Outputs, OutputTensor
 from loaders.rocal.shards import ShardSampler
 
 _SHARDING_DEFAULTS = {
@@ -34,21 +36,6 @@ _SHARDING_DEFAULTS = {
     "stick_to_shard": True,
 }
 _MAX_QUEUE_DEPTH = 256
-
-
-class Outputs(list[Any]):
-    """A batch's list of image tensors, one for each output of the pipeline.
-
-    A list of one also acts as its tensor, because rocAL's integration guide uses it so.
-    """
-
-    def __getattr__(self, name: str) -> Any:
-        if len(self) != 1 or name.startswith("__"):
-            raise AttributeError(name)
-        return getattr(self[0], name)
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.asarray(self[0] if len(self) == 1 else list(self), dtype)
 
 
 class Pipeline:
@@ -80,21 +67,35 @@ class Pipeline:
         tensor_dtype: str | None = None,
         output_memory_type: str | None = None,
     ) -> None:
-        if reverse_channels or mean is not None or std is not None:
-            raise LoaderError(
-                "A Pipeline's reverse_channels, mean and std are not supported. Give the decoder "
-                "output_type=types.BGR, and give crop_mirror_normalize the mean and std."
-            )
         self._batch_size = checked_int("batch_size", batch_size, 1)
         self._batches_ahead = checked_int(
             "prefetch_queue_depth", prefetch_queue_depth, 1, _MAX_QUEUE_DEPTH
         )
         self._threads = num_threads if num_threads > 0 else None
         self._rocal_cpu = rocal_cpu
-        self._expected_output = {"layout": tensor_layout, "dtype": tensor_dtype}
+        deviations = per_channel("std", std, 1)
+        if not deviations.all():
+            raise LoaderError(f"std cannot have a zero, but it is {std}.")
+        # rocAL's examples read these four, to pass them on to an iterator.
+        self._multiplier = (1 / deviations).tolist()
+        self._offset = (-per_channel("mean", mean, 0) / deviations).tolist()
+        self._tensor_layout = tensor_layout or types.NCHW
+        self._tensor_dtype = tensor_dtype or types.FLOAT
+        self._ignored = IgnoredConversion(
+            "Pipeline",
+            "mean and std",
+            self._multiplier,
+            self._offset,
+            reverse_channels,
+            tensor_layout,
+            tensor_dtype,
+        )
         self._graph = Graph()
         self._data: Subset | None = None
         self._outputs: list[Images] = []
+        self._run_loader: Loader | None = None
+        self._run_epoch: Iterator[Any] | None = None
+        self._run_labels: torch.Tensor | None = None
         self.set_seed(seed)
 
     def set_seed(self, seed: int = 0) -> None:
@@ -115,13 +116,11 @@ class Pipeline:
             raise LoaderError("The outputs must be decoded images.")
         if any(output.random_crop for output in self._outputs):
             raise LoaderError("After a random crop, a resize must come before set_outputs.")
-        for name, expected in self._expected_output.items():
-            actual = getattr(self._outputs[0], name)
-            if expected and actual != expected:
-                warn(
-                    f"The Pipeline's tensor_{name}={expected} has no effect. The last operator's "
-                    f"output_{name} decides, and it is {actual}."
-                )
+        self.point_out(self._ignored)
+
+    def point_out(self, ignored: IgnoredConversion) -> None:
+        """Warns of the arguments that have no effect. This is not part of rocAL's API."""
+        ignored.point_out(self._outputs[0], self._graph.settings.get("output_type"))
 
     def build(self) -> Self:
         """Opens the data, and raises a LoaderError if the pipeline cannot run."""
@@ -167,6 +166,27 @@ class Pipeline:
         num_shards = checked_int("num_shards", sharding["num_shards"], 1, samples)
         checked_int("shard_id", sharding["shard_id"], 0, num_shards - 1)
         return ShardSampler(samples, self._batch_size, self._seed, **sharding)
+
+    def run(self) -> list[OutputTensor] | None:
+        """Gives the next batch's images, or None at an epoch's end. No iterator is moved on."""
+        if self._run_loader is None:
+            self._run_loader = self.make_native_loader("cpu", torch.Tensor.numpy)
+        if self._run_epoch is None:
+            self._run_epoch = iter(self._run_loader)
+        batch = next(self._run_epoch, None)
+        if batch is None:
+            self._run_epoch = None
+            return None
+        images, self._run_labels = batch
+        return list(map(OutputTensor, images, [output.layout for output in self._outputs]))
+
+    def get_image_labels(self) -> np.ndarray:
+        """The labels of the batch that `run` gave last."""
+        if self._run_labels is None:
+            raise LoaderError(
+                "get_image_labels must follow run(). An iterator gives its own labels."
+            )
+        return self._run_labels.numpy()
 
     def get_last_batch_padded_size(self) -> int:
         """The number of repeated samples that fill the last batch."""

@@ -62,13 +62,13 @@ def type_to_read(name: str, field_class: type[Field], arguments: bytes) -> field
     field = from_arguments(name, field_class, arguments)
     with _reporting_errors(name):
         cell = _cell_of(field)
-        if isinstance(field, BuiltInField) and _is_stored_as_usual(field, cell):
+        decoder = field.get_decoder_class()
+        if isinstance(field, BuiltInField) and _is_stored_as_usual(field, cell, decoder):
             return field.to_native_field()
     return Custom(cell)
 
 
-def _is_stored_as_usual(field: BuiltInField, cell: np.dtype) -> bool:
-    decoder: Any = field.get_decoder_class()
+def _is_stored_as_usual(field: BuiltInField, cell: np.dtype, decoder: Any) -> bool:
     return (
         (cell, cell.alignment) == (field.usual_cell, field.usual_cell.alignment)
         and decoders.is_built_in(decoder)

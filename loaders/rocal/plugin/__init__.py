@@ -1,4 +1,4 @@
-"""What rocAL's iterators for PyTorch and TensorFlow share."""
+"""What rocAL's iterators for PyTorch, TensorFlow and NumPy share."""
 
 import math
 import threading
@@ -8,6 +8,7 @@ from typing import Any, Self
 from loaders.errors import LoaderError
 from loaders.loading.adapters.front_end import WrapsLoader
 from loaders.loading.loader import Loader
+from loaders.rocal.ignored import IgnoredConversion
 from loaders.rocal.pipeline import Pipeline
 
 
@@ -37,13 +38,23 @@ class Batches(WrapsLoader, Iterator[Any]):
                 self.reset()
                 raise
 
+    def next(self) -> Any:
+        return next(self)
+
     def reset(self) -> None:
         """Abandons the rest of this epoch."""
         self._epoch = None
 
 
-def checked_pipeline(pipelines: Any, fill_last_batch: bool, last_batch_padded: bool) -> Pipeline:
+def checked_pipeline(
+    pipelines: Any,
+    fill_last_batch: bool = True,
+    last_batch_padded: bool = False,
+    display: bool = False,
+) -> Pipeline:
     """Checks an iterator's arguments, and gives its one Pipeline."""
+    if display:
+        raise LoaderError("display is not supported.")
     if not fill_last_batch or last_batch_padded:
         raise LoaderError(
             "An iterator's fill_last_batch and last_batch_padded are not supported. Give the "
@@ -56,9 +67,18 @@ def checked_pipeline(pipelines: Any, fill_last_batch: bool, last_batch_padded: b
     return found
 
 
-def check_size(size: int, loader: Loader) -> None:
+def point_out_ignored(pipeline: Pipeline, multiplier: Any, offset: Any, **others: Any) -> None:
+    """Warns of an iterator's arguments that have no effect."""
+    pipeline.point_out(
+        IgnoredConversion("iterator", "multiplier and offset", multiplier, offset, **others)
+    )
+
+
+def check_size(size: Any, loader: Loader) -> None:
     """Raises a LoaderError if an iterator's `size` asks for another number of batches."""
     assert loader.batch_size
+    if isinstance(size, str):  # rocAL ignores the size, and its examples put a device in its place.
+        return
     if size > 0 and math.ceil(size / loader.batch_size) != len(loader):
         raise LoaderError(
             f"size={size} is not supported: an epoch is the shard's {len(loader.sampler):,} "

@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from loaders.rocal.graph import reports_bad_arguments
-from loaders.rocal.plugin import Batches, check_size, checked_pipeline
+from loaders.rocal.graph import raise_unsupported, reports_bad_arguments
+from loaders.rocal.plugin import Batches, check_size, checked_pipeline, point_out_ignored
 
 
 class ROCALIterator(Batches):
@@ -17,13 +17,16 @@ class ROCALIterator(Batches):
     def __init__(
         self,
         pipelines: Any,
-        size: int = 0,
+        size: Any = 0,
         auto_reset: bool = False,
         fill_last_batch: bool = True,
         dynamic_shape: bool = False,
         last_batch_padded: bool = False,
         device: str = "cpu",
         device_id: int = 0,
+        *,
+        multiplier: Any = None,
+        offset: Any = None,
     ) -> None:
         def to_tensorflow(images: Any) -> Any:
             tf = sys.modules.get("tensorflow")
@@ -34,6 +37,7 @@ class ROCALIterator(Batches):
 
         pipeline = checked_pipeline(pipelines, fill_last_batch, last_batch_padded)
         super().__init__(pipeline.make_native_loader("cpu", to_tensorflow))
+        point_out_ignored(pipeline, multiplier, offset)
         check_size(size, self._native)
 
     def __next__(self) -> Any:
@@ -43,3 +47,7 @@ class ROCALIterator(Batches):
     def __len__(self) -> int:
         """The number of samples in an epoch. rocAL counts those here, and not batches."""
         return len(self._native.sampler)
+
+
+def __getattr__(name: str) -> Any:
+    raise_unsupported(f"plugin.tf.{name}")
