@@ -74,7 +74,7 @@ def print_tests(scratch: Path, device: str) -> bool:
     results = scratch / "tests.xml"
     chosen = ["-m", "gpu"] if device == "cuda" else ["-k", "test_plain_torch"]
     command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={results}", "tests/devices"]
-    status = subprocess.run([*command, *chosen], cwd=ROOT, stdout=sys.stderr).returncode
+    status = subprocess.run([*command, *chosen], cwd=ROOT, stdout=sys.__stderr__).returncode
     cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
     failed = [case for case in cases if {part.tag for part in case} & {"failure", "error"}]
     passed = sum(not len(case) for case in cases)
@@ -229,7 +229,7 @@ def main() -> None:
     finally:
         options.out.write_text(page.getvalue().replace(scratch, "").replace(str(Path.home()), "~"))
         print(f"{page.getvalue()}\nThis page is in {options.out}.")
-    sys.exit(not is_right)
+    sys.exit(0 if is_right else 1)
 
 
 if __name__ == "__main__":

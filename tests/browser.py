@@ -1,13 +1,20 @@
 """A real browser, and what tests need to know of a plot in it."""
 
 import contextlib
+import importlib.util
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+
+if HAS_PLAYWRIGHT := bool(importlib.util.find_spec("playwright")):
+    from playwright.sync_api import expect, sync_playwright
+else:
+    expect = None
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
-needs_browser = pytest.mark.skipif(not BROWSER, reason="install chromium to test in a browser")
+needs_browser = pytest.mark.skipif(
+    not (BROWSER and HAS_PLAYWRIGHT), reason="install chromium and playwright to test in a browser"
+)
 _QUIET = [
     "--disable-background-networking",
     "--disable-component-update",

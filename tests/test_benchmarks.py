@@ -141,6 +141,17 @@ def test_every_timed_control_of_the_widget_answers():
     assert (configurations, {len(times) for times in times_ms.values()}) == (18, {2})
 
 
+@pytest.mark.slow
+def test_the_page_for_a_gpu_is_written_without_one(run, tmp_path):
+    with pytest.raises(SystemExit, match="0"):
+        run("gpu", VAL, "--device", "cpu", "--brief", "--out", tmp_path / "page.md")
+    page = (tmp_path / "page.md").read_text()
+    assert re.search(r"\b([1-9]\d*) of \1 tests have passed", page)
+    for trainer in ("None", "resnet18"):
+        row = rows_of(page)[trainer]
+        assert all(row[feed][0].isdigit() for feed in ('decode="cpu"', "torchvision"))
+
+
 def test_the_class_mix_is_counted(tmp_path, capsys):
     large_data.class_mix(large_data.in_class_order(image_files(VAL)[:4], 1024, tmp_path / "a"))
     assert "| 1024 | 4.0 | 4.0 | 100% |" in capsys.readouterr().out

@@ -12,7 +12,7 @@ from PIL import Image
 
 from tests.support import ROOT, run_python
 
-_PRIVATE = re.compile(r"_[a-zA-Z]\w*")
+_PRIVATE = re.compile(r"_[a-zA-Z]\w*(?<!_)")
 _DOCUMENTED = {"_thread", "_asdict", "_fields", "_make", "_replace"}
 """The standard library documents these, in spite of their underscores."""
 

@@ -171,7 +171,11 @@ class StandInNvjpeg:
         tables = (ctypes.c_void_p, data), (ctypes.c_size_t, lengths), (_Planes, destinations)
         columns = [(kind * self._count).from_address(table.value) for kind, table in tables]
         for address, length, planes in zip(*columns, strict=True):
-            image = Image.open(io.BytesIO(ctypes.string_at(address, length))).convert(self._mode)
+            try:
+                image = Image.open(io.BytesIO(ctypes.string_at(address, length)))
+                image = image.convert(self._mode)
+            except OSError:
+                return 3
             self.sizes.append(image.size)
             for n, band in enumerate(image.split()):
                 assert planes.pitch[n] == image.width

@@ -122,14 +122,15 @@ def test_no_call_into_torch_is_made_for_a_single_image(tmp_path, stand_in, monke
 
     class Counting(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, _, arguments=(), options=None):
-            calls[batch_size] += 1
+            if not isinstance(function, torch._ops.OpOverload):  # The stand-in's delayed work.
+                calls[batch_size][function.__name__] += 1
             return function(*arguments, **options or {})
 
     monkeypatch.setattr(transfer, "best_resampler", lambda _: lambda *_: None)
-    path = write([(photo(60, 80), n) for n in range(64)], tmp_path / "a", write_mode="proportion")
-    calls = Counter()
+    path = write([(photo(60, 80), n) for n in range(128)], tmp_path / "a", write_mode="proportion")
+    calls = {8: Counter(), 64: Counter()}
     for batch_size in (8, 64):
         batches = iter(gpu_loader(path, batch_size=batch_size, num_workers=0))
         with Counting():
             next(batches)
-    assert 0 < calls[8] == calls[64]
+    assert calls[8] == calls[64] != {}

@@ -3,10 +3,9 @@
 import io
 
 import pytest
-from playwright.sync_api import expect
 from pypdf import PdfReader
 
-from tests.browser import browser_page, needs_browser, point_in, smallest_text_px
+from tests.browser import browser_page, expect, needs_browser, point_in, smallest_text_px
 from tests.made_up import made_up_study
 
 pytestmark = needs_browser

@@ -4,10 +4,9 @@ import math
 import re
 
 import pytest
-from playwright.sync_api import expect
 
 import workbench as wb
-from tests.browser import centre_of, needs_browser, point_in, smallest_text_px
+from tests.browser import centre_of, expect, needs_browser, point_in, smallest_text_px
 from tests.made_up import JPG, VARIANTS, made_up_study
 from tests.support import VAL
 from tests.widgets.lab import open_lab

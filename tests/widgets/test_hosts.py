@@ -5,11 +5,10 @@ import time
 
 import nbformat
 import pytest
-from playwright.sync_api import expect
 
 import loaders
 import workbench as wb
-from tests.browser import needs_browser, point_in
+from tests.browser import expect, needs_browser, point_in
 from tests.made_up import made_up_study
 from tests.support import VAL
 from tests.widgets.lab import NOTEBOOK, open_lab

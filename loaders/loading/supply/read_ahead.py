@@ -81,8 +81,8 @@ class ReadAhead(Supply):
         self.held_bytes = 0
         self._coming: dict[Future[list[int | None]], np.ndarray] = {}
         """The numbers of the blocks in each group that was being read when last looked at."""
-        self._awaited: weakref.WeakValueDictionary[int, _Block] = weakref.WeakValueDictionary()
-        """The blocks that were still coming when a batch under way was located."""
+        self._alive: weakref.WeakValueDictionary[int, _Block] = weakref.WeakValueDictionary()
+        """The held blocks, and also those that only a batch under way still uses."""
 
         at_once = int(np.clip(sizes.open_blocks, *_LOCATED_AT_ONCE))
         # A request to object storage is mostly waiting, so each block gets a thread at once.
@@ -115,18 +115,16 @@ class ReadAhead(Supply):
         self._reader.locate(field, indices, extents)
         numbers = self._blocks.numbers_of(indices)
         blocks, states = self._held[numbers], self._states[numbers]
-        is_ready, is_coming = states == _READY, states == _COMING
+        is_ready = states == _READY
         extents["path"][states != _ABSENT] = 0
+        extents["descriptor"][states == _COMING] = NOT_FOR_KERNELS  # A reader waits, in `read`.
         extents["descriptor"][is_ready] = IN_MEMORY
         extents["offset"] += self._bases[numbers] * is_ready
-        if is_coming.any():  # A reader thread will wait for those, in `read`.
-            extents["descriptor"][is_coming] = NOT_FOR_KERNELS
-            self._awaited.update(zip(numbers[is_coming].tolist(), blocks[is_coming], strict=True))
         self._release_used_up(numbers, indices)
         return np.asarray(blocks)
 
     def read(self, field: str, index: int) -> Any:
-        if block := self._awaited.get(int(self._blocks.numbers_of(np.array(index)))):
+        if block := self._alive.get(int(self._blocks.numbers_of(np.array(index)))):
             with contextlib.suppress(CancelledError):
                 block.future.result()
                 if block.base is not None and (data := self._copy_out(block.base, field, index)):
@@ -175,9 +173,10 @@ class ReadAhead(Supply):
     def _start_reading(self, group: np.ndarray) -> None:
         blocks = [_Block() for _ in range(len(group))]
         future = self._pools[-1].submit(_fill, blocks, self._blocks, group, self._os_cache)
-        for block in blocks:
-            block.future = future
         numbers = self._coming[future] = group["number"]
+        for number, block in zip(numbers.tolist(), blocks, strict=True):
+            block.future = future
+            self._alive[number] = block
         self._held[numbers] = blocks
         self._states[numbers] = _COMING
         self._sizes_bytes[numbers] = group["size_bytes"]
