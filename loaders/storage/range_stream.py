@@ -9,7 +9,7 @@ from fsspec.spec import AbstractBufferedFile
 class RangeStream(AbstractBufferedFile):  # type: ignore[misc]
     """fsspec's file class, unbuffered, with its bytes coming from `read_range(offset, length)`.
 
-    A file system's own `open` would bypass our retries, faster client and scrubbing of secrets.
+    A file system's own `open` would bypass our retries, signed URLs and scrubbing of secrets.
     """
 
     def __init__(self, name: str, size_bytes: int, read_range: Callable[[int, int], bytes]) -> None:

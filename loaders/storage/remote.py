@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from typing import IO, Any, Self
 
 from loaders.errors import LoaderError
-from loaders.storage.direct import fetch
 from loaders.storage.extents import NOT_FOR_KERNELS
 from loaders.storage.requests import MissingError, bucket_of, request
+from loaders.storage.signed import fetch
 
 _STREAM_BUFFER_BYTES = 1 << 22
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")

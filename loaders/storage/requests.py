@@ -32,7 +32,7 @@ _SECRET_TEXT = re.compile(
 )
 _MIN_SECRET_LENGTH = 6
 
-_file_systems: dict[tuple[int, str, bool], Any] = {}
+_file_systems: dict[tuple[int, str, bool, bool], Any] = {}
 
 
 class MissingError(LoaderError):
@@ -67,7 +67,7 @@ def request(
     request that fails is then tried again alone, since the whole would rarely get through.
     """
     retries_parts = has_parts and is_s3(url)
-    system = file_system(url, retries_parts)
+    system = file_system(url, retries_parts=retries_parts)
     max_tries = _TRIES_OF_MANY_PARTS if retries_parts else TRIES
     tries = 0
     while True:
@@ -107,19 +107,23 @@ def _s3_answer(error: Exception) -> _S3Answer:
     return _S3Answer(status, str(response.get("Error", {}).get("Code")))
 
 
-def file_system(url: str, retries_parts: bool = False) -> Any:
+def file_system(url: str, *, retries_parts: bool = False, finds_region: bool = False) -> Any:
     """Returns the fsspec file system for a URL.
 
-    There is one per bucket, way of retrying and process: a fork cannot use its parent's
+    There is one per bucket, choice of options and process: a fork cannot use its parent's
     connections.
+
+    `finds_region` asks S3 where the bucket is. Only signing a URL needs that, since botocore
+    follows a redirect by itself. It is not the default, because a store that names no region would
+    be asked again before every request.
     """
-    key = (os.getpid(), bucket_of(url), retries_parts)
+    key = (os.getpid(), bucket_of(url), retries_parts, finds_region)
     if key not in _file_systems:
-        _file_systems[key] = _new_file_system(url, retries_parts)
+        _file_systems[key] = _new_file_system(url, retries_parts, finds_region)
     return _file_systems[key]
 
 
-def _new_file_system(url: str, retries_parts: bool) -> Any:
+def _new_file_system(url: str, retries_parts: bool, finds_region: bool) -> Any:
     fsspec = import_optional("fsspec", "remote", f"Opening {url}")
     options: dict[str, Any] = {"use_listings_cache": False, "skip_instance_cache": True}
     if is_s3(url):
@@ -127,8 +131,9 @@ def _new_file_system(url: str, retries_parts: bool) -> Any:
         scheme = url.partition("://")[0]
         user_config = fsspec.config.conf.get(scheme, {}).get("config_kwargs", {})
         retries = {"mode": "standard", "total_max_attempts": TRIES if retries_parts else 1}
-        options["cache_regions"] = True  # A bucket need not be in the configured region.
         options["config_kwargs"] = _S3_CONFIG | {"retries": retries} | user_config
+        if finds_region:
+            options["cache_regions"] = True
     try:
         system, _ = fsspec.url_to_fs(str(url), **options)
     except Exception as error:

@@ -173,6 +173,7 @@ def test_joining_across_storage(s3, bucket, remote, records, tmp_path):
     ).items()
 
 
+@pytest.mark.filterwarnings("ignore:.*is being read through s3fs")
 def test_passing_faults_are_tried_again(server, bucket, records):
     tries = collections.Counter()
 
@@ -258,7 +259,7 @@ def test_only_what_may_pass_is_tried_again(server, bucket, status, code, tries):
     server.fault = lambda _: (status, code, "No")
     with pytest.raises(LoaderError, match="Cannot read"):
         open_file(f"{bucket}/a").read(0, 10)
-    assert len(server.seen) == 1 + tries  # The first is obstore's.
+    assert len(server.seen) == 1 + tries  # The first is the signed URL's.
 
 
 def test_a_failed_write_resumes(server, s3, bucket):
@@ -323,7 +324,7 @@ def test_a_stream_seeks_like_a_file_and_is_tried_again(server, s3, bucket):
     with open_binary(f"{bucket}/a") as stream:
         assert stream.readline() == b"one\n"
         assert stream.read(4) == b"two\n"
-        # The size, obstore's failure, fsspec's failure, and one read that fills the buffer.
+        # The size, the signed URL's failure, fsspec's failure, and one read that fills the buffer.
         assert [method for method, _, _ in server.seen] == ["HEAD", "GET", "GET", "GET"]
         assert stream.seek(-5, os.SEEK_END) == 8
         assert stream.read(100) == b"three"

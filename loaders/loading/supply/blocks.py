@@ -53,7 +53,7 @@ class Blocks:
         """The block of each sample."""
         if self._has_cuts:
             return self._edges.searchsorted(indices, "right") - 1
-        return indices // self._block_samples
+        return np.asarray(indices // self._block_samples)
 
     def count_uses(self, wanted: np.ndarray) -> np.ndarray:
         """How many of the wanted samples each block has."""
@@ -107,7 +107,7 @@ class Blocks:
             whole[name] = extents[name][0, firsts]
             is_alike = extents[name] == whole[name].repeat(blocks["samples"])
             is_together &= np.logical_and.reduceat(is_alike.all(0), firsts)
-        return blocks[is_together]
+        return blocks.compress(is_together)
 
     def read(self, blocks: np.ndarray, os_cache: bool) -> list[np.ndarray | None]:
         """Reads BLOCKs. It gives None for one whose samples must be read one by one."""

@@ -1,17 +1,17 @@
-"""Reading S3 with obstore, and falling back on s3fs."""
+"""Reading S3 through signed URLs, and falling back on s3fs."""
 
 import io
-import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.seaweed import self_signed
-from loaders import Dataset, LoaderWarning
+from loaders import Dataset, LoaderError, LoaderWarning
 from loaders.storage.locations import open_file
 from loaders.storage.remote import RemoteFile
 from tests.storage.common import epoch
@@ -22,15 +22,15 @@ from tests.support import encoded, photo
 pytestmark = pytest.mark.filterwarnings("error::loaders.LoaderWarning")
 
 
-def is_obstore(request):
-    return "botocore" not in request.get("HTTP_USER_AGENT", "").lower()
+def is_signed(request):
+    return "X-Amz-Signature" in request["QUERY_STRING"]
 
 
 @pytest.fixture
 def seen(server):
-    """The requests of obstore."""
+    """The requests that have a signed URL."""
     seen = []
-    server.fault = lambda request: is_obstore(request) and seen.append(request)
+    server.fault = lambda request: is_signed(request) and seen.append(request)
     return seen
 
 
@@ -39,7 +39,7 @@ def remote(s3, bucket, records):
     return upload(s3, records, f"{bucket}/train.records")
 
 
-def test_samples_come_through_obstore_over_tls(
+def test_samples_come_through_signed_urls_over_tls(
     server, remote, records, seen, tmp_path, monkeypatch
 ):
     certificate, key = self_signed(tmp_path)
@@ -51,42 +51,28 @@ def test_samples_come_through_obstore_over_tls(
     assert {request["wsgi.url_scheme"] for request in seen} == {"https"}
 
 
-def test_a_bucket_in_another_region(server, s3, bucket, records):
+def test_a_bucket_in_another_region(server, s3, bucket):
     def refuse_other_regions(request):
-        if request["REQUEST_METHOD"] == "GET" and is_obstore(request):
-            regions.append(request["HTTP_AUTHORIZATION"].split("/")[2])
-            return regions[-1] != "eu-west-2" and (400, "AuthorizationHeaderMalformed", "No")
-        return None
+        if not is_signed(request):
+            return None
+        region = parse_qs(request["QUERY_STRING"])["X-Amz-Credential"][0].split("/")[2]
+        regions.append(region)
+        if region == "eu-west-2":
+            return None
+        all_have_asked.wait(30)
+        return 400, "AuthorizationQueryParametersError", "No"
 
-    far, regions = f"{bucket}-far", []
+    def read(_):
+        return open_file(f"{far}/a").read(3, 4)
+
+    far, regions, all_have_asked = f"{bucket}-far", [], threading.Barrier(16)
     s3.create_bucket(Bucket=far[5:], CreateBucketConfiguration={"LocationConstraint": "eu-west-2"})
-    remote = upload(s3, records, f"{far}/train.records")
+    s3.put_object(Bucket=far[5:], Key="a", Body=b"content")
+    assert open_file(f"{far}/a").size_bytes == 7
     server.fault = refuse_other_regions
-    assert epoch(remote, order="random") == epoch(records, order="random")
-    assert set(regions) == {"eu-west-2"}
-
-
-@pytest.mark.parametrize(
-    ("settings", "key", "token"),
-    [
-        ({}, "a-key-for-tests", "a-token-from-the-environment"),
-        ({"key": "given", "secret": SECRET}, "given", None),
-        (
-            {"client_kwargs": {"aws_access_key_id": "mine", "aws_secret_access_key": "x"}},
-            "mine",
-            None,
-        ),
-        ({"anon": True}, None, None),
-    ],
-)
-def test_it_has_the_credentials_of_s3fs(s3, bucket, seen, monkeypatch, settings, key, token):
-    s3.put_object(Bucket=bucket[5:], Key="a", Body=b"content", ACL="public-read")
-    monkeypatch.setenv("AWS_SESSION_TOKEN", "a-token-from-the-environment")
-    monkeypatch.setitem(fsspec.config.conf, "s3", settings)
-    assert open_file(f"{bucket}/a").read(3, 4) == b"tent"
-    (request,) = seen
-    sent_key = request.get("HTTP_AUTHORIZATION", "").partition("Credential=")[2].partition("/")[0]
-    assert (sent_key or None, request.get("HTTP_X_AMZ_SECURITY_TOKEN")) == (key, token)
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(read, range(48))) == {b"tent"}
+    assert regions == ["us-east-1"] * 16 + ["eu-west-2"] * 32
 
 
 def test_each_odd_key_gives_its_own_object(s3, bucket, server):
@@ -96,20 +82,27 @@ def test_each_odd_key_gives_its_own_object(s3, bucket, server):
     assert [open_file(f"{bucket}/{key}").read_all().decode() for key in keys] == keys
 
 
-@pytest.mark.parametrize("cause", ["PermissionDeniedError", "obstore is missing"])
-def test_falling_back_is_said_once(server, remote, records, monkeypatch, cause):
+def test_falling_back_is_said_once(server, remote, records):
     def refuse(request):
-        refused.append(is_obstore(request))
+        refused.append(is_signed(request))
         return refused[-1] and (403, "AccessDenied", SECRET)
 
     refused = []
     server.fault = refuse
-    if "missing" in cause:
-        monkeypatch.setitem(sys.modules, "obstore.store", None)
-    with pytest.warns(LoaderWarning, match=f"is read through s3fs.*{cause}") as warned:
+    with pytest.warns(LoaderWarning, match="is being read through s3fs.*status 403") as warned:
         assert epoch(remote, order="random", num_workers=0) == epoch(records, order="random")
     assert [SECRET in str(warning.message) for warning in warned] == [False]
-    assert sum(refused) == (0 if "missing" in cause else 8)
+    assert sum(refused) == 8
+
+
+def test_missing_objects_do_not_pause_the_fast_path(s3, bucket, seen):
+    s3.put_object(Bucket=bucket[5:], Key="a", Body=b"content")
+    for number in range(10):
+        with pytest.raises(LoaderError, match="No such file"):
+            open_file(f"{bucket}/{number}").read(0, 4)
+    seen.clear()
+    assert open_file(f"{bucket}/a").read(3, 4) == b"tent"
+    assert len(seen) == 1
 
 
 @pytest.mark.parametrize("group_rows", [50, 400])
