@@ -79,6 +79,7 @@ def next_iter_ms(loader: loaders.Loader) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path, help="an image folder")
+    parser.add_argument("--samples", type=int, default=122_880, help="photographs in an epoch")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--parts", nargs="+", default=["serial", "workers"])
     options = parser.parse_args()
@@ -87,7 +88,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if "serial" in options.parts:
-            photos = repeated(Job(files, len(files), BATCH_SIZE, 0, scratch), 30_720)
+            photos = repeated(Job(files, len(files), BATCH_SIZE, 0, scratch), options.samples)
             print_serial_share(photos, scratch, options.rounds)
         if "workers" in options.parts:
             tiny = repeated(Job(files, len(files), BATCH_SIZE, 0, scratch, "raw", 32), 204_800)

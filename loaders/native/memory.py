@@ -186,8 +186,8 @@ def fill_bytes(_: Any, target: Any, value: Any, count: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), codegen
 
 
-_malloc = types.ExternalFunction("malloc", types.int64(types.int64))
-_free = types.ExternalFunction("free", types.void(types.int64))
+malloc = types.ExternalFunction("malloc", types.int64(types.int64))
+free = types.ExternalFunction("free", types.void(types.int64))
 LIBC = ctypes.CDLL(None)
 _LIBC_WITH_GIL = ctypes.PyDLL(None)
 """For calls so short that winning the GIL back would cost far more."""
@@ -216,12 +216,12 @@ def reserve(scratch: int, buffer: int, size_bytes: int) -> int:
     capacity = load_i64(entry + 16)
     if capacity <= size_bytes:
         new_capacity = size_bytes + size_bytes // 2 + 64
-        new_allocation = _malloc(new_capacity + 64 + SLACK_BYTES)
+        new_allocation = malloc(new_capacity + 64 + SLACK_BYTES)
         if not new_allocation:
             raise MemoryError("no memory is left for a loader's buffer")
         new_start = (new_allocation + 63) & -64  # On a cache line.
         copy_bytes(new_start, start, capacity)
-        _free(allocation)
+        free(allocation)
         store_i64(entry, new_allocation)
         store_i64(entry + 8, new_start)
         store_i64(entry + 16, new_capacity)

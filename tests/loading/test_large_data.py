@@ -1,5 +1,7 @@
 """The quasi-random order, the page cache, and staging."""
 
+import ctypes
+import gc
 import os
 import shutil
 import subprocess
@@ -16,8 +18,10 @@ from hypothesis import strategies as st
 
 from loaders import Dataset, Loader, LoaderError, LoaderWarning
 from loaders.loading.order.quasi_random import BlockSizes, quasi_random
+from loaders.loading.supply import block_memory
 from loaders.loading.supply.blocks import Blocks
 from loaders.loading.supply.read_ahead import ReadAhead
+from loaders.native import LIBC, memory_at
 from tests.support import AUGMENT, VAL, write
 from workbench.measuring.system import page_cache
 from workbench.measuring.system.machine import storage_of
@@ -97,6 +101,44 @@ def test_it_reads_long_blocks_once_within_its_memory(numbered, monkeypatch, work
     assert np.median(lengths) > 128_000
     assert 1.5e6 < max(held) <= 2e6
     assert held[-1] == 0
+
+
+def test_each_block_is_freed_once_and_soon(numbered, monkeypatch):
+    def read(*call):
+        addresses = usual_read(*call)
+        allocated.update(addresses.tolist())
+        return addresses
+
+    def free_each(addresses, count):
+        for address in filter(None, np.frombuffer(memory_at(addresses, 8 * count), np.int64)):
+            allocated[address] -= 1
+        usual_free(addresses, count)
+
+    gc.collect()
+    allocated, usual_read, usual_free = Counter(), Blocks.read, block_memory._free_each
+    free_each.prepare = usual_free.prepare
+    monkeypatch.setattr(Blocks, "read", read)
+    monkeypatch.setattr(block_memory, "_free_each", free_each)
+    loader = Loader(numbered, 50, num_workers=0, head_start=False, **QUASI)
+    in_memory = [allocated.copy().total() for _ in loader]
+    assert 10 < max(in_memory) < 35  # Of 94, of which 15 may be held.
+    del loader
+    gc.collect()
+    assert set(allocated.values()) == {0}
+
+
+def test_a_block_stays_while_it_is_lent_or_needed():
+    memory = block_memory.BlockMemory(3)
+    malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", LIBC))
+    memory.addresses[:] = first, second, _ = [malloc(8) for _ in range(3)]
+    loans = [memory.lend(np.array(numbers)) for numbers in ([0, 1, 1], [0, 1, 2], [0])]
+    is_needed, spent = np.array([False, False, True]), []
+    while loans:
+        del loans[0]
+        memory.collect(is_needed)
+        spent.append([addresses.tolist() for addresses in memory.spent])
+        memory.free_spent()
+    assert spent == [[], [[second]], [[first]]]
 
 
 @pytest.mark.parametrize("form", [{}, {"shard_samples": 70}])

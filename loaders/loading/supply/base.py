@@ -25,7 +25,10 @@ class Supply:
         return None
 
     def read(self, field: str, index: int) -> Any:
-        """Gives a value that kernels could not read from its extent. Any thread may call it."""
+        """Gives a value that kernels could not read from its extent, while that is valid.
+
+        Any thread may call it.
+        """
         return self._reader.read(field, index)
 
     def rest(self) -> None:

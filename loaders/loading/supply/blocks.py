@@ -10,14 +10,15 @@ from loaders.native import (
     LIBC,
     Entry,
     address_of,
+    free,
     function_address,
-    load_i64,
+    malloc,
     store_i64,
     struct_reader,
 )
 from loaders.records.base import Reader
 from loaders.storage import extents as stored
-from loaders.storage.extents import EXTENT, NO_CHECKSUM
+from loaders.storage.extents import EXTENT, IN_MEMORY, NO_CHECKSUM, NOT_FOR_KERNELS
 
 _CHUNK_SAMPLES = 1 << 16
 """The order is gone through in chunks, so that no temporary array grows with the data."""
@@ -109,19 +110,23 @@ class Blocks:
             is_together &= np.logical_and.reduceat(is_alike.all(0), firsts)
         return blocks.compress(is_together)
 
-    def read(self, blocks: np.ndarray, os_cache: bool) -> list[np.ndarray | None]:
-        """Reads BLOCKs. It gives None for one whose samples must be read one by one."""
-        if self._reader.is_remote:
-            return [self._read_remote(block) for block in blocks]
+    def read(self, blocks: np.ndarray, os_cache: bool) -> np.ndarray:
+        """Reads BLOCKs into memory from `malloc`, which the caller must free.
+
+        It gives their addresses, with 0 for a block whose samples must be read one by one.
+        """
         extents = blocks["extent"].copy()
-        memory = [np.empty(length, np.uint8) for length in extents["length"].tolist()]
-        targets = np.array([address_of(piece) for piece in memory], np.int64)
+        downloads = [self._download(block) for block in blocks] if self._reader.is_remote else []
+        for extent, data in zip(extents, downloads, strict=False):
+            extent["descriptor"] = NOT_FOR_KERNELS if data is None else IN_MEMORY
+            extent["offset"] = 0 if data is None else address_of(data)
+        addresses = np.zeros(len(blocks), np.int64)
         drops_pages = not os_cache and hasattr(LIBC, "posix_fadvise")
         fadvise = function_address(LIBC.posix_fadvise) if drops_pages else 0
-        _read_extents(address_of(extents), address_of(targets), len(targets), fadvise)
-        return [piece if target else None for piece, target in zip(memory, targets, strict=True)]
+        _read_extents(address_of(extents), address_of(addresses), len(addresses), fadvise)
+        return addresses
 
-    def _read_remote(self, block: np.void) -> np.ndarray | None:
+    def _download(self, block: np.void) -> np.ndarray | None:
         number, extent = block["number"], block["extent"]
         with contextlib.suppress(LoaderError):  # Reading a sample alone will name what is wrong.
             if file := self._reader.container(np.arange(*self._edges[number : number + 2])):
@@ -144,12 +149,14 @@ def prepare_kernel() -> None:
 
 @Entry
 def _read_extents(extents: int, targets: int, count: int, fadvise: int) -> None:
-    """Reads each EXTENT to its address in `targets`, which becomes 0 if that fails."""
+    """Reads each EXTENT into new memory, and if that works puts the address in `targets`."""
     for n in range(count):
         extent = _extent_at(extents, n)
-        target = load_i64(targets + 8 * n)
-        if not (stored.open_extent(extent) and stored.read_extent(extent, target, 0)):
-            store_i64(targets + 8 * n, 0)
-        elif fadvise:
-            stored.drop_from_cache(extent, fadvise)
+        target = malloc(extent.length)
+        if target and stored.open_extent(extent) and stored.read_extent(extent, target, 0):
+            store_i64(targets + 8 * n, target)
+            if fadvise:
+                stored.drop_from_cache(extent, fadvise)
+        else:
+            free(target)
         stored.close_extent(extent)

@@ -6,17 +6,16 @@ All of this runs under the GIL, so it works on arrays of samples and on groups o
 import contextlib
 import ctypes
 import os
-import weakref
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
 
 from loaders.loading.order.quasi_random import BlockSizes
 from loaders.loading.supply.base import Supply
+from loaders.loading.supply.block_memory import BlockMemory
 from loaders.loading.supply.blocks import Blocks, prepare_kernel
-from loaders.native import address_of
 from loaders.records.base import Reader
 from loaders.storage.checksum import checksum
 from loaders.storage.extents import EXTENT, IN_MEMORY, NO_CHECKSUM, NOT_FOR_KERNELS, with_raw_header
@@ -30,19 +29,8 @@ _LOCATED_AT_ONCE = (8, 256)
 """The fewest and the most blocks that are looked up together."""
 _GROUPS_PER_THREAD = 8
 """Memory holds this many groups for each thread. A quarter of it is for reading ahead."""
-
-# The states of a block.
-_ABSENT, _COMING, _READY = range(3)
-
-
-class _Block:
-    """The memory of a block, once the `future` of its group is done."""
-
-    __slots__ = ("__weakref__", "base", "future", "memory")
-    future: Future[list[int | None]]
-    memory: np.ndarray | None
-    base: int | None
-    """The address at which its file would start if all of that were in memory."""
+_MAX_SPENT_BATCHES = 4
+"""A thread frees spent blocks before it reads. If none has for so long, one is sent to do it."""
 
 
 class ReadAhead(Supply):
@@ -73,16 +61,14 @@ class ReadAhead(Supply):
         self._is_wanted[wanted] = True
 
         count = len(self._blocks)
-        self._held = np.full(count, None)
-        """By number, the _Blocks that later batches will use."""
-        self._states = np.zeros(count, np.int8)
-        self._bases = np.zeros(count, np.int64)
+        self._memory = BlockMemory(count)
+        self._is_held = np.zeros(count, bool)
+        """Whether a block is in memory or on its way, and later batches will use it."""
+        self._reads = np.full(count, None)
+        """The Future of each block's group."""
+        self._offsets = np.zeros(count, np.int64)
         self._sizes_bytes = np.zeros(count, np.int64)
         self.held_bytes = 0
-        self._coming: dict[Future[list[int | None]], np.ndarray] = {}
-        """The numbers of the blocks in each group that was being read when last looked at."""
-        self._alive: weakref.WeakValueDictionary[int, _Block] = weakref.WeakValueDictionary()
-        """The held blocks, and also those that only a batch under way still uses."""
 
         at_once = int(np.clip(sizes.open_blocks, *_LOCATED_AT_ONCE))
         # A request to object storage is mostly waiting, so each block gets a thread at once.
@@ -94,8 +80,7 @@ class ReadAhead(Supply):
         self._pools = [self._new_pool()]
         """Only the last takes new work."""
         self._process_id = os.getpid()
-        if not reader.is_remote:
-            prepare_kernel()
+        prepare_kernel()
 
     def _new_pool(self) -> ThreadPool:
         return ThreadPool(self._threads, "loaders-read-ahead")
@@ -109,30 +94,34 @@ class ReadAhead(Supply):
             for pool in self._pools:
                 pool.shutdown(wait=False, cancel_futures=True)
 
-    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> np.ndarray:
+    def locate(self, field: str, indices: np.ndarray, extents: np.ndarray) -> object:
+        self._memory.collect(self._is_held)
+        if len(self._memory.spent) >= _MAX_SPENT_BATCHES:
+            self._pools[-1].submit(self._memory.free_spent)
         self._fill_memory()
-        self._note_arrivals()
         self._reader.locate(field, indices, extents)
         numbers = self._blocks.numbers_of(indices)
-        blocks, states = self._held[numbers], self._states[numbers]
-        is_ready = states == _READY
-        extents["path"][states != _ABSENT] = 0
-        extents["descriptor"][states == _COMING] = NOT_FOR_KERNELS  # A reader waits, in `read`.
+        loan = self._memory.lend(numbers)
+        addresses, is_held = self._memory.addresses[numbers], self._is_held[numbers]
+        is_ready = is_held & (addresses != 0)
+        extents["path"][is_held] = 0
+        extents["descriptor"][is_held] = NOT_FOR_KERNELS  # A reader waits for it, in `read`.
         extents["descriptor"][is_ready] = IN_MEMORY
-        extents["offset"] += self._bases[numbers] * is_ready
+        extents["offset"] += (addresses - self._offsets[numbers]) * is_ready
         self._release_used_up(numbers, indices)
-        return np.asarray(blocks)
+        return loan
 
     def read(self, field: str, index: int) -> Any:
-        if block := self._alive.get(int(self._blocks.numbers_of(np.array(index)))):
+        number = self._blocks.numbers_of(np.array(index))
+        if reading := self._reads[number]:
             with contextlib.suppress(CancelledError):
-                block.future.result()
-                if block.base is not None and (data := self._copy_out(block.base, field, index)):
-                    return data
-        return self._reader.read(field, index)
+                reading.result()
+        address = int(self._memory.addresses[number])
+        base = address - int(self._offsets[number])
+        return (address and self._copy_out(base, field, index)) or self._reader.read(field, index)
 
     def _copy_out(self, base: int, field: str, index: int) -> Any:
-        """Gives a value's bytes from its block, unless they are damaged."""
+        """Gives a value's bytes, unless they are damaged. Its file would begin at `base`."""
         extent = np.zeros(1, EXTENT)
         self._reader.locate(field, np.array([index]), extent)
         wanted = extent[["offset", "length", "checksum", "raw_size"]]
@@ -146,17 +135,8 @@ class ReadAhead(Supply):
         used_up = numbers[self._uses_left[numbers] <= 0]
         if len(used_up):
             self.held_bytes -= int(self._sizes_bytes[list(set(used_up.tolist()))].sum())
-            self._held[used_up] = None
-            self._states[used_up] = _ABSENT
+            self._is_held[used_up] = False
             self._sizes_bytes[used_up] = 0
-
-    def _note_arrivals(self) -> None:
-        for future in [future for future in self._coming if future.done()]:
-            numbers = self._coming.pop(future)
-            bases = [None] * len(numbers) if future.cancelled() else future.result()
-            has_come = np.array([base is not None for base in bases])
-            self._bases[numbers] = [base or 0 for base in bases]
-            self._states[numbers] = _READY * (has_come & (self._states[numbers] == _COMING))
 
     def _fill_memory(self) -> None:
         """Starts reading the groups of blocks that are needed next, as far as they fit."""
@@ -171,14 +151,12 @@ class ReadAhead(Supply):
                 self._start_reading(group)
 
     def _start_reading(self, group: np.ndarray) -> None:
-        blocks = [_Block() for _ in range(len(group))]
-        future = self._pools[-1].submit(_fill, blocks, self._blocks, group, self._os_cache)
-        numbers = self._coming[future] = group["number"]
-        for number, block in zip(numbers.tolist(), blocks, strict=True):
-            block.future = future
-            self._alive[number] = block
-        self._held[numbers] = blocks
-        self._states[numbers] = _COMING
+        numbers = group["number"]
+        self._offsets[numbers] = group["extent"]["offset"]
+        self._reads[numbers] = self._pools[-1].submit(
+            _read_group, self._blocks, group, self._memory, self._os_cache
+        )
+        self._is_held[numbers] = True
         self._sizes_bytes[numbers] = group["size_bytes"]
         self.held_bytes += int(group["size_bytes"].sum())
 
@@ -198,12 +176,6 @@ def _in_groups(
         yield blocks[start:], size_bytes
 
 
-def _fill(
-    blocks: list[_Block], source: Blocks, group: np.ndarray, os_cache: bool
-) -> list[int | None]:
-    """Reads a group into its blocks, and gives their bases."""
-    offsets = group["extent"]["offset"].tolist()
-    for block, memory, offset in zip(blocks, source.read(group, os_cache), offsets, strict=True):
-        block.memory = memory
-        block.base = None if memory is None else address_of(memory) - offset
-    return [block.base for block in blocks]
+def _read_group(blocks: Blocks, group: np.ndarray, memory: BlockMemory, os_cache: bool) -> None:
+    memory.free_spent()
+    memory.addresses[group["number"]] = blocks.read(group, os_cache)
