@@ -11,7 +11,7 @@ EVERYTHING := .venv/.with-dev
 .PHONY: demo lab test test-slow lint lint-browser benchmark test-peers test-release gpu
 
 demo: $(PACKAGE)
-	$(BIN)/workbench tune data_samples/train --out tuned
+	$(BIN)/workbench tune data_samples/train --time-budget-s 70 --out tuned
 
 lab: $(PACKAGE)
 	$(BIN)/workbench lab

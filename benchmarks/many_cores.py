@@ -34,15 +34,20 @@ def cpu_us_per_image(loader: loaders.Loader, clock=time.process_time) -> float:
     return (clock() - start_s) / images * 1e6
 
 
-def print_serial_share(path: Path, scratch: Path, rounds: int) -> None:
+def print_serial_share(photos: Path, tiny: Path, scratch: Path, rounds: int) -> None:
+    """Tiny images come as fast as photographs would on many cores, so caches stay warm."""
+
+    def caller_us(loader: loaders.Loader) -> float:
+        return statistics.median(cpu_us_per_image(loader, time.thread_time) for _ in range(rounds))
+
     rows = []
     for order in ORDERS:
-        options = {"transforms": CROP, "order": order, "num_workers": 1}
-        loader = loaders.Loader(path, BATCH_SIZE, **options)
-        gil_us = gil_us_per_image(loader, 10 * rounds, scratch / "samples.txt")
-        caller_us = [cpu_us_per_image(loader, time.thread_time) for _ in range(rounds)]
-        rows.append([order, f"{statistics.median(caller_us):.1f}", f"{gil_us:.1f}"])
-    print_table(["Order", "The caller's thread, µs per image", "The GIL, µs per image"], rows)
+        options = {"order": order, "num_workers": 1}
+        slow = loaders.Loader(photos, BATCH_SIZE, transforms=CROP, **options)
+        fast = loaders.Loader(tiny, BATCH_SIZE, transforms=TINY_CROP, **options)
+        gil_us = gil_us_per_image(slow, 10 * rounds, scratch / "samples.txt")
+        rows.append([order, *(f"{us:.1f}" for us in (gil_us, caller_us(slow), caller_us(fast)))])
+    print_table(["µs per image", "The GIL", "The caller's thread", "The same, tiny images"], rows)
 
 
 def print_cost_of_workers(path: Path, rounds: int) -> None:
@@ -87,11 +92,11 @@ def main() -> None:
     print(f"On {machine()}, with batches of {BATCH_SIZE}.")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        tiny = repeated(Job(files, len(files), BATCH_SIZE, 0, scratch, "raw", 32), 204_800)
         if "serial" in options.parts:
             photos = repeated(Job(files, len(files), BATCH_SIZE, 0, scratch), options.samples)
-            print_serial_share(photos, scratch, options.rounds)
+            print_serial_share(photos, tiny, scratch, options.rounds)
         if "workers" in options.parts:
-            tiny = repeated(Job(files, len(files), BATCH_SIZE, 0, scratch, "raw", 32), 204_800)
             print_cost_of_workers(tiny, options.rounds)
 
 

@@ -33,6 +33,8 @@ from benchmarks.timed_process import Timing
 from tests.browser import needs_browser
 from tests.support import ROOT, VAL, psnr_db, write
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = [p.stem for p in sorted((ROOT / "benchmarks").glob("*.py")) if "main()" in p.read_text()]
 BRIEF = ["--samples", 32, "--batch-size", 8, "--rounds", 1, "--scored-images", 3]
 

@@ -27,6 +27,7 @@ def examples(page):
 USERS_PAGES = [page for page in PAGES if examples(page) and page != ARCHITECTURE]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", USERS_PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, in_this_process):
     monkeypatch.chdir(tmp_path)

@@ -5,6 +5,8 @@ from nbclient import NotebookClient
 from tests.support import ROOT
 from workbench.api.lab import copy_notebooks
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 

@@ -58,6 +58,7 @@ sys.stdout.buffer.write(pickle.dumps(made))
     return pickle.loads(old.stdout)
 
 
+@pytest.mark.slow
 def test_what_the_first_release_pickled_gives_the_same_samples(tmp_path):
     pytest.importorskip("pyarrow")
     names = {"root": str(ROOT), "archive": shutil.make_archive(tmp_path / "val", "zip", VAL)}
@@ -68,6 +69,7 @@ def test_what_the_first_release_pickled_gives_the_same_samples(tmp_path):
         assert values_of(opened[name]) == values_of(fresh) != [], name
 
 
+@pytest.mark.slow
 def test_a_study_and_a_profile_that_it_pickled_equal_their_files(tmp_path):
     files = [str(ROOT / "tests/version_1" / name) for name in ("study.json", "profile.json")]
     code = """
@@ -84,6 +86,7 @@ made[0].recommend()  # The study now holds its fitted forecasts too.
         assert "img/s" in result.report(tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"shard_samples": 7}])
 def test_the_first_release_reads_originals_that_have_entry_indexes(tmp_path, options):
     path = write(VAL, tmp_path / "data", write_mode="original", **options)

@@ -33,6 +33,7 @@ def planned(data, **options):
     return wb.sweep(data, start=False, **options)
 
 
+@pytest.mark.slow
 def test_storage_that_loses_the_classes_is_flagged_and_one_that_keeps_them_is_cleared(tmp_path):
     study = planned(list(stripes(400)), save=tmp_path / "study.json")
     lossless = {"write_mode": "raw"}
@@ -133,6 +134,7 @@ def test_recommendations_follow_the_check(tmp_path):
     assert all(text in page for text in ("-3.0 (-5.0 to -1.0)", "Flagged", "FFHQ"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
@@ -151,6 +153,7 @@ def test_bad_requests(data, options, message):
         planned(data).check_accuracy(progress=False, **options)
 
 
+@pytest.mark.slow
 def test_a_pretrained_resnet_flags_ruined_flowers_and_clears_the_originals(reference_data):
     try:
         Backbone.of(None, [])

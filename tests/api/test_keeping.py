@@ -116,6 +116,7 @@ def test_names_that_are_not_utf_8_stay_as_they_are(tmp_path, untimed, monkeypatc
         assert rb"donn\udce9es" in text.encode()
 
 
+@pytest.mark.slow
 def test_a_second_sweep_into_a_folder_is_refused_while_the_first_runs(tmp_path):
     command = [sys.executable, "-m", "workbench", "tune", VAL, "--out", tmp_path]
     with claim_study_file(tmp_path / "study.json"):

@@ -43,6 +43,7 @@ def profile(records):
     return wb.profile(Loader(records, 4, transforms=[*AUGMENT, slow]), step_ms=1, **BRIEF)
 
 
+@pytest.mark.slow
 def test_a_slow_transform_is_found(profile):
     assert profile.bottleneck == "transform"
     assert list(profile.stall_s) == ["read", "decode", "transform", "transfer", "other"]
@@ -70,6 +71,7 @@ def test_profiling_leaves_the_epoch_as_it_was(records):
     assert torch.equal(next(iter(profiled))[0], next(iter(untouched))[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_workers", [0, 2])
 @pytest.mark.parametrize(
     ("options", "cause"),
@@ -139,6 +141,7 @@ def test_a_live_watcher_shows_its_verdict_after_a_break(records, capsys):
     assert "The trainer" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_profile_opens_again_with_all_of_its_views(profile, tmp_path):
     profile.save(tmp_path / "profile.json")
     again = wb.load(tmp_path / "profile.json")
@@ -190,6 +193,7 @@ def test_a_network_server_may_still_be_caching():
     assert "may still be caching" in page_cache.describe("cold", True, place).notes[0]
 
 
+@pytest.mark.slow
 def test_the_flame_graph_shows_the_users_function(records):
     def spin(image):
         sum(range(100_000))
@@ -202,6 +206,7 @@ def test_the_flame_graph_shows_the_users_function(records):
     assert any("spin (" in stack for stack in profile._result.flame.stacks)
 
 
+@pytest.mark.slow
 def test_the_flame_graph_names_the_kernels_stages_and_agrees_with_the_verdict(records):
     blurred = [loaders.transforms.RandomResizedCrop(400), loaders.transforms.MedianBlur(p=1)]
     profile = wb.profile(Loader(records, 8, transforms=blurred), flame_graph=True, **BRIEF)
@@ -226,6 +231,7 @@ def test_idle_threads_are_left_out_whatever_the_c_library(wait):
     assert py_spy.called_by_kernels(py_spy._count_stacks(lines)) == {"blur (train.py)": 10}
 
 
+@pytest.mark.slow
 def test_where_py_spy_may_not_attach_the_rest_still_works(records, tmp_path, monkeypatch):
     (tmp_path / "py-spy").write_text("#!/bin/sh\necho 'Permission Denied' >&2; exit 1")
     (tmp_path / "py-spy").chmod(0o755)

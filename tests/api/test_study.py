@@ -76,6 +76,7 @@ def test_the_callback_stops_a_sweep_and_resuming_finishes_it(planned, tmp_path, 
     assert wb.load(tmp_path / "study.json").is_finished
 
 
+@pytest.mark.slow
 def test_another_thread_stops_a_sweep_in_the_middle_of_a_trial(planned, tmp_path, monkeypatch):
     has_begun = tmp_path / "begun"
 

@@ -31,6 +31,7 @@ from workbench.measuring.trials.process import TrialProcess
 from workbench.results.study import StudyResult, Timing
 
 
+@pytest.mark.slow
 def test_a_sweep_leads_to_a_snippet_that_runs_as_it_stands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shift = 3
@@ -73,6 +74,7 @@ def test_a_sweep_leads_to_a_snippet_that_runs_as_it_stands(tmp_path, monkeypatch
     assert chosen.dataset_bytes == pytest.approx(os.path.getsize("train.records"), rel=0.06)
 
 
+@pytest.mark.slow
 def test_a_crash_is_a_failed_trial(tmp_path):
     owner = os.getpid()
 
@@ -100,6 +102,7 @@ def test_a_crash_is_a_failed_trial(tmp_path):
     assert "of your loader" in repr(study.recommend())
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_failed_trial(tmp_path, in_this_process, monkeypatch):
     fsync = os.fsync
 
@@ -127,6 +130,7 @@ def test_a_save_that_fails_loses_no_trial(tmp_path, untimed, monkeypatch):
         assert wb.sweep(VAL, save=path, **options).is_finished
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_process, monkeypatch):
     calls, close_timers = [], interleaving.close_timers
 
@@ -158,6 +162,7 @@ def test_ctrl_c_keeps_the_trials_and_resuming_repeats_none(tmp_path, in_this_pro
     assert max(repeats.values()) == 1
 
 
+@pytest.mark.slow
 def test_kill_9_leaves_no_process_and_no_scratch_file(tmp_path):
     code = f"import workbench; workbench.sweep({str(VAL)!r}, save='study.json', progress=False)"
     path = tmp_path / "study.json"
@@ -211,6 +216,7 @@ def test_the_sample_is_seeded_and_spread():
     assert len({index // 20 for index in first.indices}) >= 7
 
 
+@pytest.mark.slow
 def test_bad_images_are_named_and_rule_out_not_converting(tmp_path, in_this_process):
     folder = shutil.copytree(VAL, tmp_path / "images")
     (folder / "cat" / "00.jpg").write_bytes(b"")
@@ -220,6 +226,7 @@ def test_bad_images_are_named_and_rule_out_not_converting(tmp_path, in_this_proc
     assert "cat/00.jpg" in study.report(tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_python_dataset_of_small_grey_images_with_the_default_grid(tmp_path, in_this_process):
     study = wb.sweep([(photo(28, 28, "L"), n % 2) for n in range(64)], scratch=tmp_path, **BRIEF)
     assert set(study.to_frame().write_mode) == {"jpg", "raw"}
@@ -334,6 +341,7 @@ def test_a_choice_is_profiled_only_on_the_source_that_was_studied():
         made_up_study().pick(0).profile(VAL)
 
 
+@pytest.mark.slow
 def test_a_report_leaves_matplotlibs_settings_alone(tmp_path):
     code = """
         import sys, matplotlib
@@ -347,6 +355,7 @@ def test_a_report_leaves_matplotlibs_settings_alone(tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_planning_counts_against_the_first_run_only(tmp_path, in_this_process):
     study = wb.sweep(
         VAL,

@@ -34,6 +34,7 @@ def run(monkeypatch, capsys, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_tune_then_write_then_profile(run, tmp_path, in_this_process):
     grid = ["--write-mode=raw", "--max-resolution=100", "--num-workers=1", "--crop-size=32"]
     made_up_study().save("out/study.json")
@@ -57,6 +58,7 @@ def test_tune_then_write_then_profile(run, tmp_path, in_this_process):
     assert "The bottleneck is" in run("report", "p.json", "--out=p.html")
 
 
+@pytest.mark.slow
 def test_subsampling_goes_from_the_sweep_through_the_config_to_the_file(run, in_this_process):
     grid = ["--jpeg-subsampling=4:2:2", "--num-workers=1", "--crop-size=32", "--rounds=1"]
     run("tune", VAL, "--out=out", *grid)
@@ -175,6 +177,7 @@ def make_loader():
 """
 
 
+@pytest.mark.slow
 def test_the_commands_take_python_objects(run, untimed, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     script = tmp_path / "train.py"

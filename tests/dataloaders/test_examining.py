@@ -108,6 +108,7 @@ def large(monkeypatch):
     monkeypatch.setattr(labels, "_PATIENT_S", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DATASETS)
 def test_a_loader_over_what_was_found_gives_the_dataloaders_batches(name, monkeypatch):
     monkeypatch.setattr(labels, "_QUICK_S", 0)

@@ -49,6 +49,7 @@ def swept(tmp_path_factory):
     return loader, wb.load(folder / "study.json"), steps, study
 
 
+@pytest.mark.slow
 def test_the_dataloader_is_the_baseline_and_its_own_arguments_are_tried(swept):
     _, study, steps, _ = swept
     assert study.is_finished
@@ -61,6 +62,7 @@ def test_the_dataloader_is_the_baseline_and_its_own_arguments_are_tried(swept):
     assert "40 image files" in repr(study.recommend())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fastest", [None, USERS_RETUNED, OVER_RECORDS])
 def test_every_rungs_code_runs_and_gives_the_same_samples(swept, fastest, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -83,6 +85,7 @@ def test_every_rungs_code_runs_and_gives_the_same_samples(swept, fastest, tmp_pa
         assert sorted(torch.cat([labels for _, labels in batches]).tolist()) == wanted
 
 
+@pytest.mark.slow
 def test_the_report_has_the_ladder_and_a_private_one_has_no_path(swept, tmp_path):
     _, study, *_ = swept
     full, private = (study.report(tmp_path / "r", private=p).read_text() for p in (False, True))
@@ -90,6 +93,7 @@ def test_the_report_has_the_ladder_and_a_private_one_has_no_path(swept, tmp_path
     assert (str(VAL) in full, str(VAL) in private) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_study_of_a_dataloader_resumes_with_it(swept, tmp_path, untimed):
     loader, *_ = swept
     path = wb.sweep(loader, scratch=tmp_path, start=False, **BRIEF).save(tmp_path / "study.json")
@@ -100,6 +104,7 @@ def test_a_study_of_a_dataloader_resumes_with_it(swept, tmp_path, untimed):
     assert study.pick(1).convert(loader, tmp_path / "a").samples == 40
 
 
+@pytest.mark.slow
 def test_a_webdataset_is_timed_as_it_is(tmp_path, in_this_process):
     shards = own.write_shards(VAL, tmp_path / "shards", shard_samples=10)
     recipe = v2.Compose([v2.RandomResizedCrop(32), v2.ToImage()])

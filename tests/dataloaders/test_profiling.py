@@ -55,6 +55,7 @@ def large_dataset(library, folder):
     }[library]()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(
     "library", ["PIL", "cv2", "torchvision", "turbojpeg", "datasets", "webdataset"]
@@ -94,6 +95,7 @@ class Cats(Dataset):
         return self.augment(image=image)["image"], index
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cause", "bottleneck", "named"),
     [

@@ -87,6 +87,7 @@ def test_grey_images(tmp_path, train):
     assert loader.decoded_on == {"gpu": 9}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_the_real_library_has_these_functions_and_fails_cleanly_without_a_gpu():
     try:

@@ -68,6 +68,7 @@ def test_plain_torch():
     check(resampling.with_torch)
 
 
+@pytest.mark.slow
 @needs_triton
 def test_the_kernel_in_tritons_interpreter():
     code = """

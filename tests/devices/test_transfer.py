@@ -51,6 +51,7 @@ def test_batches_are_right_however_late_a_stream_runs(records, train, decode, de
     assert loader.decoded_on == {decode: 160}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("decode", ["cpu", "gpu"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("channels_last", [True, False])

@@ -2,7 +2,11 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_damaged_files_give_right_data_or_a_clear_error():

@@ -20,6 +20,8 @@ from loaders.interrupts import Finalizer
 from tests.support import AUGMENT, VAL, write
 from workbench.api.inspection import find_damage
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _no_collections():

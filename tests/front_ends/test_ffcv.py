@@ -48,6 +48,7 @@ def labels_of(loader):
     return [n for _, labels in loader for n in labels.flatten().tolist()]
 
 
+@pytest.mark.slow
 def test_pipelines_give_what_the_real_ffcv_gave(beton, decoder):
     got, wanted = (
         programs.outputs("loaders.ffcv", beton),

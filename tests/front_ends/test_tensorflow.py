@@ -12,6 +12,8 @@ from loaders import Loader
 from tests.sources.common import FIXTURES
 from tests.support import AUGMENT, TRAIN, run_python
 
+pytestmark = pytest.mark.slow
+
 needs_tensorflow = pytest.mark.skipif(
     not importlib.util.find_spec("tensorflow"), reason="no TensorFlow"
 )

@@ -161,6 +161,7 @@ def test_bytes_after_the_end_of_the_image_are_ignored(direct):
     assert np.array_equal(direct.pixels(data + data), by_pillow(data))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("triple", "cpu", "expected"),
     [

@@ -66,7 +66,7 @@ def test_a_file_that_is_replaced_between_epochs_gives_its_new_pixels(tmp_path):
     old, new = (encoded(image, quality=90).ljust(30_000, b"\0") for image in images)
     (tmp_path / "cat").mkdir()
     (tmp_path / "cat/a.jpg").write_bytes(old)
-    loader = make_loader(tmp_path, transforms=[T.CenterCrop(50)])
+    loader = make_loader(tmp_path, transforms=[T.CenterCrop(50)], head_start=False)
     before = images_of(loader)
     assert kept_bytes(loader)
     (tmp_path / "cat/a.jpg").write_bytes(new)

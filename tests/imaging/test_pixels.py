@@ -240,6 +240,7 @@ def test_a_folder_and_its_original_bytes_give_the_same_batches(tmp_path):
         assert all(map(torch.equal, ours, theirs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("subsampling", ["4:2:0", "4:2:2", "4:4:4", "grey"])
 @pytest.mark.parametrize("coding", CODINGS[:3])
 @pytest.mark.parametrize("side", [8, 16, 40, 100])

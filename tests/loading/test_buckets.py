@@ -161,6 +161,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_training_under_torchrun_with_bad_samples(tmp_path):
     ranks = run_ranks(TRAINING, damaged_folder(tmp_path / "a", [0, 1, 2]), tmp_path, 2)
     assert set(ranks[0] + ranks[1]) == set(range(3, 40))

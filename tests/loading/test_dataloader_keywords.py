@@ -187,6 +187,7 @@ def test_every_keyword_of_a_dataloader_is_taken_at_its_default(records):
     assert len(Loader(records, **{one.name: one.default for one in parameters})) == 160
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*It is left out")
 @pytest.mark.parametrize(
     "options",

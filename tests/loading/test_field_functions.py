@@ -118,6 +118,7 @@ def test_numpy_and_a_config_take_them(data, tmp_path):
     assert isinstance(tokens["ids"], np.ndarray)
 
 
+@pytest.mark.slow
 def test_tensorflow_takes_their_dicts(data):
     pytest.importorskip("tensorflow")
     steps = {"caption": lambda caption: dict(tokenise(caption)), "boxes": np.sum}

@@ -258,6 +258,7 @@ def test_a_disk_cache_that_is_part_full_is_filled_from_blocks(numbered, tmp_path
     assert not alone
 
 
+@pytest.mark.slow
 def test_processes_stage_together(numbered, tmp_path):
     path = shutil.copy(numbered, tmp_path / "a")
     code = (

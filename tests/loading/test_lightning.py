@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support import run_ranks
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = """
 import json, sys, lightning, torch, loaders

@@ -224,6 +224,7 @@ def test_an_unexpected_error_in_a_worker_reaches_the_caller(progressive, monkeyp
         list(Loader(progressive, 8, transforms=AUGMENT))
 
 
+@pytest.mark.slow
 def test_abandoned_iterators_free_threads_descriptors_and_memory(records, decoder):
     loader, process = Loader(records, 2, transforms=[T.RandomResizedCrop(224)]), psutil.Process()
 
@@ -370,6 +371,7 @@ def test_loading_imports_no_notebook_library_and_changes_no_global_state(records
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_the_first_compilation_is_announced_and_then_cached(records, tmp_path):
     code = """
         import sys, loaders

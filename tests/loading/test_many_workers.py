@@ -11,6 +11,7 @@ from loaders.introspection import describe
 from loaders.loading.engine import reuse, threads
 from tests.loading.test_head_start import JOB, contents, settle
 from tests.support import photo, write
+from workbench.tuning.grid import load_variants
 
 
 def engine_threads():
@@ -118,3 +119,9 @@ def test_a_fork_starts_threads_of_its_own(records):
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     assert contents(loader) == first
+
+
+def test_a_sweep_gives_every_worker_count_the_window_of_the_largest():
+    loads = load_variants({"batch_size": [64, 256]}, 32, [None])
+    assert {load["num_workers"] for load in loads} == {8, 16, 32}
+    assert {(load["batch_size"], load["batches_ahead"]) for load in loads} == {(64, 32), (256, 8)}

@@ -88,6 +88,7 @@ dist.barrier()
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", SCRIPTS)
 def test_a_loader_made_before_the_group_shares_the_data_and_the_cores(launcher, records, tmp_path):
     by_torchrun = 2 if launcher in ("torchrun", "accelerate") else 0

@@ -231,6 +231,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_under_torchrun_and_resumed_on_another_world_size(records, tmp_path):
     batches, states, warned = zip(*run_ranks(RANK_SCRIPT, records, tmp_path, 3), strict=True)
     assert [[len(batch) for batch in rank] for rank in batches] == [[52, 2], [52, 1], [52, 1]]

@@ -232,6 +232,7 @@ dist.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_ranks_stay_in_step_even_if_a_whole_batch_is_bad(tmp_path):
     bad = [0, 2, 4, 6, 11, 32, 34, 36, 38]  # Rank 0's first and last batches, and one of rank 1's.
     ranks = run_ranks(TRAINING, damaged_folder(tmp_path / "a", bad), tmp_path, torchrun_ranks=2)

@@ -172,6 +172,7 @@ def test_false_metadata_with_a_true_checksum_is_refused(tmp_path, small, value):
                 everything(tmp_path / "a")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_garbled_images_with_true_checksums_give_pixels_or_an_error(tmp_path, decoder):
     """Set LOADERS_TEST_FUZZ_CASES for a longer run."""

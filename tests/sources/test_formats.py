@@ -127,6 +127,7 @@ def test_each_kind_is_a_dataset_and_loads_if_it_has_random_access(tmp_path, kind
         assert all(map(torch.equal, got, wanted))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", ["table", "zip", "TFRecord", "tar.gz", "Parquet", "datasets", "generator"]
 )

@@ -28,6 +28,8 @@ from tests.storage.common import contents, epoch
 from tests.storage.conftest import SECRET
 from tests.support import AUGMENT, ROOT, TRAIN, VAL, encoded, run_python, write
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = ROOT / "tests/sources/fixtures"
 
 

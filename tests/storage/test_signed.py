@@ -19,7 +19,7 @@ from tests.storage.conftest import SECRET, serving
 from tests.storage.test_object_storage import ODD_KEYS, upload
 from tests.support import encoded, photo
 
-pytestmark = pytest.mark.filterwarnings("error::loaders.LoaderWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::loaders.LoaderWarning")]
 
 
 def is_signed(request):

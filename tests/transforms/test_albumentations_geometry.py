@@ -105,6 +105,7 @@ def test_a_jpeg_is_resized_as_after_imread():
     assert psnr_db(images, torch.stack(theirs)) > 42
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "steps",
     [

@@ -47,6 +47,7 @@ def measures(images, labels):
     return [round(float(value) + 1.7e-5, 3) for value in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     "arguments",

@@ -43,6 +43,7 @@ def test_a_recipe_needs_no_python_and_resumes_exactly(name):
     assert not any(timing.jobs["python_calls"].any() for timing in describe(first).timeline)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -68,6 +68,7 @@ def test_a_fill_of_one_level_means_what_it_does_to_pillow(fill, mode):
     assert_same_outcomes(*both_results(theirs, 16, IMAGE.convert(mode)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "config",
     [
@@ -87,6 +88,7 @@ def test_a_policy_draws_as_timm_does(config):
     assert likeness(*both_results(policy_of(config), DRAWS), IMAGE) > UNLIKELY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "levels"), [("augmix-m5-w4-d2", 1), ("augmix-m8-a0.3", 1), ("augmix-m5-b1", 1.5)]
 )
@@ -95,6 +97,7 @@ def test_augmix_draws_as_timm_does(config, levels):
     assert likeness(*both_results(policy_of(config), DRAWS), IMAGE, levels) > UNLIKELY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "other"),
     [
@@ -108,6 +111,7 @@ def test_the_comparison_tells_near_policies_apart(config, other):
     assert likeness(ours, their_results(policy_of(other), IMAGE, DRAWS), IMAGE, 1) < UNLIKELY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "theirs",
     [

@@ -105,6 +105,7 @@ def test_a_box_that_was_cropped_away_stays_without_area(tmp_path):
     assert (box[2:] - box[:2]).prod() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "steps",
     [

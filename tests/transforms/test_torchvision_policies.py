@@ -39,6 +39,7 @@ def test_a_published_policy_is_known_by_its_name(policy, version):
     assert counterparts(version.AutoAugment(policy), PIL) == [T.AutoAugment(policy.value)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("theirs", "levels"),
     [
@@ -57,6 +58,7 @@ def test_a_policy_draws_as_torchvision_does(theirs, levels):
     assert TorchvisionBaseline(counterparts(theirs, PIL))(IMAGE)[0].shape == (3, 27, 31)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fill", [None, 200])
 def test_augmix_blends_in_torchvisions_operations(fill):
     """So high an alpha makes each result half the image, and half one operation's result."""

@@ -174,6 +174,7 @@ def test_it_resizes_and_fixes_the_size_as_declared(tmp_path, transform):
     assert (found[0] == found[1]) == transform.fixes_size
 
 
+@pytest.mark.slow
 def test_a_marker_leaves_its_position_only_if_it_moves_pixels(tmp_path, transform):
     path = marked(tmp_path, *SIZE)
     marker = is_bright(load(path, [])[0])
@@ -209,6 +210,7 @@ def filled(box, size):
     return inside
 
 
+@pytest.mark.slow
 def test_twice_the_size_matters_only_if_it_is_measured_in_pixels(tmp_path, transform):
     paths = {scale: marked(tmp_path, *np.multiply(SIZE, scale)) for scale in (1, 2)}
     only_turns = isinstance(transform, T.Transpose | T.RandomRotate90)

@@ -305,6 +305,7 @@ def is_no_lower(better, worse):
     return (better >= worse - 1e-9 * np.abs(worse)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WHAT_IFS)
 @given(forecaster=studies(), others=st.fixed_dictionaries({}, optional=WHAT_IFS), data=st.data())
 def test_every_what_if_moves_every_forecast_one_way(name, forecaster, others, data):
@@ -313,6 +314,7 @@ def test_every_what_if_moves_every_forecast_one_way(name, forecaster, others, da
     assert is_no_lower(better, worse)
 
 
+@pytest.mark.slow
 @given(forecaster=studies(), share=st.floats(0.001, 1), memory_bytes=WHAT_IFS["memory_bytes"])
 def test_storage_that_is_slower_than_the_measured_never_raises_a_forecast(
     forecaster, share, memory_bytes

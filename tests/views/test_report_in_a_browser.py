@@ -8,7 +8,7 @@ from pypdf import PdfReader
 from tests.browser import browser_page, expect, needs_browser, point_in, smallest_text_px
 from tests.made_up import made_up_study
 
-pytestmark = needs_browser
+pytestmark = [pytest.mark.slow, needs_browser]
 MARKUP = "</script>'\"><img src=x onerror=alert(1)>"
 
 

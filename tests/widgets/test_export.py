@@ -72,6 +72,7 @@ def test_a_missing_split_is_not_called_converted(user, tmp_path):
     assert user.open("data").open("export").text(".tasks .badge") == "saved not converted"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["none", "more images", "another label"])
 def test_records_of_earlier_data_are_not_called_converted(user, tmp_path, change):
     user.press("Convert the full dataset")
@@ -133,6 +134,7 @@ def test_converting_keeps_earlier_records_and_an_edited_config(user, tmp_path):
         assert after[name.replace(".", "-2.")] == before[name] != after[name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", ["train", "val"])
 def test_stopping_a_conversion_changes_no_file(user, tmp_path, monkeypatch, split):
     user.press("Convert the full dataset")

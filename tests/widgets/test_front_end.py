@@ -11,7 +11,7 @@ from tests.made_up import JPG, VARIANTS, made_up_study
 from tests.support import VAL
 from tests.widgets.lab import open_lab
 
-pytestmark = needs_browser
+pytestmark = [pytest.mark.slow, needs_browser]
 
 CLOSE_TO_THE_SECOND = (JPG | {"jpeg_quality": 91}, 61.5, 40, 1520)
 

@@ -13,7 +13,7 @@ from tests.made_up import made_up_study
 from tests.support import VAL
 from tests.widgets.lab import NOTEBOOK, open_lab
 
-pytestmark = needs_browser
+pytestmark = [pytest.mark.slow, needs_browser]
 
 LIKE_COLAB = """
 import threading

@@ -18,6 +18,7 @@ from workbench.measuring.dataloaders import items
 from workbench.widgets.header import TABS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", [{"crop_size": 48}, {"ranks": 2}, {"val_transforms": AUGMENT}])
 def test_a_saved_study_of_another_job_is_not_opened(swept, opened, tmp_path, job):
     assert opened(tmp_path / "train", **job).bench.study is None
@@ -75,6 +76,7 @@ def test_each_saved_study_keeps_its_own_goal(swept, opened, tmp_path):
         assert opened(path, out=tmp_path / "elsewhere").control("Demand")["value"] == demand
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["", "[]", '{"demand":-1}', '{"a":1}'])
 def test_damaged_wishes_do_not_keep_the_study_from_opening(swept, opened, tmp_path, damage):
     file = tmp_path / "out" / "workbench.json"
@@ -157,6 +159,7 @@ def test_making_it_again_leaks_no_widget_and_no_thread(opened):
     assert counts() == counts() == counts()
 
 
+@pytest.mark.slow
 def test_a_running_sweep_does_not_keep_python_from_exiting(tmp_path):
     code = """
         import threading

@@ -20,6 +20,7 @@ def folder(tmp_path):
     return folder_of(tmp_path / "scenes", files)
 
 
+@pytest.mark.slow
 def test_a_sweep_tries_only_lossless_storage(folder, tmp_path, in_this_process):
     study = wb.sweep(folder, transforms=STEPS, num_workers=1, scratch=tmp_path, **BRIEF)
     assert [trial.error for trial in study.trials if trial.error] == []

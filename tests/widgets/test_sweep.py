@@ -112,6 +112,7 @@ def test_points_appear_before_the_first_trial_has_ended(opened, untimed, monkeyp
     assert (charts[0], charts[-1]) == ([True], [False, False])
 
 
+@pytest.mark.slow
 def test_resuming_a_study_from_elsewhere_keeps_the_one_that_was_saved(opened, tmp_path):
     made_up_study().save(tmp_path / "out" / "study.json")
     options = {"write_mode": "raw", "num_workers": 1, "rounds": 1, "window_s": 0.02}

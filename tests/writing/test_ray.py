@@ -15,6 +15,8 @@ from tests.storage.common import contents
 from tests.storage.conftest import serving
 from tests.support import TRAIN, run_python, write
 
+pytestmark = pytest.mark.slow
+
 _CLUSTER = """
 import sys
 from ray.cluster_utils import Cluster

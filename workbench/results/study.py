@@ -6,14 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from loaders import Dataset, config, fields, introspection
-from loaders.settings import (
-    CAPS,
-    LoadSettings,
-    WriteSettings,
-    default_batches_ahead,
-    default_readers,
-    short_name,
-)
+from loaders.settings import CAPS, LoadSettings, WriteSettings, default_readers, short_name
 from loaders.sources import SourceOptions
 from workbench.results.accuracy import Accuracy
 from workbench.results.base import (
@@ -215,19 +208,15 @@ class Candidate(Result):
     @property
     def family(self) -> tuple[Any, ...]:
         """Is the same for candidates that differ only in their workers."""
-        by_workers = ("num_workers", *self.following_workers)
+        by_workers = (
+            ("num_workers", "read_concurrency") if self.has_usual_readers else ("num_workers",)
+        )
         others = sorted(item for item in self.load.items() if item[0] not in by_workers)
         return self.variant, self.is_users or self.baseline, self.prefetch_factor, *others
 
     @property
-    def following_workers(self) -> list[str]:
-        """The settings that have the value which follows from the workers by default."""
-        batch_size = self.load.get("batch_size", 1)
-        usual = {
-            "read_concurrency": default_readers(self.num_workers),
-            "batches_ahead": default_batches_ahead(self.num_workers, batch_size),
-        }
-        return [name for name, value in usual.items() if self.load.get(name) == value]
+    def has_usual_readers(self) -> bool:
+        return self.load.get("read_concurrency") == default_readers(self.num_workers)
 
     @property
     def settings(self) -> LoadSettings:

@@ -198,14 +198,16 @@ def load_variants(
 
     `cores` are those of one rank. `read_concurrency` is tried if the grid has none.
     """
+    axes = _load_axes(grid, cores, read_concurrency)
+    most_workers = max(cores if workers is None else workers for workers in axes["num_workers"])
     variants = []
-    for load in _combinations(_load_axes(grid, cores, read_concurrency)):
+    for load in _combinations(axes):
         if load["num_workers"] is None:
             load["num_workers"] = cores
         if load["read_concurrency"] is None:
             load["read_concurrency"] = default_readers(load["num_workers"])
-        if load["batches_ahead"] is None:
-            load["batches_ahead"] = default_batches_ahead(load["num_workers"], load["batch_size"])
+        if load["batches_ahead"] is None:  # One value for all, so that only the workers differ.
+            load["batches_ahead"] = default_batches_ahead(most_workers, load["batch_size"])
         check_device(load.get("device", "cpu"), load.get("decode") == "gpu")
         if not load["num_workers"]:  # Without threads these do nothing.
             load |= {"read_concurrency": 1, "batches_ahead": 1}

@@ -55,7 +55,9 @@ def _settings_of(study: StudyResult, row: Row) -> dict[str, Any]:
         if name in CAPS or written["write_mode"] in WRITE_SETTINGS[name].modes
     }
     settings |= row.load
-    return settings | dict.fromkeys(study.candidates[row.id].following_workers)
+    if study.candidates[row.id].has_usual_readers:  # They then follow from the workers.
+        settings["read_concurrency"] = None
+    return settings
 
 
 def _groups(settings: list[tuple[Row, dict[str, Any]]], varied: str) -> list[_Group]:

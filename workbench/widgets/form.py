@@ -4,7 +4,7 @@ import os
 from typing import Any, NamedTuple
 
 from loaders import LoaderError
-from loaders.settings import KNOBS, LOAD_KNOBS, WRITE_KNOBS
+from loaders.settings import KNOBS, LOAD_KNOBS, WRITE_KNOBS, default_batches_ahead
 from workbench.api.study import Study
 from workbench.results.study import StudyResult
 from workbench.tuning.grid import checked_grid, checked_storage, distinct, given_variants, in_effect
@@ -128,10 +128,16 @@ def _keywords_of(study: StudyResult) -> dict[str, Any]:
     keywords: dict[str, Any] = {name: _load_values(study, name) for name in LOAD_KNOBS}
     keywords |= {"ranks": study.ranks, "seed": study.seed}
     keywords |= {"rounds": budget.rounds, "window_s": budget.window_s}
-    ours = [candidate for candidate in study.candidates if not candidate.baseline]
-    for name in ("read_concurrency", "batches_ahead"):
-        if all(name in candidate.following_workers for candidate in ours):
-            del keywords[name]
+    if all(candidate.has_usual_readers for candidate in study.candidates if not candidate.baseline):
+        del keywords["read_concurrency"]
+    most_workers = max(keywords["num_workers"])
+    if all(
+        candidate.load.get("batches_ahead")
+        == default_batches_ahead(most_workers, candidate.settings.batch_size)
+        for candidate in study.candidates
+        if not candidate.baseline
+    ):
+        del keywords["batches_ahead"]
     if "device" not in study.candidates[0].load:
         del keywords["device"], keywords["decode"]
     if budget.aim_s is None:  # Only the default grid, with the default budget, has an aim.

@@ -45,5 +45,6 @@ def test_through_a_disk_cache_and_a_pickle(root, tmp_path, form):
     assert_same(pickle.loads(pickle.dumps(loader_of(data))), loader_of(data))
 
 
+@pytest.mark.slow
 def test_from_object_storage(root, s3, bucket):  # noqa: F811
     assert_same(loader_of(upload(s3, root, f"{bucket}/data")), loader_of(root))
