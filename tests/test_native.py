@@ -2,12 +2,13 @@
 
 import ctypes
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
 import pytest
 
-from loaders.native import LIBC, address_of, compiling, reserve
+from loaders.native import LIBC, Callback, address_of, compiling, reserve
 from tests.support import ROOT
 
 
@@ -29,3 +30,13 @@ def test_the_kernel_cache_is_keyed_by_the_files_that_hold_layouts(file, tmp_path
     with open(package / file, "a") as source:
         source.write("ANOTHER_FIELD = 1\n")
     assert key_now() != before
+
+
+def test_threads_that_ask_for_a_callback_together_get_one_address():
+    @Callback
+    def add(a, b, _c, _d, _e):
+        return a + b
+
+    with ThreadPoolExecutor(4) as pool:
+        (address,) = set(pool.map(lambda _: add.address, range(4)))
+    assert ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 5)(address)(2, 3, 0, 0, 0) == 5

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from loaders.native import I8, I16, I32, I64, intrinsic, pointer
+from loaders.native import I8, I16, I32, I64, intrinsic, load_through, pointer, store_through
 
 LANES = 32
 """The bytes in a vector."""
@@ -90,12 +90,12 @@ def _blender(blend_row: Callable[..., None]) -> Callable[..., Any]:
             source, stride, outputs, target, target_stride = arguments
             firsts, weights, weight_stride, taps, count = cgutils.unpack_tuple(b, outputs)
             with cgutils.for_range(b, count) as output:
-                first = b.load(pointer_at(b, firsts, 8, output.index), typ=I64)
+                first = load_through(b, pointer_at(b, firsts, 8, output.index), I64)
                 top = b.add(source, b.mul(first, stride))
                 own_weights = b.add(weights, b.mul(I64(2), output.index))
 
                 def weight_of(tap: Any) -> Any:
-                    weight = b.load(pointer_at(b, own_weights, weight_stride, tap), typ=I16)
+                    weight = load_through(b, pointer_at(b, own_weights, weight_stride, tap), I16)
                     return splat(b, weight, _WORDS)
 
                 row = b.add(target, b.mul(target_stride, output.index))
@@ -122,14 +122,14 @@ def _blend_unsigned(
         weight = weight_of(loop.index)
         row = b.add(source, b.mul(stride, loop.index))
         for n, pair in enumerate(sums):
-            words = b.load(pointer_at(b, row, LANES, n), align=1, typ=_WORDS)
+            words = load_through(b, pointer_at(b, row, LANES, n), _WORDS, align=1)
             halves = b.shl(words, _WORDS(8)), b.and_(words, high_byte)
             for total, half in zip(pair, halves, strict=True):
                 product = _high_product(b, half, weight)
                 b.store(_call_llvm(b, "uadd.sat", b.load(total), product), total)
     for n, (even, odd) in enumerate(sums):
         joined = b.or_(b.lshr(b.load(even), _WORDS(8)), b.and_(b.load(odd), high_byte))
-        b.store(joined, pointer_at(b, target, LANES, n), align=1)
+        store_through(b, pointer_at(b, target, LANES, n), joined, align=1)
 
 
 def _blend_signed(
@@ -146,7 +146,7 @@ def _blend_signed(
         weight = b.sext(weight_of(loop.index), wide)
         row = b.add(source, b.mul(stride, loop.index))
         for n, pair in enumerate(sums):
-            levels = b.load(pointer_at(b, row, LANES, n), align=1, typ=_BYTES)
+            levels = load_through(b, pointer_at(b, row, LANES, n), _BYTES, align=1)
             words = b.bitcast(b.xor(levels, _BYTES(-128)), _WORDS)
             halves = b.shl(words, _WORDS(8)), b.and_(words, _WORDS(-256))
             for total, half in zip(pair, halves, strict=True):
@@ -154,7 +154,9 @@ def _blend_signed(
                 b.store(b.add(b.load(total), b.trunc(product, _WORDS)), total)
     for n, pair in enumerate(sums):
         even, odd = (clamp_to_byte(b, b.ashr(b.load(total), _WORDS(6))) for total in pair)
-        b.store(b.or_(even, b.shl(odd, _WORDS(8))), pointer_at(b, target, LANES, n), align=1)
+        store_through(
+            b, pointer_at(b, target, LANES, n), b.or_(even, b.shl(odd, _WORDS(8))), align=1
+        )
 
 
 # The number in each name is the width of the rows, in bytes.
@@ -174,7 +176,7 @@ def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride
 
         def load(row: int) -> Any:
             start = pointer_at(b, source, source_stride, row)
-            return b.load(start, align=1, typ=ir.VectorType(I8, 16))
+            return load_through(b, start, ir.VectorType(I8, 16), align=1)
 
         def interleave(start: int) -> Any:  # Within each 16 bytes, as CPUs do in one instruction.
             return _indices(k // 16 * 16 + start + k % 16 // 2 + k % 2 * 32 for k in range(32))
@@ -187,7 +189,7 @@ def transpose_32x16(_: Any, source: Any, source_stride: Any, target: Any, stride
                 for start in (0, 8)
             ]
         for i, row in enumerate(rows):
-            b.store(row, pointer_at(b, target, stride, i), align=1)
+            store_through(b, pointer_at(b, target, stride, i), row, align=1)
 
     return types.void(*[types.int64] * 4), codegen
 
@@ -199,7 +201,7 @@ def ycbcr_to_rgb(_: Any, luma: Any, blue: Any, red: Any, target: Any) -> Any:
     def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> None:
         wide = ir.VectorType(I16, LANES)
         *planes, target = arguments
-        y, cb, cr = (b.zext(b.load(pointer(b, a), align=1, typ=_BYTES), wide) for a in planes)
+        y, cb, cr = (b.zext(load_through(b, pointer(b, a), _BYTES, align=1), wide) for a in planes)
         cb = b.sub(cb, wide(128))
         cr = b.sub(cr, wide(128))
 
@@ -215,7 +217,7 @@ def ycbcr_to_rgb(_: Any, luma: Any, blue: Any, red: Any, target: Any) -> Any:
         )
         for n, colour in enumerate(colours):
             clamped = clamp_to_byte(b, colour)
-            b.store(b.trunc(clamped, _BYTES), pointer_at(b, target, LANES, n), align=1)
+            store_through(b, pointer_at(b, target, LANES, n), b.trunc(clamped, _BYTES), align=1)
 
     return types.void(*[types.int64] * 4), codegen
 
@@ -226,8 +228,8 @@ def markers_in_64(_: Any, address: Any) -> Any:
 
     def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> Any:
         vector = ir.VectorType(I8, 64)
-        first = b.load(pointer_at(b, arguments[0], 1, 0), align=1, typ=vector)
-        second = b.load(pointer_at(b, arguments[0], 1, 1), align=1, typ=vector)
+        first = load_through(b, pointer_at(b, arguments[0], 1, 0), vector, align=1)
+        second = load_through(b, pointer_at(b, arguments[0], 1, 1), vector, align=1)
         is_code = b.icmp_unsigned("<", b.sub(second, vector(1)), vector(-2))
         found = b.and_(b.icmp_unsigned("==", first, vector(-1)), is_code)
         return b.bitcast(found, I64)

@@ -70,18 +70,23 @@ class Callback:
     def __init__(self, function: Callable[..., int]) -> None:
         function.__qualname__ += f"_{_kernel_source_digest()}"
         self._function = function
+        self._compiled: CFunc | None = None
 
-    @functools.cached_property
+    @property
     def address(self) -> int:
-        signature = types.int32(*[types.int64] * 5)
-        self._compiled = CFunc(
-            self._function, (signature.args, signature.return_type), {}, {"error_model": "numpy"}
-        )
+        """The address of the machine code, which the first thread to ask loads or compiles."""
+        if self._compiled is None:
+            with _COMPILING, event.install_listener("numba:compile", _COMPILE_NOTICE):
+                self._compiled = self._compiled or self._compile()
+        return int(self._compiled.address)
+
+    def _compile(self) -> CFunc:
+        signature = (types.int64,) * 5, types.int32
+        compiled = CFunc(self._function, signature, {}, {"error_model": "numpy"})
         with contextlib.suppress(RuntimeError):
-            self._compiled.enable_caching()
-        with event.install_listener("numba:compile", _COMPILE_NOTICE):
-            self._compiled.compile()
-        return int(self._compiled.address or 0)
+            compiled.enable_caching()
+        compiled.compile()
+        return compiled
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -64,7 +64,17 @@ def pointer(builder: Any, address: Any) -> Any:
     numba inlines code in which LLVM has already rewritten `address + offset` with either term as
     the base. Were that an offset which then turns out to be 0, the access would be deleted.
     """
-    return builder.inttoptr(address, ir.PointerType(addrspace=1))
+    return builder.inttoptr(address, I8.as_pointer(addrspace=1))
+
+
+def load_through(builder: Any, place: Any, kind: Any, align: int | None = None) -> Any:
+    """Loads a value of any type through a `pointer`. LLVM 14, in numba 0.60, needs the cast."""
+    return builder.load(builder.bitcast(place, kind.as_pointer(addrspace=1)), align=align)
+
+
+def store_through(builder: Any, place: Any, value: Any, align: int | None = None) -> Any:
+    """Stores a value of any type through a `pointer`."""
+    return builder.store(value, builder.bitcast(place, value.type.as_pointer(addrspace=1)), align)
 
 
 def _opaque_pointer(builder: Any, address: Any, kind: Any) -> Any:
@@ -77,7 +87,7 @@ def _define_load(stored: Any, result: Any = types.int64) -> Callable[..., Any]:
     def load(_: Any, address: Any) -> Any:
         def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             kind = context.get_value_type(stored)
-            value = builder.load(pointer(builder, arguments[0]), align=1, typ=kind)
+            value = load_through(builder, pointer(builder, arguments[0]), kind, align=1)
             return context.cast(builder, value, stored, result)
 
         return result(types.int64), codegen
@@ -89,7 +99,7 @@ def _define_store(stored: Any) -> Callable[..., Any]:
     def store(_: Any, address: Any, value: Any) -> Any:
         def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> None:
             narrowed = context.cast(builder, arguments[1], value, stored)
-            builder.store(narrowed, pointer(builder, arguments[0]), align=1)
+            store_through(builder, pointer(builder, arguments[0]), narrowed, align=1)
 
         return types.void(types.int64, value), codegen
 

@@ -22,7 +22,7 @@ from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
 from loaders.native.compiling import intrinsic
-from loaders.native.memory import I32, pointer
+from loaders.native.memory import I32, load_through, pointer, store_through
 
 _BUILDER: contextvars.ContextVar[Any] = contextvars.ContextVar("builder")
 _Operator = Callable[["Vector", Any], "Vector"]
@@ -256,7 +256,7 @@ def fenced(vector: Vector) -> Vector:
 def load(address: Vector, dtype: Any, lanes: int = 1) -> Vector:
     builder = _BUILDER.get()
     start = pointer(builder, address.value)
-    return Vector(builder.load(start, align=1, typ=_type(dtype, lanes)), dtype)
+    return Vector(load_through(builder, start, _type(dtype, lanes), align=1), dtype)
 
 
 def store(address: Vector, vector: Vector, end: Vector | None = None) -> None:
@@ -264,12 +264,12 @@ def store(address: Vector, vector: Vector, end: Vector | None = None) -> None:
     builder = _BUILDER.get()
     start = pointer(builder, address.value)
     if end is None:
-        builder.store(vector.value, start, align=1)
+        store_through(builder, start, vector.value, align=1)
         return
     fits = address + vector.lanes * vector.dtype.itemsize <= end
     with builder.if_else(fits.value, likely=True) as (whole, part):
         with whole:
-            builder.store(vector.value, start, align=1)
+            store_through(builder, start, vector.value, align=1)
         with part:
             spilled = cgutils.alloca_once_value(builder, vector.value)
             target = builder.addrspacecast(start, cgutils.voidptr_t)
@@ -283,7 +283,9 @@ def stream(address: Vector, vector: Vector) -> None:
     """
     builder = _BUILDER.get()
     size_bytes = vector.lanes * vector.dtype.itemsize
-    written = builder.store(vector.value, pointer(builder, address.value), align=size_bytes)
+    written = store_through(
+        builder, pointer(builder, address.value), vector.value, align=size_bytes
+    )
     written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
 
 

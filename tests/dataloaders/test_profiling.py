@@ -23,6 +23,7 @@ from workbench.measuring.dataloaders.stopwatch import Stopwatch
 from workbench.measuring.dataloaders.timed import TimedLoader
 from workbench.measuring.dataloaders.tracing import Tracer
 
+ONE_FORKED_WORKER = {"num_workers": 1, "multiprocessing_context": "fork"}
 BRIEF = {"seconds": 0.2}
 FILES = sorted(VAL.glob("*/*.jpg"))
 TINY = v2.Compose([v2.CenterCrop(8), v2.ToImage()])
@@ -131,7 +132,7 @@ class SlowToReceive:
     ("collate", "cause"), [(slow_collate, "collate"), (lambda _: SlowToReceive(), "handover")]
 )
 def test_collating_and_handing_over_are_told_apart(collate, cause):
-    profile = wb.profile(DataLoader(Cats(), 2, num_workers=1, collate_fn=collate), **BRIEF)
+    profile = wb.profile(DataLoader(Cats(), 2, collate_fn=collate, **ONE_FORKED_WORKER), **BRIEF)
     assert profile.bottleneck == cause
     assert profile.advice.is_upper_bound
     assert list(profile.stall_s)[:5] == ["read", "decode", "transform", "transfer", "other"]
@@ -139,7 +140,7 @@ def test_collating_and_handing_over_are_told_apart(collate, cause):
 
 def test_workers_that_start_for_each_short_epoch_are_told_to_persist():
     few = torch.utils.data.Subset(Cats(), range(4))
-    loader = DataLoader(few, 2, num_workers=1, worker_init_fn=lambda _: time.sleep(0.2))
+    loader = DataLoader(few, 2, worker_init_fn=lambda _: time.sleep(0.2), **ONE_FORKED_WORKER)
     profile = wb.profile(loader, **BRIEF)
     assert (profile.bottleneck, profile.advice.load) == ("startup", {"persistent_workers": True})
 
@@ -214,6 +215,7 @@ def test_an_error_of_the_dataset_comes_through_and_other_hooks_are_put_back():
     profiler = cProfile.Profile()
     sys.settrace(debugger)
     profiler.enable()
+    hooks_before = sys.gettrace(), sys.getprofile()
     try:
         with pytest.raises(ZeroDivisionError):
             Tracer(Cats()).run({}, lambda: 1 / 0)
@@ -222,7 +224,7 @@ def test_an_error_of_the_dataset_comes_through_and_other_hooks_are_put_back():
     finally:
         profiler.disable()
         sys.settrace(former)
-    assert hooks == (debugger, profiler)
+    assert hooks == hooks_before
     assert "photo" in {getattr(entry.code, "co_name", "") for entry in profiler.getstats()}
 
 

@@ -202,7 +202,8 @@ def test_a_loader_in_a_cycle_with_its_collate_fn_is_freed(records):
 
 def test_a_fork_and_an_exit_are_harmless(records):
     code = """
-        import os, sys, loaders
+        import os, sys, warnings, loaders
+        warnings.filterwarnings("ignore", ".* is multi-threaded")
         steps = [loaders.transforms.Resize(999), loaders.transforms.RandomCrop(8)]
         loader = loaders.Loader(sys.argv[1], 32, transforms=steps, order="quasi_random")
         list(loader)

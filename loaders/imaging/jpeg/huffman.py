@@ -11,6 +11,7 @@ from loaders.native import (
     intrinsic,
     kernel,
     load_i64,
+    load_through,
     load_u8,
     load_u16,
     load_u32,
@@ -30,7 +31,7 @@ _SIXTEEN_ZEROS = 0xF0
 def emit_bytes_at(builder: ir.IRBuilder, position: Any) -> Any:
     """Loads 64 bits, the first one highest, from the byte that holds the bit at `position`."""
     address = builder.lshr(position, I64(3))
-    return builder.bswap(builder.load(pointer(builder, address), align=1, typ=I64))
+    return builder.bswap(load_through(builder, pointer(builder, address), I64, align=1))
 
 
 @intrinsic

@@ -15,7 +15,7 @@ from numba.core import cgutils
 
 from loaders.imaging.jpeg import workspace as ws
 from loaders.imaging.simd import clamp_to_byte, pointer_at, shuffle
-from loaders.native import I8, I16, I32, I64, intrinsic, kernel
+from loaders.native import I8, I16, I32, I64, intrinsic, kernel, load_through, store_through
 
 GROUP_BLOCKS = 8
 _PAIRS = ((0, 4), (2, 6), (1, 3), (5, 7))
@@ -119,8 +119,10 @@ def _group_transformer(side: int) -> Callable[..., Any]:
                 for row in range(4 * column, 4 * column + 4):
                     place = pointer_at(b, buffer, ws.PAIR_ROW_BYTES, row)
                     factors = pointer_at(b, quantisers, ws.PAIR_ROW_BYTES, row)
-                    pairs.append(b.mul(*(b.load(p, align=2, typ=_WORDS) for p in (place, factors))))
-                    b.store(_WORDS(0), place, align=2)
+                    pairs.append(
+                        b.mul(*(load_through(b, p, _WORDS, align=2) for p in (place, factors)))
+                    )
+                    store_through(b, place, _WORDS(0), align=2)
                 return _transform(b, pairs, side, 1 << _COLUMN_SHIFT - 1)
 
             for n, columns in enumerate(_PAIRS):
@@ -129,7 +131,9 @@ def _group_transformer(side: int) -> Callable[..., Any]:
                     words = _side_by_side(b, first[row], second[row], _COLUMN_SHIFT)
                     b.store(words, b.gep(halfway, [I64(4 * row + n)]))
 
-            corners = [b.load(pointer_at(b, destinations, 8, n), typ=I64) for n in _STORE_ORDER]
+            corners = [
+                load_through(b, pointer_at(b, destinations, 8, n), I64) for n in _STORE_ORDER
+            ]
             with cgutils.for_range(b, I64(side)) as loop:
                 start = b.mul(loop.index, I64(4))
                 pairs = [b.load(b.gep(halfway, [b.add(start, I64(n))])) for n in range(4)]
@@ -137,7 +141,7 @@ def _group_transformer(side: int) -> Callable[..., Any]:
                 rows = _pixel_rows(b, _transform(b, pairs, side, 257 << _ROW_SHIFT - 1))
                 for n, corner in enumerate(corners):
                     row = b.extract_element(rows, I32(n))
-                    b.store(row, pointer_at(b, corner, stride, loop.index), align=1)
+                    store_through(b, pointer_at(b, corner, stride, loop.index), row, align=1)
 
         return types.void(*[types.int64] * 4), codegen
 

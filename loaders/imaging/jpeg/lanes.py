@@ -19,7 +19,6 @@ from loaders.imaging.jpeg import workspace as ws
 from loaders.imaging.jpeg.huffman import decode_symbol, emit_bytes_at, peek
 from loaders.imaging.jpeg.idct import GROUP_BLOCKS, transform_blocks
 from loaders.native import (
-    I8,
     I16,
     I32,
     I64,
@@ -33,6 +32,7 @@ from loaders.native import (
     pointer,
     reserve,
     store_i64,
+    store_through,
     store_u16,
     struct_reader,
 )
@@ -54,18 +54,18 @@ def _advance_lanes(_: Any, workspace: Any) -> Any:
         workspace = pointer(b, arguments[0])
 
         def at(offset: int, kind: Any, index: Any) -> Any:
-            table = b.gep(workspace, [I64(offset)], source_etype=I8)
-            return b.gep(table, [index], source_etype=kind)
+            table = b.gep(workspace, [I64(offset)])
+            return b.gep(b.bitcast(table, kind.as_pointer(table.type.addrspace)), [index])
 
         def load(offset: int, kind: Any, index: Any) -> Any:
-            return b.zext(b.load(at(offset, kind, index), typ=kind), I64)
+            return b.zext(b.load(at(offset, kind, index)), I64)
 
         def field(lane: int, name: str) -> Any:
             number = list(ws.LANE.names or ()).index(name)
             return at(ws.LANES + lane * ws.LANE.itemsize, I64, I64(number))
 
         lanes = range(ws.LANE_COUNT)
-        first_slots = [b.load(field(lane, "slot"), typ=I64) for lane in lanes]
+        first_slots = [b.load(field(lane, "slot")) for lane in lanes]
         before, each_round, after = b.block, b.append_basic_block(), b.append_basic_block()
         b.branch(each_round)
         b.position_at_end(each_round)
@@ -73,7 +73,7 @@ def _advance_lanes(_: Any, workspace: Any) -> Any:
         slots = list(slots_at_start)
         bits = []
         for lane in lanes:
-            position = b.load(field(lane, "position"), typ=I64)
+            position = b.load(field(lane, "position"))
             # A 1 behind the data moves up with it, and so counts the bits that the round uses.
             marked = b.or_(emit_bytes_at(b, position), I64(1))
             bits.append(b.shl(marked, b.and_(position, I64(7))))
@@ -88,11 +88,11 @@ def _advance_lanes(_: Any, workspace: Any) -> Any:
                 taken = b.lshr(bits[lane], b.and_(b.neg(entry), I64(63)))
                 bits[lane] = b.shl(bits[lane], b.and_(entry, I64(63)))
                 value = b.trunc(b.add(taken, b.lshr(entry, I64(16))), I16)
-                base = b.load(field(lane, "base"), typ=I64)
-                b.store(value, pointer(b, b.add(base, load(ws.PLACES, I16, slots[lane]))))
+                base = b.load(field(lane, "base"))
+                store_through(b, pointer(b, b.add(base, load(ws.PLACES, I16, slots[lane]))), value)
 
         for lane in lanes:
-            whole_bytes = b.and_(b.load(field(lane, "position"), typ=I64), I64(-8))
+            whole_bytes = b.and_(b.load(field(lane, "position")), I64(-8))
             position = b.add(whole_bytes, b.cttz(bits[lane], ir.IntType(1)(1)))
             b.store(position, field(lane, "position"))
             slots_at_start[lane].add_incoming(first_slots[lane], before)

@@ -13,9 +13,11 @@ from loaders.native import (
     Struct,
     intrinsic,
     kernel,
+    load_through,
     load_u8,
     pointer,
     store_i64,
+    store_through,
     store_u16,
 )
 
@@ -28,8 +30,8 @@ def _copy_until_ff(_: Any, target: Any, source: Any) -> Any:
 
     def codegen(_: Any, b: ir.IRBuilder, __: Any, arguments: Any) -> Any:
         vector = ir.VectorType(I8, _VECTOR_BYTES)
-        data = b.load(pointer(b, arguments[1]), align=1, typ=vector)
-        b.store(data, pointer(b, arguments[0]), align=1)
+        data = load_through(b, pointer(b, arguments[1]), vector, align=1)
+        store_through(b, pointer(b, arguments[0]), data, align=1)
         return b.cttz(b.bitcast(b.icmp_unsigned("==", data, vector(-1)), I64), ir.IntType(1)(0))
 
     return types.int64(types.int64, types.int64), codegen

@@ -12,7 +12,19 @@ from numba import types
 
 from loaders.imaging.buffers import Pixels
 from loaders.imaging.simd import clamp_to_byte, pointer_at, shuffle, splat
-from loaders.native import I8, I16, I32, Struct, intrinsic, kernel, load_u8, pointer, store_u8
+from loaders.native import (
+    I8,
+    I16,
+    I32,
+    Struct,
+    intrinsic,
+    kernel,
+    load_through,
+    load_u8,
+    pointer,
+    store_through,
+    store_u8,
+)
 
 _PIXELS = 32
 """How many pixels are converted at a time."""
@@ -21,7 +33,7 @@ _BYTES = ir.VectorType(I8, _PIXELS)
 
 
 def _load_words(b: ir.IRBuilder, address: Any, offset: int, count: int) -> Any:
-    data = b.load(pointer_at(b, address, 1, offset), align=1, typ=ir.VectorType(I8, count))
+    data = load_through(b, pointer_at(b, address, 1, offset), ir.VectorType(I8, count), align=1)
     return b.zext(data, ir.VectorType(I16, count))
 
 
@@ -80,7 +92,7 @@ def _converter(is_halved: bool, pixel_bytes: int) -> Callable[..., Any]:
             first = shuffle(b, reds, greens, range(2 * _PIXELS))
             second = shuffle(b, blues, _BYTES(-1), range(2 * _PIXELS))
             picks = (c * _PIXELS + x for x in range(_PIXELS) for c in range(pixel_bytes))
-            b.store(shuffle(b, first, second, picks), pointer(b, target), align=1)
+            store_through(b, pointer(b, target), shuffle(b, first, second, picks), align=1)
 
         word = types.int64
         return types.void(word, word, word, word, types.UniTuple(word, 2), word), codegen

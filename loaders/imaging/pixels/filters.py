@@ -21,8 +21,10 @@ from loaders.native import (
     intrinsic,
     kernel,
     load_f32,
+    load_through,
     pointer,
     reserve,
+    store_through,
 )
 
 MAX_MEDIAN_SIZE = 15
@@ -140,11 +142,13 @@ def _medians(_: Any, corner: Any, stride: Any, channels: Any, size: Any, target:
             reached = cgutils.alloca_once_value(b, vector(0))
             with cgutils.for_range(b, size) as down, cgutils.for_range(b, size) as across:
                 row = b.add(corner, b.mul(stride, down.index))
-                levels = b.load(pointer_at(b, row, channels, across.index), align=1, typ=vector)
+                levels = load_through(
+                    b, pointer_at(b, row, channels, across.index), vector, align=1
+                )
                 reaches = b.zext(b.icmp_unsigned(">=", levels, guess), vector)
                 b.store(b.add(b.load(reached), reaches), reached)
             is_low_enough = b.icmp_unsigned(">", b.load(reached), half)
             b.store(b.select(is_low_enough, guess, b.load(found)), found)
-        b.store(b.load(found), pointer(b, target), align=1)
+        store_through(b, pointer(b, target), b.load(found), align=1)
 
     return types.void(*[types.int64] * 5), codegen
