@@ -212,6 +212,7 @@ def test_a_fork_and_an_exit_are_harmless(records):
         if is_parent:
             assert os.wait()[1] == 0
     """
+    list(Loader(records, transforms=[T.CenterCrop(8)], order="quasi_random"))  # It compiles here.
     result = run_python(code, records)
     assert (result.returncode, result.stderr) == (0, "")
     one, other = result.stdout.split()

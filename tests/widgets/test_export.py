@@ -29,7 +29,8 @@ def test_convert_writes_both_splits_and_skips_a_bad_file(user, tmp_path):
     (tmp_path / "train" / "cat" / "<i>.jpg").touch()
     user.press("Convert the full dataset")
     assert "Skipped cat/<i>.jpg" in user.text(".messages")
-    assert user.text(".tasks .badge") == "saved converted"
+    os.utime(tmp_path / "out" / "train.records", (1e9, 1e9))  # The new survey came much later.
+    assert user.open("choose").open("export").text(".tasks .badge") == "saved converted"
     for split in ("train", "val"):
         data = tmp_path / "out" / f"{split}.records"
         loader = loaders.Loader.from_config(tmp_path / "out" / "loader.toml", data, split=split)

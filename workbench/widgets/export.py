@@ -89,6 +89,7 @@ class ExportPanel(Panel):
             except StoppedError:
                 self.message = Message("Stopped. The files in the folder are as they were.")
                 return
+            state.converted_to = folder
             lines = [f"Wrote {converted.config}, for {_name_of(chosen)}."]
             for summary in converted.summaries:
                 lines.append(str(summary))

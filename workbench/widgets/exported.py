@@ -34,7 +34,9 @@ def exported_by(state: State, view: StudySummary) -> Exported:
     assert view.chosen
     folder, survey = state.export_folder, view.study.survey
     train = folder / records_name(survey, "train")
-    records = _records_status(train, view.chosen.write, state.described)
+    # Changed data is surveyed after its conversion, and the survey counts the files it skipped.
+    surveyed = None if state.converted_to == folder else state.described
+    records = _records_status(train, view.chosen.write, surveyed)
     if records == "current" and survey.validation:
         records = _records_status(folder / records_name(survey, "val"), view.chosen.write)
     return Exported(_config_status(folder / CONFIG_NAME, view.loader_toml), records)

@@ -68,6 +68,8 @@ class State:
         self.jobs = Jobs(on_progress=lambda: redraw("header"), on_change=redraw)
         self.plan: Latest[Study] = Latest(self.jobs)
         """The study that Run would start."""
+        self.converted_to: Path | None = None
+        """The folder into which the data has been converted since it was last listed."""
 
     @property
     def has_data(self) -> bool:
@@ -164,6 +166,7 @@ class State:
 
     def reopen(self) -> None:
         """Lists the data again, since files may have come or gone while the widget was open."""
+        self.converted_to = None
         if self._source is None or self._source.origin is None or self._examined:
             return
         self._source = open_training(Opening(**self._source.origin._asdict()).open())
