@@ -1,5 +1,7 @@
+import multiprocessing
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,8 @@ from workbench.results.study import Timing
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts ignoring it.
+if sys.platform == "linux":  # From Python 3.14, each DataLoader worker would import torch anew.
+    multiprocessing.set_start_method("fork", force=True)
 settings.register_profile(
     "default", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 
@@ -43,6 +44,8 @@ def values_of(data):
 
 def pickled_by_first_release(code, names, folder):
     """Runs the code in the first release, with these globals, and unpickles its `made` here."""
+    if numba.version_info.short < (0, 62):
+        pytest.skip("the first release needs numba 0.62")
     command = ["git", "archive", FIRST_RELEASE, "loaders", "workbench"]
     release = subprocess.run(command, cwd=ROOT, capture_output=True)
     if release.returncode:

@@ -78,7 +78,7 @@ class Callback:
         if self._compiled is None:
             with _COMPILING, event.install_listener("numba:compile", _COMPILE_NOTICE):
                 self._compiled = self._compiled or self._compile()
-        return int(self._compiled.address)
+        return cast(int, self._compiled.address)
 
     def _compile(self) -> CFunc:
         signature = (types.int64,) * 5, types.int32

@@ -282,9 +282,7 @@ def test_a_watched_dataloader_follows_its_dataset():
         torch.utils.data.get_worker_info().dataset.dataset.transform = SMALL
 
     subset = Subset(ImageFolder(VAL), [0, 1])
-    watched = wb.watch(
-        DataLoader(subset, 2, num_workers=1, worker_init_fn=shrink, multiprocessing_context="fork")
-    )
+    watched = wb.watch(DataLoader(subset, 2, num_workers=1, worker_init_fn=shrink))
     subset.indices = [39, 5]
     assert [labels.tolist() for _, labels in watched] == [[7, 1]]
 

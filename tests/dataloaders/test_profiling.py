@@ -23,7 +23,6 @@ from workbench.measuring.dataloaders.stopwatch import Stopwatch
 from workbench.measuring.dataloaders.timed import TimedLoader
 from workbench.measuring.dataloaders.tracing import Tracer
 
-ONE_FORKED_WORKER = {"num_workers": 1, "multiprocessing_context": "fork"}
 BRIEF = {"seconds": 0.2}
 FILES = sorted(VAL.glob("*/*.jpg"))
 TINY = v2.Compose([v2.CenterCrop(8), v2.ToImage()])
@@ -132,7 +131,7 @@ class SlowToReceive:
     ("collate", "cause"), [(slow_collate, "collate"), (lambda _: SlowToReceive(), "handover")]
 )
 def test_collating_and_handing_over_are_told_apart(collate, cause):
-    profile = wb.profile(DataLoader(Cats(), 2, collate_fn=collate, **ONE_FORKED_WORKER), **BRIEF)
+    profile = wb.profile(DataLoader(Cats(), 2, num_workers=1, collate_fn=collate), **BRIEF)
     assert profile.bottleneck == cause
     assert profile.advice.is_upper_bound
     assert list(profile.stall_s)[:5] == ["read", "decode", "transform", "transfer", "other"]
@@ -140,7 +139,7 @@ def test_collating_and_handing_over_are_told_apart(collate, cause):
 
 def test_workers_that_start_for_each_short_epoch_are_told_to_persist():
     few = torch.utils.data.Subset(Cats(), range(4))
-    loader = DataLoader(few, 2, worker_init_fn=lambda _: time.sleep(0.2), **ONE_FORKED_WORKER)
+    loader = DataLoader(few, 2, num_workers=1, worker_init_fn=lambda _: time.sleep(0.2))
     profile = wb.profile(loader, **BRIEF)
     assert (profile.bottleneck, profile.advice.load) == ("startup", {"persistent_workers": True})
 
@@ -244,3 +243,15 @@ def test_a_line_of_the_users_code_stays_text_in_the_report(tmp_path):
     page = wb.load(profile.save(tmp_path / "p.json")).report(tmp_path / "p.html").read_text()
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
+
+
+def test_a_read_ends_with_the_c_method_that_does_it():
+    def read_and_then_work():
+        with open(__file__, "rb") as file:
+            file.read()
+        return sum(range(10**6))
+
+    Tracer(Cats()).run(trace := {}, read_and_then_work)
+    assert "read" in {place.stage for place in trace}
+    (summing,) = (place for place in trace if "sum(range" in place.line)
+    assert (summing.stage, summing.step) == ("transform", "")

@@ -111,7 +111,7 @@ def test_heic_is_read_upright_and_pillow_is_left_alone(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     data = heic(photo(64, 96), exif=exif.tobytes())
-    wanted = np.asarray(pillow_heif.open_heif(io.BytesIO(data)))
+    wanted = np.asarray(pillow_heif.open_heif(io.BytesIO(data)).to_pillow())
     assert psnr_db(wanted, np.rot90(photo(64, 96), -1)) > 30
     check_every_route(tmp_path, [data], [wanted], "HEIC")
     assert "HEIF" not in Image.OPEN

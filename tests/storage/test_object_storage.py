@@ -190,6 +190,7 @@ def test_passing_faults_are_tried_again(server, bucket, records):
 
 
 def test_a_failed_part_of_an_upload_is_sent_again_alone(server, s3, bucket, monkeypatch):
+    pytest.importorskip("s3fs", minversion="2026.1")
     monkeypatch.setattr("s3fs.core.calculate_chunksize", lambda *_, **__: 5 * 2**20)
     sent = collections.Counter()
 

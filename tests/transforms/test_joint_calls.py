@@ -113,6 +113,16 @@ def test_several_python_steps_may_lie_between_native_ones(scenes):
     assert torch.equal(alone[1], one[0][1])
 
 
+@pytest.fixture
+def _sanitizing_takes_semantic_masks():
+    boxes = tv_tensors.BoundingBoxes([[0, 0, 2, 2]], format="XYXY", canvas_size=(4, 4))
+    try:
+        v2.SanitizeBoundingBoxes(labels_getter=None)(boxes, tv_tensors.Mask(torch.zeros(4, 4)))
+    except IndexError:
+        pytest.skip("this torchvision takes every mask for one mask per box")
+
+
+@pytest.mark.usefixtures("_sanitizing_takes_semantic_masks")
 def test_torchvisions_detection_recipe(scenes):
     recipe = v2.Compose(
         [
@@ -236,6 +246,7 @@ def test_torchvisions_segmentation_recipe_is_native_and_gives_long_masks(scenes,
     assert any(255 in mask for mask in masks) != ragged
 
 
+@pytest.mark.usefixtures("_sanitizing_takes_semantic_masks")
 def test_a_detection_recipe_may_leave_images_at_their_own_sizes(scenes):
     recipe = v2.Compose([v2.ToImage(), v2.RandomIoUCrop(), v2.SanitizeBoundingBoxes()])
     torch.manual_seed(0)

@@ -154,7 +154,9 @@ def test_a_panel_alone_stays_linked(opened):
 def test_making_it_again_leaks_no_widget_and_no_thread(opened):
     def counts():
         assert opened(VAL).bench.choose
-        return len(ipywidgets.widgets.widget._instances), threading.active_count()
+        is_7 = ipywidgets.__version__.startswith("7.")
+        widgets = ipywidgets.Widget.widgets if is_7 else ipywidgets.widgets.widget._instances
+        return len(widgets), threading.active_count()
 
     assert counts() == counts() == counts()
 

@@ -108,7 +108,7 @@ class Tracer:
         self._scopes.append(scope)
 
     def _leave(self, owner: object) -> None:
-        if self._scopes[-1].owner is owner:
+        if self._scopes[-1].owner == owner:  # From Python 3.12, each event binds a C method anew.
             self._charge()
             self._scopes.pop()
 
