@@ -27,7 +27,7 @@ _DEFAULT_DECODERS = (
 _KEEP_VALUES = (ops.ToTensor, ops.ToDevice, ops.ToTorchImage)
 """The operations that change no value, so that a NormalizeImage after them can be done first."""
 _Custom = CustomOperation
-"""Its name in pickles of the first release."""
+"""Its name in pickles of the first release. old_pickles.py is a layer below, so cannot set it."""
 
 
 def derive_seed(*parts: Any) -> int:

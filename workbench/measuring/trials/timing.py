@@ -65,6 +65,7 @@ class LoaderTimer:
         self._next_sample = 0
         example = trial_loader(reader, settings)
         self._ahead = example.batches_ahead
+        # Passes may have smaller batches, for which the default would be another.
         self._settings = with_overrides(settings, {"batches_ahead": self._ahead})
         self._min_images = _MIN_IMAGES_PER_WORKER * max(example.num_workers, 1)
         # A smaller batch would leave readers or workers without work.
