@@ -45,6 +45,17 @@ def test_the_form_the_goal_and_the_pick_outlast_the_kernel(swept, opened, tmp_pa
     assert second.goal.demand == 1200
 
 
+@pytest.mark.parametrize("threads", [{}, {"batches_ahead": 5, "read_concurrency": 3}])
+def test_a_study_that_tried_no_workers_runs_again_with_the_same_settings(
+    opened, tmp_path, untimed, threads
+):
+    options = {"write_mode": "raw", "num_workers": [0, 2], "crop_size": 32, "rounds": 1}
+    opened(VAL, **options, **threads).open("sweep").press("Run")
+    opened(VAL).open("sweep").press("Run")
+    first, second = (wb.load(tmp_path / "out" / name) for name in ("study-1.json", "study.json"))
+    assert second._result.candidates == first._result.candidates
+
+
 def test_a_changed_goal_in_the_cell_overrules_the_one_that_was_typed(swept, opened, tmp_path):
     swept.open("choose").type("Demand", "1200")
     assert opened(tmp_path / "train", demand=500).control("Demand")["value"] == "500 img/s"

@@ -29,6 +29,8 @@ Grid = dict[str, list[Any]]
 
 WRITE_AXES = tuple(WRITE_SETTINGS)
 LOAD_AXES = tuple(LOAD_KNOBS)
+THREAD_KNOBS = ("read_concurrency", "batches_ahead")
+"""The knobs that do nothing in a loader without workers."""
 RASTER_MODES = ("raw", "original")
 DEFAULT_BATCH_SIZE: int = LOAD_KNOBS["batch_size"].sweep_default
 _MAX_COMBINATIONS = 2000
@@ -204,15 +206,23 @@ def load_variants(
     for load in _combinations(axes):
         if load["num_workers"] is None:
             load["num_workers"] = cores
-        if load["read_concurrency"] is None:
-            load["read_concurrency"] = default_readers(load["num_workers"])
-        if load["batches_ahead"] is None:  # One value for all, so that only the workers differ.
-            load["batches_ahead"] = default_batches_ahead(most_workers, load["batch_size"])
+        for name, default in thread_defaults(load, most_workers).items():
+            if load[name] is None:
+                load[name] = default
         check_device(load.get("device", "cpu"), load.get("decode") == "gpu")
-        if not load["num_workers"]:  # Without threads these do nothing.
-            load |= {"read_concurrency": 1, "batches_ahead": 1}
+        if not load["num_workers"]:
+            load |= dict.fromkeys(THREAD_KNOBS, 1)
         variants.append(load)
     return distinct(variants)
+
+
+def thread_defaults(load: dict[str, Any], most_workers: int) -> dict[str, int]:
+    """Gives the values that THREAD_KNOBS have in a load whose grid leaves them open."""
+    return {
+        "read_concurrency": default_readers(load["num_workers"]),
+        # One value for all loads, so that only the workers differ.
+        "batches_ahead": default_batches_ahead(most_workers, load["batch_size"]),
+    }
 
 
 def _load_axes(grid: Grid, cores: int, read_concurrency: list[int | None]) -> Grid:

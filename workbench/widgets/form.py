@@ -4,10 +4,18 @@ import os
 from typing import Any, NamedTuple
 
 from loaders import LoaderError
-from loaders.settings import KNOBS, LOAD_KNOBS, WRITE_KNOBS, default_batches_ahead
+from loaders.settings import KNOBS, LOAD_KNOBS, WRITE_KNOBS
 from workbench.api.study import Study
 from workbench.results.study import StudyResult
-from workbench.tuning.grid import checked_grid, checked_storage, distinct, given_variants, in_effect
+from workbench.tuning.grid import (
+    THREAD_KNOBS,
+    checked_grid,
+    checked_storage,
+    distinct,
+    given_variants,
+    in_effect,
+    thread_defaults,
+)
 from workbench.tuning.planning import DEFAULT_SAMPLE_SIZE
 
 _Write = dict[str, Any]
@@ -128,16 +136,11 @@ def _keywords_of(study: StudyResult) -> dict[str, Any]:
     keywords: dict[str, Any] = {name: _load_values(study, name) for name in LOAD_KNOBS}
     keywords |= {"ranks": study.ranks, "seed": study.seed}
     keywords |= {"rounds": budget.rounds, "window_s": budget.window_s}
-    if all(candidate.has_usual_readers for candidate in study.candidates if not candidate.baseline):
-        del keywords["read_concurrency"]
     most_workers = max(keywords["num_workers"])
-    if all(
-        candidate.load.get("batches_ahead")
-        == default_batches_ahead(most_workers, candidate.settings.batch_size)
-        for candidate in study.candidates
-        if not candidate.baseline
-    ):
-        del keywords["batches_ahead"]
+    for name in THREAD_KNOBS:
+        loads = _loads_that_use(study, name)
+        if all(load.get(name) == thread_defaults(load, most_workers)[name] for load in loads):
+            del keywords[name]
     if "device" not in study.candidates[0].load:
         del keywords["device"], keywords["decode"]
     if budget.aim_s is None:  # Only the default grid, with the default budget, has an aim.
@@ -166,8 +169,14 @@ def _transforms_of(study: Study) -> dict[str, Any]:
 
 
 def _load_values(study: StudyResult, name: str) -> list[Any]:
-    loads = [candidate.load for candidate in study.candidates if not candidate.baseline]
+    loads = _loads_that_use(study, name)
     return list(dict.fromkeys(load.get(name, LOAD_KNOBS[name].default) for load in loads))
+
+
+def _loads_that_use(study: StudyResult, name: str) -> list[dict[str, Any]]:
+    """The loader settings that a study tried, without those on which this knob has no effect."""
+    loads = [candidate.load for candidate in study.candidates if not candidate.baseline]
+    return [load for load in loads if load["num_workers"] or name not in THREAD_KNOBS]
 
 
 def _applies(name: str, write: _Write) -> bool:
