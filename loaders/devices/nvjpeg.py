@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from loaders.devices.streams import Device
+from loaders.imaging.gpu_handoff import decoded_layout
 from loaders.native import address_of
 
 _CARRIERS = ("torchcodec", "torchvision")
@@ -60,8 +61,8 @@ class HardwareDecoder:
         return engines.value, cores.value
 
     def __call__(self, jpegs: np.ndarray, channels: int, out: torch.Tensor) -> None:
-        plane_bytes = jpegs["height"] * jpegs["width"]
-        starts = out.data_ptr() + channels * (plane_bytes.cumsum() - plane_bytes)
+        offsets, plane_bytes = decoded_layout(jpegs, channels)
+        starts = out.data_ptr() + offsets
         images = np.zeros(len(jpegs), _IMAGE)
         images["planes"][:, :channels] = starts[:, None] + np.outer(plane_bytes, range(channels))
         images["pitches"][:, :channels] = jpegs["width"][:, None]

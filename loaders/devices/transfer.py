@@ -14,6 +14,7 @@ from loaders.devices.resampling import best_resampler
 from loaders.devices.ring import PinnedRing
 from loaders.devices.streams import Device, Event
 from loaders.errors import warn
+from loaders.imaging.gpu_handoff import decoded_layout
 from loaders.native import Scratch
 from loaders.transforms.compiler.plan import Plan
 
@@ -119,7 +120,7 @@ class Uploader:
         assert jpegs is not None
         _, height, width, channels = images.pixels.shape
         is_jpeg = jpegs["length"] > 0
-        plane_bytes = np.where(is_jpeg, jpegs["height"] * jpegs["width"], 0)
+        starts, plane_bytes = decoded_layout(jpegs, channels)
         decoded_bytes = channels * int(plane_bytes.sum())
         others = np.flatnonzero(~is_jpeg)
         first, end = (int(others[0]), int(others[-1]) + 1) if len(others) else (0, 0)
@@ -134,7 +135,6 @@ class Uploader:
             self.decoded_on["cpu"] += len(others)
         images.ring.give_back(images.pixels, self.device.mark())
 
-        starts = channels * (plane_bytes.cumsum() - plane_bytes)
         layouts = np.column_stack([starts, plane_bytes, jpegs["width"], np.ones_like(starts)])
         layouts[others, 0] = decoded_bytes + (others - first) * height * width * channels
         layouts[others, 1:] = 1, width * channels, channels

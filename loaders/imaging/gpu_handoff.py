@@ -1,5 +1,7 @@
 """Setting a JPEG's crop aside for a GPU to decode."""
 
+import numpy as np
+
 from loaders.imaging.decoder import UPSAMPLING_MARGIN
 from loaders.imaging.header import JPEG, is_complete
 from loaders.imaging.resampling.axis import BILINEAR, Axis, is_padded, trimmed
@@ -22,6 +24,15 @@ GPU_JPEG = struct(
 Whoever makes it sets `scratch` and `buffer`, which say where to keep the JPEG. The worker fills in
 the fields of its Piece, and in `axes` each Axis's start, step, low and high within that piece.
 """
+
+
+def decoded_layout(jpegs: np.ndarray, channels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gives each GPU_JPEG's offset and its bytes per plane, once all lie decoded end to end.
+
+    A row that holds no JPEG takes no room.
+    """
+    plane_bytes = np.where(jpegs["length"] > 0, jpegs["height"] * jpegs["width"], 0)
+    return channels * (plane_bytes.cumsum() - plane_bytes), plane_bytes
 
 
 @kernel
