@@ -10,10 +10,11 @@ from loaders import sources
 from loaders.errors import UnsupportedError
 from loaders.ffcv.fields import custom
 from loaders.ffcv.fields.kinds import BUILT_IN_FIELDS, Field
+from loaders.records.beton_layout import ALLOCATION, renamed
 from loaders.records.beton_reader import BetonReader
 from loaders.storage.locations import as_location
 
-_ALLOCATION = np.dtype([("sample_id", "<u8"), ("ptr", "<u8"), ("size", "<u8")])
+_ALLOCATION = renamed(ALLOCATION, sample="sample_id", offset="ptr", length="size")
 
 
 class Reader:

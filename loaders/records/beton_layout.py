@@ -75,7 +75,7 @@ TYPES: dict[type[fields.Field], int] = {
     Custom: CUSTOM,
 }
 _RANGE = np.dtype([("offset", "<u8"), ("length", "<u8")])
-CELLS = {
+CELLS: dict[int, np.dtype] = {
     FLOAT: np.dtype("<f8"),
     INT: np.dtype("<i8"),
     IMAGE: np.dtype([("mode", "u1"), ("width", "<u2"), ("height", "<u2"), ("offset", "<u8")]),
@@ -88,6 +88,11 @@ CELLS = {
 
 def round_up(number: int, multiple: int) -> int:
     return number + -number % multiple
+
+
+def renamed(dtype: np.dtype, **new_names: str) -> np.dtype:
+    """Returns one of the packed dtypes above, under the names that FFCV's API shows to users."""
+    return np.dtype([(new_names.get(name, name), dtype[name]) for name in dtype.names or ()])
 
 
 def row_dtype(all_fields: Mapping[str, fields.Field]) -> np.dtype:

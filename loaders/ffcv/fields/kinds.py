@@ -115,7 +115,7 @@ class _ScalarField(BuiltInField):
 class IntField(_ScalarField):
     """An integer. It may be given as an array or tensor of one element."""
 
-    usual_cell = np.dtype("<i8")
+    usual_cell = layout.CELLS[layout.INT]
     _native_field = fields.Int()
     _decoder = decoders.IntDecoder
 
@@ -127,7 +127,7 @@ class IntField(_ScalarField):
 class FloatField(_ScalarField):
     """A float. It may be given as an array or tensor of one element."""
 
-    usual_cell = np.dtype("<f8")
+    usual_cell = layout.CELLS[layout.FLOAT]
     _native_field = fields.Float()
     _decoder = decoders.FloatDecoder
 
@@ -139,7 +139,7 @@ class FloatField(_ScalarField):
 class BytesField(BuiltInField):
     """Bytes of any length. They may be given as an array, each of whose numbers is one byte."""
 
-    usual_cell = np.dtype([("ptr", "<u8"), ("size", "<u8")])
+    usual_cell = layout.renamed(layout.CELLS[layout.BYTES], offset="ptr", length="size")
     _native_field: ClassVar[fields.Field] = fields.Bytes()
     _decoder = decoders.BytesDecoder
 
@@ -188,7 +188,7 @@ class JSONField(BytesField):
 class NDArrayField(BuiltInField):
     """An array of a fixed dtype and shape. A value of the same size is reshaped to it."""
 
-    usual_cell = np.dtype("<u8")
+    usual_cell = layout.CELLS[layout.ARRAY]["offset"]
     _decoder = decoders.NDArrayDecoder
     dtype: Any
     shape: tuple[int, ...]
@@ -222,9 +222,7 @@ class TorchTensorField(NDArrayField):
 class RGBImageField(BuiltInField):
     """An image, stored raw or as a JPEG according to `write_mode`."""
 
-    usual_cell = np.dtype(
-        [("mode", "u1"), ("width", "<u2"), ("height", "<u2"), ("data_ptr", "<u8")]
-    )
+    usual_cell = layout.renamed(layout.CELLS[layout.IMAGE], offset="data_ptr")
     _native_field: ClassVar[fields.Image] = fields.Image(upright=False)
     _decoder = decoders.SimpleRGBImageDecoder
     _images_encoded = 0
