@@ -61,11 +61,11 @@ def expand_pattern(pattern: Location) -> list[str]:
     if _is_literal(pattern):
         return [str(pattern)]
     folder, rest = _split_at_existing_folder(str(pattern))
-    return [file for part in _expand_braces(rest) for file in _glob(location(folder + part))]
+    return [file for part in _expand_braces(rest) for file in _glob(folder, part)]
 
 
 def _split_at_existing_folder(pattern: str) -> tuple[str, str]:
-    """Splits off the leading folders that exist, in whose names braces have no meaning."""
+    """Splits off the leading folders that exist, in whose names no character is special."""
     folder = os.path.dirname(pattern)
     while folder and not os.path.isdir(folder):
         folder = os.path.dirname(folder)
@@ -81,10 +81,11 @@ def _is_literal(pattern: Location) -> bool:
     return not re.search("[*?[{]", text) or ("[" in text and pattern.exists())
 
 
-def _glob(pattern: Location) -> list[str]:
+def _glob(folder: str, rest: str) -> list[str]:
+    pattern = location(folder + rest)
     if _is_literal(pattern):
         return [str(pattern)]
-    found = pattern.matches() if isinstance(pattern, Url) else glob.glob(str(pattern))
+    found = pattern.matches() if isinstance(pattern, Url) else glob.glob(glob.escape(folder) + rest)
     matches = [file for file in found if not listing.is_hidden(os.path.basename(file))]
     if not matches:
         raise LoaderError(f"Cannot open {pattern}: No such file or directory.")

@@ -409,6 +409,14 @@ def test_braces_in_the_name_of_a_real_folder_are_no_pattern(tmp_path, name):
     assert_same(Dataset(folder / "part-*.tar"))
 
 
+@pytest.mark.parametrize("name", ["run[1]", "run?", "run*"])
+def test_wildcards_in_the_name_of_a_real_folder_match_no_other_folder(tmp_path, name):
+    for folder in (name, "run1"):
+        shutil.copytree(FIXTURES / "shards", tmp_path / folder)
+    (tmp_path / "run1/part-001.tar").unlink()
+    assert_same(Dataset(tmp_path / name / "part-*.tar"))
+
+
 def test_public_files(reference_data, tmp_path):
     formats = reference_data / "formats"
     digits = Dataset(write(formats / "webdataset/webdataset/sample.tgz", tmp_path / "a"))
