@@ -67,10 +67,16 @@ def expand_pattern(pattern: Location) -> list[str]:
 def _split_at_existing_folder(pattern: str) -> tuple[str, str]:
     """Splits off the leading folders that exist, in whose names no character is special."""
     folder = os.path.dirname(pattern)
-    while folder and not os.path.isdir(folder):
+    while folder and not _is_literal_folder(location(folder)):
         folder = os.path.dirname(folder)
     rest = pattern.removeprefix(folder).lstrip(os.sep)
     return pattern.removesuffix(rest), rest
+
+
+def _is_literal_folder(folder: Location) -> bool:
+    if isinstance(folder, Url):  # As in `_is_literal`, only brackets are worth a request.
+        return "[" in folder and folder.is_dir()
+    return os.path.isdir(folder)
 
 
 def _is_literal(pattern: Location) -> bool:
@@ -85,7 +91,8 @@ def _glob(folder: str, rest: str) -> list[str]:
     pattern = location(folder + rest)
     if _is_literal(pattern):
         return [str(pattern)]
-    found = pattern.matches() if isinstance(pattern, Url) else glob.glob(glob.escape(folder) + rest)
+    escaped = glob.escape(folder) + rest
+    found = Url(escaped).matches() if isinstance(pattern, Url) else glob.glob(escaped)
     matches = [file for file in found if not listing.is_hidden(os.path.basename(file))]
     if not matches:
         raise LoaderError(f"Cannot open {pattern}: No such file or directory.")

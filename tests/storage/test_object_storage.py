@@ -352,6 +352,14 @@ def test_an_unset_bucket_writes_nowhere_else(bucket, tmp_path, monkeypatch):
             write(VAL, url)
 
 
+@pytest.mark.parametrize("shards", ["part-*.tar", "part-{000..001}.tar", "part-00[01].tar"])
+def test_brackets_in_the_name_of_a_real_folder_match_no_other_folder(s3, bucket, shards):
+    upload(s3, FIXTURES / "shards", f"{bucket}/run[1]")
+    upload(s3, FIXTURES / "shards/part-000.tar", f"{bucket}/run1/part-000.tar")
+    assert len(Dataset(f"{bucket}/run[1]/{shards}")) == len(Dataset(FIXTURES / "shards"))
+    assert len(Dataset(f"{bucket}/run[12]/part-*.tar")) < len(Dataset(FIXTURES / "shards"))
+
+
 def test_what_is_missing_is_named(bucket):
     for url in (f"{bucket}/none.records", f"{bucket}/*.tar"):
         with pytest.raises(LoaderError, match="No such file") as caught:
