@@ -10,7 +10,20 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
+
+import loaders
+from benchmarks.common import warm
+
+
+def repeated(once: Path, samples: int) -> Path:
+    """A record file in the page cache, which holds the samples of `once` over and over."""
+    path = once.with_name(f"{once.name}-repeated")
+    indices = np.arange(samples) % len(loaders.Dataset(once))
+    loaders.write(once, path, write_mode="original", indices=indices, progress=False)
+    warm([path])
+    return path
 
 
 def varied_crops(

@@ -27,8 +27,9 @@ from torch.utils.data import DataLoader, RandomSampler
 from torchvision.transforms import v2
 
 import loaders
-from benchmarks.common import ROOT, image_files, machine, print_table, warm, without_head_starts
+from benchmarks.common import ROOT, image_files, machine, print_table, without_head_starts
 from benchmarks.contenders import Job, plain_jpegs
+from benchmarks.datasets import repeated
 from loaders import transforms as T
 from loaders.cores import usable_cores
 from loaders.devices import nvjpeg, streams
@@ -47,9 +48,9 @@ Feed = Callable[[int], Iterable[Any]]
 def print_hardware(device: str) -> None:
     rows = [["CPU", machine()], ["Python", sys.version.split()[0]]]
     if device == "cuda":
-        query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+        query = "nvidia-smi --query-gpu=driver_version --format=csv,noheader"
         rows.append(["GPU", f"{torch.cuda.device_count()} of {torch.cuda.get_device_name()}"])
-        rows.append(["Driver", _or_error(lambda: subprocess.getoutput(" ".join(query)).split()[0])])
+        rows.append(["Driver", _or_error(lambda: subprocess.getoutput(query).split()[0])])
         rows.append(["JPEG engines, and the cores of each", _or_error(_count_engines)])
     for name in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
@@ -131,8 +132,7 @@ def make_feeds(images: Path, scratch: Path, device: str, job_size: tuple[int, in
     job = Job(files, min(len(files), samples), batch_size, 0, scratch)
     plain_jpegs(job)
     once = loaders.write(job, scratch / "once", max_resolution=500, progress=False).path
-    repeated = {"write_mode": "original", "indices": [n % len(job) for n in range(samples)]}
-    warm([path := loaders.write(once, scratch / "all", progress=False, **repeated).path])
+    path = repeated(once, samples)
     feeds = {
         f'decode="{decode}"': functools.partial(our_feed, path, batch_size, device, decode)
         for decode in (["cpu", "gpu"] if device == "cuda" else ["cpu"])

@@ -6,26 +6,23 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
 import loaders
-from benchmarks.common import image_files, machine, print_table, warm, without_head_starts
+from benchmarks.common import image_files, machine, print_table, without_head_starts
 from benchmarks.contenders import Job
+from benchmarks.datasets import repeated
 from benchmarks.gil import gil_us_per_image
+from benchmarks.profiler import CROP
 from loaders import transforms as T
 from loaders.settings.load import ORDERS
 
 BATCH_SIZE = 256
-CROP = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
 TINY_CROP = [T.RandomCrop(32, padding=4), T.RandomHorizontalFlip()]
 
 
-def repeated(job: Job, samples: int) -> Path:
+def records_of(job: Job, samples: int) -> Path:
     """A record file of the job's images, over and over."""
     once = loaders.write(job, job.path(".once"), write_mode=job.write_mode, progress=False).path
-    options = {"write_mode": "original", "indices": np.arange(samples) % len(job)}
-    warm([path := loaders.write(once, job.path(".records"), progress=False, **options).path])
-    return path
+    return repeated(once, samples)
 
 
 def cpu_us_per_image(loader: loaders.Loader, clock=time.process_time) -> float:
@@ -92,9 +89,9 @@ def main() -> None:
     print(f"On {machine()}, with batches of {BATCH_SIZE}.")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        tiny = repeated(Job(files, len(files), BATCH_SIZE, 0, scratch, "raw", 32), 204_800)
+        tiny = records_of(Job(files, len(files), BATCH_SIZE, 0, scratch, "raw", 32), 204_800)
         if "serial" in options.parts:
-            photos = repeated(Job(files, len(files), BATCH_SIZE, 0, scratch), options.samples)
+            photos = records_of(Job(files, len(files), BATCH_SIZE, 0, scratch), options.samples)
             print_serial_share(photos, tiny, scratch, options.rounds)
         if "workers" in options.parts:
             print_cost_of_workers(tiny, options.rounds)
